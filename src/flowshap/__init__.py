@@ -1,0 +1,23 @@
+"""Shapley values that respect how features depend on each other.
+
+Names load on first use, so that importing the package (and `flowshap --help`) costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flowshap.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        api = import_module("flowshap.api")
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+        raise AttributeError(f"module 'flowshap' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(import_module("flowshap.api").__all__)
+
+
+__version__ = "0.1.0"

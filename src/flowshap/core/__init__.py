@@ -1,0 +1,1 @@
+"""What every method shares: frames, the model adapter, sampling and chunked work."""

@@ -1,0 +1,51 @@
+"""The rows that explanations are measured against."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from flowshap.core.errors import FlowshapError
+from flowshap.core.types import FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """Distinct rows in a fixed order: neither the caller's row order nor the choice between a
+    weight and a repeated row can change a result."""
+
+    rows: FloatArray
+    weights: FloatArray
+    """Positive, and summing to 1."""
+    size: float
+    """How many observations the rows stand for: the sum of the weights given, and at least one
+    for each distinct row."""
+
+    @classmethod
+    def of(cls, rows: FloatArray, weights: Any = None) -> Self:
+        given = np.ones(len(rows)) if weights is None else _checked(weights, len(rows))
+        order = np.lexsort(rows.T[::-1])
+        order = order[given[order] > 0]
+        rows = rows[order]
+        same = (rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1]))
+        starts = np.flatnonzero(np.r_[True, ~same.all(axis=1)])
+        merged = np.add.reduceat(given[order], starts)
+        return cls(rows[starts], merged / merged.sum(), max(float(merged.sum()), len(starts)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def _checked(weights: Any, n_rows: int) -> FloatArray:
+    try:
+        given = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise FlowshapError(f"`weights` must be numbers, one per row ({error}).") from error
+    if given.shape != (n_rows,):
+        raise FlowshapError(
+            f"`weights` needs one number for each of the {n_rows} background rows, "
+            f"but has shape {given.shape}."
+        )
+    if not np.isfinite(given).all() or (given < 0).any() or not given.any():
+        raise FlowshapError("`weights` must be finite, not negative, and not all zero.")
+    return given

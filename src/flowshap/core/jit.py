@@ -1,0 +1,21 @@
+"""How every numba kernel is compiled. Import it only from modules that load on demand."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# These let sums vectorise, yet keep the meaning of NaN and infinity.
+_SAFE_FAST_MATH = {"reassoc", "contract", "nsz"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile without the GIL. Keep kernels that call each other in one file: numba's cache
+    does not notice a change in another."""
+    settings = {"nogil": True, "error_model": "numpy", "fastmath": _SAFE_FAST_MATH}
+    try:
+        return cast(Function, numba.njit(cache=True, **settings)(function))
+    except RuntimeError:  # a read-only install with no writable cache folder
+        return cast(Function, numba.njit(**settings)(function))

@@ -1,0 +1,152 @@
+"""What both explainers do with a call: encode, solve in chunks, check, and report."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from flowshap import __version__
+from flowshap.core.errors import FlowshapError, FlowshapWarning
+from flowshap.core.estimate import Estimate
+from flowshap.core.model import ROUNDING
+from flowshap.core.parallel import count_workers, map_chunks, progress_bar
+from flowshap.core.table import Table
+from flowshap.core.types import FloatArray, Frame, Name
+from flowshap.engine.problem import Problem, Solver
+from flowshap.results.cells import Cells
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One call's rows, solved."""
+
+    problem: Problem
+    solver: Solver
+    table: Table
+    rows: FloatArray
+    predictions: FloatArray
+    estimate: Estimate
+
+    def check(self, summed: Any = slice(None)) -> None:
+        """Refuse credit whose `summed` terms miss the prediction, and warn of unfinished rows."""
+        check_sum(self.estimate.values[:, summed], self.predictions, self.problem)
+        unfinished = np.count_nonzero(~self.estimate.converged)
+        if unfinished:
+            options = self.problem.options
+            warnings.warn(
+                f"{unfinished:,} of {len(self.rows):,} rows used up budget={options.budget:,} "
+                f"before reaching tol={options.tol:g}; `converged` marks them and `error_std` "
+                "still holds. Raise `budget` or `tol`.",
+                FlowshapWarning,
+                stacklevel=3,
+            )
+
+    def result_fields(self, **info: Any) -> dict[str, Any]:
+        """The fields of a `Result`, but for `credit` and `error`."""
+        model, options = self.problem.model, self.problem.options
+        settings = {"seed": options.seed, "tol": options.tol, "budget": options.budget}
+        return {
+            "base": self.problem.base,
+            "output": self.predictions,
+            "row_converged": self.estimate.converged,
+            "row_cost": self.estimate.model_rows,
+            "index": self.table.index,
+            "cells": Cells.of(model.schema, self.rows),
+            "method": self.solver.method,
+            "scale": model.output.scale,
+            "classes": model.classes,
+            "info": {
+                **settings,
+                "model": type(model.source).__name__,
+                "background_rows": len(self.problem.background),
+                "versions": dict(_versions()),
+                **info,
+            },
+        }
+
+
+class BaseExplainer(ABC):
+    def __init__(self, problem: Problem, array_names: tuple[Name, ...]) -> None:
+        """`array_names` name the columns of rows that come as an array: the background's."""
+        self._problem, self._array_names = problem, array_names
+        self._solver = self._build_solver(problem)
+        self._widened: tuple[Problem, Solver] | None = None
+
+    @abstractmethod
+    def _build_solver(self, problem: Problem) -> Solver:
+        """Also called when explained rows bring new labels, so fit nothing here."""
+
+    def _encode(self, data: Frame) -> tuple[Table, FloatArray, Problem, Solver]:
+        table = Table(data, "X")
+        if not table.named:
+            features = self._problem.model.features
+            just_features = len(table.names) == len(features) != len(self._array_names)
+            table = Table(data, "X", features if just_features else self._array_names)
+        problem, solver = self._widened or (self._problem, self._solver)
+        rows, schema = problem.schema.encode(table)
+        if schema is not problem.schema:
+            rows, schema = self._problem.schema.encode(table)
+            problem = self._problem.widened(schema)
+            solver = self._build_solver(problem)
+            self._widened = problem, solver
+        return table, rows, problem, solver
+
+    def _run(self, data: Frame) -> Run:
+        table, rows, problem, solver = self._encode(data)
+        predictions = problem.model.predict(rows)
+        estimate = _gather(_solve_in_chunks(solver, rows, problem), len(rows))
+        return Run(problem, solver, table, rows, predictions, estimate)
+
+
+def check_sum(credit: FloatArray, predictions: FloatArray, problem: Problem) -> None:
+    gap = np.abs(problem.base + credit.sum(axis=1) - predictions)
+    size = np.maximum(np.abs(predictions).max(axis=1), np.abs(problem.predictions).max())
+    # Large credits that cancel leave float64 rounding of their own.
+    allowed = ROUNDING * size + 1e-9 * np.abs(credit).max(axis=(1, 2))
+    wrong = ~(gap.max(axis=1) <= allowed)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise FlowshapError(
+            f"The credits for row {row} miss the model's prediction by {gap[row].max():.3g}. "
+            "The model must be deterministic and treat rows independently. If it does, pass it "
+            "as a plain function to bypass the fast paths, and please report this."
+        )
+
+
+def _solve_in_chunks(solver: Solver, rows: FloatArray, problem: Problem) -> Iterator[Estimate]:
+    options = problem.options
+    n_workers = count_workers(options.n_jobs, solver.compiled)
+    n_chunks = ceil(len(rows) / solver.chunk_rows)
+    if n_chunks > 1:
+        n_chunks = min(len(rows), ceil(n_chunks / n_workers) * n_workers)
+    chunks = np.array_split(rows, n_chunks)
+    with progress_bar(len(rows), options.progress) as bar:
+        for estimate in map_chunks(solver.solve, chunks, n_workers, solver.compiled):
+            bar.update(len(estimate.values))
+            yield estimate
+
+
+def _gather(parts: Iterator[Estimate], n_rows: int) -> Estimate:
+    """Fill the result as chunks arrive, so that it is never held twice."""
+    whole: dict[str, Any] = {}
+    start = 0
+    for part in parts:
+        stop = start + len(part.values)
+        for name, array in vars(part).items():
+            if name not in whole:
+                whole[name] = np.empty((n_rows, *array.shape[1:]), dtype=array.dtype)
+            whole[name][start:stop] = array
+        start = stop
+    return type(part)(**whole)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    others = {name: version(name) for name in ("numpy", "scipy", "scikit-learn")}
+    return {"flowshap": __version__, **others}

@@ -1,0 +1,130 @@
+"""Everything that a solver is built from: the model, the background and the options."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from flowshap.core import limits
+from flowshap.core.background import Background
+from flowshap.core.errors import FlowshapError, listing, require_distinct
+from flowshap.core.estimate import Estimate
+from flowshap.core.model import Model
+from flowshap.core.options import CommonOptions, Options
+from flowshap.core.outputs import feature_names
+from flowshap.core.schema import Column, Schema
+from flowshap.core.table import Table, as_names
+from flowshap.core.types import FloatArray, Frame, Name
+from flowshap.engine.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    predictor: Predictor
+    background: Background
+    options: Options
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        table: Table,
+        given: CommonOptions,
+        also: Iterable[Name] = (),
+        fitted: Iterable[Column] = (),
+    ) -> Self:
+        """`table` is the background. `also` names columns to keep that the model does not read,
+        and `fitted` columns that a graph has already described."""
+        options = Options.of(given)
+        features = model_features(model, table, given.get("features"))
+        categorical = as_names(given.get("categorical") or ())
+        schema, rows = Schema.read(table, [*features, *also], categorical, fitted)
+        background = Background.of(rows, given.get("weights"))
+        adapted = Model.adapt(model, schema, features, background.rows, given.get("output"))
+        return cls(Predictor.of(adapted, background.rows), background, options)
+
+    @property
+    def model(self) -> Model:
+        return self.predictor.model
+
+    @property
+    def schema(self) -> Schema:
+        return self.model.schema
+
+    @cached_property
+    def predictions(self) -> FloatArray:
+        """On the background rows, from the same function that solvers call."""
+        return self.predictor.predict(self.background.rows)
+
+    @property
+    def base(self) -> FloatArray:
+        return self.background.weights @ self.predictions
+
+    def widened(self, schema: Schema) -> Self:
+        """The same problem for rows that hold labels which the background does not."""
+        predictor = Predictor.of(replace(self.model, schema=schema), self.background.rows)
+        return replace(self, predictor=predictor)
+
+
+class Solver(Protocol):
+    """Credit for a chunk of rows. It can be pickled and called from several threads, and a row's
+    values do not depend on the others in its chunk."""
+
+    @property
+    def method(self) -> str:
+        """ "exact", "sampled" or "mixed", then details in brackets."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """The most rows per call: bounded in memory, and about a second's work at most."""
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the work is safe and worthwhile in threads."""
+
+    def solve(self, rows: FloatArray) -> Estimate: ...
+
+
+def background_table(model: Any, background: Frame, features: Any) -> Table:
+    """An array's columns take their names from `features` or the model, if those fit it."""
+    table = Table(background, "the background")
+    names = feature_names(model, table.names) if features is None else as_names(features)
+    if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:
+        return table
+    return Table(background, table.role, names)
+
+
+def model_features(model: Any, table: Table, features: Any) -> Sequence[Name]:
+    """The columns that the model reads: its own names, else `features`, else all."""
+    own = feature_names(model, table.names)
+    given = None if features is None else as_names(features)
+    if own and given and set(own) != set(given):
+        raise FlowshapError(
+            f"`features` differs from the columns that the model was fitted on, in "
+            f"{listing(sorted(set(own) ^ set(given), key=str))}. Leave `features` out."
+        )
+    chosen = own or (table.names if given is None else given)
+    if not chosen:
+        raise FlowshapError("`features` is empty. Name the columns that the model reads.")
+    require_distinct(chosen, "`features`")
+    limits.FEATURES.check(len(chosen), "The model")
+    return chosen
+
+
+def for_rows(
+    model: Any, rows: Frame, background: Frame, given: CommonOptions
+) -> tuple[Frame, CommonOptions]:
+    """The background and options for an explainer that is made for known rows: where nothing
+    else names the model's columns, or those of a background array, the rows do."""
+    table = Table(rows, "X")
+    if not table.named:
+        return background, given
+    if isinstance(background, np.ndarray | list):
+        Table(background, "the background", table.names)
+        background = pd.DataFrame(np.atleast_2d(background), columns=table.names).infer_objects()
+    if given.get("features") is None and feature_names(model, table.names) is None:
+        given = given | {"features": table.names}
+    return background, given

@@ -1,0 +1,1 @@
+"""The results that users hold. They need neither the model nor the data."""

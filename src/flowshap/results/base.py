@@ -1,0 +1,208 @@
+"""What both kinds of result hold: credit by row, term and output, with its error."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from flowshap.core.errors import FlowshapError, require_known
+from flowshap.core.outputs import Scale
+from flowshap.core.types import AnyArray, BoolArray, FloatArray, Frame, IntArray
+from flowshap.results.cells import Cells
+
+Z95 = 1.959963984540054
+"""A 95% interval reaches this many `error_std` to each side."""
+
+_ROWS_IN_REPR = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(ABC):
+    """The fields keep all three axes. The properties named as in shap drop the axes that were
+    indexed away, and the outputs' axis when there is just one output."""
+
+    credit: FloatArray
+    """Rows x terms (features or edges) x outputs."""
+    error: FloatArray
+    base: FloatArray
+    """The mean prediction over the background, per output."""
+    output: FloatArray
+    """The model's own predictions, rows x outputs."""
+    row_converged: BoolArray
+    row_cost: IntArray
+    index: AnyArray
+    """Row labels: a pandas index, or positions."""
+    cells: Cells
+    method: str
+    scale: Scale
+    classes: tuple[Hashable, ...] | None
+    info: Mapping[str, Any] = field(default_factory=dict)
+    """Settings and versions, as plain JSON values."""
+    single_row: bool = False
+
+    _BY_ROW: ClassVar[tuple[str, ...]] = ("row_converged", "row_cost", "index")
+    _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = ("credit", "error", "output")
+
+    @property
+    def values(self) -> FloatArray:
+        return self._shown(self.credit)
+
+    @property
+    def error_std(self) -> FloatArray:
+        """The standard error from all sampling; `Z95` of them make a 95% interval."""
+        return self._shown(self.error)
+
+    @property
+    def base_values(self) -> FloatArray:
+        return self._shown(np.tile(self.base, (self.n_rows, 1)))
+
+    @property
+    def predictions(self) -> FloatArray:
+        return self._shown(self.output)
+
+    @property
+    def converged(self) -> Any:
+        """Per row: False if its budget ran out before its error reached `tol`."""
+        return self._shown(self.row_converged)
+
+    @property
+    def model_rows(self) -> Any:
+        """Per row: how many rows the model was evaluated on to explain it."""
+        return self._shown(self.row_cost)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.credit)
+
+    @property
+    def output_labels(self) -> tuple[Hashable, ...]:
+        return self.classes or tuple(range(len(self.base)))
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self.rows(row) for row in range(self.n_rows))
+
+    def rows(self, key: Any) -> Self:
+        """Rows by position: an integer, a slice, a list or a mask."""
+        chosen = np.arange(self.n_rows)[key]
+        rows = np.atleast_1d(chosen)
+        names = self._BY_ROW + self._BY_ROW_AND_OUTPUT
+        taken: dict[str, Any] = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, **taken, cells=self.cells.take(rows), single_row=chosen.ndim == 0)
+
+    def for_class(self, label: Hashable) -> Self:
+        """The result for one class, by its label."""
+        require_known([label], self.output_labels, "a class of this result")
+        return self._outputs([self.output_labels.index(label)])
+
+    def to_frame(self, wide: bool = False) -> Frame:
+        """A pandas table with a line per row and term, holding its credit and error. With `wide`,
+        a line per row and a column of credit per term."""
+        n_terms, n_outputs = self.credit.shape[1:]
+        if wide:
+            lines = self.credit.transpose(0, 2, 1).reshape(-1, n_terms)
+            index = pd.Index(self.index, name="row")
+            if n_outputs > 1:
+                index = pd.MultiIndex.from_product(
+                    [index, self.output_labels], names=["row", "class"]
+                )
+            return pd.DataFrame(lines, index=index, columns=self.term_labels)
+        row, term, output = np.indices(self.credit.shape).reshape(3, -1)
+        columns = {"row": self.index[row], **self._term_columns(row, term)}
+        if n_outputs > 1:
+            columns["class"] = objects(self.output_labels)[output]
+        table = pd.DataFrame(
+            columns | {"credit": self.credit.ravel(), "error_std": self.error.ravel()}
+        )
+        return table.infer_objects()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `flowshap.load` reads, with no need for the model."""
+        from flowshap.files.saved import save
+
+        save(self, path)
+
+    @property
+    @abstractmethod
+    def term_labels(self) -> list[Any]: ...
+
+    @abstractmethod
+    def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]: ...
+
+    def _shown(self, array: AnyArray) -> AnyArray:
+        if array.ndim > 1 and array.shape[-1] == 1:
+            array = array[..., 0]
+        return array[0] if self.single_row else array
+
+    def _outputs(self, chosen: Sequence[int]) -> Self:
+        names = (*self._BY_ROW_AND_OUTPUT, "base")
+        taken: dict[str, Any] = {name: getattr(self, name)[..., chosen] for name in names}
+        return replace(self, **taken, classes=tuple(self.output_labels[i] for i in chosen))
+
+    def _common_fields(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(Result)}
+
+    def __repr__(self) -> str:
+        n_rows, n_terms, n_outputs = self.credit.shape
+        classes = f" of {', '.join(map(repr, self.classes))}" if self.classes else ""
+        lines = [
+            f"{type(self).__name__} of {n_rows:,} row{'' if n_rows == 1 else 's'}",
+            f"  method  {self.method}",
+            f"  scale   {self.scale}{classes}",
+        ]
+        if not self.row_converged.all():
+            lines.append(f"  {np.count_nonzero(~self.row_converged):,} did not converge")
+        if not n_rows:
+            return "\n".join(lines)
+        sizes = np.abs(self.credit).mean(axis=(0, 2))
+        if n_rows == 1 and n_outputs == 1:
+            lines.append(f"  base {self.base[0]:.6g} -> prediction {self.output[0, 0]:.6g}")
+            pairs = zip(self.credit.ravel(), self.error.ravel(), strict=True)
+            amounts = [f"{c:+11.4g}" + (f" ± {e:.2g}" if e else "") for c, e in pairs]
+        else:
+            lines.append("  mean absolute credit:")
+            amounts = [f"{size:11.4g}" for size in sizes]
+        strongest = np.argsort(-sizes, kind="stable")[:_ROWS_IN_REPR]
+        labels = [str(self.term_labels[term]) for term in strongest]
+        width = max(map(len, labels), default=0)
+        lines += [f"    {a:<{width}} {amounts[t]}" for a, t in zip(labels, strongest, strict=True)]
+        if n_terms > _ROWS_IN_REPR:
+            lines.append(f"    and {n_terms - _ROWS_IN_REPR} more")
+        return "\n".join(lines)
+
+
+def objects(items: Sequence[Any]) -> AnyArray:
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def positions_of(key: Any, labels: Sequence[Hashable], what: str) -> tuple[list[int], bool]:
+    """Resolve an index along a labelled axis, and say whether it drops the axis. As in shap,
+    integers are positions and strings are labels."""
+    if isinstance(key, str):
+        return positions_of([key], labels, what)[0], True
+    if isinstance(key, list | tuple) and any(isinstance(item, str) for item in key):
+        require_known(key, labels, what)
+        return [labels.index(item) for item in key], False
+    chosen = np.arange(len(labels))[key]
+    return np.atleast_1d(chosen).tolist(), chosen.ndim == 0
+
+
+def axis_keys(key: Any, n_axes: int) -> list[Any]:
+    """One key per axis, with `...` and omitted axes filled in."""
+    keys = list(key) if isinstance(key, tuple) else [key]
+    gaps = [position for position, item in enumerate(keys) if item is Ellipsis]
+    gap = gaps[0] if gaps else len(keys)
+    before, after = keys[:gap], keys[gap + 1 :]
+    if len(before) + len(after) > n_axes:
+        raise FlowshapError(f"Too many indices: this result has {n_axes} axes.")
+    return [*before, *[slice(None)] * (n_axes - len(before) - len(after)), *after]

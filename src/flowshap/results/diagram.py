@@ -1,0 +1,62 @@
+"""The graph that a flow runs on, as plain names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from flowshap.core.types import Edge, Name
+
+
+@dataclass(frozen=True)
+class Diagram:
+    nodes: tuple[Name, ...]
+    """Causes before effects, with noise and group nodes. The last is the model."""
+    edges: tuple[Edge, ...]
+    noise: Mapping[Name, Name]
+    """For each noise node, the node or group that it feeds."""
+    groups: Mapping[Name, tuple[Name, ...]]
+
+    @property
+    def sink(self) -> Name:
+        return self.nodes[-1]
+
+    @cached_property
+    def edge_positions(self) -> dict[Edge, int]:
+        return {edge: position for position, edge in enumerate(self.edges)}
+
+    @cached_property
+    def sources(self) -> tuple[Name, ...]:
+        effects = {effect for _, effect in self.edges}
+        return tuple(node for node in self.nodes if node not in effects)
+
+    @cached_property
+    def features(self) -> tuple[Name, ...]:
+        return tuple(cause for cause, effect in self.edges if effect == self.sink)
+
+    @cached_property
+    def children(self) -> dict[Name, list[Name]]:
+        children: dict[Name, list[Name]] = {node: [] for node in self.nodes}
+        for cause, effect in self.edges:
+            children[cause].append(effect)
+        return children
+
+    @cached_property
+    def path_counts(self) -> dict[Name, int]:
+        """How many paths lead from each node to the model."""
+        counts = {self.sink: 1}
+        for node in reversed(self.nodes[:-1]):
+            counts[node] = sum(counts[child] for child in self.children[node])
+        return counts
+
+    def path(self, number: int) -> tuple[Name, ...]:
+        """A path from a source to the model. Paths are numbered depth first."""
+        path: list[Name] = []
+        choices = list(self.sources)
+        while choices:
+            for node in choices:
+                if number < self.path_counts[node]:
+                    break
+                number -= self.path_counts[node]
+            path.append(node)
+            choices = self.children[node]
+        return tuple(path)

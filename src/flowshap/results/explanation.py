@@ -1,0 +1,74 @@
+"""Credit on features."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from flowshap.core.types import AnyArray, IntArray, Name
+from flowshap.results.base import Result, axis_keys, objects, positions_of
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation(Result):
+    """Credit per row and feature (and class). It has shap's fields and slices as shap's does:
+    `e[0]`, `e[:, "age"]`, `e[..., "setosa"]`."""
+
+    single_feature: bool = False
+
+    @property
+    def feature_names(self) -> list[Name]:
+        return list(self.cells.names)
+
+    @property
+    def term_labels(self) -> list[Name]:
+        return self.feature_names
+
+    @property
+    def data(self) -> Any:
+        """The explained rows' values. A group has none."""
+        return self._shown(self.cells.decoded()[..., None])
+
+    def __getitem__(self, key: Any) -> Self:
+        shown = [not self.single_row, not self.single_feature, len(self.base) > 1]
+        keys = iter(axis_keys(key, sum(shown)))
+        result = self.rows(next(keys)) if shown[0] else self
+        if shown[1]:
+            chosen, single = positions_of(next(keys), self.cells.names, "a feature")
+            result = replace(
+                result,
+                credit=result.credit[:, chosen],
+                error=result.error[:, chosen],
+                cells=result.cells.select([self.cells.names[i] for i in chosen]),
+                single_feature=single,
+            )
+        if shown[2]:
+            result = result._outputs(positions_of(next(keys), self.output_labels, "a class")[0])
+        return result
+
+    def to_shap(self) -> Any:
+        """The `shap.Explanation` that shap's plots take. Labels go in its `display_data`."""
+        import shap
+
+        labelled = any(labels is not None for labels in self.cells.labels)
+        names = [str(name) for name in self.cells.names]
+        return shap.Explanation(
+            values=self.values,
+            base_values=self.base_values,
+            data=self._shown(self.cells.codes[..., None]),
+            display_data=self.data if labelled else None,
+            feature_names=names[0] if self.single_feature else names,
+            output_names=[str(c) for c in self.output_labels] if len(self.base) > 1 else None,
+            error_std=self.error_std,
+        )
+
+    def _shown(self, array: AnyArray) -> AnyArray:
+        if self.single_feature and np.ndim(array) == 3:
+            array = array[:, 0]
+        return super()._shown(array)
+
+    def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]:
+        return {
+            "feature": objects(self.cells.names)[term],
+            "value": self.cells.decoded()[row, term],
+        }

@@ -1,0 +1,149 @@
+"""Credit on the edges of a causal graph."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from flowshap.core.errors import FlowshapError, require_known, suggestion
+from flowshap.core.types import Edge, FloatArray, Frame, IntArray, Name
+from flowshap.results.base import Result, axis_keys, objects, positions_of
+from flowshap.results.cells import Cells
+from flowshap.results.diagram import Diagram
+from flowshap.results.explanation import Explanation
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FlowExplanation(Result):
+    """Credit per row and edge (and class). `flow[0]` is one row, `flow[..., "a"]` one class."""
+
+    diagram: Diagram
+    baseline: Cells | None
+    """The background's values, when it is a single row."""
+    node_error: FloatArray
+    """The error of each node's outflow: rows x nodes (without the model) x outputs."""
+    path_numbers: IntArray
+    """Each row's strongest paths, as `Diagram.path` numbers them: rows x paths x outputs."""
+    path_credit: FloatArray
+    path_error: FloatArray
+
+    _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = (
+        *Result._BY_ROW_AND_OUTPUT,
+        *("node_error", "path_numbers", "path_credit", "path_error"),
+    )
+
+    @property
+    def edges(self) -> list[Edge]:
+        """(cause, effect) pairs, one for each column of `values`."""
+        return list(self.diagram.edges)
+
+    @property
+    def term_labels(self) -> list[str]:
+        return [f"{cause} -> {effect}" for cause, effect in self.diagram.edges]
+
+    def __getitem__(self, key: Any) -> Self:
+        several = len(self.base) > 1
+        keys = axis_keys(key, 2 + several)
+        if not isinstance(keys[1], slice) or keys[1] != slice(None):
+            raise FlowshapError("A flow keeps all its edges. For one, use .edge(cause, effect).")
+        result = self.rows(keys[0])
+        if several:
+            result = result._outputs(positions_of(keys[2], self.output_labels, "a class")[0])
+        return result
+
+    def edge(self, cause: Name, effect: Name | None = None) -> FloatArray:
+        """One edge's credit per row. Without `effect`, the edge into the model."""
+        edge = (cause, self.diagram.sink if effect is None else effect)
+        return self._shown(self.credit[:, self._edge_position(edge)])
+
+    def direct(self) -> Explanation:
+        """Each feature's edge into the model."""
+        features = self.diagram.features
+        chosen = [self.diagram.edge_positions[name, self.diagram.sink] for name in features]
+        return self._view("direct", features, self.credit[:, chosen], self.error[:, chosen])
+
+    def total(self) -> Explanation:
+        """Each node's outgoing edges, summed. A path counts at every node on it, so these do not
+        add up to the prediction."""
+        nodes = [node for node in self.diagram.nodes[:-1] if node not in self.diagram.noise]
+        return self._view("total", nodes, *self._outflow(nodes))
+
+    def sources(self) -> Explanation:
+        """The sources' outflow, with each node's noise under the node's own name."""
+        sources = self.diagram.sources
+        names = [self.diagram.noise.get(source, source) for source in sources]
+        return self._view("sources", names, *self._outflow(sources))
+
+    def cut(self, upstream: Iterable[Name]) -> Explanation:
+        """The credit on the edges that cross a cut, which adds up to the prediction. The sources
+        and the named nodes with their causes lie before the cut; all else lies after it."""
+        named = [upstream] if isinstance(upstream, str | int) else list(upstream)
+        require_known(named, self.diagram.nodes[:-1], "a node that a cut can follow")
+        before = {*named, *self.diagram.sources}
+        for node in reversed(self.diagram.nodes):
+            if before.intersection(self.diagram.children[node]):
+                before.add(node)
+        edges = self.diagram.edges
+        chosen = [i for i, (a, b) in enumerate(edges) if a in before and b not in before]
+        names = [self.term_labels[i] for i in chosen]
+        return self._view("cut", names, self.credit[:, chosen], self.error[:, chosen])
+
+    def paths(self, top: int = 10) -> Frame:
+        """A pandas table of each row's strongest paths from a source to the model."""
+        kept = self.path_numbers.shape[1]
+        n_paths = sum(self.diagram.path_counts[source] for source in self.diagram.sources)
+        if not kept:
+            raise FlowshapError(
+                f"The graph's {n_paths:,} paths were not credited one by one, as there are too "
+                "many. Use .edge(), .total() or .cut(), or gather nodes into groups."
+            )
+        if top < 1 or kept < min(top, n_paths):
+            raise FlowshapError(f"A result keeps each row's {kept} strongest paths, not {top}.")
+        shape = (self.n_rows, len(self.base), min(top, kept))
+        row, output, rank = np.indices(shape).reshape(3, -1)
+        numbers, inverse = np.unique(self.path_numbers[row, rank, output], return_inverse=True)
+        labels = [" -> ".join(map(str, self.diagram.path(int(number)))) for number in numbers]
+        columns = {"row": self.index[row], "path": objects(labels)[inverse]}
+        if len(self.base) > 1:
+            columns["class"] = objects(self.output_labels)[output]
+        columns["credit"] = self.path_credit[row, rank, output]
+        columns["error_std"] = self.path_error[row, rank, output]
+        return pd.DataFrame(columns).infer_objects()
+
+    def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
+        """Draw one row's flow, or several rows' mean absolute credit. See `plots.flow`."""
+        from flowshap.plots import flow
+
+        return flow(self, path, **settings)
+
+    def _edge_position(self, edge: Edge) -> int:
+        require_known(edge, self.diagram.nodes, "a node of this flow")
+        if edge not in self.diagram.edge_positions:
+            hint = suggestion(edge[1], self.diagram.children[edge[0]])
+            raise FlowshapError(f"There is no edge from {edge[0]!r} to {edge[1]!r}. {hint}")
+        return self.diagram.edge_positions[edge]
+
+    def _outflow(self, nodes: Sequence[Name]) -> tuple[FloatArray, FloatArray]:
+        diagram = self.diagram
+        edges = [[diagram.edge_positions[n, c] for c in diagram.children[n]] for n in nodes]
+        credit = np.stack([self.credit[:, chosen].sum(axis=1) for chosen in edges], axis=1)
+        return credit, self.node_error[:, [diagram.nodes.index(node) for node in nodes]]
+
+    def _view(
+        self, view: str, names: Sequence[Name], credit: FloatArray, error: FloatArray
+    ) -> Explanation:
+        changed: dict[str, Any] = {
+            "credit": credit,
+            "error": error,
+            "cells": self.cells.select(names),
+        }
+        return Explanation(
+            **self._common_fields() | changed | {"info": {**self.info, "view": view}}
+        )
+
+    def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]:
+        causes, effects = zip(*self.diagram.edges, strict=True)
+        return {"cause": objects(causes)[term], "effect": objects(effects)[term]}
