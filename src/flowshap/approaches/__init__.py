@@ -1,0 +1,1 @@
+"""Models of dependence: one file for each meaning of an absent feature."""

@@ -1,0 +1,148 @@
+"""The interface for a model of dependence, which says what an absent feature means.
+
+    Approach.fit(training) -> Dependence        once
+    Dependence.given(known) -> Conditional      once per coalition; flowshap caches it
+
+A conditional answers in one of three ways. A `Sampler` turns uniform numbers into the hidden
+cells, a `Weigher` names the rows that lend them, and a `Regressor` gives the expected prediction.
+
+Rows are float matrices over `Training.columns`. A column with `labels` holds positions in them,
+and NaN is missing. All of these objects must be picklable and safe to call from several threads,
+and a row's answer must not depend on the rows beside it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NoReturn
+
+import numpy as np
+
+from flowshap.core.background import Background
+from flowshap.core.errors import FlowshapError
+from flowshap.core.schema import Column
+from flowshap.core.types import BoolArray, FloatArray, IntArray
+
+ITSELF = -1
+"""As a donor: the explained row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What an approach is fitted on."""
+
+    columns: tuple[Column, ...]
+    background: Background
+    """Distinct weighted rows, in ascending order of prediction."""
+    predictions: FloatArray
+    """The model on those rows: rows x outputs."""
+    predict: Callable[[FloatArray], FloatArray]
+    """The model, for use while fitting. It knows only the background's labels."""
+    player_of_column: IntArray
+    """The columns of one player are always known or hidden together."""
+    seed: int
+
+    def seen(self, rows: FloatArray) -> BoolArray:
+        """Which cells are neither missing nor a label that the background lacks."""
+        seen = ~np.isnan(rows)
+        for position, column in enumerate(self.columns):
+            if column.labels is not None:
+                seen[:, position] = np.isin(rows[:, position], column.levels)
+        return seen
+
+
+class Conditional:
+    """The hidden columns, given one set of known columns."""
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that it alone holds, which bounds the cache of conditionals."""
+        return sum(item.nbytes for item in vars(self).values() if isinstance(item, np.ndarray))
+
+
+class Sampler(Conditional, ABC):
+    @abstractmethod
+    def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
+        """Rows x draws x hidden columns, in any memory order, with only real levels.
+
+        `rows` have all columns; read only the known ones. `uniforms` is the only source of
+        randomness: (1 or rows) x draws x `Dependence.n_uniforms`, inside (0, 1). They are Sobol
+        points, so use the leading ones, and smoothly where you can.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Donors:
+    """Explained row i takes its hidden cells from `table[index[start[i]:stop[i]]]`.
+
+    Ranges may be shared between rows, and none is empty. Small ones are summed exactly. Large
+    ones are sampled evenly along their order, so list like donors together: ascending positions
+    in the background do that.
+    """
+
+    table: FloatArray
+    """Whole rows; usually the background's."""
+    index: IntArray
+    """Positions in `table`, or `ITSELF`."""
+    weights: FloatArray
+    """Beside `index`. Positive, on any scale."""
+    start: IntArray
+    stop: IntArray
+
+    @classmethod
+    def everyone(cls, background: Background, n_rows: int) -> "Donors":
+        start, stop = np.zeros(n_rows, dtype=np.intp), np.full(n_rows, len(background))
+        return cls(background.rows, np.arange(len(background)), background.weights, start, stop)
+
+
+class Weigher(Conditional, ABC):
+    @abstractmethod
+    def weigh(self, rows: FloatArray) -> Donors:
+        """`rows` have all columns; their hidden cells may matter only to `ITSELF`."""
+
+
+class Regressor(Conditional, ABC):
+    @abstractmethod
+    def expect(self, rows: FloatArray) -> FloatArray:
+        """The expected prediction given each row's known cells: rows x outputs."""
+
+
+class Dependence(ABC):
+    """A fitted approach."""
+
+    n_uniforms: int = 1
+    """The most uniform numbers that any of its samplers needs for one draw."""
+
+    @abstractmethod
+    def given(self, known: BoolArray) -> Conditional:
+        """The conditional for a mask over the columns, of the same kind for every mask. At least
+        one column is hidden, and all may be. The same mask must give the same conditional."""
+
+    def informative(self, rows: FloatArray) -> BoolArray:
+        """Which cells can be conditioned on. The model gets the others as they are, but their
+        row is served by the conditional that does not know them.
+
+        By default all, so conditionals meet missing values and new labels (positions past a
+        column's `labels`). Return `training.seen(rows)` to be spared both.
+        """
+        return np.ones(rows.shape, dtype=bool)
+
+
+class Approach(ABC):
+    """The settings of a model of dependence; usually a frozen dataclass."""
+
+    name: ClassVar[str]
+
+    def check(self, training: Training) -> None:  # noqa: B027
+        """Refuse unsuitable columns at once, with `refuse`. Called before `fit`."""
+
+    @abstractmethod
+    def fit(self, training: Training) -> Dependence:
+        """Take any randomness from `training.seed`."""
+
+    def refuse(self, column: Column, reason: str, instead: str = "ctree") -> NoReturn:
+        """`reason` completes "column 'x', which ..."."""
+        raise FlowshapError(
+            f"approach={self.name!r} cannot take column {column.name!r}, which {reason}. "
+            f"Use approach={instead!r}."
+        )
