@@ -18,6 +18,8 @@ class Cells:
     codes: FloatArray
     """Rows x columns: numbers, or positions in the column's labels. NaN is missing."""
     labels: tuple[Labels, ...]
+    valueless: tuple[Name, ...] = ()
+    """Names that stand for no column, such as a group's: their NaN is not a missing value."""
 
     @classmethod
     def of(cls, schema: Schema, rows: FloatArray) -> Self:
@@ -34,7 +36,8 @@ class Cells:
             if name in position:
                 codes[:, target] = self.codes[:, position[name]]
         labels = tuple(self.labels[position[name]] if name in position else None for name in names)
-        return type(self)(tuple(names), codes, labels)
+        valueless = tuple(name for name in names if name not in position or name in self.valueless)
+        return type(self)(tuple(names), codes, labels, valueless)
 
     def decoded(self) -> np.ndarray[Any, Any]:
         """Floats if every column is numeric; otherwise objects, with None for a missing label."""
