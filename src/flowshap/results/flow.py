@@ -135,14 +135,10 @@ class FlowExplanation(Result):
     def _view(
         self, view: str, names: Sequence[Name], credit: FloatArray, error: FloatArray
     ) -> Explanation:
-        changed: dict[str, Any] = {
-            "credit": credit,
-            "error": error,
-            "cells": self.cells.select(names),
-        }
-        return Explanation(
-            **self._common_fields() | changed | {"info": {**self.info, "view": view}}
-        )
+        fields = self._common_fields()
+        fields.update(credit=credit, error=error, cells=self.cells.select(names))
+        fields.update(info={**self.info, "view": view})
+        return Explanation(**fields)
 
     def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]:
         causes, effects = zip(*self.diagram.edges, strict=True)

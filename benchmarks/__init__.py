@@ -1,0 +1,1 @@
+"""Comparisons with peer libraries. Run `python -m benchmarks --help`."""

@@ -1,0 +1,53 @@
+"""Timing, errors and tables for the benchmarks."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+Outcome = TypeVar("Outcome")
+
+
+@dataclass
+class Table:
+    title: str
+    note: str
+    """The method, in a few sentences."""
+    columns: Sequence[str]
+    rows: list[Sequence[Any]] = field(default_factory=list)
+
+    def add(self, *cells: Any) -> None:
+        self.rows.append(cells)
+
+    def markdown(self) -> str:
+        lines = [self.columns, ["---"] * len(self.columns), *self.rows]
+        body = "\n".join("| " + " | ".join(map(shown, line)) + " |" for line in lines)
+        return f"### {self.title}\n\n{self.note}\n\n{body}\n"
+
+
+def shown(cell: Any) -> str:
+    if isinstance(cell, int | np.integer):
+        return f"{cell:,}"
+    if isinstance(cell, float | np.floating):
+        return f"{float(f'{cell:.3g}'):,.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
+    return "" if cell is None else str(cell)
+
+
+def ratio(peer: float, ours: float) -> str:
+    return f"{shown(float(peer / ours))}x"
+
+
+def timed(work: Callable[[], Outcome], repeats: int = 1) -> tuple[float, Outcome]:
+    """The best wall time in seconds, and the last outcome."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        outcome = work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), outcome
+
+
+def rmse(values: Any, truth: Any = 0.0) -> float:
+    return float(np.sqrt(np.mean((np.asarray(values) - truth) ** 2)))
