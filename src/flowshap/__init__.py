@@ -7,17 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from flowshap import plots as plots
     from flowshap.api import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "plots":
+            return import_module("flowshap.plots")
         api = import_module("flowshap.api")
         if name == "__all__" or name in api.__all__:
             return getattr(api, name)
         raise AttributeError(f"module 'flowshap' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return list(import_module("flowshap.api").__all__)
+        return [*import_module("flowshap.api").__all__, "plots"]
 
 
 __version__ = "0.1.0"

@@ -1,6 +1,7 @@
 """The public names, gathered for `flowshap/__init__.py`."""
 
 from flowshap.core.errors import FlowshapError, FlowshapWarning
+from flowshap.reporting import report
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 
@@ -9,4 +10,5 @@ __all__ = [
     "FlowExplanation",
     "FlowshapError",
     "FlowshapWarning",
+    "report",
 ]

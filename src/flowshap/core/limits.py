@@ -24,3 +24,17 @@ EDGES = Limit(10_000, "edges", "Leave out weak edges, or gather nodes into group
 LEVELS = Limit(
     1_000, "levels", "If it is an identifier, leave it out; otherwise merge its rare levels."
 )
+DRAWN_EDGES = Limit(1_000, "edges", "Draw fewer: pass `max_edges`, or gather nodes into groups.")
+SAVED_DESCRIPTION = Limit(256 << 20, "bytes", "Leave out columns of long labels.")
+GRAPH_FILE = Limit(8 << 20, "bytes", "Check that it is the graph, and not the data.")
+MODEL_FILE = Limit(4 << 30, "bytes", "Load it in a module, and pass that as module:name.")
+WORKBOOK = Limit(512 << 20, "bytes unpacked", "Save the sheet as CSV or Parquet.")
+FILE_COLUMNS = Limit(20_000, "columns", "Leave out the columns that the model does not read.")
+SHEET_LINES = Limit(1_048_576, "lines", "Write CSV or Parquet instead.")
+SHEET_COLUMNS = Limit(16_384, "columns", "Write CSV or Parquet instead, or use --layout long.")
+DRAWN_CREDITS = Limit(
+    20_000_000, "credits to draw", "Choose rows with --rows, or write a table or a saved result."
+)
+
+CTREE_LEVELS = 500
+"""Over all unordered columns: each node of each tree factorises a matrix of this size."""

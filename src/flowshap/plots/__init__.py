@@ -1,0 +1,30 @@
+"""Pictures of results.
+
+Each plot draws into `ax`, or into a new figure, and returns the axes. With a `path` that ends in
+.svg, .png or .pdf it also writes the file. None of them shows the figure.
+"""
+
+from flowshap.plots.canvas import PICTURE_SUFFIXES
+from flowshap.plots.default import save_picture
+from flowshap.plots.diagrams import flow, graph
+from flowshap.plots.dots import beeswarm, scatter
+from flowshap.plots.ledger import flow_view
+from flowshap.plots.methods import msev, side_by_side
+from flowshap.plots.one_row import force, waterfall
+from flowshap.plots.overview import bar, heatmap
+
+__all__ = [
+    "PICTURE_SUFFIXES",
+    "bar",
+    "beeswarm",
+    "flow",
+    "flow_view",
+    "force",
+    "graph",
+    "heatmap",
+    "msev",
+    "save_picture",
+    "scatter",
+    "side_by_side",
+    "waterfall",
+]

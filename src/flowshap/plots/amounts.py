@@ -1,0 +1,77 @@
+"""What a picture needs of a result: the right kind, one output, and an amount per term."""
+
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from flowshap.core.errors import FlowshapError, listing
+from flowshap.core.types import FloatArray, IntArray
+from flowshap.results.base import Result
+from flowshap.results.explanation import Explanation
+from flowshap.results.flow import FlowExplanation
+
+R = TypeVar("R", bound=Result)
+
+
+def require_result(result: object, user: str) -> None:
+    if not isinstance(result, Result):
+        raise FlowshapError(
+            f"{user} takes what fs.explain or fs.explain_flow returns; "
+            f"got a {type(result).__name__}."
+        )
+    if not result.credit.size:
+        raise FlowshapError(f"{user} has nothing to show: the result is empty.")
+
+
+def require_one_output(result: Result, plot: str) -> None:
+    require_result(result, f"plots.{plot}")
+    labels = result.output_labels
+    if len(labels) > 1:
+        raise FlowshapError(
+            f"plots.{plot} draws one class, and this result has {len(labels)}: {listing(labels)}. "
+            f"Choose one with result.for_class({labels[0]!r})."
+        )
+
+
+def require_features(result: Explanation, plot: str, one_row: bool = False) -> None:
+    if isinstance(result, FlowExplanation):
+        raise FlowshapError(
+            f"plots.{plot} draws credit on features, and a flow has it on edges. "
+            "Pass flow.direct() or flow.sources(), or draw the edges with flow.plot()."
+        )
+    require_one_output(result, plot)
+    if one_row and result.n_rows > 1:
+        raise FlowshapError(
+            f"plots.{plot} draws one row, and this result has {result.n_rows:,}. "
+            "Choose one with result[0], or use plots.bar or plots.beeswarm for all of them."
+        )
+
+
+def likeliest_class(result: R) -> R:
+    """The result for the output with the highest mean prediction."""
+    if len(result.base) == 1:
+        return result
+    return result.for_class(result.output_labels[int(result.output.mean(axis=0).argmax())])
+
+
+def amounts(result: Result) -> tuple[FloatArray, FloatArray]:
+    """One row's credit and error per term, or several rows' mean absolute credit. Rows share
+    their random draws, so their mean error is the honest bound on the mean's."""
+    credit, error = result.credit[..., 0], result.error[..., 0].mean(axis=0)
+    return (credit[0] if result.n_rows == 1 else np.abs(credit).mean(axis=0)), error
+
+
+def require_count(count: int | None, setting: str, least: int = 1) -> None:
+    if count is not None and (not isinstance(count, Integral) or count < least):
+        raise FlowshapError(
+            f"`{setting}` must be a whole number from {least} up, or None; got {count!r}."
+        )
+
+
+def strongest(sizes: FloatArray, max_display: int | None) -> tuple[IntArray, IntArray]:
+    """The terms to draw, strongest first, and the rest. A rest takes one of the places."""
+    require_count(max_display, "max_display")
+    order = np.argsort(-np.abs(sizes), kind="stable")
+    n_shown = len(order) if max_display is None or len(order) <= max_display else max_display - 1
+    return order[: max(n_shown, 1)], order[max(n_shown, 1) :]

@@ -1,0 +1,37 @@
+"""The picture to draw when nobody has chosen one."""
+
+import os
+
+import pandas as pd
+
+from flowshap.plots.amounts import likeliest_class, require_result
+from flowshap.plots.diagrams import flow
+from flowshap.plots.dots import beeswarm
+from flowshap.plots.methods import msev
+from flowshap.plots.one_row import waterfall
+from flowshap.plots.overview import bar
+from flowshap.results.explanation import Explanation
+from flowshap.results.flow import FlowExplanation
+
+_ROWS_FOR_A_SWARM = 20
+
+
+def save_picture(
+    result: Explanation | FlowExplanation | pd.DataFrame, path: str | os.PathLike[str]
+) -> None:
+    """Write the flow picture for a flow, a waterfall for one row, bars for a few, a beeswarm for
+    many, or MSEv for the table from `fs.compare`. Of several classes it takes the one with the
+    highest mean prediction, which the picture names."""
+    if isinstance(result, pd.DataFrame):
+        msev(result, path)
+        return
+    require_result(result, "plots.save_picture")
+    result = likeliest_class(result)
+    if isinstance(result, FlowExplanation):
+        flow(result, path)
+    elif result.n_rows >= _ROWS_FOR_A_SWARM:
+        beeswarm(result, path)
+    elif result.n_rows == 1 and result.info.get("view") != "total":
+        waterfall(result, path)
+    else:
+        bar(result, path)

@@ -1,0 +1,125 @@
+"""The flow picture, and a causal graph before it has any credit."""
+
+from matplotlib.axes import Axes
+
+from flowshap.core.errors import FlowshapError
+from flowshap.plots import look, words
+from flowshap.plots.canvas import Target
+from flowshap.plots.cards import Arrow, Card, Entry, draw_diagram
+from flowshap.plots.ledger import DEFAULT_EDGES, FlowView, ShownNode, flow_view, role_of
+from flowshap.results.diagram import Diagram
+from flowshap.results.flow import FlowExplanation
+
+_THICKEST = 11.0
+_THINNEST = 0.6
+
+
+def flow(
+    result: FlowExplanation,
+    path: Target = None,
+    *,
+    max_edges: int | None = DEFAULT_EDGES,
+    caption: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one row's credit on the edges of its graph, or several rows' mean absolute credit.
+
+    The `max_edges` strongest edges are arrows (None draws all that carry credit). Each node lists
+    its noise and the sums over its other edges; `flow_view` gives the same as plain data.
+    `caption=False` leaves out the key and the notes, for a document with a caption of its own.
+    """
+    view = flow_view(result, max_edges)
+    signed = result.n_rows == 1
+    place = {node.name: position for position, node in enumerate(view.nodes)}
+    cards = [_node_card(result, node) for node in view.nodes[:-1]]
+    cards.append(_model_card(result, view.nodes[-1]))
+    arrows = [
+        Arrow(
+            place[edge.cause],
+            place[edge.effect],
+            max(_THINNEST, _THICKEST * abs(edge.credit / view.edges[0].credit)),
+            look.sign_color(edge.credit) if signed else look.NEUTRAL,
+            words.amount(edge.credit, signed),
+            words.margin(edge.error_std),
+        )
+        for edge in view.edges
+    ]
+    if not caption:
+        return draw_diagram(cards, arrows, path, ax)
+    key = [(look.POSITIVE, "raises the prediction"), (look.NEGATIVE, "lowers it")]
+    if not signed:
+        key = [(look.NEUTRAL, f"mean absolute credit over {result.n_rows:,} rows")]
+    return draw_diagram(cards, arrows, path, ax, key, _caption(result, view))
+
+
+def graph(
+    diagram: Diagram, path: Target = None, *, sink: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw a graph without credit or noise. `sink=False` leaves out the model and its edges."""
+    names = [name for name in diagram.nodes[: None if sink else -1] if name not in diagram.noise]
+    if not names:
+        raise FlowshapError("The graph has no nodes to draw. Give it an edge.")
+    place = {name: position for position, name in enumerate(names)}
+    cards = [
+        Card(words.plain(name), role_of(diagram, name), "group" if name in diagram.groups else "")
+        for name in names
+    ]
+    arrows = [Arrow(place[a], place[b]) for a, b in diagram.edges if a in place and b in place]
+    return draw_diagram(cards, arrows, path, ax)
+
+
+def _node_card(result: FlowExplanation, node: ShownNode) -> Card:
+    role, value = role_of(result.diagram, node.name), ""
+    if role == "group":
+        value = "group"
+    elif result.n_rows == 1:
+        value = words.cell(result.cells, node.name)
+        before = "" if result.baseline is None else words.cell(result.baseline, node.name)
+        if before and before != value:
+            value = f"{before} {words.ARROW} {value}"
+    return Card(words.plain(node.name), role, value, _entries(node, result.n_rows == 1))
+
+
+def _model_card(result: FlowExplanation, node: ShownNode) -> Card:
+    signed = result.n_rows == 1
+    base, prediction = words.levels(result.base[0], result.output.mean())
+    entries = (
+        Entry("base", base),
+        *_entries(node, signed),
+        Entry("prediction" if signed else "mean prediction", prediction, bold=True),
+    )
+    scale = words.scale_name(result)
+    return Card(words.plain(node.name), "model", "" if scale == "prediction" else scale, entries)
+
+
+def _entries(node: ShownNode, signed: bool) -> tuple[Entry, ...]:
+    booked = [
+        ("noise in", node.noise, node.noise_error_std),
+        ("other in", node.other_in, 0.0),
+        ("other out", node.other_out, 0.0),
+    ]
+    return tuple(
+        Entry(
+            label,
+            words.amount_and_margin(credit, error, signed),
+            look.sign_color(credit) if signed else look.INK,
+        )
+        for label, credit, error in booked
+        if credit
+    )
+
+
+def _caption(result: FlowExplanation, view: FlowView) -> str:
+    notes = [f"Width shows credit, in units of the {words.scale_name(result)}."]
+    if result.n_rows == 1 and result.baseline is not None:
+        notes.append(f"Values read background {words.ARROW} this row.")
+    if any(node.noise for node in view.nodes):
+        notes.append("Noise is what a node's causes leave unexplained.")
+    if view.edges_left_out:
+        left_out = words.count(view.edges_left_out, "weaker edge")
+        notes.append(f"“Other” sums the {left_out} not drawn.")
+    if any(edge.error_std for edge in view.edges):
+        notes.append("± marks a 95% interval.")
+    if not result.row_converged.all():
+        notes.append("Sampling ran out of budget before it reached its tolerance.")
+    return " ".join(notes)

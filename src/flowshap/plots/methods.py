@@ -1,0 +1,108 @@
+"""Methods set against each other."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from flowshap.core.errors import FlowshapError, listing
+from flowshap.core.types import Frame, Name
+from flowshap.plots import look, rows, words
+from flowshap.plots.amounts import require_features, strongest
+from flowshap.plots.canvas import Target, canvas, check_target, finish, new_figure, size_for_rows
+from flowshap.plots.rows import Bar
+from flowshap.results.explanation import Explanation
+
+_PANEL_WIDTH = 170
+_MSEV_COLUMNS = ("approach", "msev", "error_std", "difference", "difference_std", "seconds")
+
+
+def side_by_side(
+    results: Mapping[str, Explanation],
+    path: Target = None,
+    *,
+    max_display: int | None = 10,
+    axes: Sequence[Axes] | None = None,
+) -> list[Axes]:
+    """One row's credit under several methods: a panel for each title, on one scale and with the
+    features in one order. A method that has no credit for a feature leaves its place blank."""
+    _require_comparable(results, axes)
+    check_target(path)
+    sizes: dict[Name, float] = {}
+    values: dict[Name, str] = {}
+    for result in results.values():
+        for name, credit in zip(result.cells.names, result.credit.ravel(), strict=True):
+            sizes[name] = max(sizes.get(name, 0), abs(credit))
+            values[name] = values.get(name) or words.cell(result.cells, name)
+    names = list(sizes)
+    shown, rest = strongest(np.array(list(sizes.values())), max_display)
+    places = {names[term]: place for place, term in enumerate(shown)}
+    labels = [rows.row_label(name, values[name]) for name in places]
+    labels += ["sum of the others"] if len(rest) else []
+
+    if axes is None:
+        margins = sum(45 for result in results.values() if result.error.any())
+        size = size_for_rows(labels, _PANEL_WIDTH * len(results) + margins, 80)
+        axes = list(new_figure(size, path).subplots(1, len(results), squeeze=False)[0])
+    for ax, (title, result) in zip(axes, results.items(), strict=True):
+        _draw_panel(ax, result, places)
+        ax.set_title("\n".join(words.wrapped(words.plain(title), 24)), **look.lettering(bold=True))
+        look.name_rows(ax, labels)
+        ax.tick_params(labelleft=ax is axes[0])
+    limits = [limit for ax in axes for limit in ax.get_xlim()]
+    for ax in axes:
+        ax.set_xlim(min(limits), max(limits))
+        finish(ax, path if ax is axes[-1] else None)
+    return list(axes)
+
+
+def msev(table: Frame, path: Target = None, *, ax: Axes | None = None) -> Axes:
+    """The table from `fs.compare`, best first. Intervals are those of each approach's paired
+    difference from the best, so one that stays clear of the dashed line is worse beyond chance."""
+    absent = [name for name in _MSEV_COLUMNS if name not in getattr(table, "columns", ())]
+    if absent or not len(table):
+        problem = f"lacks {listing(absent)}" if absent else "is empty"
+        raise FlowshapError(f"plots.msev takes the table from fs.compare; this one {problem}.")
+    table = table.sort_values("msev", kind="stable")
+    labels = [rows.row_label(name) for name in table["approach"]]
+    scores, places = table["msev"].to_numpy(float), np.arange(len(table), dtype=float)
+    with canvas(ax, path, size_for_rows(labels, 440, 62)) as ax:
+        ax.axvline(scores[0], color=look.MUTED, linewidth=0.7, linestyle="--")
+        rows.draw_intervals(ax, scores, places, table["difference_std"].to_numpy(float))
+        colors = [look.INK] + [look.NEUTRAL] * (len(table) - 1)
+        ax.scatter(scores, places, 30, colors, linewidths=0, zorder=3)
+        for place, line in enumerate(table.itertuples()):
+            score = words.amount_and_margin(line.msev, line.error_std, signed=False)
+            rows.write_beside(ax, place, f"{score}  in {words.number(line.seconds, 2)} s")
+        look.dress(ax, "MSEv (lower is better)\nwith 95% intervals of the difference from the best")
+        look.name_rows(ax, labels)
+    return ax
+
+
+def _require_comparable(results: Mapping[str, Explanation], axes: Sequence[Axes] | None) -> None:
+    if not isinstance(results, Mapping) or not results:
+        raise FlowshapError(
+            "plots.side_by_side takes a title for each result, such as "
+            "{'marginal': first[0], 'gaussian': second[0]}."
+        )
+    for result in results.values():
+        require_features(result, "side_by_side", one_row=True)
+    if axes is not None and len(axes) != len(results):
+        raise FlowshapError(f"Give one axes per result: {len(results)}, not {len(axes)}.")
+
+
+def _draw_panel(ax: Axes, result: Explanation, places: Mapping[Name, int]) -> None:
+    credit, error = result.credit.ravel(), result.error.ravel()
+    bars, others = {}, []
+    for term, name in enumerate(result.cells.names):
+        if name in places:
+            bars[places[name]] = Bar("", credit[term], error[term])
+        else:
+            others.append(credit[term])
+    if others:
+        bars[len(places)] = Bar("", sum(others))
+    rows.draw_bars(ax, list(bars.values()), True, rows=list(bars))
+    rows.mark_zero(ax)
+    label = f"Credit ({words.scale_name(result)}){rows.interval_note(error)}"
+    look.dress(ax, "\n".join(words.wrapped(label, 28)))
+    ax.locator_params(axis="x", nbins=4)

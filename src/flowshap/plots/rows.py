@@ -1,0 +1,93 @@
+"""The pieces of a plot that has one row per feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from flowshap.core.types import FloatArray
+from flowshap.plots import look, words
+from flowshap.plots.amounts import amounts, strongest
+from flowshap.results.base import Z95
+from flowshap.results.explanation import Explanation
+
+BAR_HEIGHT = 0.64
+
+_LABEL_CHARACTERS = 40
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    credit: float
+    error: float = 0.0
+
+
+def row_label(name: object, value: str = "") -> str:
+    text = words.plain(name) + (f" = {value}" if value else "")
+    return "\n".join(words.wrapped(text, _LABEL_CHARACTERS))
+
+
+def rest_label(how_many: int) -> str:
+    return f"sum of {how_many:,} other{'' if how_many == 1 else 's'}"
+
+
+def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
+    """The strongest features, then the sum of the rest. One row's labels hold its values."""
+    credit, error = amounts(result)
+    shown, rest = strongest(credit, max_display)
+    bars = []
+    for term in shown:
+        name = result.cells.names[term]
+        value = words.cell(result.cells, name) if result.n_rows == 1 else ""
+        bars.append(Bar(row_label(name, value), credit[term], error[term]))
+    if len(rest):
+        bars.append(Bar(rest_label(len(rest)), credit[rest].sum()))
+    return bars
+
+
+def draw_bars(
+    ax: Axes,
+    bars: Sequence[Bar],
+    signed: bool,
+    starts: FloatArray | float = 0.0,
+    rows: Sequence[int] | None = None,
+) -> None:
+    """Bars with their 95% intervals, and their amounts in a column on the right."""
+    rows = range(len(bars)) if rows is None else rows
+    credit = np.array([bar.credit for bar in bars])
+    colors = [look.sign_color(value) if signed else look.NEUTRAL for value in credit]
+    ax.use_sticky_edges = not signed
+    ax.barh(rows, credit, BAR_HEIGHT, left=starts, color=colors, linewidth=0)
+    draw_intervals(ax, starts + credit, np.array(rows), np.array([bar.error for bar in bars]))
+    for row, bar in zip(rows, bars, strict=True):
+        write_beside(ax, row, words.amount_and_margin(bar.credit, bar.error, signed))
+
+
+def draw_intervals(ax: Axes, x: FloatArray, y: FloatArray, error: FloatArray) -> None:
+    sampled = error > 0
+    if sampled.any():
+        style = {"ecolor": look.INK, "elinewidth": 0.8, "capsize": 2, "capthick": 0.8}
+        ax.errorbar(x[sampled], y[sampled], xerr=Z95 * error[sampled], fmt="none", **style)  # type: ignore[arg-type]
+
+
+def write_beside(ax: Axes, row: int, text: str, bold: bool = False) -> None:
+    ax.annotate(
+        text,
+        (1, row),
+        (6, 0),
+        xycoords=ax.get_yaxis_transform(),
+        textcoords="offset points",
+        va="center",
+        **look.lettering(look.SMALL_SIZE, bold=bold),
+    )
+
+
+def mark_zero(ax: Axes) -> None:
+    ax.axvline(0, color=look.MUTED, linewidth=0.7, zorder=0.9)
+
+
+def interval_note(errors: Sequence[float] | FloatArray) -> str:
+    """To follow an axis label."""
+    return ", with 95% intervals" if np.any(errors) else ""

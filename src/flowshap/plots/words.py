@@ -1,0 +1,107 @@
+"""How names, values and amounts are written in pictures and reports."""
+
+import math
+import re
+import textwrap
+
+import numpy as np
+
+from flowshap.core.types import Name
+from flowshap.results.base import Z95, Result
+from flowshap.results.cells import Cells
+
+MINUS = "\N{MINUS SIGN}"
+ARROW = "\N{RIGHTWARDS ARROW}"
+MISSING = "missing"
+VALUE_DIGITS = 5
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_LONGEST_WORD = 64
+_SCALES = {"prediction": "prediction", "probability": "probability", "raw": "raw output"}
+_VIEWS = {
+    "direct": "direct credit",
+    "total": "total credit",
+    "sources": "source credit",
+    "cut": "credit on the cut",
+}
+
+
+def plain(name: object) -> str:
+    """The name on one line, without the control characters that XML forbids."""
+    return _UNPRINTABLE.sub(" ", str(name))
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Lines that break at spaces, so that an identifier stays in one piece."""
+    lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [part for line in lines for part in textwrap.wrap(line, _LONGEST_WORD)] or [""]
+
+
+def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
+    """At least `digits` significant digits; `trim` drops zeros at the end of the fraction."""
+    if value == 0 or not math.isfinite(value):
+        return f"{abs(value):g}"
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    power, suffix = int(exponent), ""
+    if -5 < power < 15:
+        grouping = "," if power >= 4 else ""
+        mantissa = f"{value:{grouping}.{max(0, digits - 1 - power)}f}"
+    else:
+        suffix = f"e{power}"
+    if trim and "." in mantissa:
+        mantissa = mantissa.rstrip("0").rstrip(".")
+    return (mantissa + suffix).replace("-", MINUS)
+
+
+def amount(value: float, signed: bool = True) -> str:
+    return ("+" if signed and value > 0 else "") + number(value)
+
+
+def margin(error: float) -> str:
+    """Half of the 95% interval, or nothing for an exact amount."""
+    return f"± {number(Z95 * error, 2)}" if error else ""
+
+
+def amount_and_margin(value: float, error: float, signed: bool = True) -> str:
+    return f"{amount(value, signed)} {margin(error)}".rstrip()
+
+
+def levels(base: float, prediction: float) -> tuple[str, str]:
+    """The base and a prediction, with enough digits to show three of the gap between them."""
+    gap, size = abs(prediction - base), max(abs(prediction), abs(base))
+    extra = math.floor(math.log10(size)) - math.floor(math.log10(gap)) if gap else 0
+    digits = 3 + min(max(extra, 0), 9)
+    return number(base, digits), number(prediction, digits)
+
+
+def cell(cells: Cells, name: Name, row: int = 0) -> str:
+    """A row's value as the user knows it, or nothing if the name stands for no column."""
+    if name not in cells.names or name in cells.valueless:
+        return ""
+    column = cells.names.index(name)
+    code, labels = float(cells.codes[row, column]), cells.labels[column]
+    if np.isnan(code):
+        return MISSING
+    return number(code, VALUE_DIGITS, trim=True) if labels is None else plain(labels[int(code)])
+
+
+def scale_name(result: Result) -> str:
+    """What the model's output is, for a result with one output."""
+    scale = _SCALES[result.scale]
+    if not result.classes:
+        return scale
+    kind = "output" if result.scale == "prediction" else "class"
+    return f"{scale} of {kind} {plain(result.classes[0])}"
+
+
+def credit_name(result: Result) -> str:
+    return _VIEWS.get(result.info.get("view", ""), "credit")
+
+
+def credit_axis(result: Result, averaged: bool = False) -> str:
+    name = ("mean absolute " if averaged else "") + credit_name(result)
+    return f"{name.capitalize()} ({scale_name(result)})"
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"

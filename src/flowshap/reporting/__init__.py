@@ -1,0 +1,34 @@
+"""The HTML report: one file that needs no network."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowshap.core.atomic import replacing
+from flowshap.results.explanation import Explanation
+from flowshap.results.flow import FlowExplanation
+
+if TYPE_CHECKING:
+    from flowshap.graph.check import GraphCheck
+
+
+def report(
+    result: Explanation | FlowExplanation,
+    path: str | os.PathLike[str],
+    check: "GraphCheck | None" = None,
+    *,
+    title: str | None = None,
+    max_rows: int | None = None,
+) -> Path:
+    """Write a page on which a reviewer can explore `result`, and return its path.
+
+    The summary covers all rows. The first `max_rows` can also be opened one by one, **so the file
+    holds their data**. By default that is as many as keep it under 10 MB, up to 5,000;
+    `max_rows=0` gives the summary alone. `check` is what `graph.check(data)` returned.
+    """
+    from flowshap.reporting.page import render, require_inputs
+
+    require_inputs(result, path, check, max_rows)
+    with replacing(path) as temporary:
+        temporary.write_text(render(result, check, title, max_rows), encoding="utf-8")
+    return Path(path)

@@ -1,0 +1,89 @@
+// Bars and tables of terms: features, nodes, edges or paths, each with a credit and its error.
+
+const reach = (term) => data.z95 * (term.error ?? 0);
+const bySize = (a, b) => Math.abs(b.credit) - Math.abs(a.credit);
+
+function drawBars(terms, count, signed) {
+  const ranked = [...terms].sort(bySize);
+  const [bars, rest] = [ranked.slice(0, count), ranked.slice(count)];
+  if (rest.length) {
+    bars.push({ name: `sum of ${plural(rest.length, "other")}`, credit: sum(rest.map((term) => term.credit)) });
+  }
+  const low = Math.min(0, ...bars.map((bar) => bar.credit - reach(bar)));
+  const span = Math.max(0, ...bars.map((bar) => bar.credit + reach(bar))) - low || 1;
+  const piece = (look, from, to) => {
+    const [left, width] = [Math.min(from, to) - low, Math.abs(to - from)].map((x) => (100 * x) / span);
+    return html("span", { class: look, style: `left: ${left}%; width: ${width}%` });
+  };
+  const lines = bars.flatMap((bar) => [
+    html("div", { class: "name" }, bar.name + (bar.value?.text ? ` = ${bar.value.text}` : "")),
+    html(
+      "div",
+      { class: `track ${tone(bar.credit, signed)}` },
+      piece("bar", 0, bar.credit),
+      piece("zero", 0, 0),
+      bar.error ? piece("interval", bar.credit - reach(bar), bar.credit + reach(bar)) : "",
+    ),
+    html("div", { class: "amount" }, amount(bar.credit, signed) + margin(bar.error)),
+  ]);
+  return html("div", { class: "bars" }, ...lines);
+}
+
+// A column has a heading, a `text` for each term, and a `key` to sort terms by.
+function columnsFor(noun, terms, signed) {
+  const numeric = (heading, key, text) => ({ heading, key, text, look: "number" });
+  const range = (low, high) => `${amount(low, signed || low < 0)} to ${amount(high, signed || low < 0)}`;
+  const name = { heading: noun, key: (term) => term.name, text: (term) => term.name, look: "" };
+  const size = numeric(
+    signed ? "Size" : "Mean absolute credit",
+    (term) => Math.abs(term.credit),
+    (term) => number(Math.abs(term.credit)),
+  );
+  const interval = numeric("95% interval", reach, (term) =>
+    term.error ? range(term.credit - reach(term), term.credit + reach(term)) : "exact",
+  );
+  if (!signed) {
+    const mean = numeric("Mean credit", (term) => term.mean, (term) => amount(term.mean));
+    const spread = numeric(
+      "Middle 90% of rows",
+      (term) => term.high - term.low,
+      (term) => `${amount(term.low)} to ${amount(term.high)}`,
+    );
+    return [name, size, interval, mean, spread];
+  }
+  const value = numeric("Value", (term) => term.value.key, (term) => term.value.text);
+  const credit = numeric("Credit", (term) => term.credit, (term) => amount(term.credit));
+  return [name, ...(terms.some((term) => term.value?.text) ? [value] : []), credit, interval, size];
+}
+
+// Numbers come before text.
+function compare(a, b) {
+  if (typeof a !== typeof b) return typeof a === "number" ? -1 : 1;
+  return typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true });
+}
+
+// `order` is changed by clicks on the headings, and outlives the table.
+function fillTable(table, columns, terms, order, most = Infinity) {
+  const sorting = columns.find((column) => column.heading === order.heading);
+  const lines = [...terms].sort(bySize);
+  if (sorting) lines.sort((a, b) => order.sign * compare(sorting.key(a), sorting.key(b)));
+  const headings = columns.map((column, index) => {
+    const button = html("button", {}, column.heading);
+    button.onclick = () => {
+      order.sign = column === sorting ? -order.sign : column.look ? -1 : 1;
+      order.heading = column.heading;
+      fillTable(table, columns, terms, order, most);
+      table.querySelectorAll("button")[index].focus();
+    };
+    const direction = column !== sorting ? "none" : order.sign > 0 ? "ascending" : "descending";
+    return html("th", { scope: "col", class: column.look, "aria-sort": direction }, button);
+  });
+  const line = (term) => {
+    const cells = columns.map((column) => html("td", { class: column.look }, column.text(term)));
+    return html("tr", { class: term.lit ? "lit" : "" }, ...cells);
+  };
+  table.replaceChildren(
+    html("thead", {}, html("tr", {}, ...headings)),
+    html("tbody", {}, ...lines.slice(0, most).map(line)),
+  );
+}

@@ -1,0 +1,38 @@
+// Numbers are written as in the pictures (plots/words.py).
+
+const data = JSON.parse(document.getElementById("data").textContent);
+
+function number(value, digits = 3, trim = false) {
+  if (value === 0 || !Number.isFinite(value)) return String(Math.abs(value));
+  let [text, power] = value.toExponential(digits - 1).split("e");
+  power = Number(power);
+  const plain = power > -5 && power < 15;
+  if (plain) {
+    text = value.toFixed(Math.max(0, digits - 1 - power));
+    if (power >= 4) text = text.replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+  }
+  if (trim && text.includes(".")) text = text.replace(/\.?0*$/, "");
+  return (plain ? text : `${text}e${power}`).replaceAll("-", "−");
+}
+
+const amount = (value, signed = true) => (signed && value > 0 ? "+" : "") + number(value);
+const margin = (error) => (error ? ` ± ${number(data.z95 * error, 2)}` : "");
+const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const tone = (value, signed) => (!signed || !value ? "neutral" : value > 0 ? "positive" : "negative");
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+function levels(base, prediction) {
+  const power = (value) => Math.floor(Math.log10(Math.abs(value)));
+  const gap = prediction - base;
+  const extra = gap ? Math.max(power(base), power(prediction)) - power(gap) : 0;
+  return [base, prediction].map((value) => number(value, 3 + Math.min(Math.max(extra, 0), 9)));
+}
+
+function wrapped(text, width) {
+  const lines = [];
+  for (const word of text.match(/\S{1,64}/gu) ?? []) {
+    if (lines.length && lines.at(-1).length + word.length < width) lines.push(`${lines.pop()} ${word}`);
+    else lines.push(word);
+  }
+  return lines;
+}

@@ -1,0 +1,147 @@
+"""The data that the page's script reads. Arrays by row travel as base64, to keep the file small."""
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from flowshap.core.types import AnyArray, Name
+from flowshap.plots import words
+from flowshap.plots.ledger import DEFAULT_EDGES, NEGLIGIBLE, role_of
+from flowshap.results.base import Z95, Result
+from flowshap.results.cells import Cells
+from flowshap.results.flow import FlowExplanation
+
+Json = dict[str, Any]
+
+_MOST_ROWS = 5_000
+_MOST_BYTES = 7_500_000
+"""For the rows. The rest of 10 MB is left for the summary and its pictures."""
+
+_PATHS_PER_ROW = 10
+_BYTES_PER_PATH = 40
+
+
+def views_of(result: Result) -> dict[str, Result]:
+    if not isinstance(result, FlowExplanation):
+        return {"features": result}
+    return {
+        "edges": result,
+        "direct": result.direct(),
+        "total": result.total(),
+        "sources": result.sources(),
+    }
+
+
+def payload(result: Result, max_rows: int | None) -> Json:
+    views = views_of(result)
+    n_rows = min(result.n_rows, _rows_that_fit(result, views) if max_rows is None else max_rows)
+    cells = result.cells
+    return {
+        "z95": Z95,
+        "nRows": result.n_rows,
+        "rows": [words.plain(label) for label in result.index[:n_rows]],
+        "unconverged": np.flatnonzero(~result.row_converged[:n_rows]).tolist(),
+        "codes": _packed(cells.codes[:n_rows], "<f8"),
+        "labels": [_labels_in_use(cells, column, n_rows) for column in range(len(cells.names))],
+        "views": {key: _terms(view, cells) for key, view in views.items()},
+        "outputs": [_output(result, views, label, n_rows) for label in result.output_labels],
+        "graph": _graph(result, n_rows) if isinstance(result, FlowExplanation) else None,
+    }
+
+
+def _rows_that_fit(result: Result, views: dict[str, Result]) -> int:
+    singles = sum(view.credit[0].size * (1 + view.error.any()) for view in views.values())
+    doubles = len(result.cells.names) + len(result.base)
+    per_row = (4 * singles + 8 * doubles) * 4 / 3
+    per_row += 4 + max(len(ascii(str(label))) for label in result.index[:_MOST_ROWS])
+    if isinstance(result, FlowExplanation):
+        per_row += _BYTES_PER_PATH * result.path_numbers[0, :_PATHS_PER_ROW].size
+    return int(np.clip(_MOST_BYTES // per_row, 1, _MOST_ROWS))
+
+
+def _packed(array: AnyArray, dtype: str) -> str:
+    return base64.b64encode(np.ascontiguousarray(array, dtype=dtype).tobytes()).decode("ascii")
+
+
+def _labels_in_use(cells: Cells, column: int, n_rows: int) -> dict[int, str] | None:
+    """By code. Labels that only other rows hold stay out of the file."""
+    labels = cells.labels[column]
+    if labels is None:
+        return None
+    codes = np.unique(cells.codes[:n_rows, column])
+    return {int(code): words.plain(labels[int(code)]) for code in codes[~np.isnan(codes)]}
+
+
+def _column(cells: Cells, name: Name) -> int | None:
+    return cells.names.index(name) if name in cells.names and name not in cells.valueless else None
+
+
+def _terms(view: Result, cells: Cells) -> list[Json]:
+    if isinstance(view, FlowExplanation):
+        names = [f"{cause} {words.ARROW} {effect}" for cause, effect in view.edges]
+        return [{"name": words.plain(name), "column": None} for name in names]
+    return [
+        {"name": words.plain(name), "column": _column(cells, name)} for name in view.cells.names
+    ]
+
+
+def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -> Json:
+    one = result.for_class(label)
+    output = {
+        "scale": words.scale_name(one),
+        "base": float(one.base[0]),
+        "meanPrediction": float(one.output.mean()),
+        "predictions": _packed(one.output[:n_rows], "<f8"),
+        "views": {key: _credit(view.for_class(label), n_rows) for key, view in views.items()},
+    }
+    if isinstance(one, FlowExplanation):
+        output["paths"] = _paths(one, n_rows)
+    return output
+
+
+def _credit(view: Result, n_rows: int) -> Json:
+    """The first rows' credit, and a summary of all rows."""
+    credit, error = view.credit[..., 0], view.error[..., 0]
+    low, high = np.percentile(credit, [5, 95], axis=0)
+    summary = [np.abs(credit).mean(axis=0), error.mean(axis=0), credit.mean(axis=0), low, high]
+    return {
+        "credit": _packed(credit[:n_rows], "<f4"),
+        "error": _packed(error[:n_rows], "<f4") if error.any() else None,
+        "summary": _packed(np.array(summary), "<f4"),
+    }
+
+
+def _paths(flow: FlowExplanation, n_rows: int) -> Json:
+    """Each row's strongest paths. `which` points into `routes`, which are lists of nodes."""
+    kept = np.s_[:n_rows, :_PATHS_PER_ROW, 0]
+    numbers, which = np.unique(flow.path_numbers[kept], return_inverse=True)
+    place = {name: position for position, name in enumerate(flow.diagram.nodes)}
+    return {
+        "perRow": flow.path_numbers[kept].shape[1],
+        "routes": [[place[name] for name in flow.diagram.path(int(n))] for n in numbers],
+        "which": _packed(which, "<f4"),
+        "credit": _packed(flow.path_credit[kept], "<f4"),
+        "error": _packed(flow.path_error[kept], "<f4"),
+    }
+
+
+def _graph(flow: FlowExplanation, n_rows: int) -> Json:
+    diagram = flow.diagram
+    place = {name: position for position, name in enumerate(diagram.nodes)}
+    baseline = flow.baseline if n_rows else None
+    nodes = [
+        {
+            "name": words.plain(name),
+            "role": role_of(diagram, name),
+            "column": _column(flow.cells, name),
+            "baseline": "" if baseline is None else words.cell(baseline, name),
+        }
+        for name in diagram.nodes
+    ]
+    return {
+        "nodes": nodes,
+        "edges": [[place[cause], place[effect]] for cause, effect in diagram.edges],
+        "defaultEdges": DEFAULT_EDGES,
+        "negligible": NEGLIGIBLE,
+    }

@@ -1,0 +1,164 @@
+"""The plain statement of how a result was made and what it takes for granted."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from flowshap.plots import words
+from flowshap.results.base import Result
+from flowshap.results.flow import FlowExplanation
+
+_APPROACHES = {
+    "marginal": "Absent features are taken from background rows, whatever the known ones are. "
+    "This ignores dependence between features, so the model may be asked about unrealistic rows.",
+    "gaussian": "The features are taken to be jointly normal, so only linear dependence counts.",
+    "copula": "Each feature keeps its own distribution, and their dependence is taken to be that "
+    "of a Gaussian copula, so only monotone dependence counts.",
+    "empirical": "Absent features are taken from the background rows nearest to the known ones.",
+    "ctree": "Absent features are taken from background rows that a conditional inference tree "
+    "finds alike in the known ones.",
+    "categorical": "Absent features follow the background's frequencies given the known ones.",
+    "vine": "The features' dependence is taken to be that of a fitted vine copula.",
+    "vaeac": "Absent features are drawn from a variational autoencoder fitted on the background.",
+    "regression": "The mean prediction given the known features is itself fitted by regression.",
+    "causal": "Known features are set by intervention, in the causal order that was given, so "
+    "they change their effects and not their causes.",
+}
+_ORDERS = {
+    "owen": "Features of a group enter together, which gives Owen values.",
+    "asymmetric": "Causes enter before their effects, in the order that was given, so credit "
+    "moves towards the causes.",
+}
+_VIEWS = {
+    "direct": "Direct credit is each feature's own edge into the model.",
+    "total": "Total credit is all that leaves a node. A path counts at every node on it, so "
+    "these do not add up to the prediction.",
+    "sources": "Source credit traces everything back to the nodes that have no cause, and to "
+    "each other node's own noise, which goes under that node's name.",
+    "cut": "The credit shown is that on the edges which cross a chosen cut of the graph.",
+}
+_SCALES = {
+    "prediction": "Credit is in the units of the model's own prediction.",
+    "probability": "Credit is in units of probability: 0.01 is one percentage point.",
+    "raw": "Credit is in units of the model's raw output, before any link function. "
+    "For most classifiers that is the log-odds.",
+}
+
+VIEW_NOTES = {
+    "edges": "An edge's credit is the part of the prediction that travels along it.",
+    "features": "A feature's credit is its share of the gap between the base and the prediction.",
+    **_VIEWS,
+}
+
+
+def statement(result: Result) -> dict[str, list[str]]:
+    """Sentences by heading."""
+    return {
+        "Method": _method(result),
+        "Baseline": _baseline(result),
+        "Scale": _scale(result),
+        "Precision": _precision(result),
+        "Assumptions": _assumptions(result),
+    }
+
+
+def settings(result: Result) -> dict[str, Any]:
+    """What it takes to repeat the result."""
+    info = result.info
+    named = {key: info[key] for key in ("model", "seed", "tol", "budget") if key in info}
+    return named | dict(info.get("versions", {}))
+
+
+def _is_causal_flow(result: Result) -> bool:
+    return isinstance(result, FlowExplanation) or "view" in result.info
+
+
+def _about(setting: object, sentences: dict[str, str]) -> list[str]:
+    """The sentence for each name that a setting's description mentions."""
+    mentioned = re.findall("[a-z]+", str(setting).lower())
+    return [sentence for name, sentence in sentences.items() if name in mentioned]
+
+
+def _method(result: Result) -> list[str]:
+    info = result.info
+    if _is_causal_flow(result):
+        sentences = [
+            "Shapley Flow (Wang, Wiens and Lundberg, 2021) shares the gap between the base and "
+            "each prediction among the edges of a causal graph.",
+            *_about(info.get("view"), _VIEWS),
+        ]
+    else:
+        sentences = [
+            "Shapley values share the gap between the base and each prediction among the "
+            "features, by what each adds on average when it becomes known.",
+            *_about(info.get("order"), _ORDERS),
+        ]
+    if "approach" in info:
+        chosen = ", chosen by the scores below" if info.get("approach_scores") else ""
+        sentences.append(f"Approach to absent features: {info['approach']}{chosen}.")
+    return [*sentences, f"Computation: {result.method}."]
+
+
+def _baseline(result: Result) -> list[str]:
+    n_rows = result.info.get("background_rows")
+    if n_rows == 1:
+        meaning = "the prediction for a single background row"
+    else:
+        meaning = "the mean prediction over "
+        meaning += "the background" if n_rows is None else f"all {n_rows:,} background rows"
+    bases = [words.number(base, words.VALUE_DIGITS, trim=True) for base in result.base]
+    if len(bases) > 1:
+        pairs = zip(bases, result.output_labels, strict=True)
+        bases = [f"{base} for {label}" for base, label in pairs]
+    return [
+        f"The base is {meaning}: {', '.join(bases)}.",
+        "All credit is relative to it, and another background gives other credit.",
+    ]
+
+
+def _scale(result: Result) -> list[str]:
+    if len(result.base) > 1:
+        subject = f"Each of the model's {len(result.base):,} outputs is explained by itself."
+    else:
+        subject = f"What is explained is the model's {words.scale_name(result)}."
+    return [subject, _SCALES[result.scale]]
+
+
+def _precision(result: Result) -> list[str]:
+    if not result.error.any():
+        sentences = ["The values have no sampling error."]
+    else:
+        sentences = [
+            "The values are estimated by sampling, and come with 95% intervals. "
+            f"The widest is {words.margin(result.error.max())}.",
+            "For a mean over rows, the interval is the mean of the rows' own, which errs on the "
+            "wide side.",
+        ]
+    if unfinished := np.count_nonzero(~result.row_converged):
+        sentences.append(
+            f"Sampling ran out of budget before reaching its tolerance for {unfinished:,} of "
+            f"{words.count(result.n_rows, 'row')}. Their intervals still hold."
+        )
+    return sentences
+
+
+def _assumptions(result: Result) -> list[str]:
+    sentences = [
+        "The credit describes the model, not the world: it does not show the model is right."
+    ]
+    if _is_causal_flow(result):
+        return [
+            *sentences,
+            "The graph is taken as given. A missing, extra or reversed edge, or a common cause "
+            "that is not in it, moves credit.",
+            "Each node is taken to follow its mechanism, plus noise of its own. Where a mechanism "
+            "fits badly, credit that belongs to the node's causes goes to its noise.",
+            "Intervals cover sampling only, not doubt about the graph or its mechanisms.",
+        ]
+    about = _about(result.info.get("approach"), _APPROACHES)
+    if about != [_APPROACHES["marginal"]]:
+        about.append(
+            "A feature that the model ignores can get credit for what it tells about others."
+        )
+    return [*sentences, *about, "Intervals cover sampling only, not the choice of approach."]
