@@ -14,7 +14,16 @@ _SAFE_FAST_MATH = {"reassoc", "contract", "nsz"}
 def kernel(function: Function) -> Function:
     """Compile without the GIL. Keep kernels that call each other in one file: numba's cache
     does not notice a change in another."""
-    settings = {"nogil": True, "error_model": "numpy", "fastmath": _SAFE_FAST_MATH}
+    return _compile(function, _SAFE_FAST_MATH)
+
+
+def strict_kernel(function: Function) -> Function:
+    """A `kernel` that rounds as written, so a row's result is the same to the bit in any batch."""
+    return _compile(function, False)
+
+
+def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+    settings = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(Function, numba.njit(cache=True, **settings)(function))
     except RuntimeError:  # a read-only install with no writable cache folder
