@@ -1,6 +1,9 @@
 """One form for every library's trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from flowshap.core.types import BoolArray, FloatArray, IntArray
 
@@ -31,3 +34,59 @@ class Ensemble:
     value: FloatArray
     """Nodes x outputs; read at leaves only."""
     intercept: FloatArray
+    level_counts: dict[int, int] = field(default_factory=dict)
+    """For each column that is split by level, how many it has. No column has both kinds of split."""
+    cuts: dict[int, FloatArray] = field(default_factory=dict)
+    """Columns of numbers that are split by level, as when the model takes them for categories.
+    There x stands for the count of cuts below the cell: see `recode`."""
+
+    def recode(self, rows: FloatArray) -> FloatArray:
+        """The rows as the splitting rule reads them."""
+        if not self.cuts:
+            return rows
+        recoded = np.array(rows, order="F")
+        for column, cuts in self.cuts.items():
+            cells = rows[:, column]
+            recoded[:, column] = np.where(np.isnan(cells), np.nan, np.searchsorted(cuts, cells))
+        return recoded
+
+    @cached_property
+    def layers(self) -> list[IntArray]:
+        """The splitting nodes at each depth, from the roots down."""
+        layers, nodes = [], self.roots
+        while len(nodes := nodes[self.feature[nodes] >= 0]):
+            layers.append(nodes)
+            nodes = np.concatenate([self.left[nodes], self.right[nodes]])
+        return layers
+
+    @cached_property
+    def leaf_counts(self) -> IntArray:
+        """How many leaves are at or under each node."""
+        counts = np.ones(len(self.feature), dtype=np.int64)
+        for nodes in reversed(self.layers):
+            counts[nodes] = counts[self.left[nodes]] + counts[self.right[nodes]]
+        return counts
+
+    @cached_property
+    def splits(self) -> dict[int, IntArray]:
+        """The nodes that split on each column that is read."""
+        nodes = np.flatnonzero(self.feature >= 0)
+        nodes = nodes[np.argsort(self.feature[nodes], kind="stable")]
+        columns, starts = np.unique(self.feature[nodes], return_index=True)
+        return dict(zip(columns.tolist(), np.split(nodes, starts)[1:], strict=True))
+
+    @cached_property
+    def edges(self) -> dict[int, FloatArray]:
+        """For each column that is read, the ends of its bins: cells with the same count of edges
+        below them take the same way at every node. At a split by level, that count is the level."""
+        by_level = {column: np.arange(n - 1) + 0.5 for column, n in self.level_counts.items()}
+        by_level |= self.cuts
+        return {
+            column: by_level[column] if column in by_level else np.unique(self.threshold[nodes])
+            for column, nodes in self.splits.items()
+        }
+
+    def level_table(self, column: int) -> BoolArray:
+        """Whether each of a column's `splits` sends each level left."""
+        starts = self.level_start[self.splits[column]]
+        return self.left_levels[starts[:, None] + np.arange(self.level_counts[column])]

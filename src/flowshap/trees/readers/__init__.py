@@ -1,0 +1,49 @@
+"""One reader for each library. None of them imports its library: the model is already loaded."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from flowshap.trees.ensemble import UnsupportedTrees
+from flowshap.trees.feeds import Feed
+from flowshap.trees.readers import catboost, lightgbm, sklearn, xgboost
+from flowshap.trees.reading import Reading
+
+Reader = Callable[[Any, Sequence[Feed], bool], Reading]
+"""Takes the estimator, its inputs, and whether its raw output is the one wanted."""
+
+_READERS: dict[tuple[str, str], Reader] = {
+    ("xgboost", "Booster"): xgboost.read,
+    ("xgboost", "XGBModel"): xgboost.read,
+    ("lightgbm", "Booster"): lightgbm.read,
+    ("lightgbm", "LGBMModel"): lightgbm.read,
+    ("catboost", "CatBoost"): catboost.read,
+    ("sklearn", "BaseHistGradientBoosting"): sklearn.read_histogram_boosting,
+    ("sklearn", "BaseGradientBoosting"): sklearn.read_boosting,
+    ("sklearn", "BaseDecisionTree"): sklearn.read_forest,
+    ("sklearn", "ForestRegressor"): sklearn.read_forest,
+    ("sklearn", "ForestClassifier"): sklearn.read_forest,
+}
+
+
+def find_reader(estimator: Any) -> Reader | None:
+    for base in type(estimator).__mro__:
+        library = _library(base)
+        if reader := _READERS.get((library, base.__name__)):
+            _require_stock(estimator, library)
+            return reader
+    return None
+
+
+def _library(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def _require_stock(estimator: Any, library: str) -> None:
+    """No check on a few rows could show that someone's own method changes nothing."""
+    kinds = type(estimator).__mro__
+    own = [kind for kind in kinds if _library(kind) not in (library, "sklearn")]
+    for owner in (estimator, *own):
+        for name, member in vars(owner).items():
+            on_the_way = "predict" in name or name in ("decision_function", "_preprocess_X")
+            if on_the_way and callable(member) and any(name in vars(k) for k in {*kinds} - {*own}):
+                raise UnsupportedTrees(f"{type(estimator).__name__} has its own {name}")
