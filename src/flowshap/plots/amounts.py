@@ -1,5 +1,6 @@
 """What a picture needs of a result: the right kind, one output, and an amount per term."""
 
+from collections.abc import Hashable
 from numbers import Integral
 from typing import TypeVar
 
@@ -48,11 +49,14 @@ def require_features(result: Explanation, plot: str, one_row: bool = False) -> N
         )
 
 
+def one_class(result: R, label: Hashable) -> R:
+    """As `for_class`, but a regressor's only output is not given a label."""
+    return result if len(result.base) == 1 else result.for_class(label)
+
+
 def likeliest_class(result: R) -> R:
     """The result for the output with the highest mean prediction."""
-    if len(result.base) == 1:
-        return result
-    return result.for_class(result.output_labels[int(result.output.mean(axis=0).argmax())])
+    return one_class(result, result.output_labels[int(result.output.mean(axis=0).argmax())])
 
 
 def amounts(result: Result) -> tuple[FloatArray, FloatArray]:

@@ -82,12 +82,13 @@ def _node_card(result: FlowExplanation, node: ShownNode) -> Card:
 
 def _model_card(result: FlowExplanation, node: ShownNode) -> Card:
     signed = result.n_rows == 1
-    base, prediction = words.levels(result.base[0], result.output.mean())
-    entries = (
-        Entry("base", base),
-        *_entries(node, signed),
-        Entry("prediction" if signed else "mean prediction", prediction, bold=True),
-    )
+    base, prediction = words.levels(result.base[0], float(result.output.mean()))
+    if signed:
+        last = Entry("prediction", prediction, bold=True)
+        entries = (Entry("base", base), *_entries(node, signed), last)
+    else:  # sizes do not lead from the base to the prediction, so they don't stand between them
+        last = Entry("mean prediction", prediction, bold=True)
+        entries = (*_entries(node, signed), Entry("base", base), last)
     scale = words.scale_name(result)
     return Card(words.plain(node.name), "model", "" if scale == "prediction" else scale, entries)
 

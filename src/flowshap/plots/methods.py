@@ -32,7 +32,7 @@ def side_by_side(
     values: dict[Name, str] = {}
     for result in results.values():
         for name, credit in zip(result.cells.names, result.credit.ravel(), strict=True):
-            sizes[name] = max(sizes.get(name, 0), abs(credit))
+            sizes[name] = max(sizes.get(name, 0.0), abs(float(credit)))
             values[name] = values.get(name) or words.cell(result.cells, name)
     names = list(sizes)
     shown, rest = strongest(np.array(list(sizes.values())), max_display)

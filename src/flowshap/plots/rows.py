@@ -43,7 +43,7 @@ def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
         value = words.cell(result.cells, name) if result.n_rows == 1 else ""
         bars.append(Bar(row_label(name, value), credit[term], error[term]))
     if len(rest):
-        bars.append(Bar(rest_label(len(rest)), credit[rest].sum()))
+        bars.append(Bar(rest_label(len(rest)), float(credit[rest].sum())))
     return bars
 
 

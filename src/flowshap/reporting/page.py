@@ -19,6 +19,7 @@ from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
 from flowshap.reporting.payload import payload
 from flowshap.reporting.statement import VIEW_NOTES, settings, statement
+from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 
@@ -37,10 +38,15 @@ class _Table:
 
 
 def require_inputs(
-    result: object, path: str | os.PathLike[str], check: object, max_rows: int | None
+    result: Result, path: str | os.PathLike[str], check: object, max_rows: int | None
 ) -> None:
     require_result(result, "report")
     require_count(max_rows, "max_rows", least=0)
+    if max_rows == 0 and result.n_rows == 1:
+        raise FlowshapError(
+            "max_rows=0 keeps single rows out of the report, but the summary of one row is that "
+            "row. Explain more rows, or leave `max_rows` out."
+        )
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise FlowshapError(f"A report is an HTML file, so end {os.fspath(path)!r} in .html.")
     if check is not None and not hasattr(check, "missing_edges"):
@@ -72,7 +78,7 @@ def render(
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
         result=result,
         data=data | {"notes": notes},
-        first_output=result.output_labels.index(leading.output_labels[0]) if result.classes else 0,
+        first_output=result.output_labels.index(leading.output_labels[0]),
         scale=words.scale_name(leading),
         figures=_key_figures(leading),
         pictures=_pictures(leading, shows_rows=len(data["rows"]) > 0),
@@ -88,14 +94,15 @@ def render(
 
 
 def _key_figures(result: Explanation | FlowExplanation) -> dict[str, str]:
-    base, mean = words.levels(result.base[0], result.output.mean())
+    base, mean = words.levels(result.base[0], float(result.output.mean()))
     if result.n_rows == 1:
         return {"Rows explained": "1", "Base": base, "Prediction": mean}
+    low, high = float(result.output.min()), float(result.output.max())
     return {
         "Rows explained": f"{result.n_rows:,}",
         "Base": base,
         "Mean prediction": mean,
-        "Range of predictions": " to ".join(words.levels(result.output.min(), result.output.max())),
+        "Range of predictions": " to ".join(words.levels(low, high)),
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from flowshap.core.types import AnyArray, Name
 from flowshap.plots import words
+from flowshap.plots.amounts import one_class
 from flowshap.plots.ledger import DEFAULT_EDGES, NEGLIGIBLE, role_of
 from flowshap.results.base import Z95, Result
 from flowshap.results.cells import Cells
@@ -87,13 +88,13 @@ def _terms(view: Result, cells: Cells) -> list[Json]:
 
 
 def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -> Json:
-    one = result.for_class(label)
+    one = one_class(result, label)
     output = {
         "scale": words.scale_name(one),
         "base": float(one.base[0]),
         "meanPrediction": float(one.output.mean()),
         "predictions": _packed(one.output[:n_rows], "<f8"),
-        "views": {key: _credit(view.for_class(label), n_rows) for key, view in views.items()},
+        "views": {key: _credit(one_class(view, label), n_rows) for key, view in views.items()},
     }
     if isinstance(one, FlowExplanation):
         output["paths"] = _paths(one, n_rows)

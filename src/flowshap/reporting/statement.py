@@ -131,7 +131,7 @@ def _precision(result: Result) -> list[str]:
     else:
         sentences = [
             "The values are estimated by sampling, and come with 95% intervals. "
-            f"The widest is {words.margin(result.error.max())}.",
+            f"The widest is {words.margin(float(result.error.max()))}.",
             "For a mean over rows, the interval is the mean of the rows' own, which errs on the "
             "wide side.",
         ]
@@ -144,9 +144,7 @@ def _precision(result: Result) -> list[str]:
 
 
 def _assumptions(result: Result) -> list[str]:
-    sentences = [
-        "The credit describes the model, not the world: it does not show the model is right."
-    ]
+    sentences = ["Credit describes what the model does. It does not show that the model is right."]
     if _is_causal_flow(result):
         return [
             *sentences,

@@ -34,7 +34,7 @@ function cardOf(id, { noise, tiny }, hidden, scene) {
   if (node.role === "model") {
     value = scene.scale === "prediction" ? "" : scene.scale;
     const [base, prediction] = levels(scene.base, scene.prediction);
-    entries.unshift({ label: "base", text: base, look: "" });
+    entries.splice(scene.signed ? 0 : entries.length, 0, { label: "base", text: base, look: "" });
     entries.push({ label: scene.signed ? "prediction" : "mean prediction", text: prediction, look: "strong" });
   }
   const lines = [
@@ -136,7 +136,7 @@ function drawFlow(edges, count, scene, onChoose) {
     onChoose(chosen && (chosen.node ? [chosen.id] : [chosen.cause, chosen.effect]));
   };
   const viewBox = `-4 -4 ${width + 8} ${height + 8}`;
-  const style = `width: 100%; max-width: ${1.1 * width}px; min-width: ${0.7 * width}px`;
+  const style = `width: 100%; max-width: ${1.1 * width}px; min-width: ${0.6 * width}px`;
   const picture = svg("svg", { viewBox, style }, ...elements.values());
   picture.onclick = (event) => event.target === picture && choose(null);
   for (const [item, element] of elements) {

@@ -76,6 +76,7 @@ function showPicture(scene, terms) {
       ? drawFlow(edges, count, scene, (through) => showPaths(scene, through))
       : drawBars(terms, count, scene.signed),
   );
+  byId("picture").scrollLeft = byId("picture").scrollWidth; // the model stays in sight
   const key = scene.signed
     ? { positive: "raises the prediction", negative: "lowers it" }
     : { neutral: "mean absolute credit" };

@@ -32,7 +32,7 @@ function drawBars(terms, count, signed) {
 // A column has a heading, a `text` for each term, and a `key` to sort terms by.
 function columnsFor(noun, terms, signed) {
   const numeric = (heading, key, text) => ({ heading, key, text, look: "number" });
-  const range = (low, high) => `${amount(low, signed || low < 0)} to ${amount(high, signed || low < 0)}`;
+  const range = (low, high) => `${amount(signed ? low : Math.max(low, 0), signed)} to ${amount(high, signed)}`;
   const name = { heading: noun, key: (term) => term.name, text: (term) => term.name, look: "" };
   const size = numeric(
     signed ? "Size" : "Mean absolute credit",

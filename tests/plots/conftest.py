@@ -1,0 +1,12 @@
+import matplotlib as mpl
+import pytest
+from matplotlib import pyplot
+
+mpl.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def no_figure_is_shown_or_left_open(monkeypatch):
+    monkeypatch.setattr(pyplot, "show", lambda *_, **__: pytest.fail("a plot showed itself"))
+    yield
+    pyplot.close("all")

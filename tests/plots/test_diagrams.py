@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from matplotlib.patches import PathPatch
+
+import flowshap as fs
+from flowshap.plots import look, words
+from flowshap.results.diagram import Diagram
+from tests.plots.reading import drawn_texts, outside_the_canvas, overlapping, svg_text, texts
+from tests.plots.results import random_flow
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.svg", b"<?xml"), ("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")]
+)
+def test_files_by_extension_quietly_and_repeatably(tmp_path, capfd, monkeypatch, name, start):
+    monkeypatch.setenv("PATH", "")  # no system Graphviz
+    path, result = tmp_path / name, random_flow(4)
+    result.plot(path)
+    first = path.read_bytes()
+    result.plot(str(path))
+    assert first.startswith(start)
+    assert path.read_bytes() == first
+    assert list(tmp_path.iterdir()) == [path]
+    assert not pyplot.get_fignums()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_without_a_path_the_figure_is_pyplots_so_that_a_notebook_shows_it():
+    assert random_flow(4).plot().figure is pyplot.gcf()
+
+
+def test_the_picture_holds_every_amount_of_its_view_without_collisions():
+    result = random_flow(10, error=0.01)
+    view, ax = fs.plots.flow_view(result), result.plot()
+    drawn = texts(ax)
+    for edge in view.edges:
+        assert {words.amount(edge.credit), words.margin(edge.error_std)} <= set(drawn)
+    for node in view.nodes:
+        booked = [(node.noise, node.noise_error_std), (node.other_in, 0), (node.other_out, 0)]
+        assert all(words.amount_and_margin(*pair) in drawn for pair in booked if pair[0])
+    assert set(words.levels(result.base[0], result.output[0, 0])) <= set(drawn)
+    assert not overlapping(ax)
+
+
+def test_colour_is_sign_and_width_is_size():
+    result = random_flow(6)
+    ax = result.plot(max_edges=6, caption=False)
+    lines = [
+        (to_hex(patch.get_edgecolor()), patch.get_linewidth())
+        for patch in ax.findobj(PathPatch)
+        if to_hex(patch.get_edgecolor()) in (look.POSITIVE, look.NEGATIVE)
+    ]
+    signed = np.array([width if color == look.POSITIVE else -width for color, width in lines])
+    credit = np.array([edge.credit for edge in fs.plots.flow_view(result, 6).edges])
+    assert (credit > 0).any() and (credit < 0).any()
+    assert signed / abs(signed[0]) == pytest.approx(credit / abs(credit[0]))
+
+
+def test_nodes_show_labels_missing_values_and_a_lone_background_row():
+    result = random_flow(4, n_rows=2)
+    drawn = texts(replace(result[0], baseline=result[1].cells).plot(max_edges=None))
+    assert f"welder {words.ARROW} nurse" in drawn
+    assert any(text.endswith(f"{words.ARROW} missing") for text in drawn)
+
+
+def test_the_scale_and_class_are_named(tmp_path):
+    random_flow(4, n_rows=3, classes=("a", "b", "c")).for_class("b").plot(tmp_path / "a.svg")
+    assert "probability of class b" in svg_text(tmp_path / "a.svg")
+    assert "mean absolute credit over 3 rows" in svg_text(tmp_path / "a.svg")
+
+
+def test_text_shrinks_with_small_axes():
+    result = random_flow(10)
+    ax = result.plot(ax=pyplot.subplots(figsize=(5, 3))[1])
+    assert max(text.get_fontsize() for text in drawn_texts(ax)) < look.SMALL_SIZE
+    assert not outside_the_canvas(ax)
+
+
+def test_a_row_equal_to_its_background_shows_the_model_alone():
+    result = random_flow(4)
+    nothing = replace(result, credit=0 * result.credit, output=result.base[None])
+    assert texts(nothing.plot(caption=False)) == ["model", "base", "2.00", "prediction", "2.00"]
+
+
+def test_two_hundred_nodes_and_the_limit():
+    result = random_flow(200, 6)
+    assert not overlapping(result.plot())
+    with pytest.raises(fs.FlowshapError, match="max_edges"):
+        result.plot(max_edges=None)
+
+
+def test_a_graph_is_drawn_without_noise_and_with_or_without_the_model():
+    edges = (("a", "g"), ("g noise", "g"), ("g", 1), (1, "model"), ("lone", "model"))
+    diagram = Diagram(
+        ("a", "lone", "g noise", "g", 1, "model"), edges, {"g noise": "g"}, {"g": (1,)}
+    )
+    assert texts(fs.plots.graph(diagram, sink=False)) == ["a", "lone", "g", "group", "1"]
+    assert "model" in texts(fs.plots.graph(diagram))
+
+
+def test_a_bad_path_is_refused_and_harms_nothing(tmp_path):
+    (tmp_path / "data.csv").write_text("kept")
+    with pytest.raises(fs.FlowshapError, match=r"\.svg, \.png or \.pdf"):
+        random_flow().plot(tmp_path / "data.csv")
+    assert (tmp_path / "data.csv").read_text() == "kept"
+    with pytest.raises(fs.FlowshapError, match="ax="):
+        random_flow().plot(pyplot.gca())

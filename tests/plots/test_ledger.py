@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flowshap as fs
+from tests.plots.results import features, flow, random_flow
+
+
+@given(st.integers(2, 25), st.integers(1, 4), st.integers(1, 60), st.integers(0, 1000))
+def test_inflow_shown_equals_outflow_shown(n_nodes, n_parents, max_edges, seed):
+    result = random_flow(n_nodes, n_parents, seed)
+    view = fs.plots.flow_view(result, max_edges)
+    for node in view.nodes:
+        inflow = node.noise + node.other_in
+        inflow += sum(edge.credit for edge in view.edges if edge.effect == node.name)
+        outflow = node.other_out + sum(e.credit for e in view.edges if e.cause == node.name)
+        if node.name == "model":
+            assert inflow == pytest.approx(result.output[0, 0] - result.base[0])
+        elif node.name in result.diagram.sources:
+            assert (inflow, outflow) == (0, pytest.approx(result.total()[0, node.name].values))
+        else:
+            assert inflow == pytest.approx(outflow)
+
+
+def test_the_strongest_edges_are_shown_and_the_rest_counted():
+    result = random_flow(12)
+    sizes = {
+        edge: abs(credit)
+        for edge, credit in zip(result.edges, result.values[0], strict=True)
+        if edge[0] not in result.diagram.noise
+    }
+    view = fs.plots.flow_view(result, 5)
+    assert [(e.cause, e.effect) for e in view.edges] == sorted(sizes, key=sizes.get)[:-6:-1]
+    assert view.edges_left_out == len(sizes) - 5
+    assert len(fs.plots.flow_view(result, None).edges) == len(sizes)
+
+
+def test_rounding_is_neither_noise_nor_an_edge():
+    result = flow(["a", "b"], [("a", "b")])
+    credit = {("b noise", "b"): 1e-17, ("a", "b"): 2, ("a", "model"): 0, ("b", "model"): 2}
+    result = replace(result, credit=np.array([[[credit[edge]] for edge in result.edges]]))
+    view = fs.plots.flow_view(result)
+    assert [(e.cause, e.effect) for e in view.edges] == [("b", "model"), ("a", "b")]
+    assert [node.noise for node in view.nodes] == [0, 0, 0]
+    assert view.edges_left_out == 0
+
+
+def test_several_rows_show_mean_absolute_credit():
+    result = random_flow(n_rows=7)
+    for edge in fs.plots.flow_view(result).edges:
+        assert edge.credit == pytest.approx(np.abs(result.edge(edge.cause, edge.effect)).mean())
+
+
+@pytest.mark.parametrize(
+    ("result", "max_edges", "message"),
+    [
+        (random_flow(classes=("a", "b", "c")), 5, r"for_class\('a'\)"),
+        (features(), 5, "plots.waterfall"),
+        (random_flow(), 0, "max_edges"),
+        (random_flow(), 2.5, "max_edges"),
+        (random_flow()[:0], 5, "empty"),
+        (np.ones(3), 5, "got a ndarray"),
+    ],
+)
+def test_errors_show_the_way_out(result, max_edges, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.plots.flow_view(result, max_edges)

@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flowshap.plots import words
+from tests.plots.reading import as_float
+from tests.plots.results import features
+
+
+@given(st.floats(1, 10), st.integers(-30, 30), st.sampled_from([-1, 1]))
+def test_numbers_keep_three_digits_at_any_size(mantissa, power, sign):
+    value = sign * mantissa * 10.0**power
+    assert as_float(words.number(value)) == pytest.approx(value, rel=5.1e-3, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(1.234e-5, "1.23e-5"), (1234567891.0, "1,234,567,891"), (2024, "2024"), (-0.0, "0")],
+)
+def test_number(value, text):
+    assert words.number(value) == text.replace("-", words.MINUS)
+
+
+def test_a_small_gap_between_large_levels_shows():
+    assert words.levels(1e9, 1e9 + 0.25) == ("1,000,000,000.00", "1,000,000,000.25")
+
+
+def test_cells_show_labels_and_gaps_and_nothing_for_a_group():
+    cells = features().cells.select(["job", "pay", "a group"])
+    assert [words.cell(cells, name) for name in cells.names] == ["nurse", "missing", ""]
