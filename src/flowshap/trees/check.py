@@ -1,6 +1,5 @@
 """Comparing a reading with the model's own output, on rows made to expose a wrong one."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -15,63 +14,68 @@ _PROBES = 256
 _MISSING_SHARE = 0.08
 
 
-def probe_rows(model: Model, sample: FloatArray, ensemble: Ensemble | None) -> Iterator[FloatArray]:
+def require_agreement(
+    model: Model,
+    predict: Callable[[FloatArray], FloatArray],
+    sample: FloatArray,
+    ensemble: Ensemble | None,
+    tolerance: Callable[[FloatArray], float],
+) -> None:
+    """`ensemble`, if it is over the schema's columns, gives the thresholds to try. `tolerance`
+    gives the gap allowed on some rows, as a share of their largest output."""
+    for rows, expected in _own_outputs(model, sample, ensemble):
+        found = predict(rows)
+        if found.shape != expected.shape:
+            raise UnsupportedTrees("its output is not that of its trees")
+        if not np.abs(found - expected).max() <= tolerance(rows) * np.abs(expected).max():
+            raise UnsupportedTrees("its trees, as read, differ from its own output")
+
+
+def _own_outputs(
+    model: Model, sample: FloatArray, ensemble: Ensemble | None
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """The sample and the first set of probes that the model accepts, with its output."""
+    dtypes = [model.schema.columns[position].storage.dtype for position in model.inputs]
+    if model.schema.library == "numpy" and dtypes[0].kind in "iu":
+        yield sample, model.predict(sample)  # beside probes, they would reach it as floats
+    for made in _probes(model, sample, ensemble):
+        rows, expected = np.vstack([sample, made]), None
+        with suppress(Exception):  # each library has its own error for a cell that it refuses
+            expected = model.predict(rows)
+        if expected is not None:
+            yield rows, expected
+            return
+    raise UnsupportedTrees("it refuses the rows that would check its trees")
+
+
+def _probes(model: Model, sample: FloatArray, ensemble: Ensemble | None) -> Iterator[FloatArray]:
     """Sets of rows whose cells lie on and just above thresholds, take every label, or are missing.
-    A model may refuse a cell, so each set is more cautious than the one before."""
+    A model may refuse unseen levels or missing cells, so later sets go without them."""
     columns = {position: model.schema.columns[position] for position in model.inputs}
     n_rows = max(_PROBES, *(2 * len(column.labels or ()) for column in columns.values()))
-    for all_labels, all_missing in ((True, True), (False, True), (True, False), (False, False)):
+    count = n_rows * 3 // 4  # the rest keep real values, and so reach the leaves that those do
+    for unseen, missing in ((True, True), (False, True), (True, False), (False, False)):
         generator = np.random.default_rng(0)
-        rows = sample[generator.integers(len(sample), size=n_rows)].copy(order="F")
+        rows = np.asfortranarray(sample[generator.integers(len(sample), size=n_rows)])
         for position, column in columns.items():
             cells = rows[:, position]
-            choices = _choices(position, column, ensemble, all_labels)
+            choices = _choices(position, column, ensemble, unseen)
             if len(choices):
-                # A quarter keep their real values, and so reach the parts that real rows do.
-                count = n_rows * 3 // 4
-                turns = generator.permutation(max(count, len(choices)))[:count]
+                turns = generator.choice(max(count, len(choices)), count, replace=False)
                 cells[generator.permutation(n_rows)[:count]] = choices[turns % len(choices)]
-            if all_missing or column.storage.has_missing:
-                blank = generator.random(n_rows) < _MISSING_SHARE
-                cells[blank & (column.labels is None or column.storage.has_missing)] = np.nan
+            if column.storage.has_missing or (missing and column.labels is None):
+                cells[generator.random(n_rows) < _MISSING_SHARE] = np.nan
         yield rows
 
 
-def _choices(position: int, column: Column, ensemble: Ensemble | None, bold: bool) -> FloatArray:
+def _choices(position: int, column: Column, ensemble: Ensemble | None, unseen: bool) -> FloatArray:
     if column.labels is not None:
-        return np.arange(len(column.labels), dtype=np.float64) if bold else np.array(column.levels)
+        return np.arange(float(len(column.labels))) if unseen else np.array(column.levels)
     if ensemble is None or position not in ensemble.splits:
         return np.empty(0)
     if position in ensemble.cuts:
-        ends = ensemble.cuts[position] if bold else np.empty(0)
+        ends = ensemble.cuts[position] if unseen else np.empty(0)
     else:
         ends = ensemble.threshold[ensemble.splits[position]]
     ends = ends[np.abs(ends) < 1e30]
     return np.concatenate([ends, np.nextafter(ends, np.inf)])
-
-
-def own_output(
-    model: Model, sample: FloatArray, probes: Iterator[FloatArray]
-) -> tuple[FloatArray, FloatArray]:
-    """The sample and the first set of probes that the model accepts, and its output for them."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they would be about rows that the caller never made
-        for made in probes:
-            rows = np.vstack([sample, made])
-            with suppress(Exception):  # each library has its own error for a cell that it refuses
-                return rows, model.predict(rows)
-    raise UnsupportedTrees("it refuses the rows that would check its trees")
-
-
-def require_agreement(
-    predict: Callable[[FloatArray], FloatArray],
-    rows: FloatArray,
-    expected: FloatArray,
-    tolerance: float,
-) -> None:
-    """`tolerance` is a share of the largest output."""
-    found = predict(rows)
-    if found.shape != expected.shape:
-        raise UnsupportedTrees("its output is not that of its trees")
-    if not np.abs(found - expected).max() <= tolerance * np.abs(expected).max():
-        raise UnsupportedTrees("its trees, as read, differ from its own output")

@@ -1,37 +1,79 @@
 """Finding the trees in a model, and checking them against it."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flowshap.core.model import Model
-from flowshap.core.outputs import unwrap
+from flowshap.core.model import BATCH_CELLS, Model
+from flowshap.core.outputs import made_by, unwrap
 from flowshap.core.types import FloatArray
-from flowshap.trees.check import own_output, probe_rows, require_agreement
+from flowshap.trees.check import require_agreement
 from flowshap.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.trees.feeds import Feed
+from flowshap.trees.folding import fold
 from flowshap.trees.readers import find_reader
-from flowshap.trees.reading import Link
+from flowshap.trees.reading import Link, Reading
+from flowshap.trees.transformers import Transformers
 
 if TYPE_CHECKING:
     from flowshap.trees.evaluator import Evaluator
 
+_TRANSFORMER_NANOSECONDS = 50.0
+"""A typical cost for each column of a row."""
+
+_SURPRISES = (AttributeError, LookupError, TypeError, ValueError)
+"""Readers rely on private attributes and file formats, which any release may change."""
+
+Read = Callable[[list[Feed]], Reading]
+
 
 @dataclass(frozen=True, eq=False)
 class CompiledTrees:
-    ensemble: Ensemble | None
-    """Set when the model's output is this ensemble's plain sum over the schema's columns."""
-    standalone: bool
-    """False if `predict` still has to run a Pipeline's own transformers."""
-    row_nanoseconds: float
-    """The cost of one row, estimated from the trees' shapes and never from a clock."""
     evaluator: "Evaluator"
     link: Link | None
+    transform: Callable[[FloatArray], FloatArray] | None = None
+    """From encoded rows to the trees' inputs, where that cannot be folded into the splits."""
+    transform_width: int = 0
+
+    @property
+    def summed(self) -> Ensemble | None:
+        """Set when the model's output is this ensemble's plain sum over its recoded rows."""
+        return None if self.link or self.transform else self.evaluator.ensemble
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        """Set when the model's output is this ensemble's plain sum over the schema's columns."""
+        return self.summed if self.summed and not self.summed.cuts else None
+
+    @property
+    def standalone(self) -> bool:
+        """False if `predict` still has to run a Pipeline's own transformers."""
+        return self.transform is None
+
+    @property
+    def row_nanoseconds(self) -> float:
+        """The cost of one row, estimated from the trees' shapes and never from a clock."""
+        link = 8.0 * len(self.evaluator.ensemble.intercept) if self.link else 0.0
+        return (
+            self.evaluator.row_nanoseconds + link + _TRANSFORMER_NANOSECONDS * self.transform_width
+        )
 
     def predict(self, rows: FloatArray) -> FloatArray:
-        sums = self.evaluator(rows)
+        """Rows x outputs. A row's result does not depend on the others."""
+        sums = self.margin(rows)
         return self.link(sums) if self.link else sums
+
+    def margin(self, rows: FloatArray) -> FloatArray:
+        if self.transform is None or not len(rows):
+            return self.evaluator(rows)
+        size = max(256, BATCH_CELLS // self.transform_width)
+        batches = (rows[start : start + size] for start in range(0, len(rows), size))
+        return np.concatenate([self.evaluator(self.transform(batch)) for batch in batches])
 
 
 def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
@@ -41,21 +83,62 @@ def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
     reader = find_reader(estimator)
     if reader is None:
         return None
-    if steps:
-        raise UnsupportedTrees("a Pipeline")
+    read = partial(reader, estimator, raw=model.output.scale == "raw")
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # they would be about rows that the caller never made
+        try:
+            return _compile(model, sample, read, steps, made_by(estimator, "xgboost"))
+        except _SURPRISES as error:
+            raise UnsupportedTrees(f"its trees cannot be read: {type(error).__name__}") from error
+
+
+def _compile(
+    model: Model, sample: FloatArray, read: Read, steps: list[Any], absent_is_missing: bool
+) -> CompiledTrees:
+    feeds = [Feed.of(position, model.schema.columns[position]) for position in model.inputs]
+    if not steps:
+        return _over_columns(model, sample, read(feeds))
+    transformers = Transformers(model, steps, absent_is_missing)
+    output = transformers.run(sample[:1])
+    with suppress(UnsupportedTrees, *_SURPRISES):
+        folded = transformers.as_handed_over(fold(steps, feeds), output)
+        return _over_columns(model, sample, read(folded))
+    reading = read([Feed(index) for index in range(output.shape[1])])
+    return _after_transformers(transformers, sample, reading)
+
+
+def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> CompiledTrees:
     from flowshap.trees.evaluator import Evaluator
 
-    columns = model.schema.columns
-    counts = {i: len(c.labels) for i, c in enumerate(columns) if c.labels is not None}
-    with np.errstate(all="ignore"):
-        feeds = [Feed.of(position, columns[position]) for position in model.inputs]
-        reading = reader(estimator, feeds, model.output.scale == "raw")
-        ensemble = reading.over_columns(counts)
-        evaluator = Evaluator.of(ensemble)
-    plain = not reading.link and not ensemble.cuts
-    compiled = CompiledTrees(
-        ensemble if plain else None, True, evaluator.row_nanoseconds, evaluator, reading.link
-    )
-    rows, expected = own_output(model, sample, probe_rows(model, sample, ensemble))
-    require_agreement(compiled.predict, rows, expected, 1e-5)
+    columns = enumerate(model.schema.columns)
+    ensemble = reading.over_columns({i: len(c.labels) for i, c in columns if c.labels is not None})
+    compiled = CompiledTrees(Evaluator.of(ensemble), reading.link)
+    require_agreement(model, compiled.predict, sample, ensemble, _tolerance(compiled, reading))
     return compiled
+
+
+def _after_transformers(
+    transformers: Transformers, sample: FloatArray, reading: Reading
+) -> CompiledTrees:
+    """Only the columns that the trees read are made dense: there may be very many others."""
+    from flowshap.trees.evaluator import Evaluator
+
+    model = transformers.model
+    wanted = np.unique([0, *(reading.feeds[index].column for index in reading.trees.splits)])
+    feeds = [replace(feed, column=int(wanted.searchsorted(feed.column))) for feed in reading.feeds]
+    compiled = CompiledTrees(
+        Evaluator.of(replace(reading, feeds=feeds).over_columns({})),
+        reading.link,
+        partial(transformers.columns, wanted=wanted),
+        max(len(wanted), len(model.inputs)),
+    )
+    require_agreement(model, compiled.predict, sample, None, _tolerance(compiled, reading))
+    return compiled
+
+
+def _tolerance(compiled: CompiledTrees, reading: Reading) -> Callable[[FloatArray], float]:
+    """The rounding of the library's own sum. A link turns the margin's error into a share."""
+    share = max(1e-11, reading.precision * (4 + 2 * len(reading.trees.roots) ** 0.5))
+    if not compiled.link:
+        return lambda rows: share
+    return lambda rows: share * max(1.0, np.abs(compiled.margin(rows)).max())

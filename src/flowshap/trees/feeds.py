@@ -4,8 +4,10 @@ Casts, imputers, scalers and encoders each wrap a feed in another. Knowing the w
 a split on the input be restated, exactly, as a split on the column.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -30,50 +32,56 @@ class Feed:
     """The cells after which the input may jump. If it does not rise, it is flat between them."""
     categories: tuple[Hashable, ...] | None = None
     """Set while the input is still a frame's column of a category dtype."""
+    single: bool = False
+    """Whether the input is held as float32, so that a scaler computes in float32 too."""
 
     @classmethod
     def of(cls, position: int, column: Column) -> Self:
+        storage = column.storage
         if column.labels is None:
-            feed = cls(position)
-            return feed.in_float32() if column.storage.single_precision else feed
-        labels = np.fromiter([*column.labels, np.nan], dtype=object)
+            return cls(position).in_float32() if storage.single_precision else cls(position)
+        # scikit-learn tells None from NaN, and only pandas' own dtypes always hand it NaN.
+        native = isinstance(storage.dtype, pd.api.extensions.ExtensionDtype)
+        labels = np.fromiter([*column.labels, np.nan if native else storage.missing], dtype=object)
         return cls(
             position,
             lambda cells: labels[np.fmin(cells, len(labels) - 1).astype(np.intp)],
             last_cell=None,
-            categories=column.storage.categories,
+            categories=storage.categories,
         )
 
     def numbers(self, cells: FloatArray) -> FloatArray:
-        return np.asarray(self.values(cells), dtype=np.float64)
+        return as_numbers(self.values(cells))
 
     def through(self, rising: Map, inverse: Map | None = None) -> Self:
         """After a function that never falls. `inverse` saves a search for `last_cell`."""
-        last_cell, invert = self.last_cell, inverse or (lambda top: _search(rising, top))
+        last_cell, invert = self.last_cell, inverse or partial(_search, rising)
         return replace(
             self,
             values=lambda cells: rising(self.numbers(cells)),
             last_cell=last_cell and (lambda top: last_cell(invert(top))),
-            categories=None,
         )
 
     def in_float32(self) -> Self:
-        return self.through(_round_to_float32, _last_rounding_to)
+        return replace(self.through(_round_to_float32, _last_rounding_to), single=True)
 
     def stepped(self, step: Map, ends: FloatArray = _NO_CUTS) -> Self:
         """After a function that changes only just above each of `ends`."""
         return type(self)(self.column, lambda x: step(self.values(x)), None, self._cuts_at(ends))
 
+    def looked_up(self, table: Mapping[Hashable, float], default: float) -> Self:
+        """After a lookup. The key `np.nan` stands for every NaN."""
+
+        def look_up(inputs: AnyArray) -> FloatArray:
+            return np.array([table.get(as_key(label), default) for label in inputs.tolist()])
+
+        numbers = np.array([key for key in table if isinstance(key, Real)], dtype=np.float64)
+        return self.stepped(look_up, np.append(below(numbers), numbers))
+
     def coded(self, known: Iterable[Hashable], unknown: float = np.nan) -> Self:
         """As positions in `known`. A missing input stays missing."""
-        positions = {label: float(code) for code, label in enumerate(known) if not pd.isna(label)}
-
-        def code(inputs: AnyArray) -> FloatArray:
-            codes = [positions.get(label, unknown) for label in inputs.tolist()]
-            return np.where(pd.isna(inputs), np.nan, codes)
-
-        numbers = np.array(list(positions) if self.last_cell else [], dtype=np.float64)
-        return self.stepped(code, np.append(below(numbers), numbers))
+        codes = {label: float(code) for code, label in enumerate(known) if not pd.isna(label)}
+        return self.looked_up(codes | dict.fromkeys([None, np.nan], np.nan), unknown)
 
     def missing_between(self, low: float, high: float) -> Self:
         def blank(cells: FloatArray) -> FloatArray:
@@ -84,6 +92,14 @@ class Feed:
 
     def _cuts_at(self, ends: FloatArray) -> FloatArray:
         return np.append(self.cuts, self.last_cell(ends)) if self.last_cell else self.cuts
+
+
+def as_key(label: Hashable) -> Hashable:
+    return np.nan if isinstance(label, float) and label != label else label
+
+
+def as_numbers(inputs: AnyArray) -> FloatArray:
+    return np.asarray(inputs, dtype=np.float64)
 
 
 def below(numbers: FloatArray | float) -> FloatArray:

@@ -12,7 +12,7 @@ from flowshap.trees.feeds import Feed
 
 Link = Callable[[FloatArray], FloatArray]
 
-_MOST_TABLE_CELLS = 200_000_000
+_MOST_TABLE_CELLS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +78,7 @@ class Reading:
                 nodes = trees.splits[index]
                 level_start[nodes] = filled + len(cells) * np.arange(len(nodes))
                 filled += len(cells) * len(nodes)
-                if filled > _MOST_TABLE_CELLS:
-                    raise UnsupportedTrees("too many splits on too many categories")
+                require_small_table(filled)
                 tables.append(self._go_left(index, cells).ravel())
         return replace(
             trees,
@@ -111,6 +110,11 @@ class Reading:
         cuts = np.unique(np.concatenate(ends))
         cuts = cuts[np.abs(cuts) < np.finfo(np.float32).max]
         return cuts if len(cuts) else np.zeros(1)
+
+
+def require_small_table(cells: int) -> None:
+    if cells > _MOST_TABLE_CELLS:
+        raise UnsupportedTrees("too many splits on too many categories")
 
 
 def join_trees(

@@ -9,7 +9,7 @@ import numpy as np
 
 from flowshap.core.types import AnyArray, FloatArray, IntArray
 from flowshap.trees.ensemble import UnsupportedTrees
-from flowshap.trees.feeds import Feed, below
+from flowshap.trees.feeds import Feed, as_numbers, below
 from flowshap.trees.links import sigmoid, softmax
 from flowshap.trees.reading import CodeSets, Link, Reading, by_output, join_trees
 
@@ -61,7 +61,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
     for index in np.unique(feature[on_set]):
         codes = np.unique(sets.codes[feature[sets.nodes] == index])
         ends = np.append(below(np.append(codes, codes + 1.0)), -1)
-        inputs[index] = inputs[index].stepped(lambda x: np.trunc(x.astype(np.float64)), ends)
+        inputs[index] = inputs[index].stepped(lambda x: np.trunc(as_numbers(x)), ends)
     for index in np.unique(feature[~on_set & (kind & _ZERO_IS_MISSING > 0)]):
         inputs[index] = inputs[index].missing_between(-_ZERO, _ZERO)
     return Reading(trees, inputs, None if raw else _link(text), sets)

@@ -2,6 +2,7 @@
 float64; the other trees cast their inputs to float32."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,14 @@ from flowshap.core.types import AnyArray, FloatArray, IntArray
 from flowshap.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.trees.feeds import Feed
 from flowshap.trees.links import sigmoid, softmax
-from flowshap.trees.reading import CodeSets, Link, Reading, by_output, join_trees
+from flowshap.trees.reading import (
+    CodeSets,
+    Link,
+    Reading,
+    by_output,
+    join_trees,
+    require_small_table,
+)
 
 _LINKS: dict[str, Link | None] = {
     "IdentityLink": None,
@@ -20,6 +28,7 @@ _LINKS: dict[str, Link | None] = {
     "HalfLogitLink": partial(sigmoid, slope=2.0),
     "MultinomialLogit": softmax,
 }
+_HASHED = 2
 
 
 def read_histogram_boosting(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
@@ -44,7 +53,7 @@ def read_histogram_boosting(model: Any, feeds: Sequence[Feed], raw: bool) -> Rea
     starts = np.cumsum([0, *map(len, bitsets[:-1])])
     words = np.concatenate(bitsets)[(np.repeat(starts, sizes) + nodes["bitset_idx"])[on_set]]
     # The categorical columns are moved to the front.
-    inputs = _coded(model, feeds)
+    inputs = _coded(model, feeds, model._preprocessor.named_transformers_["encoder"])
     inputs = [inputs[index] for index in np.argsort(~model.is_categorical_, kind="stable")]
     return Reading(trees, inputs, link, CodeSets.of_bitsets(np.flatnonzero(on_set), words))
 
@@ -69,7 +78,26 @@ def read_forest(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
     if len(getattr(model, "classes_", ())) == 2:
         value = value[:, 1:]
     trees = _exact_trees(nodes, sizes, value / len(members), np.zeros(1))
-    return Reading(trees, [feed.in_float32() for feed in feeds])
+    if getattr(model, "is_categorical_", None) is None:
+        return Reading(trees, [feed.in_float32() for feed in feeds])
+    inputs = [feed.in_float32() for feed in _coded(model, feeds, model._categorical_encoder)]
+    on_set = (trees.feature >= 0) & model.is_categorical_[trees.feature]
+    trees = replace(trees, threshold=np.where(on_set, np.nan, trees.threshold))
+    return Reading(trees, inputs, sets=_forest_sets(nodes, np.flatnonzero(on_set), model))
+
+
+def _forest_sets(nodes: AnyArray, on_set: IntArray, model: Any) -> CodeSets:
+    """Extra trees keep no set, but a seed: a code goes left if its hash with that is odd."""
+    words = nodes["left_cat_bitset"][on_set]
+    if not (nodes["split_kind"][on_set] == _HASHED).any():
+        return CodeSets.of_bitsets(on_set, words)
+    n_codes = max(map(len, model._categorical_encoder.categories_))
+    require_small_table(len(on_set) * n_codes)
+    mixed = words[:, :1] ^ np.arange(n_codes, dtype=np.uint32)
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+        mixed = (mixed ^ (mixed >> shift)) * np.uint32(factor)
+    rows, codes = np.nonzero(mixed & 1)
+    return CodeSets(on_set[rows], codes)
 
 
 def _nodes(member: Any) -> AnyArray:
@@ -97,9 +125,9 @@ def _exact_trees(
     )
 
 
-def _coded(model: Any, feeds: Sequence[Feed]) -> list[Feed]:
+def _coded(model: Any, feeds: Sequence[Feed], encoder: Any) -> list[Feed]:
     """Categories become their sorted positions, and unknown ones count as missing."""
-    known = iter(model._preprocessor.named_transformers_["encoder"].categories_)
+    known = iter(encoder.categories_)
     return [
         feed.coded(next(known).tolist()) if categorical else feed
         for feed, categorical in zip(feeds, model.is_categorical_, strict=True)

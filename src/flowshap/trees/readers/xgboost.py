@@ -88,7 +88,7 @@ def _trees(saved: bytes, intercept: FloatArray) -> Ensemble:
         value=by_output(value, sizes, outputs.astype(np.int64), len(intercept)),
         intercept=intercept,
     )
-    # Pruning leaves nodes behind that nothing points to.
+    # Pruning leaves behind leaves that nothing points to.
     reached = np.zeros(len(left) + 1, dtype=bool)
     reached[np.concatenate([trees.roots, trees.left, trees.right])] = True
     return replace(trees, value=trees.value * reached[:-1, None])
