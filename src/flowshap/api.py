@@ -1,14 +1,52 @@
 """The public names, gathered for `flowshap/__init__.py`."""
 
+from flowshap.approaches.base import (
+    Approach,
+    Dependence,
+    Donors,
+    Regressor,
+    Sampler,
+    Training,
+    Weigher,
+)
+from flowshap.approaches.by_size import BySize
+from flowshap.approaches.causal import Causal
+from flowshap.approaches.copula import Copula
+from flowshap.approaches.gaussian import Gaussian
+from flowshap.approaches.marginal import Marginal
 from flowshap.core.errors import FlowshapError, FlowshapWarning
 from flowshap.reporting import report
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.values.comparison import compare
+from flowshap.values.cooperative import shapley
+from flowshap.values.explainer import Explainer, explain
+from flowshap.values.importance import sage
+from flowshap.values.orders import Asymmetric, Owen
 
 __all__ = [
+    "Approach",
+    "Asymmetric",
+    "BySize",
+    "Causal",
+    "Copula",
+    "Dependence",
+    "Donors",
+    "Explainer",
     "Explanation",
     "FlowExplanation",
     "FlowshapError",
     "FlowshapWarning",
+    "Gaussian",
+    "Marginal",
+    "Owen",
+    "Regressor",
+    "Sampler",
+    "Training",
+    "Weigher",
+    "compare",
+    "explain",
     "report",
+    "sage",
+    "shapley",
 ]

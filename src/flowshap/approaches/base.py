@@ -13,7 +13,8 @@ and a row's answer must not depend on the rows beside it.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, NoReturn
 
 import numpy as np
@@ -22,6 +23,7 @@ from flowshap.core.background import Background
 from flowshap.core.errors import FlowshapError
 from flowshap.core.schema import Column
 from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.engine.linear import Linear
 
 ITSELF = -1
 """As a donor: the explained row."""
@@ -41,14 +43,23 @@ class Training:
     player_of_column: IntArray
     """The columns of one player are always known or hidden together."""
     seed: int
+    linear: Linear | None = None
+    """The model's weights, if it is linear: then the conditional mean is all that matters."""
 
     def seen(self, rows: FloatArray) -> BoolArray:
         """Which cells are neither missing nor a label that the background lacks."""
         seen = ~np.isnan(rows)
-        for position, column in enumerate(self.columns):
-            if column.labels is not None:
-                seen[:, position] = np.isin(rows[:, position], column.levels)
+        for position, is_level in self._is_level.items():
+            seen[:, position] = is_level[np.fmin(rows[:, position], len(is_level) - 1).astype(int)]
         return seen
+
+    @cached_property
+    def _is_level(self) -> dict[int, BoolArray]:
+        return {
+            position: np.isin(np.arange(len(column.labels) + 1), column.levels)
+            for position, column in enumerate(self.columns)
+            if column.labels is not None
+        }
 
 
 class Conditional:
@@ -81,7 +92,7 @@ class Donors:
     """
 
     table: FloatArray
-    """Whole rows; usually the background's."""
+    """Whole rows, the same for every coalition; usually the background's."""
     index: IntArray
     """Positions in `table`, or `ITSELF`."""
     weights: FloatArray
@@ -93,6 +104,9 @@ class Donors:
     def everyone(cls, background: Background, n_rows: int) -> "Donors":
         start, stop = np.zeros(n_rows, dtype=np.intp), np.full(n_rows, len(background))
         return cls(background.rows, np.arange(len(background)), background.weights, start, stop)
+
+    def take(self, rows: IntArray | BoolArray) -> "Donors":
+        return replace(self, start=self.start[rows], stop=self.stop[rows])
 
 
 class Weigher(Conditional, ABC):
@@ -112,6 +126,9 @@ class Dependence(ABC):
 
     n_uniforms: int = 1
     """The most uniform numbers that any of its samplers needs for one draw."""
+
+    coalition_cost: int = 512
+    """What building a conditional is worth in model rows. It bounds how many are built."""
 
     @abstractmethod
     def given(self, known: BoolArray) -> Conditional:

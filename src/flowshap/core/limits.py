@@ -38,3 +38,11 @@ DRAWN_CREDITS = Limit(
 
 CTREE_LEVELS = 500
 """Over all unordered columns: each node of each tree factorises a matrix of this size."""
+COALITIONS = Limit(1 << 20, "coalitions", 'Gather features into groups, or use method="auto".')
+ONE_HOT_LEVELS = Limit(
+    2_000, "levels in its unordered columns", 'Merge rare levels, or use approach="empirical".'
+)
+SEPARATE_REGRESSION = Limit(
+    14, "players, with one fit per coalition", 'Use fs.Regression(kind="surrogate"), or `groups`.'
+)
+CHECKED_NODES = Limit(300, "nodes to check", "Check it in parts.")

@@ -1,0 +1,153 @@
+"""A fitted approach, made ready for use: cached, and able to take any explained row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowshap.approaches.base import (
+    ITSELF,
+    Approach,
+    Conditional,
+    Dependence,
+    Donors,
+    Regressor,
+    Sampler,
+    Training,
+    Weigher,
+)
+from flowshap.core.errors import FlowshapError
+from flowshap.core.types import BoolArray, FloatArray, IntArray
+
+_CACHE_BYTES = 1 << 28
+_BYTES_PER_ENTRY = 1024
+
+
+class Conditionals:
+    def __init__(self, dependence: Dependence) -> None:
+        self._dependence = dependence
+        self.n_uniforms, self.coalition_cost = dependence.n_uniforms, dependence.coalition_cost
+        self._cache: dict[bytes, Conditional] = {}
+        self._bytes = 0
+
+    @classmethod
+    def fit(cls, approach: Approach, training: Training) -> "Conditionals":
+        approach.check(training)
+        return cls(approach.fit(training))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._dependence,)
+
+    def given(self, known: BoolArray) -> Conditional:
+        """A conditional that serves a row with uninformative cells by one that knows fewer."""
+        plain = self._plain(known)
+        if type(self._dependence).informative is Dependence.informative:
+            return plain
+        if isinstance(plain, Sampler):
+            return _GapSampler(self, known, plain)
+        if isinstance(plain, Weigher):
+            return _GapWeigher(self, known, plain)
+        return _GapRegressor(self, known, plain)
+
+    def _plain(self, known: BoolArray) -> Conditional:
+        key = np.packbits(known).tobytes()
+        if key in self._cache:
+            return self._cache[key]
+        conditional = self._dependence.given(known)
+        if not isinstance(conditional, Sampler | Weigher | Regressor):
+            raise FlowshapError(
+                f"{type(self._dependence).__name__}.given returned a {type(conditional).__name__}. "
+                "It must return a Sampler, a Weigher or a Regressor."
+            )
+        # Coalitions come round in a cycle, so keeping the first beats evicting the oldest.
+        if self._bytes < _CACHE_BYTES:
+            self._bytes += conditional.nbytes + _BYTES_PER_ENTRY
+            self._cache[key] = conditional
+        return conditional
+
+
+@dataclass(frozen=True, eq=False)
+class _Gaps:
+    source: Conditionals
+    known: BoolArray
+    plain: Conditional
+
+    def parts(self, rows: FloatArray) -> list[tuple[IntArray, BoolArray, Any]]:
+        """Positions of rows, what is usable in them, and the conditional that serves them."""
+        usable = self.source._dependence.informative(rows) & self.known
+        if np.count_nonzero(usable) == len(rows) * np.count_nonzero(self.known):
+            return [(np.arange(len(rows)), self.known, self.plain)]
+        return [(which, mask, self.source._plain(mask)) for which, mask in _by_pattern(usable)]
+
+
+class _GapSampler(_Gaps, Sampler):
+    def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
+        parts = self.parts(rows)
+        if parts[0][1] is self.known:
+            return parts[0][2].draw(rows, uniforms)  # type: ignore[no-any-return]
+        drawn = np.empty((len(rows), uniforms.shape[1], np.count_nonzero(~self.known)))
+        for which, usable, sampler in parts:
+            own = uniforms if len(uniforms) == 1 else uniforms[which]
+            drawn[which] = sampler.draw(rows[which], own)[..., ~self.known[~usable]]
+        return drawn
+
+
+class _GapWeigher(_Gaps, Weigher):
+    def weigh(self, rows: FloatArray) -> Donors:
+        parts = self.parts(rows)
+        found: list[Donors] = [weigher.weigh(rows[which]) for which, _, weigher in parts]
+        if len(found) == 1:
+            return found[0]
+        start, stop = np.empty((2, len(rows)), dtype=np.intp)
+        offset = 0
+        for (which, _, _), donors in zip(parts, found, strict=True):
+            start[which], stop[which] = donors.start + offset, donors.stop + offset
+            offset += len(donors.index)
+        index = np.concatenate([donors.index for donors in found])
+        weights = np.concatenate([donors.weights for donors in found])
+        return Donors(found[0].table, index, weights, start, stop)
+
+
+class _GapRegressor(_Gaps, Regressor):
+    def expect(self, rows: FloatArray) -> FloatArray:
+        parts = self.parts(rows)
+        expected = np.vstack([regressor.expect(rows[which]) for which, _, regressor in parts])
+        return expected[np.argsort(np.concatenate([which for which, _, _ in parts]))]
+
+
+def draw(
+    conditional: Conditional, known: BoolArray, rows: FloatArray, uniforms: FloatArray
+) -> FloatArray:
+    """`Sampler.draw`, for a weigher too."""
+    if isinstance(conditional, Weigher):
+        return pick(conditional.weigh(rows), ~known, rows, uniforms)
+    assert isinstance(conditional, Sampler)
+    return conditional.draw(rows, uniforms)
+
+
+def pick(donors: Donors, hidden: BoolArray, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
+    """The hidden cells of donors chosen by weight, each by the first of its uniform numbers."""
+    from flowshap.approaches.picking import pick_entries
+
+    shares = np.array(np.broadcast_to(uniforms[..., 0], (len(rows), uniforms.shape[1])), order="C")
+    start, stop = donors.start.astype(np.intp), donors.stop.astype(np.intp)
+    entries = pick_entries(np.ascontiguousarray(donors.weights, dtype=float), start, stop, shares)
+    return lend(donors.table, donors.index[entries], rows, hidden)
+
+
+def lend(table: FloatArray, index: IntArray, rows: FloatArray, hidden: BoolArray) -> FloatArray:
+    """Rows x draws x hidden columns, for donors given as rows x draws."""
+    cells = table[index]
+    if index.min() == ITSELF:
+        own = index == ITSELF
+        cells[own] = rows[np.nonzero(own)[0]]
+    return cells[..., hidden]
+
+
+def _by_pattern(masks: BoolArray) -> Iterator[tuple[IntArray, BoolArray]]:
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    _, inverse = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
+    for pattern in range(inverse.max() + 1):
+        which = np.flatnonzero(inverse == pattern)
+        yield which, masks[which[0]]

@@ -1,0 +1,29 @@
+"""Absent features come from the background, whatever the known ones are."""
+
+from dataclasses import dataclass
+
+from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
+from flowshap.core.background import Background
+from flowshap.core.types import BoolArray, FloatArray
+
+
+@dataclass(frozen=True)
+class Marginal(Approach):
+    """Interventional values, as shap computes them. A feature that the model ignores gets 0."""
+
+    name = "marginal"
+
+    def fit(self, training: Training) -> Dependence:
+        return _WholeBackground(training.background)
+
+
+@dataclass(frozen=True, eq=False)
+class _WholeBackground(Dependence, Weigher):
+    background: Background
+    coalition_cost = 64
+
+    def given(self, known: BoolArray) -> Weigher:
+        return self
+
+    def weigh(self, rows: FloatArray) -> Donors:
+        return Donors.everyone(self.background, len(rows))

@@ -1,0 +1,1 @@
+"""Credit on features: which orderings count, and how the sum over them is computed."""

@@ -1,0 +1,135 @@
+"""The default approach: the quick one that best predicts held-out background rows."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flowshap.approaches.base import Approach, Training
+from flowshap.approaches.conditionals import Conditionals
+from flowshap.approaches.marginal import Marginal
+from flowshap.approaches.names import as_approach
+from flowshap.core.background import Background
+from flowshap.core.errors import FlowshapError, FlowshapWarning
+from flowshap.core.sobol import generator
+from flowshap.core.types import FloatArray
+from flowshap.values.game import Rules
+from flowshap.values.msev import scored_coalitions, squared_gaps
+from flowshap.values.orderings import Nested
+from flowshap.values.players import Players
+
+ApproachLike = str | Approach | Sequence[str | Approach]
+
+_HOLD_OUT_STREAM = 15
+_FEWEST_ROWS = 10
+_MOST_HELD_OUT = 512
+_FOLDS = 5
+_COALITIONS = 48
+_ROWS_PER_COALITION = 64
+_DRAWS = 16
+_MOST_COLUMNS_FOR_TREES = 24
+
+
+@dataclass(frozen=True)
+class Choice:
+    approach: Approach
+    scores: dict[str, float] | None = None
+    """Each candidate's MSEv, if the choice was automatic."""
+
+
+def choose(given: ApproachLike, training: Training, players: Players) -> Choice:
+    if given != "auto":
+        return Choice(as_approach(given, also=["auto"]))
+    background = training.background
+    if len(players) == 1 or len(background) == 1:  # every approach gives the same values
+        return Choice(Marginal(), {})
+    if background.size < _FEWEST_ROWS:
+        _warn_of_few_rows(background)
+        return Choice(Marginal(), {})
+    candidates = quick_approaches(training)
+    scores = _held_out_scores(candidates, training, players)
+    # Rounding lets the simpler of equals win.
+    best = int(np.round(scores / (np.abs(scores).max() or 1), 6).argmin())
+    names = [approach.name for approach in candidates]
+    return Choice(candidates[best], dict(zip(names, scores.tolist(), strict=True)))
+
+
+def quick_approaches(training: Training) -> list[Approach]:
+    """Those that need no long training and suit the columns, simplest first."""
+    n_rows, n_columns = training.background.rows.shape
+    names = ["marginal"]
+    if n_rows * (1 - 1 / _FOLDS) > n_columns + 1:
+        names += ["gaussian", "copula"]
+    names += ["categorical", "empirical"]
+    if n_columns <= _MOST_COLUMNS_FOR_TREES:
+        names.append("ctree")
+    return [approach for approach in map(as_approach, names) if _suits(approach, training)]
+
+
+def _suits(approach: Approach, training: Training) -> bool:
+    try:
+        approach.check(training)
+    except FlowshapError:
+        return False
+    return True
+
+
+def _held_out_scores(
+    candidates: Sequence[Approach], training: Training, players: Players
+) -> FloatArray:
+    """Each block of coalitions meets other rows, so that many rows are seen for few draws."""
+    masks = scored_coalitions(Nested.flat(len(players)), _COALITIONS, training.seed)
+    base = training.background.weights @ training.predictions
+    scores = np.zeros(len(candidates))
+    folds = _folds(training)
+    for rest, rows, shares in folds:
+        n_blocks = min(len(masks), -(-len(rows) * len(folds) // _ROWS_PER_COALITION), len(rows))
+        for position, approach in enumerate(candidates):
+            conditionals = Conditionals(approach.fit(rest))
+            for block in range(n_blocks):
+                own = slice(block, None, n_blocks)
+                seed = training.seed + block
+                rules = Rules(conditionals, training.predict, base, players.membership, seed)
+                scores[position] += shares[own] @ squared_gaps(rules, rows[own], masks[own], _DRAWS)
+    return np.asarray(scores / sum(shares.sum() for _, _, shares in folds))
+
+
+def _folds(training: Training) -> list[tuple[Training, FloatArray, FloatArray]]:
+    """What is left to fit on, the held-out rows, and their weights. A small background is
+    cross-validated, as one fold of it would say little."""
+    background = training.background
+    counts = background.weights * background.size
+    # Where rows recur, a new one is likely to equal an old one, so only a part of each is held out.
+    recur = counts.min() >= 1 and all(
+        len(np.unique(column)) <= max(2, len(column) // 2) or description.categorical
+        for column, description in zip(background.rows.T, training.columns, strict=True)
+    )
+    stream = generator(training.seed, _HOLD_OUT_STREAM)
+    if recur or len(background) < _FOLDS:
+        parts = stream.multinomial(np.ceil(counts - 1e-6).astype(int), [1 / _FOLDS] * _FOLDS).T
+        parts = parts / parts.sum(axis=0)
+    else:
+        parts = stream.permutation(len(counts)) % _FOLDS == np.arange(_FOLDS)[:, None]
+    folds = []
+    for part in parts[: int(np.ceil(_FOLDS * _MOST_HELD_OUT / 4 / background.size))]:
+        held, kept = stream.permutation(np.flatnonzero(part))[:_MOST_HELD_OUT], part < 1
+        if len(held) and kept.any():
+            left = (counts * (1 - part))[kept]
+            size = max(float(left.sum()), len(left))
+            rest = Background(background.rows[kept], left / left.sum(), size)
+            fitted_on = replace(training, background=rest, predictions=training.predictions[kept])
+            folds.append((fitted_on, background.rows[held], (counts * part)[held]))
+    return folds
+
+
+def _warn_of_few_rows(background: Background) -> None:
+    cells = np.nan_to_num(background.rows - background.rows[0])
+    rank = np.linalg.matrix_rank(cells / np.maximum(np.abs(cells).max(axis=0), 1e-300))
+    warnings.warn(
+        f"The background's {len(cells)} distinct rows (rank {rank}, for {cells.shape[1]} features) "
+        "are too few to learn their dependence, so these are marginal values. Give at least "
+        f'{_FEWEST_ROWS} rows, or pass approach="marginal".',
+        FlowshapWarning,
+        stacklevel=2,
+    )

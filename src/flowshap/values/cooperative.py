@@ -1,0 +1,92 @@
+"""Shapley values of any cooperative game."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+from itertools import compress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from flowshap.core import limits
+from flowshap.core.errors import FlowshapError, FlowshapWarning, require_distinct
+from flowshap.core.options import Method, Options
+from flowshap.core.types import FloatArray, IntArray
+from flowshap.values.estimator import Costs, Draws, Estimator
+from flowshap.values.orders import Order, orderings_of
+
+Player = TypeVar("Player", bound=Hashable)
+
+_EXACT_UP_TO = 1 << 14
+
+
+class Shares(dict[Player, float]):
+    """Each player's share, with its standard error in `error_std`."""
+
+    def __init__(self, shares: dict[Player, float], error_std: dict[Player, float]) -> None:
+        super().__init__(shares)
+        self.error_std = error_std
+
+
+def shapley(
+    value: Callable[[frozenset[Player]], float],
+    players: Iterable[Player],
+    *,
+    order: Order | None = None,
+    method: Method = "auto",
+    tol: float | None = None,
+    budget: int | None = None,
+    seed: int = 0,
+) -> Shares[Player]:
+    """Share `value(everyone) - value(nobody)` among the players.
+
+    Up to 14 players are summed exactly; more are sampled until `tol` is met. `budget` is the most
+    calls of `value`, besides those two.
+    """
+    options = Options.of({"method": method, "tol": tol, "budget": budget, "seed": seed})
+    options.refuse_unused_tol()
+    # A set's order would make the draws differ from one process to the next.
+    names: list[Any] = (
+        sorted(players, key=repr) if isinstance(players, set | frozenset) else [*players]
+    )
+    require_distinct(names, "`players`")
+    if not names:
+        return Shares({}, {})
+    limits.FEATURES.check(len(names), "The game")
+    orderings = orderings_of(order, names, {name: index for index, name in enumerate(names)}, names)
+    costs = Costs(False, 0 if method == "sampled" else _EXACT_UP_TO, options.budget)
+    estimate = Estimator(orderings, costs, options).estimate(_Calls(value, names))
+    if not estimate.converged.all():
+        warnings.warn(
+            f"Sampling stopped at {estimate.model_rows[0]:,} coalitions, before reaching "
+            f"tol={options.tol:g}; `error_std` still holds. Raise `budget` or `tol`.",
+            FlowshapWarning,
+            stacklevel=2,
+        )
+    shares, errors = estimate.values.ravel().tolist(), estimate.error.ravel().tolist()
+    return Shares(dict(zip(names, shares, strict=True)), dict(zip(names, errors, strict=True)))
+
+
+class _Calls:
+    def __init__(self, value: Callable[[frozenset[Any]], float], players: list[Any]) -> None:
+        self._value, self._players = value, players
+        self._base = self._call(())
+        self.total = np.array([[self._call(players) - self._base]])
+        self._worths: list[float] = []
+
+    def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
+        new = draws.masks[len(self._worths) :]
+        self._worths += [self._call(compress(self._players, mask.tolist())) for mask in new]
+        worth = np.reshape(self._worths, (-1, 1, 1)) - self._base
+        return worth, np.zeros(worth.shape), np.array([len(new)])
+
+    def _call(self, members: Iterable[Any]) -> float:
+        coalition = frozenset(members)
+        worth = self._value(coalition)
+        if not isinstance(worth, numbers.Real | np.bool_) or not math.isfinite(worth):
+            raise FlowshapError(
+                f"`value` must return a finite number, but gave {worth!r} for the coalition "
+                f"{{{', '.join(repr(name) for name in self._players if name in coalition)}}}."
+            )
+        return float(worth)

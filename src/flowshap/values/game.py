@@ -1,0 +1,211 @@
+"""The game of an approach: a coalition is worth the expected prediction, given its features."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from flowshap.approaches.base import Donors, Regressor, Sampler, Weigher
+from flowshap.approaches.conditionals import Conditionals, lend, pick
+from flowshap.core.model import BATCH_CELLS
+from flowshap.core.sobol import SobolStreams
+from flowshap.core.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.values.estimator import Draws
+
+_DRAWS_STREAM = 13
+_COALITIONS_PER_BLOCK = 256
+_PIECE_CELLS = BATCH_CELLS // 2
+_DONOR_BYTES = 1 << 27
+
+Job = tuple[FloatArray, Callable[[FloatArray], None]]
+"""Cells for the model, columns x rows, and what to do with its predictions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """All of a game but its rows."""
+
+    conditionals: Conditionals
+    predict: Callable[[FloatArray], FloatArray]
+    base: FloatArray
+    membership: BoolArray
+    """Players x columns."""
+    seed: int
+    sum_donors: bool = False
+    """Sum every set of donors, not only those that are no larger than their draws."""
+
+
+class ConditionalGame:
+    def __init__(self, rules: Rules, rows: FloatArray) -> None:
+        self._rules, self._rows = rules, rows
+        self.total = rules.predict(rows) - rules.base
+        self._means = np.zeros((0, *self.total.shape))
+        """Replicates of all coalitions x rows x outputs."""
+        self._settled = np.zeros((0, len(rows)), dtype=bool)
+        """Coalitions x rows whose worth is exact."""
+        self._donors: dict[int, tuple[IntArray, Donors]] = {}
+        self._donor_bytes = 0
+        self._spent = np.zeros(len(rows), dtype=np.int64)
+
+    def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
+        replicates = draws.replicates
+        self._spent[:] = 0
+        self._means = _grown(self._means, replicates.sum())
+        self._settled = _grown(self._settled, len(replicates))
+        _run(self._jobs(draws, active), self._rules.predict)
+
+        means, starts = self._means[:, active], np.cumsum(replicates) - replicates
+        # Measuring from the first replicate keeps the variance of an exact worth at 0.
+        gaps = means - np.repeat(means[starts], replicates, axis=0)
+        n = replicates[:, None, None]
+        shift = np.add.reduceat(gaps, starts) / n
+        variance = (np.add.reduceat(gaps**2, starts) / n - shift**2) / (n - 1)
+        return means[starts] + shift, variance, self._spent[active]
+
+    def _jobs(self, draws: Draws, active: IntArray) -> Iterator[Job]:
+        rules, stops = self._rules, np.cumsum(draws.replicates)
+        points = _Points(draws, rules.conditionals.n_uniforms, rules.seed)
+        for slot in np.flatnonzero(draws.stop > draws.start).tolist():
+            which = active[~self._settled[slot, active]]
+            if not len(which):
+                continue
+            known = draws.masks[slot] @ rules.membership
+            means = self._means[stops[slot] - draws.replicates[slot] : stops[slot]]
+            conditional = rules.conditionals.given(known)
+            if isinstance(conditional, Regressor):
+                means[:, which] = conditional.expect(self._rows[which]) - rules.base
+                self._settled[slot, which] = True
+                continue
+            n_draws = len(means) * (draws.stop[slot] - draws.start[slot])
+            if isinstance(conditional, Weigher):
+                donors = self._weigh(slot, conditional, which)
+                small = (donors.stop - donors.start <= n_draws) | rules.sum_donors
+                self._settled[slot, which[small]] = True
+                yield from self._summed(donors.take(small), which[small], known, means)
+                which = which[~small]
+                draw = partial(pick, donors.take(~small), ~known)
+            else:
+                assert isinstance(conditional, Sampler)
+                draw = conditional.draw  # type: ignore[assignment]
+            if len(which):
+                self._spent[which] += n_draws
+                means[:, which] *= draws.start[slot] / draws.stop[slot]
+                most = _PIECE_CELLS // (len(which) * len(known))
+                for uniforms in points.pieces(slot, most):
+                    cells = self._mixed(which, known, draw(self._rows[which], uniforms[None]))
+                    yield cells, partial(self._add_draws, means, which, draws.stop[slot])
+
+    def _weigh(self, slot: int, weigher: Weigher, which: IntArray) -> Donors:
+        """Weighing can cost more than the model does, so later rounds reuse what fits in memory."""
+        if slot in self._donors:
+            earlier, donors = self._donors[slot]
+            return donors.take(np.searchsorted(earlier, which))
+        donors = weigher.weigh(self._rows[which])
+        if self._donor_bytes < _DONOR_BYTES and not self._rules.sum_donors:
+            self._donor_bytes += donors.index.nbytes + donors.weights.nbytes
+            self._donors[slot] = which, donors
+        return donors
+
+    def _summed(
+        self, donors: Donors, which: IntArray, known: BoolArray, means: FloatArray
+    ) -> Iterator[Job]:
+        if not len(which):
+            return
+        sizes = donors.stop - donors.start
+        self._spent[which] += sizes
+        means[:, which] = 0
+        owner = np.repeat(np.arange(len(which)), sizes)
+        entry = np.arange(len(owner)) + (donors.stop - np.cumsum(sizes))[owner]
+        shares = donors.weights[entry] / np.bincount(owner, donors.weights[entry])[owner]
+        step = max(1, _PIECE_CELLS // len(known))
+        for start in range(0, len(owner), step):
+            piece = slice(start, start + step)
+            rows = which[owner[piece]]
+            hidden = lend(donors.table, donors.index[entry[piece], None], self._rows[rows], ~known)
+            yield self._mixed(rows, known, hidden), partial(self._add, means, rows, shares[piece])
+
+    def _mixed(self, which: IntArray, known: BoolArray, hidden: FloatArray) -> FloatArray:
+        cells = np.empty((len(known), *hidden.shape[:2]))
+        cells[known] = self._rows[which].T[known, :, None]
+        cells[~known] = hidden.transpose(2, 0, 1)
+        return cells.reshape(len(known), -1)
+
+    def _add_draws(
+        self, means: FloatArray, which: IntArray, n_draws: int, predictions: FloatArray
+    ) -> None:
+        centred = (predictions - self._rules.base).reshape(
+            len(which), len(means), -1, means.shape[2]
+        )
+        means[:, which] += centred.sum(axis=2).swapaxes(0, 1) / n_draws
+
+    def _add(
+        self, means: FloatArray, rows: IntArray, shares: FloatArray, predictions: FloatArray
+    ) -> None:
+        starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        weighted = shares[:, None] * (predictions - self._rules.base)
+        means[:, rows[starts]] += np.add.reduceat(weighted, starts)
+
+
+class _Points:
+    """A round's Sobol points. They are made for a block of coalitions at once where that fits."""
+
+    def __init__(self, draws: Draws, n_uniforms: int, seed: int) -> None:
+        self._draws, self._n_uniforms, self._seed = draws, n_uniforms, seed
+        self._block = -1
+
+    def pieces(self, slot: int, most: int) -> Iterator[FloatArray]:
+        """A coalition's points, about `most` at a time, each piece replicate by replicate."""
+        block, place = divmod(slot, _COALITIONS_PER_BLOCK)
+        if block != self._block:
+            self._open(block)
+        n, start, stop = self._replicates[place], self._draws.start[slot], self._draws.stop[slot]
+        step = max(1, min(most, _PIECE_CELLS // self._n_uniforms) // n)
+        for first in range(start, stop, step):
+            indices = np.arange(first, min(first + step, stop))
+            if self._ready is None:
+                streams = np.repeat(place * self._width + np.arange(n), len(indices))
+                yield self._sobol.points(streams, np.tile(indices, n))
+            else:
+                own = self._ready[place].reshape(n, stop - start, -1)
+                yield own[:, indices - start].reshape(-1, self._n_uniforms)
+
+    def _open(self, block: int) -> None:
+        slots = slice(block * _COALITIONS_PER_BLOCK, (block + 1) * _COALITIONS_PER_BLOCK)
+        self._block, self._replicates = block, self._draws.replicates[slots]
+        self._width = int(self._replicates.max())
+        n_streams = _COALITIONS_PER_BLOCK * self._width
+        self._sobol = SobolStreams(n_streams, self._n_uniforms, self._seed, (_DRAWS_STREAM, block))
+        start = self._draws.start[slots]
+        steps = self._draws.stop[slots] - start
+        sizes = steps * self._replicates
+        self._ready: list[FloatArray] | None = None
+        if sizes.sum() * self._n_uniforms <= BATCH_CELLS:
+            place = np.repeat(np.arange(len(sizes)), sizes)
+            within = np.arange(len(place)) - (np.cumsum(sizes) - sizes)[place]
+            replicate, step = np.divmod(within, steps[place])
+            points = self._sobol.points(place * self._width + replicate, start[place] + step)
+            self._ready = np.split(points, np.cumsum(sizes)[:-1])
+
+
+def _grown(array: AnyArray, length: int) -> AnyArray:
+    added = np.zeros((length - len(array), *array.shape[1:]), dtype=array.dtype)
+    return np.concatenate([array, added]) if len(added) else array
+
+
+def _run(jobs: Iterator[Job], predict: Callable[[FloatArray], FloatArray]) -> None:
+    """Call the model on many small jobs at once."""
+    while True:
+        batch, size = [], 0
+        for job in jobs:
+            batch.append(job)
+            size += job[0].size
+            if size >= _PIECE_CELLS // 2:
+                break
+        if not batch:
+            return
+        predictions = predict(np.concatenate([cells for cells, _ in batch], axis=1).T)
+        start = 0
+        for cells, receive in batch:
+            receive(predictions[start : start + cells.shape[1]])
+            start += cells.shape[1]

@@ -1,0 +1,169 @@
+"""Marginal values, where each background row is a game of its own."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from flowshap.core.design import Design, Samples
+from flowshap.core.estimate import Estimate
+from flowshap.core.model import BATCH_CELLS
+from flowshap.core.types import FloatArray, IntArray
+from flowshap.engine.linear import Linear
+from flowshap.engine.problem import Problem, Solver
+from flowshap.values.conditional import EXACT_ROWS
+from flowshap.values.estimator import require_enumerable
+from flowshap.values.orderings import Orderings
+from flowshap.values.players import Players
+from flowshap.values.stages import Stage
+
+_MODEL_ROWS_PER_CHUNK = 1 << 20
+
+
+def marginal_solver(problem: Problem, players: Players, orderings: Orderings) -> Solver:
+    predictor, options, n_background = problem.predictor, problem.options, len(problem.background)
+    if options.method == "sampled" and len(players) > 1:
+        return WalkedMarginal(problem, players, orderings)
+    if predictor.linear:
+        solver: Solver = LinearMarginal(problem, players, predictor.linear)
+    elif predictor.ensemble is not None and orderings.symmetric and False:
+        from flowshap.values.tree_marginal import TreeMarginal
+
+        solver = TreeMarginal(problem, players.of_column)
+    else:
+        if options.method == "exact":
+            require_enumerable(orderings, n_background, options)
+        elif not orderings.at_most(min(EXACT_ROWS, options.budget) // n_background):
+            return WalkedMarginal(problem, players, orderings)
+        solver = SummedMarginal(problem, players, Stage.complete(orderings))
+    options.refuse_unused_tol()
+    return solver
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMarginal:
+    """A feature adds the same in every ordering."""
+
+    problem: Problem
+    players: Players
+    model: Linear
+    method = "exact (linear model)"
+    compiled = True
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(1, BATCH_CELLS // self.model.weights.size)
+
+    def solve(self, rows: FloatArray) -> Estimate:
+        background, weights = self.problem.background, self.model.weights
+        gaps = np.where(weights.any(axis=1), rows - background.weights @ background.rows, 0)
+        credit = np.zeros((len(self.players), len(rows), weights.shape[1]))
+        np.add.at(credit, self.players.of_column, gaps.T[:, :, None] * weights[:, None])
+        return Estimate.exact(credit.swapaxes(0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class SummedMarginal:
+    """Every coalition against every background row."""
+
+    problem: Problem
+    players: Players
+    stage: Stage
+
+    @property
+    def method(self) -> str:
+        return f"exact (every coalition and background row; {self.problem.predictor.description})"
+
+    @property
+    def compiled(self) -> bool:
+        return self.problem.predictor.compiled
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(1, _MODEL_ROWS_PER_CHUNK // (self._cost + 16))
+
+    @property
+    def _cost(self) -> int:
+        return len(self.stage.masks) * len(self.problem.background)
+
+    def solve(self, rows: FloatArray) -> Estimate:
+        problem, predict = self.problem, self.problem.predictor.predict
+        background, known = problem.background, self.stage.masks[:, self.players.of_column].T
+        n_columns, n_coalitions = known.shape
+        lenders = np.ascontiguousarray(background.rows.T)[:, None]
+        worth = np.empty((n_coalitions * len(rows), len(problem.base)))
+        step = max(1, BATCH_CELLS // background.rows.size)
+        for start in range(0, len(worth), step):
+            coalition, row = np.divmod(np.arange(start, min(start + step, len(worth))), len(rows))
+            cells = np.where(known[:, coalition, None], rows.T[:, row, None], lenders)
+            centred = predict(cells.reshape(n_columns, -1).T) - problem.base
+            by_lender = centred.reshape(len(row), len(background), -1)
+            worth[start : start + step] = background.weights @ by_lender
+        total = (predict(rows) - problem.base).ravel()
+        credit = self.stage.credit(worth.reshape(n_coalitions, len(total)), total)
+        return Estimate.exact(credit.reshape(len(credit), len(rows), -1).swapaxes(0, 1), self._cost)
+
+
+class WalkedMarginal:
+    """From a background row to the explained row, one player at a time, along an ordering and its
+    reverse. Steps that change no cell are skipped."""
+
+    def __init__(self, problem: Problem, players: Players, orderings: Orderings) -> None:
+        self._problem, self._players, self._orderings = problem, players, orderings
+        self._cost = 2 * (len(players) - 1)
+        self._design = Design(
+            problem.background,
+            problem.predictions,
+            orderings.n_uniforms,
+            self._cost,
+            problem.options,
+        )
+        self.method = f"sampled (orderings and background rows; {problem.predictor.description})"
+        self.compiled = problem.predictor.compiled
+        first_round = self._cost * self._design.first_round_size
+        self.chunk_rows = max(1, _MODEL_ROWS_PER_CHUNK // 4 // first_round)
+
+    def solve(self, rows: FloatArray) -> Estimate:
+        spent = np.zeros(len(rows), dtype=np.int64)
+        measure = partial(self._measure, rows, self._problem.predictor.predict(rows), spent)
+        estimate = self._design.estimate(measure, len(rows))
+        estimate.model_rows[:] = spent
+        return estimate
+
+    def _measure(
+        self,
+        rows: FloatArray,
+        predictions: FloatArray,
+        spent: IntArray,
+        _: int,
+        samples: Samples,
+        active: IntArray,
+    ) -> FloatArray:
+        shape = (len(active), len(samples.weights), len(self._players), predictions.shape[1])
+        sums = np.zeros(shape)
+        capacity = max(1, BATCH_CELLS // (self._cost * max(rows.shape[1], predictions.shape[1])))
+        for first in range(0, len(samples), capacity):
+            part = samples[first : first + capacity]
+            order = np.argsort(self._orderings.paired_places(part.points()))
+            step = max(1, capacity // len(part))
+            for start in range(0, len(active), step):
+                which = active[start : start + step]
+                steps, cost = self._walk(rows[which], predictions[which], part.background, order)
+                summed = part.weights @ steps.reshape(len(which), len(part), -1)
+                sums[start : start + step] += summed.reshape(len(which), *shape[1:])
+                spent[which] += cost
+        return sums
+
+    def _walk(
+        self, rows: FloatArray, predictions: FloatArray, lenders: IntArray, order: IntArray
+    ) -> tuple[FloatArray, IntArray]:
+        """Each player's mean step, rows x samples x players x outputs, and each row's cost."""
+        from flowshap.values.walks import lay_out_walks, read_walks
+
+        problem, of_column = self._problem, self._players.of_column
+        origins = np.ascontiguousarray(problem.background.rows[lenders])
+        cells, turn, cost = lay_out_walks(np.ascontiguousarray(rows), origins, order, of_column)
+        along = problem.predictor.predict(cells.T) if cost.any() else predictions[:0]
+        starts = np.ascontiguousarray(problem.predictions[lenders])
+        ends = np.ascontiguousarray(predictions)
+        return read_walks(np.ascontiguousarray(along), starts, ends, turn), cost

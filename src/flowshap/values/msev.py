@@ -1,0 +1,35 @@
+"""MSEv (Frye et al., 2021): how far the worths of coalitions lie from the full prediction.
+
+The true conditional expectation minimises it, so it ranks approaches without knowing the truth.
+"""
+
+import numpy as np
+
+from flowshap.core.sobol import generator
+from flowshap.core.types import BoolArray, FloatArray
+from flowshap.values.estimator import Draws
+from flowshap.values.game import ConditionalGame, Rules
+from flowshap.values.orderings import Orderings
+from flowshap.values.stages import Stage, first_occurrences
+
+_COALITIONS_STREAM = 14
+
+
+def scored_coalitions(orderings: Orderings, most: int, seed: int) -> BoolArray:
+    """All but the empty and the full one, or else some, spread evenly over their sizes."""
+    if orderings.at_most(most):
+        return Stage.complete(orderings).masks
+    stream = generator(seed, _COALITIONS_STREAM)
+    places = orderings.places(stream.random((4 * most, orderings.n_uniforms)))
+    sizes = np.resize(stream.permutation(np.arange(1, orderings.n_players)), len(places))
+    masks = places < sizes[:, None]
+    return masks[first_occurrences(masks)[0][:most]]
+
+
+def squared_gaps(rules: Rules, rows: FloatArray, masks: BoolArray, n_draws: int) -> FloatArray:
+    """Each row's mean over the coalitions and outputs. The draws' own variance is taken off, so
+    that an approach is not marked down for being sampled."""
+    game, ones = ConditionalGame(rules, rows), np.ones(len(masks), dtype=np.intp)
+    draws = Draws(masks, 2 * ones, 0 * ones, n_draws // 2 * ones)
+    worth, noise, _ = game.play(draws, np.arange(len(rows)))
+    return np.asarray(((game.total - worth) ** 2 - noise).mean(axis=(0, 2)))

@@ -1,0 +1,63 @@
+"""The caller's model, background, groups and order, read and checked."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from flowshap.approaches.base import Training
+from flowshap.core.errors import FlowshapError
+from flowshap.core.options import CommonOptions
+from flowshap.core.types import Frame, Name
+from flowshap.engine.problem import Problem, background_table
+from flowshap.values.orderings import Orderings
+from flowshap.values.orders import Order, orderings_of
+from flowshap.values.players import Groups, Players
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    problem: Problem
+    players: Players
+    orderings: Orderings
+    array_names: tuple[Name, ...]
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        background: Frame,
+        order: Order | None,
+        groups: Groups | None,
+        options: CommonOptions,
+    ) -> Self:
+        table = background_table(model, background, options.get("features"))
+        problem = Problem.of(model, table, options)
+        players = Players.of(problem.model, groups)
+        orderings = orderings_of(order, players.names, players.of_name, table.names)
+        return cls(problem, players, orderings, table.names)
+
+    @cached_property
+    def training(self) -> Training:
+        problem, background = self.problem, self.problem.background
+        predictions = problem.predictions
+        order = np.argsort(predictions[:, np.ptp(predictions, axis=0).argmax()], kind="stable")
+        return Training(
+            problem.schema.columns,
+            replace(background, rows=background.rows[order], weights=background.weights[order]),
+            predictions[order],
+            problem.predictor.predict,
+            self.players.of_column,
+            problem.options.seed,
+            None if problem.options.method == "sampled" else problem.predictor.linear,
+        )
+
+
+def refuse_stopping_options(options: CommonOptions, function: str) -> None:
+    for name in ("method", "tol"):
+        if name in options:
+            raise FlowshapError(
+                f"`{name}` does not apply to {function}, whose precision `budget` sets. "
+                "Leave it out."
+            )

@@ -1,0 +1,194 @@
+"""A set of coalitions, and the linear map from their worths to the players' values.
+
+Worths are coalitions x cases, measured from the empty coalition's; a case is one output of one
+row. Each stage says how much error its own choice of coalitions causes.
+"""
+
+from dataclasses import dataclass
+from math import comb
+from typing import Self
+
+import numpy as np
+
+from flowshap.core.estimate import interval_factor
+from flowshap.core.sobol import generator
+from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.values.orderings import Orderings
+
+_PAIRS_STREAM, _WALKS_STREAM = 11, 12
+_FEWEST_DEGREES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Every coalition that the orderings pass through, but the empty and the full one."""
+
+    masks: BoolArray
+    coefficients: FloatArray
+    """Coalitions x players."""
+    of_total: FloatArray
+    """Each player's coefficient of the full coalition's worth."""
+
+    @staticmethod
+    def complete(orderings: Orderings) -> "Stage":
+        masks, coefficients = orderings.terms()
+        return Stage(masks[1:-1], coefficients[1:-1], coefficients[-1])
+
+    def credit(self, worth: FloatArray, total: FloatArray) -> FloatArray:
+        return self.coefficients.T @ worth + np.outer(self.of_total, total)
+
+    def error(
+        self, worth: FloatArray, total: FloatArray, noise: FloatArray, replicates: IntArray
+    ) -> FloatArray:
+        """`noise` is each worth's variance, as estimated from its replicates."""
+        variance, unsteadiness = self._sampling_variance(worth, total)
+        weights = self._noise_weights().T
+        variance = variance + weights @ noise
+        unsteadiness = unsteadiness + weights**2 @ (noise**2 / (replicates[:, None] + 1))
+        # Satterthwaite's degrees of freedom, from unbiased estimates of both moments.
+        degrees = variance**2 / np.maximum(unsteadiness, np.finfo(float).tiny) - 2
+        return np.sqrt(variance) * interval_factor(np.clip(degrees, _FEWEST_DEGREES, 1e4))
+
+    def _noise_weights(self) -> FloatArray:
+        """The part of each squared coefficient whose noise `_sampling_variance` leaves out."""
+        return self.coefficients**2
+
+    def _sampling_variance(
+        self, worth: FloatArray, total: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """The variance, and the sum of its squared parts, each over its degrees of freedom + 2."""
+        zeros = np.zeros((len(self.of_total), len(total)))
+        return zeros, zeros
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Stage):
+    """Constrained least squares (KernelSHAP) on coalitions and their complements, drawn without
+    replacement within each size. The first half of `masks` is the second half's complement."""
+
+    coverage: FloatArray
+    """For each pair, the share of its size's pairs that was drawn."""
+    leverage: FloatArray
+
+    @staticmethod
+    def fewest(n_players: int) -> int:
+        return 6 * n_players
+
+    @classmethod
+    def draw(cls, n_players: int, n_coalitions: int, seed: int) -> Self:
+        sizes = np.arange(1, n_players // 2 + 1)
+        halved = np.where(2 * sizes == n_players, 0.5, 1)
+        available = halved * [min(comb(n_players, int(size)), 2**60) for size in sizes]
+        mass = halved / (sizes * (n_players - sizes))
+        counts = _share_out(n_coalitions // 2, np.sqrt(mass * halved), available)
+        drawn = zip(sizes, counts, strict=True)
+        masks = np.vstack([_distinct_masks(n_players, size, count, seed) for size, count in drawn])
+
+        share = masks.mean(axis=1)
+        design = masks - share[:, None]
+        weighted = design * np.repeat(mass / counts, counts)[:, None]
+        # The design is blind to a common shift, which the total fixes; adding one lets it invert.
+        solution = weighted @ np.linalg.inv(design.T @ weighted + mass.sum() / n_players**2)
+        return cls(
+            np.vstack([masks, ~masks]),
+            np.vstack([solution, -solution]) / 2,
+            1 / n_players - (share - 0.5) @ solution,
+            np.repeat(counts / available, counts),
+            np.einsum("pj,pj->p", design, solution),
+        )
+
+    def _noise_weights(self) -> FloatArray:
+        return self.coefficients**2 * np.tile(self.coverage, 2)[:, None]
+
+    def _sampling_variance(
+        self, worth: FloatArray, total: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        n = len(self.coverage)
+        fitted = (2.0 * self.masks[:n] - 1) @ self.credit(worth, total)
+        scale = (1 - self.coverage) / np.maximum(1 - self.leverage, 1e-9) ** 2
+        squares = (worth[:n] - worth[n:] - fitted) ** 2 * scale[:, None]
+        weights = self.coefficients[:n].T ** 2
+        return weights @ squares, weights**2 @ squares**2 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class Walks(Stage):
+    """The coalitions along independent pairs of orderings."""
+
+    before: IntArray
+    after: IntArray
+    """Pairs x 2 x players: the coalition on each side of a player's step. The two past the end of
+    `masks` are the empty and the full one."""
+    shared: FloatArray
+
+    @staticmethod
+    def fewest(n_players: int) -> int:
+        return 8 * (n_players - 1)
+
+    @classmethod
+    def draw(cls, orderings: Orderings, n_coalitions: int, seed: int) -> Self:
+        m = orderings.n_players
+        n = n_coalitions // (2 * (m - 1))
+        uniforms = generator(seed, _WALKS_STREAM).random((n, orderings.n_uniforms))
+        places = orderings.paired_places(uniforms)
+        passed = (places[:, :, None] < np.arange(1, m)[:, None]).reshape(-1, m)
+        first, inverse = first_occurrences(passed)
+        ends = np.full((n, 2, 1), len(first))
+        path = np.concatenate([ends, inverse.reshape(n, 2, -1), ends + 1], axis=2)
+        before, after = (np.take_along_axis(path, places + step, axis=2) for step in (0, 1))
+
+        sums, squares = np.zeros((2, len(first) + 2, m))
+        for sign, visited in ((-1, before), (1, after)):
+            twice = visited[:, :1] == visited[:, 1:]
+            np.add.at(sums, (visited, np.arange(m)), sign / 2)
+            np.add.at(squares, (visited, np.arange(m)), (1 + twice) / 4)
+        # Noise in a coalition that several pairs visit does not show in their spread.
+        shared = (sums**2 - squares)[:-2] / (n * (n - 1))
+        return cls(passed[first], sums[:-2] / n, sums[-1] / n, before, after, shared)
+
+    def _noise_weights(self) -> FloatArray:
+        return self.shared
+
+    def _sampling_variance(
+        self, worth: FloatArray, total: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        n = len(self.before)
+        padded = np.vstack([worth, np.zeros_like(total), total])
+        steps = (padded[self.after] - padded[self.before]).mean(axis=1)
+        variance = steps.var(axis=0, ddof=1) / n
+        return variance, variance**2 / (n + 1)
+
+
+def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:
+    """Where each distinct mask first stands, in order, and which of those each mask is."""
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(first), np.argsort(np.argsort(first))[inverse]
+
+
+def _share_out(n_pairs: int, weights: FloatArray, available: FloatArray) -> IntArray:
+    """Pairs per size, in proportion to `weights`. Every single player is always among them."""
+    fewest = np.r_[available[0], np.full(len(weights) - 1, 2)]
+    low, high = 0.0, n_pairs / weights.min()
+    for _ in range(50):
+        scale = (low + high) / 2
+        fits = np.clip(np.floor(scale * weights), fewest, available).sum() <= n_pairs
+        low, high = (scale, high) if fits else (low, scale)
+    return np.clip(np.floor(low * weights), fewest, available).astype(np.intp)
+
+
+def _distinct_masks(n_players: int, size: int, count: int, seed: int) -> BoolArray:
+    """The first `count` of a random sequence, so that a larger stage contains a smaller one."""
+    if size == 1:
+        return np.eye(n_players, dtype=bool)
+    stream = generator(seed, _PAIRS_STREAM, size)
+    masks = np.empty((0, n_players), dtype=bool)
+    while len(masks) < count:
+        keys = stream.random((count, n_players))
+        drawn = keys < np.partition(keys, size, axis=1)[:, size, None]
+        if 2 * size == n_players:
+            drawn ^= drawn[:, :1]
+        masks = np.vstack([masks, drawn])
+        masks = masks[first_occurrences(masks)[0]]
+    return masks[:count]
