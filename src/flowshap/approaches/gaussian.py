@@ -1,20 +1,12 @@
 """Absent features are drawn from a fitted multivariate normal, given the known ones."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from flowshap.approaches.base import Conditional, Regressor, Training
-from flowshap.approaches.normal import (
-    ConditionalNormal,
-    Levels,
-    Margin,
-    Normal,
-    NormalApproach,
-    Standardised,
-    spread_of,
-)
+from flowshap.approaches.base import Conditional, Dependence, Regressor, Training
+from flowshap.approaches.margins import LEVELS, Margin
+from flowshap.approaches.normal import ConditionalNormal, Normal, NormalApproach
 from flowshap.core.types import BoolArray, FloatArray
 from flowshap.engine.linear import Linear
 
@@ -25,37 +17,27 @@ class Gaussian(NormalApproach):
 
     name = "gaussian"
 
-    def _numeric_margin(self, values: FloatArray, counts: FloatArray) -> Margin:
-        mean = float(np.average(values, weights=counts))
-        return Standardised(mean, spread_of(values - mean, counts))
-
-    def _joint(self, training: Training, margins: Sequence[Margin]) -> Normal:
-        if training.linear is None:
-            return Normal(training, margins)
-        return _UnderLinearModel(training, margins, training.linear)
+    def fit(self, training: Training) -> Dependence:
+        normal = Normal(training, Margin.standardised)
+        return normal if training.linear is None else _UnderLinearModel(normal, training.linear)
 
 
-class _UnderLinearModel(Normal):
+class _UnderLinearModel(Dependence):
     """The expected prediction is the prediction at the expected row, so nothing is drawn."""
 
-    def __init__(self, training: Training, margins: Sequence[Margin], model: Linear) -> None:
-        super().__init__(training, margins)
-        self._model = model
-
-    def informative(self, rows: FloatArray) -> BoolArray:
-        # Such a model takes no missing value, and a new label can only be a constant's opposite.
-        return np.ones(rows.shape, dtype=bool)
+    def __init__(self, normal: Normal, model: Linear) -> None:
+        self._normal, self._model, self.coalition_cost = normal, model, normal.coalition_cost
+        self._discrete = np.array([margin.kind == LEVELS for margin in normal.margins.each])
 
     def given(self, known: BoolArray) -> Conditional:
-        normal = super().given(known)
-        assert isinstance(normal, ConditionalNormal)
-        return _AtMean(normal, self._model)
+        return _AtMean(self._normal.given(known), self._model, self._discrete[~known])
 
 
 @dataclass(frozen=True, eq=False)
 class _AtMean(Regressor):
     normal: ConditionalNormal
     model: Linear
+    discrete: BoolArray
 
     @property
     def nbytes(self) -> int:
@@ -65,15 +47,12 @@ class _AtMean(Regressor):
         from scipy.special import ndtr
 
         normal, means = self.normal, rows.copy()
-        spreads = np.maximum(np.linalg.norm(normal.spread, axis=1), 1e-12)
-        for column, centre, spread in zip(
-            normal.hidden, normal.centres(rows), spreads, strict=True
-        ):
-            margin = normal.joint.margins[column]
-            if isinstance(margin, Levels):
-                passed = ndtr((centre[:, None] - margin.cuts) / spread)
-                means[:, column] = margin.levels[0] + passed @ np.diff(margin.levels)
-            else:
-                means[:, column] = centre
-                margin.restore(means[:, column])
+        centres = normal.centres(rows)
+        cells = normal.margins.cells(centres, np.zeros((len(centres), 1, 1)), normal.hidden)[..., 0]
+        for position in np.flatnonzero(self.discrete):
+            margin = normal.margins.each[normal.hidden[position]]
+            spread = max(float(np.linalg.norm(normal.spread[position])), 1e-12)
+            passed = ndtr((centres[position, :, None] - margin.inverse) / spread)
+            cells[position] = margin.values[0] + passed @ np.diff(margin.values)
+        means[:, normal.hidden] = cells.T
         return self.model.predict(means)

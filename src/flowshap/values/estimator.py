@@ -20,7 +20,7 @@ from flowshap.values.stages import Pairs, Stage, Walks, first_occurrences
 
 _FIRST_DRAWS = 2048
 _GROWTH = 1.5
-_DRAWS_PER_SAMPLED_COALITION = 32
+_DRAWS_PER_SAMPLED_COALITION = 16
 _FIRST_COALITIONS = 256
 _DEGREES_WANTED = 16
 _MOST_COEFFICIENTS = 1 << 23

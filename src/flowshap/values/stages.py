@@ -17,6 +17,8 @@ from flowshap.values.orderings import Orderings
 
 _PAIRS_STREAM, _WALKS_STREAM = 11, 12
 _FEWEST_DEGREES = 3
+_PAIRS_PER_SLOPE = 8
+_HC = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +70,11 @@ class Pairs(Stage):
 
     coverage: FloatArray
     """For each pair, the share of its size's pairs that was drawn."""
-    leverage: FloatArray
+    bands: tuple["_Band", ...]
 
     @staticmethod
     def fewest(n_players: int) -> int:
-        return 6 * n_players
+        return 8 * n_players
 
     @classmethod
     def draw(cls, n_players: int, n_coalitions: int, seed: int) -> Self:
@@ -81,20 +83,19 @@ class Pairs(Stage):
         available = halved * [min(comb(n_players, int(size)), 2**60) for size in sizes]
         mass = halved / (sizes * (n_players - sizes))
         counts = _share_out(n_coalitions // 2, np.sqrt(mass * halved), available)
-        drawn = zip(sizes, counts, strict=True)
-        masks = np.vstack([_distinct_masks(n_players, size, count, seed) for size, count in drawn])
-
-        share = masks.mean(axis=1)
-        design = masks - share[:, None]
-        weighted = design * np.repeat(mass / counts, counts)[:, None]
-        # The design is blind to a common shift, which the total fixes; adding one lets it invert.
-        solution = weighted @ np.linalg.inv(design.T @ weighted + mass.sum() / n_players**2)
+        drawn = zip(sizes.tolist(), counts.tolist(), strict=True)
+        masks = [_distinct_masks(n_players, size, count, seed) for size, count in drawn]
+        bands = tuple(
+            _Band.of(masks[band], mass[band] / counts[band], halved[band].sum() / halved.sum())
+            for band in _bands(counts, available, n_players)
+        )
+        solution = np.vstack([band.share * band.solution for band in bands]) / 2
         return cls(
-            np.vstack([masks, ~masks]),
-            np.vstack([solution, -solution]) / 2,
-            1 / n_players - (share - 0.5) @ solution,
+            np.vstack(masks + [~block for block in masks]),
+            np.vstack([solution, -solution]),
+            np.full(n_players, 1 / n_players),
             np.repeat(counts / available, counts),
-            np.einsum("pj,pj->p", design, solution),
+            bands,
         )
 
     def _noise_weights(self) -> FloatArray:
@@ -104,11 +105,65 @@ class Pairs(Stage):
         self, worth: FloatArray, total: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         n = len(self.coverage)
-        fitted = (2.0 * self.masks[:n] - 1) @ self.credit(worth, total)
-        scale = (1 - self.coverage) / np.maximum(1 - self.leverage, 1e-9) ** 2
-        squares = (worth[:n] - worth[n:] - fitted) ** 2 * scale[:, None]
+        stops = np.cumsum([len(band.design) for band in self.bands])
+        parts = zip(self.bands, np.split(worth[:n] - worth[n:], stops[:-1]), strict=True)
+        squares = np.vstack([band.residuals(gaps) for band, gaps in parts]) ** 2
+        squares *= 1 - self.coverage[:, None]
         weights = self.coefficients[:n].T ** 2
         return weights @ squares, weights**2 @ squares**2 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Band:
+    """One regression, over neighbouring sizes. A Shapley value is the mean of a player's slopes at
+    all sizes, and with dependent features those differ widely, as do the sizes' mean worths."""
+
+    design: FloatArray
+    solution: FloatArray
+    """Pairs x players."""
+    leverage: FloatArray
+    counts: IntArray
+    centred: BoolArray
+    """For each size, whether it has an intercept. Where both sides of a pair are of one size, its
+    sign is arbitrary and it has none."""
+    share: float
+
+    @classmethod
+    def of(cls, masks: list[BoolArray], weights: FloatArray, share: float) -> Self:
+        counts, n_players = np.array([len(block) for block in masks]), masks[0].shape[1]
+        centred = np.array([2 * block[0].sum() < n_players for block in masks])
+        design = _less_intercepts(np.vstack(masks) - 0.5, counts, centred)
+        weighted = design * np.repeat(weights, counts)[:, None]
+        gram = design.T @ weighted
+        # The design is blind to a common shift, which the total fixes; adding one lets it invert.
+        solution = weighted @ np.linalg.inv(gram + gram[0, 0] / n_players)
+        leverage = np.einsum("pj,pj->p", design, solution) + np.repeat(centred / counts, counts)
+        return cls(design, solution, leverage, counts, centred, share)
+
+    def residuals(self, gaps: FloatArray) -> FloatArray:
+        """Each pair's residual, enlarged by what it lost to the fit."""
+        fitted = self.design @ (self.solution.T @ gaps)
+        left = _less_intercepts(gaps, self.counts, self.centred) - fitted
+        return np.asarray(left / np.maximum(1 - self.leverage, 1e-6)[:, None] ** _HC)
+
+
+def _less_intercepts(values: FloatArray, counts: IntArray, centred: BoolArray) -> FloatArray:
+    means = np.add.reduceat(values, np.cumsum(counts) - counts) * (centred / counts)[:, None]
+    return np.asarray(values - np.repeat(means, counts, axis=0))
+
+
+def _bands(counts: IntArray, available: FloatArray, n_players: int) -> list[slice]:
+    """A band closes once it is complete, or has pairs enough to spare for its own slopes."""
+    bands, start = [], 0
+    for stop in range(1, len(counts)):
+        complete = (counts == available)[start:stop].all()
+        rest = counts[stop:].sum()
+        if (complete and rest >= 3 * n_players) or (
+            min(counts[start:stop].sum(), rest) >= _PAIRS_PER_SLOPE * n_players
+        ):
+            bands.append(slice(start, stop))
+            start = stop
+    return [*bands, slice(start, None)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +224,7 @@ def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:
 
 def _share_out(n_pairs: int, weights: FloatArray, available: FloatArray) -> IntArray:
     """Pairs per size, in proportion to `weights`. Every single player is always among them."""
-    fewest = np.r_[available[0], np.full(len(weights) - 1, 2)]
+    fewest = np.r_[available[0], np.full(len(weights) - 1, 3)]
     low, high = 0.0, n_pairs / weights.min()
     for _ in range(50):
         scale = (low + high) / 2
