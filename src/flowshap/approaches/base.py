@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -129,6 +129,11 @@ class Dependence(ABC):
 
     coalition_cost: int = 512
     """What building a conditional is worth in model rows. It bounds how many are built."""
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Facts about the fit, as plain JSON data. They join the result's `info`."""
+        return {}
 
     @abstractmethod
     def given(self, known: BoolArray) -> Conditional:

@@ -28,6 +28,7 @@ class Conditionals:
     def __init__(self, dependence: Dependence) -> None:
         self._dependence = dependence
         self.n_uniforms, self.coalition_cost = dependence.n_uniforms, dependence.coalition_cost
+        self.info = dependence.info
         self._cache: dict[bytes, Conditional] = {}
         self._bytes = 0
 

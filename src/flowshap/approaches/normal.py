@@ -16,11 +16,15 @@ _RIDGE = 1e-11
 _NO_SPREAD = 1e-4
 
 
+def refuse_unordered(approach: Approach, training: Training) -> None:
+    for column in training.columns:
+        if column.kind == "unordered" and len(column.levels) > 2:
+            approach.refuse(column, f"has {len(column.levels)} levels in no order")
+
+
 class NormalApproach(Approach):
     def check(self, training: Training) -> None:
-        for column in training.columns:
-            if column.kind == "unordered" and len(column.levels) > 2:
-                self.refuse(column, f"has {len(column.levels)} levels in no order")
+        refuse_unordered(self, training)
 
 
 class Normal(Dependence):

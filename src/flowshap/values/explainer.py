@@ -43,6 +43,7 @@ class Explainer(BaseExplainer):
         self._info: dict[str, Any] = {
             "approach": self.approach.name,
             "order": "symmetric" if order is None else order.name,
+            **(self._conditionals.info if self._conditionals else {}),
         }
         if choice.scores is not None:
             self._info["approach_scores"] = choice.scores
