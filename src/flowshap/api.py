@@ -10,10 +10,16 @@ from flowshap.approaches.base import (
     Weigher,
 )
 from flowshap.approaches.by_size import BySize
+from flowshap.approaches.categorical import Categorical
 from flowshap.approaches.causal import Causal
 from flowshap.approaches.copula import Copula
+from flowshap.approaches.ctree import CTree
+from flowshap.approaches.empirical import Empirical
 from flowshap.approaches.gaussian import Gaussian
 from flowshap.approaches.marginal import Marginal
+from flowshap.approaches.regression import Regression
+from flowshap.approaches.vaeac import VAEAC
+from flowshap.approaches.vine import Vine
 from flowshap.core.errors import FlowshapError, FlowshapWarning
 from flowshap.reporting import report
 from flowshap.results.explanation import Explanation
@@ -25,13 +31,17 @@ from flowshap.values.importance import sage
 from flowshap.values.orders import Asymmetric, Owen
 
 __all__ = [
+    "VAEAC",
     "Approach",
     "Asymmetric",
     "BySize",
+    "CTree",
+    "Categorical",
     "Causal",
     "Copula",
     "Dependence",
     "Donors",
+    "Empirical",
     "Explainer",
     "Explanation",
     "FlowExplanation",
@@ -40,9 +50,11 @@ __all__ = [
     "Gaussian",
     "Marginal",
     "Owen",
+    "Regression",
     "Regressor",
     "Sampler",
     "Training",
+    "Vine",
     "Weigher",
     "compare",
     "explain",

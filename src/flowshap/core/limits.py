@@ -39,9 +39,9 @@ DRAWN_CREDITS = Limit(
 CTREE_LEVELS = 500
 """Over all unordered columns: each node of each tree factorises a matrix of this size."""
 COALITIONS = Limit(1 << 20, "coalitions", 'Gather features into groups, or use method="auto".')
-ONE_HOT_LEVELS = Limit(
-    2_000, "levels in its unordered columns", 'Merge rare levels, or use approach="empirical".'
-)
+ONE_HOT_LEVELS = 1_000
+"""Over all unordered columns, for the approaches that give each level an input."""
+VINE_FEATURES = Limit(64, "features", 'For more, use approach="vaeac" or "copula".')
 SEPARATE_REGRESSION = Limit(
     14, "players, with one fit per coalition", 'Use fs.Regression(kind="surrogate"), or `groups`.'
 )

@@ -1,0 +1,119 @@
+"""Conditional inference trees (Hothorn et al. 2006; Redelmeier et al. 2020).
+
+Each coalition has a tree from its known columns to all the hidden ones. A node splits only while
+a permutation test finds them dependent, and the rows of a leaf lend their hidden cells.
+"""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
+from flowshap.approaches.survey import Survey, refuse_many_levels, require_between
+from flowshap.core import limits
+from flowshap.core.options import whole_number
+from flowshap.core.types import BoolArray, FloatArray
+
+
+@dataclass(frozen=True)
+class CTree(Approach):
+    """Hidden features come from the background rows in the same leaf of a conditional inference
+    tree. Takes any columns, and missing values."""
+
+    min_criterion: float = 0.95
+    """A node splits if one minus its p-value, adjusted for the number of inputs, exceeds this."""
+    min_split: int = 20
+    """The fewest observations in a node that splits."""
+    min_bucket: int = 7
+    """The fewest observations in a leaf."""
+
+    name: ClassVar[str] = "ctree"
+
+    def __post_init__(self) -> None:
+        require_between(self.min_criterion, "min_criterion", 0, 1)
+        whole_number(self.min_split, "min_split", least=2)
+        whole_number(self.min_bucket, "min_bucket", least=1)
+
+    def check(self, training: Training) -> None:
+        refuse_many_levels(self, training, limits.CTREE_LEVELS)
+
+    def fit(self, training: Training) -> Dependence:
+        return _Forest(self, Survey.of(training))
+
+
+class _Forest(Dependence):
+    def __init__(self, settings: CTree, survey: Survey) -> None:
+        from flowshap.approaches.ctree_kernels import Sample
+
+        cells = np.ascontiguousarray(survey.background.rows.T)
+        ranks = np.array([np.unique(column, return_inverse=True)[1] + 1 for column in cells])
+        self.survey = survey
+        self.sample = Sample(
+            cells,
+            np.where(survey.unordered[:, None], 1.0, survey.standardised),
+            survey.classes(survey.background.rows),
+            np.where(np.isnan(cells), 0, ranks).astype(np.int32),
+            survey.counts,
+            np.array([survey.n_classes(position) for position in range(len(cells))]),
+            survey.unordered,
+            float(settings.min_criterion),
+            float(settings.min_split),
+            float(settings.min_bucket),
+        )
+
+    def informative(self, rows: FloatArray) -> BoolArray:
+        return self.survey.familiar(rows)
+
+    def given(self, known: BoolArray) -> Weigher:
+        return _Leaves(self, known.copy())
+
+
+class _Leaves(Weigher):
+    """One coalition's tree. It grows as rows arrive, to the same shape in any order."""
+
+    def __init__(self, forest: _Forest, known: BoolArray) -> None:
+        from flowshap.approaches.ctree_kernels import LEAF, UNGROWN, Tree
+
+        self._forest, self._known, self._growing = forest, known, threading.Lock()
+        survey, sample = forest.survey, forest.sample
+        responses, inputs = (np.flatnonzero(side & survey.varies) for side in (~known, known))
+        n_rows = len(survey.counts)
+        capacity = 2 * int(min(n_rows, survey.background.size / sample.min_bucket)) + 1
+        start, stop, column, left = np.zeros((4, capacity), dtype=np.int32)
+        stop[0], column[0] = n_rows, UNGROWN if len(responses) and len(inputs) else LEAF
+        self._tree = Tree(
+            np.concatenate([responses, inputs]),
+            len(responses),
+            np.arange(n_rows, dtype=np.uint32),
+            start,
+            stop,
+            column,
+            left,
+            np.zeros(capacity),
+            np.zeros((capacity, sample.widths[inputs].max(initial=2)), dtype=bool),
+            np.ones(1, dtype=np.int32),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Leaves, (self._forest, self._known)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self._tree if isinstance(part, np.ndarray))
+
+    def weigh(self, rows: FloatArray) -> Donors:
+        from flowshap.approaches.ctree_kernels import find_leaves
+
+        survey, tree = self._forest.survey, self._tree
+        rows, classes = np.array(rows, dtype=np.float64, order="C"), survey.classes(rows)
+        with self._growing:
+            reached = find_leaves(self._forest.sample, tree, rows, classes)
+        leaves, leaf_of_row = np.unique(reached, return_inverse=True)
+        sizes = tree.stop[leaves] - tree.start[leaves]
+        stop = sizes.cumsum()
+        places = np.arange(stop[-1]) + np.repeat(tree.stop[leaves] - stop, sizes)
+        index = tree.order[places].astype(np.intp)
+        ranges = (stop - sizes)[leaf_of_row], stop[leaf_of_row]
+        return Donors(survey.background.rows, index, survey.counts[index], *ranges)

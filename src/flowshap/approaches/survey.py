@@ -1,0 +1,118 @@
+"""What several approaches need to know about the background's columns."""
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, Self
+
+import numpy as np
+
+from flowshap.approaches.base import Approach, Training
+from flowshap.core.background import Background
+from flowshap.core.errors import FlowshapError
+from flowshap.core.schema import Column
+from flowshap.core.types import BoolArray, FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    columns: tuple[Column, ...]
+    background: Background
+    counts: FloatArray
+    """How many observations each background row stands for."""
+    incomplete: BoolArray
+    """Per column, whether any cell is missing."""
+    varies: BoolArray
+    """Per column, whether any two cells differ. Missing differs from every value."""
+    standardised: FloatArray
+    """Columns x rows, with mean 0 and variance 1 over the cells present, and 0 elsewhere."""
+    _mean: FloatArray
+    _spread: FloatArray
+
+    @classmethod
+    def of(cls, training: Training) -> Self:
+        background = training.background
+        rows, counts = background.rows, background.weights * background.size
+        # Whole counts must be exactly whole, as they are compared with whole-number settings.
+        counts = np.where(np.isclose(counts, counts.round(), 1e-9, 0), counts.round(), counts)
+        present = ~np.isnan(rows)
+        varies = ~same_cells(rows, rows[0]).all(axis=0)
+        mass = np.maximum(counts @ present, np.finfo(float).tiny)
+        lowest = np.nan_to_num(np.fmin.reduce(rows))
+        mean = lowest + counts @ np.where(present, rows - lowest, 0) / mass
+        centred = np.where(present, rows - mean, 0)
+        spread = np.sqrt(counts @ centred**2 / mass)
+        spread[spread == 0] = 1
+        scaled = np.ascontiguousarray((centred / spread).T)
+        incomplete = np.asarray(~present.all(axis=0))
+        return cls(training.columns, background, counts, incomplete, varies, scaled, mean, spread)
+
+    def standardise(self, rows: FloatArray) -> FloatArray:
+        return np.where(np.isnan(rows), 0, (rows - self._mean) / self._spread)
+
+    def familiar(self, rows: FloatArray) -> BoolArray:
+        """The cells that the background can say something about: those of columns that vary,
+        unless they are missing, or hold a level, where no background row does."""
+        missing = np.isnan(rows)
+        familiar = np.isfinite(rows)
+        for position, column in enumerate(self.columns):
+            if column.categorical and (column.labels is not None or column.kind == "unordered"):
+                familiar[:, position] = np.isin(rows[:, position], column.levels)
+        return np.asarray((familiar | (missing & self.incomplete)) & self.varies)
+
+    def n_classes(self, position: int) -> int:
+        """An unordered column has a class for each level, and any other column one for all its
+        values. Missing, if it occurs, is one more."""
+        column = self.columns[position]
+        n_present = len(column.levels) if column.kind == "unordered" else 1
+        return max(1, n_present + int(self.incomplete[position]))
+
+    def classes(self, rows: FloatArray) -> IntArray:
+        """Columns x rows: the class of each familiar cell, and some valid class for the rest."""
+        classes = np.empty(rows.shape[::-1], dtype=np.int32)
+        for position, (column, cells) in enumerate(zip(self.columns, rows.T, strict=True)):
+            unordered = column.kind == "unordered"
+            found = np.searchsorted(column.levels, cells) if unordered else np.isnan(cells)
+            classes[position] = np.minimum(found, self.n_classes(position) - 1)
+        return classes
+
+    @cached_property
+    def unordered(self) -> BoolArray:
+        return np.array([column.kind == "unordered" for column in self.columns], dtype=bool)
+
+    def hold_out(self, share: float, random: np.random.Generator) -> FloatArray:
+        """The part of each row's count that is set aside, observation by observation."""
+        pieces = np.ceil(np.minimum(self.counts, 1e12)).astype(np.int64)
+        return np.asarray(self.counts * (random.binomial(pieces, share) / pieces))
+
+
+def same_cells(first: FloatArray, second: FloatArray) -> BoolArray:
+    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
+
+
+def refuse_many_levels(approach: Approach, training: Training, most: int) -> None:
+    unordered = [column for column in training.columns if column.kind == "unordered"]
+    total = sum(len(column.levels) for column in unordered)
+    if total > most:
+        widest = max(unordered, key=lambda column: len(column.levels))
+        reason = (
+            f"has {len(widest.levels):,} levels: the unordered columns have {total:,} in all, "
+            f"and the limit is {most:,}"
+        )
+        approach.refuse(widest, reason, instead="empirical")
+
+
+def require_between(value: Any, name: str, low: float, high: float) -> None:
+    if not (isinstance(value, numbers.Real) and low < float(value) < high):
+        bounds = f"above {low:g}" + (f" and below {high:g}" if np.isfinite(high) else "")
+        raise FlowshapError(f"`{name}` must be a number {bounds}, not {value!r}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    absent = [module for module in modules if find_spec(module) is None]
+    if absent:
+        raise FlowshapError(
+            f"approach={extra!r} needs {' and '.join(absent)}. In a clone of flowshap, run: "
+            f'pip install ".[{extra}]"'
+        )
