@@ -38,10 +38,10 @@ def test_the_picture_holds_every_amount_of_its_view_without_collisions():
     view, ax = fs.plots.flow_view(result), result.plot()
     drawn = texts(ax)
     for edge in view.edges:
-        assert {words.amount(edge.credit), words.margin(edge.error_std)} <= set(drawn)
+        assert set(words.estimate(edge.credit, edge.error_std)) <= set(drawn)
     for node in view.nodes:
         booked = [(node.noise, node.noise_error_std), (node.other_in, 0), (node.other_out, 0)]
-        assert all(words.amount_and_margin(*pair) in drawn for pair in booked if pair[0])
+        assert all(words.amount(*pair) in drawn for pair in booked if pair[0])
     assert set(words.levels(result.base[0], result.output[0, 0])) <= set(drawn)
     assert not overlapping(ax)
 

@@ -91,13 +91,13 @@ def test_bars_of_many_rows_are_mean_absolute_credit_with_the_rest_summed():
     assert row_labels(ax)[-1] == "sum of 16 others"
 
 
-def test_a_beeswarm_has_each_rows_credit_and_names_the_levels():
+def test_a_beeswarm_has_each_rows_credit_and_names_the_extreme_levels():
     result = features(30)
     ax = plots.beeswarm(result)
     for row, (name, swarm) in enumerate(zip(row_labels(ax), dots(ax), strict=True)):
         assert np.sort(swarm[:, 0]) == pytest.approx(np.sort(result[:, name].values))
         assert np.abs(swarm[:, 1] - row).max() < 0.5
-    assert set(JOBS) <= set(texts(ax))
+    assert set(JOBS) & set(texts(ax)) == {"clerk", "welder"}  # credit is linear in the code
 
 
 def test_a_crowded_beeswarm_skips_hidden_dots_but_no_outlier():
@@ -175,3 +175,11 @@ def test_msev_puts_the_best_first_with_paired_intervals():
     assert half_intervals(ax) == pytest.approx([0.0196], rel=1e-4)
     with pytest.raises(fs.FlowshapError, match="lacks 'seconds'"):
         plots.msev(table.drop(columns="seconds"))
+
+
+def test_importance_shows_the_table_with_the_rest_summed():
+    table = pd.DataFrame({"feature": list("abcd"), "importance": [1, 4, 2, -0.5], "error_std": 0.1})
+    ax = plots.importance(table, max_display=3)
+    assert row_labels(ax) == ["b", "c", "sum of 2 others"]
+    assert [bar.get_width() for bar in ax.patches] == [4, 2, 0.5]
+    assert half_intervals(ax) == pytest.approx([0.196, 0.196], rel=1e-4)

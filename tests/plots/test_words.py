@@ -15,7 +15,13 @@ def test_numbers_keep_three_digits_at_any_size(mantissa, power, sign):
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(1.234e-5, "1.23e-5"), (1234567891.0, "1,234,567,891"), (2024, "2024"), (-0.0, "0")],
+    [
+        (1.234e-5, "1.23e-5"),
+        (1234567891.0, "1.23e9"),
+        (12345.6, "12,346"),
+        (2024, "2024"),
+        (-0.0, "0"),
+    ],
 )
 def test_number(value, text):
     assert words.number(value) == text.replace("-", words.MINUS)
@@ -28,3 +34,11 @@ def test_a_small_gap_between_large_levels_shows():
 def test_cells_show_labels_and_gaps_and_nothing_for_a_group():
     cells = features().cells.select(["job", "pay", "a group"])
     assert [words.cell(cells, name) for name in cells.names] == ["nurse", "missing", ""]
+
+
+@pytest.mark.parametrize(
+    ("value", "reach", "text"),
+    [(0.1284, 0.0063, "+0.128 ± 0.006"), (0.4621, 0.123, "+0.46 ± 0.12"), (0, 0.012, "0 ± 0.012")],
+)
+def test_an_amount_and_its_margin_end_in_the_same_place(value, reach, text):
+    assert words.amount(value, reach / 1.96) == text

@@ -6,12 +6,13 @@ Each plot draws into `ax`, or into a new figure, and returns the axes. With a `p
 
 from flowshap.plots.canvas import PICTURE_SUFFIXES
 from flowshap.plots.default import save_picture
+from flowshap.plots.dependence import scatter
 from flowshap.plots.diagrams import flow, graph
-from flowshap.plots.dots import beeswarm, scatter
 from flowshap.plots.ledger import flow_view
-from flowshap.plots.methods import msev, side_by_side
+from flowshap.plots.methods import importance, msev, side_by_side
 from flowshap.plots.one_row import force, waterfall
 from flowshap.plots.overview import bar, heatmap
+from flowshap.plots.swarms import beeswarm
 
 __all__ = [
     "PICTURE_SUFFIXES",
@@ -22,6 +23,7 @@ __all__ = [
     "force",
     "graph",
     "heatmap",
+    "importance",
     "msev",
     "save_picture",
     "scatter",

@@ -6,10 +6,10 @@ import pandas as pd
 
 from flowshap.plots.amounts import likeliest_class, require_result
 from flowshap.plots.diagrams import flow
-from flowshap.plots.dots import beeswarm
-from flowshap.plots.methods import msev
+from flowshap.plots.methods import importance, msev
 from flowshap.plots.one_row import waterfall
 from flowshap.plots.overview import bar
+from flowshap.plots.swarms import beeswarm
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 
@@ -20,10 +20,10 @@ def save_picture(
     result: Explanation | FlowExplanation | pd.DataFrame, path: str | os.PathLike[str]
 ) -> None:
     """Write the flow picture for a flow, a waterfall for one row, bars for a few, a beeswarm for
-    many, or MSEv for the table from `fs.compare`. Of several classes it takes the one with the
+    many, or the plot of a `compare` or `sage` table. Of several classes it takes the one with the
     highest mean prediction, which the picture names."""
     if isinstance(result, pd.DataFrame):
-        msev(result, path)
+        (importance if "importance" in result.columns else msev)(result, path)
         return
     require_result(result, "plots.save_picture")
     result = likeliest_class(result)

@@ -39,8 +39,7 @@ def flow(
             place[edge.effect],
             max(_THINNEST, _THICKEST * abs(edge.credit / view.edges[0].credit)),
             look.sign_color(edge.credit) if signed else look.NEUTRAL,
-            words.amount(edge.credit, signed),
-            words.margin(edge.error_std),
+            *words.estimate(edge.credit, edge.error_std, signed),
         )
         for edge in view.edges
     ]
@@ -102,7 +101,7 @@ def _entries(node: ShownNode, signed: bool) -> tuple[Entry, ...]:
     return tuple(
         Entry(
             label,
-            words.amount_and_margin(credit, error, signed),
+            words.amount(credit, error, signed),
             look.sign_color(credit) if signed else look.INK,
         )
         for label, credit, error in booked

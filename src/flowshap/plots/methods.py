@@ -1,4 +1,4 @@
-"""Methods set against each other."""
+"""Methods set against each other, and the tables of `compare` and `sage`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +13,8 @@ from flowshap.plots.canvas import Target, canvas, check_target, finish, new_figu
 from flowshap.plots.rows import Bar
 from flowshap.results.explanation import Explanation
 
-_PANEL_WIDTH = 170
+_PANEL_WIDTH = 200
+_SAGE_COLUMNS = ("feature", "importance", "error_std")
 _MSEV_COLUMNS = ("approach", "msev", "error_std", "difference", "difference_std", "seconds")
 
 
@@ -59,24 +60,57 @@ def side_by_side(
 def msev(table: Frame, path: Target = None, *, ax: Axes | None = None) -> Axes:
     """The table from `fs.compare`, best first. Intervals are those of each approach's paired
     difference from the best, so one that stays clear of the dashed line is worse beyond chance."""
-    absent = [name for name in _MSEV_COLUMNS if name not in getattr(table, "columns", ())]
-    if absent or not len(table):
-        problem = f"lacks {listing(absent)}" if absent else "is empty"
-        raise FlowshapError(f"plots.msev takes the table from fs.compare; this one {problem}.")
+    _require_table(table, _MSEV_COLUMNS, "plots.msev takes the table from fs.compare")
     table = table.sort_values("msev", kind="stable")
     labels = [rows.row_label(name) for name in table["approach"]]
     scores, places = table["msev"].to_numpy(float), np.arange(len(table), dtype=float)
-    with canvas(ax, path, size_for_rows(labels, 440, 62)) as ax:
+    with canvas(ax, path, size_for_rows(labels, 500, 70)) as ax:
         ax.axvline(scores[0], color=look.MUTED, linewidth=0.7, linestyle="--")
         rows.draw_intervals(ax, scores, places, table["difference_std"].to_numpy(float))
         colors = [look.INK] + [look.NEUTRAL] * (len(table) - 1)
         ax.scatter(scores, places, 30, colors, linewidths=0, zorder=3)
-        for place, line in enumerate(table.itertuples()):
-            score = words.amount_and_margin(line.msev, line.error_std, signed=False)
-            rows.write_beside(ax, place, f"{score}  in {words.number(line.seconds, 2)} s")
-        look.dress(ax, "MSEv (lower is better)\nwith 95% intervals of the difference from the best")
+        _write_columns(ax, table)
+        look.dress(ax, "MSEv (lower is better), with 95% intervals of the gap")
         look.name_rows(ax, labels)
     return ax
+
+
+def importance(
+    table: Frame, path: Target = None, *, max_display: int | None = 12, ax: Axes | None = None
+) -> Axes:
+    """The table from `fs.sage`: how much each feature lowers the loss."""
+    _require_table(table, _SAGE_COLUMNS, "plots.importance takes the table from fs.sage")
+    every = [
+        Bar(rows.row_label(line.feature), line.importance, line.error_std)
+        for line in table.itertuples()
+    ]
+    shown, rest = strongest(table["importance"].to_numpy(float), max_display)
+    bars = [every[term] for term in shown]
+    if len(rest):
+        bars.append(Bar(rows.rest_label(len(rest)), sum(every[term].credit for term in rest)))
+    loss = f"{table.attrs.get('loss', '')} loss".strip()
+    return rows.bar_chart(bars, False, f"Fall in {loss}", path, ax)
+
+
+def _require_table(table: Frame, columns: Sequence[str], expectation: str) -> None:
+    absent = [name for name in columns if name not in getattr(table, "columns", ())]
+    if absent or not len(table):
+        problem = f"lacks {listing(absent)}" if absent else "is empty"
+        raise FlowshapError(f"{expectation}; this one {problem}.")
+
+
+def _write_columns(ax: Axes, table: Frame) -> None:
+    lines = list(table.itertuples())
+    columns = {
+        "MSEv": [words.amount(line.msev, line.error_std, signed=False) for line in lines],
+        "gap to best": [words.amount(line.difference, line.difference_std) for line in lines],
+        "seconds": [words.number(line.seconds, 2) for line in lines],
+    }
+    indent = 4.0
+    for heading, texts in columns.items():
+        for row, text in enumerate([heading, *texts], start=-1):
+            rows.write_beside(ax, max(row, -0.8), text, bold=row < 0, indent=indent)
+        indent += max(look.text_width(text) for text in [heading, *texts]) + 8
 
 
 def _require_comparable(results: Mapping[str, Explanation], axes: Sequence[Axes] | None) -> None:

@@ -102,7 +102,7 @@ def _output_axis(result: Explanation) -> str:
 
 def _force_label(bar: Bar) -> str:
     name = bar.label.replace("\n", " ")
-    return f"{name}:  {words.amount_and_margin(bar.credit, bar.error)}"
+    return f"{name}:  {words.amount(bar.credit, bar.error)}"
 
 
 def _reach(side: list[Bar], unit: float) -> float:

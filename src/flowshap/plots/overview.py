@@ -1,9 +1,12 @@
 """Which features matter, over one row or many."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from matplotlib.colors import FuncNorm, LinearSegmentedColormap
 
+from flowshap.core.types import FloatArray
 from flowshap.plots import look, rows, words
 from flowshap.plots.amounts import amounts, require_features, strongest
 from flowshap.plots.canvas import Target, canvas, size_for_rows
@@ -22,15 +25,9 @@ def bar(
 ) -> Axes:
     """One row's credit per feature, or several rows' mean absolute credit."""
     require_features(result, "bar")
-    bars = rows.bars_of(result, max_display)
-    labels, signed = [bar.label for bar in bars], result.n_rows == 1
-    with canvas(ax, path, size_for_rows(labels)) as ax:
-        rows.draw_bars(ax, bars, signed)
-        rows.mark_zero(ax)
-        note = rows.interval_note([bar.error for bar in bars])
-        look.dress(ax, words.credit_axis(result, averaged=not signed) + note)
-        look.name_rows(ax, labels)
-    return ax
+    signed = result.n_rows == 1
+    label = words.credit_axis(result, averaged=not signed)
+    return rows.bar_chart(rows.bars_of(result, max_display), signed, label, path, ax)
 
 
 def heatmap(
@@ -41,7 +38,8 @@ def heatmap(
     ax: Axes | None = None,
 ) -> Axes:
     """Credit by feature and row, with the rows in the order of their predictions. Where there are
-    more rows than can be told apart, a column is the mean of its neighbours."""
+    more rows than can be told apart, a column is the mean of its neighbours. Colour follows
+    the square root, so that one dominant feature does not bleach the others."""
     require_features(result, "heatmap")
     shown, rest = strongest(amounts(result)[0], max_display)
     order = np.argsort(result.output[:, 0], kind="stable")
@@ -58,7 +56,8 @@ def heatmap(
 
     with canvas(ax, path, size_for_rows(labels, 440, 70)) as ax:
         lanes = np.arange(len(labels) + 1) - 0.5
-        norm = CenteredNorm(halfrange=np.abs(grid).max() or 1)
+        top = float(np.abs(grid).max()) or 1.0
+        norm = FuncNorm((partial(_signed_power, 0.5), partial(_signed_power, 2)), -top, top)
         mesh = ax.pcolormesh(bounds, lanes, grid, cmap=_SIGNS, norm=norm, rasterized=True)
         ax.hlines(lanes, 0, result.n_rows, color=look.PAPER, linewidth=1.5)
         label = f"{words.count(result.n_rows, 'row')}, ordered by {words.scale_name(result)}"
@@ -71,5 +70,11 @@ def heatmap(
         predictions = result.output[order[ticks], 0]
         span = predictions[-1] - predictions[0]
         ax.set_xticks(ticks + 0.5, [words.levels(p, p + span)[0] for p in predictions])
-        look.color_key(ax, mesh, words.credit_name(result).capitalize())
+        marks = [float(f"{share * top:.1g}") for share in (-0.65, -0.15, 0, 0.15, 0.65)]
+        key = look.color_key(ax, mesh, words.credit_name(result).capitalize())
+        key.set_ticks(marks, labels=[words.number(mark, trim=True) for mark in marks])
     return ax
+
+
+def _signed_power(power: float, values: FloatArray) -> FloatArray:
+    return np.sign(values) * np.abs(values) ** power  # type: ignore[no-any-return]

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from flowshap.core.types import FloatArray
 from flowshap.plots import look, words
 from flowshap.plots.amounts import amounts, strongest
+from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
 
@@ -47,6 +48,16 @@ def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
     return bars
 
 
+def bar_chart(bars: Sequence[Bar], signed: bool, label: str, path: Target, ax: Axes | None) -> Axes:
+    labels = [bar.label for bar in bars]
+    with canvas(ax, path, size_for_rows(labels)) as ax:
+        draw_bars(ax, bars, signed)
+        mark_zero(ax)
+        look.dress(ax, label + interval_note([bar.error for bar in bars]))
+        look.name_rows(ax, labels)
+    return ax
+
+
 def draw_bars(
     ax: Axes,
     bars: Sequence[Bar],
@@ -62,7 +73,7 @@ def draw_bars(
     ax.barh(rows, credit, BAR_HEIGHT, left=starts, color=colors, linewidth=0)
     draw_intervals(ax, starts + credit, np.array(rows), np.array([bar.error for bar in bars]))
     for row, bar in zip(rows, bars, strict=True):
-        write_beside(ax, row, words.amount_and_margin(bar.credit, bar.error, signed))
+        write_beside(ax, row, words.amount(bar.credit, bar.error, signed))
 
 
 def draw_intervals(ax: Axes, x: FloatArray, y: FloatArray, error: FloatArray) -> None:
@@ -72,14 +83,15 @@ def draw_intervals(ax: Axes, x: FloatArray, y: FloatArray, error: FloatArray) ->
         ax.errorbar(x[sampled], y[sampled], xerr=Z95 * error[sampled], fmt="none", **style)  # type: ignore[arg-type]
 
 
-def write_beside(ax: Axes, row: int, text: str, bold: bool = False) -> None:
+def write_beside(ax: Axes, row: float, text: str, bold: bool = False, indent: float = 0) -> None:
     ax.annotate(
         text,
         (1, row),
-        (6, 0),
+        (6 + indent, 0),
         xycoords=ax.get_yaxis_transform(),
         textcoords="offset points",
         va="center",
+        annotation_clip=False,
         **look.lettering(look.SMALL_SIZE, bold=bold),
     )
 

@@ -38,12 +38,13 @@ def wrapped(text: str, width: int) -> list[str]:
 
 
 def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
-    """At least `digits` significant digits; `trim` drops zeros at the end of the fraction."""
+    """At least `digits` significant digits; `trim` writes a value as it would stand in a table:
+    whole numbers in full, and no zeros at the end of a fraction."""
     if value == 0 or not math.isfinite(value):
         return f"{abs(value):g}"
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     power, suffix = int(exponent), ""
-    if -5 < power < 15:
+    if -5 < power < (15 if trim else max(digits, 6)):
         grouping = "," if power >= 4 else ""
         mantissa = f"{value:{grouping}.{max(0, digits - 1 - power)}f}"
     else:
@@ -53,23 +54,30 @@ def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
     return (mantissa + suffix).replace("-", MINUS)
 
 
-def amount(value: float, signed: bool = True) -> str:
-    return ("+" if signed and value > 0 else "") + number(value)
+def estimate(value: float, error: float, signed: bool = True) -> tuple[str, str]:
+    """An amount and half of its 95% interval, if it has one. They end in the same decimal place,
+    with at most three digits for the one and two for the other."""
+    sign = "+" if signed and value > 0 else ""
+    if not error > 0:
+        return sign + number(value), ""
+    reach = Z95 * error
+    last = max(_power(value or reach) - 2, _power(reach) - 1)
+    text, margin = (number(x, max(_power(x or reach) - last + 1, 1)) for x in (value, reach))
+    return sign + text, f"± {margin}"
 
 
-def margin(error: float) -> str:
-    """Half of the 95% interval, or nothing for an exact amount."""
-    return f"± {number(Z95 * error, 2)}" if error else ""
+def amount(value: float, error: float = 0.0, signed: bool = True) -> str:
+    return " ".join(estimate(value, error, signed)).rstrip()
 
 
-def amount_and_margin(value: float, error: float, signed: bool = True) -> str:
-    return f"{amount(value, signed)} {margin(error)}".rstrip()
+def _power(value: float) -> int:
+    return math.floor(math.log10(abs(value))) if math.isfinite(value) else 0
 
 
 def levels(base: float, prediction: float) -> tuple[str, str]:
     """The base and a prediction, with enough digits to show three of the gap between them."""
     gap, size = abs(prediction - base), max(abs(prediction), abs(base))
-    extra = math.floor(math.log10(size)) - math.floor(math.log10(gap)) if gap else 0
+    extra = _power(size) - _power(gap) if gap else 0
     digits = 3 + min(max(extra, 0), 9)
     return number(base, digits), number(prediction, digits)
 

@@ -73,6 +73,7 @@ def render(
     data = payload(result, max_rows)
     leading = likeliest_class(result)
     is_flow = isinstance(result, FlowExplanation)
+    scores = result.info.get("approach_scores", {})
     notes = {key: VIEW_NOTES[result.info.get("view", key)] for key in data["views"]}
     return environment.from_string(asset("page.html")).render(
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
@@ -84,7 +85,7 @@ def render(
         pictures=_pictures(leading, shows_rows=len(data["rows"]) > 0),
         statement=statement(result),
         settings=settings(result),
-        scores=_scores(result.info.get("approach_scores")),
+        scores=pd.DataFrame(scores.items(), columns=["approach", "MSEv"]).sort_values("MSEv"),
         mechanisms=pd.DataFrame(result.info.get("mechanisms", [])),
         check=check,
         colors={name.lower(): getattr(look, name) for name in _COLORS},
@@ -126,12 +127,6 @@ def _pictures(result: Explanation | FlowExplanation, shows_rows: bool) -> dict[s
     return pictures
 
 
-def _scores(scores: Any) -> Frame:
-    if isinstance(scores, dict):
-        return pd.DataFrame({"approach": list(scores), "MSEv": list(scores.values())})
-    return pd.DataFrame(scores)
-
-
 def _table(frame: Frame) -> _Table:
     return _Table(
         [str(name).replace("_", " ") for name in frame.columns],
@@ -141,8 +136,8 @@ def _table(frame: Frame) -> _Table:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_text, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if pd.isna(value):
         return ""
     return (

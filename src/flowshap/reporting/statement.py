@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.plots import words
-from flowshap.results.base import Result
+from flowshap.results.base import Z95, Result
 from flowshap.results.flow import FlowExplanation
 
 _APPROACHES = {
@@ -22,6 +22,7 @@ _APPROACHES = {
     "vine": "The features' dependence is taken to be that of a fitted vine copula.",
     "vaeac": "Absent features are drawn from a variational autoencoder fitted on the background.",
     "regression": "The mean prediction given the known features is itself fitted by regression.",
+    "size": "Different approaches serve different numbers of known features.",
     "causal": "Known features are set by intervention, in the causal order that was given, so "
     "they change their effects and not their causes.",
 }
@@ -131,7 +132,7 @@ def _precision(result: Result) -> list[str]:
     else:
         sentences = [
             "The values are estimated by sampling, and come with 95% intervals. "
-            f"The widest is {words.margin(float(result.error.max()))}.",
+            f"The widest is ±{words.number(Z95 * float(result.error.max()), 2)}.",
             "For a mean over rows, the interval is the mean of the rows' own, which errs on the "
             "wide side.",
         ]

@@ -27,7 +27,7 @@ function cardOf(id, { noise, tiny }, hidden, scene) {
   ]
     .filter(([, { credit }]) => Math.abs(credit) > tiny)
     .map(([label, { credit, error }]) => {
-      return { label, text: amount(credit, scene.signed) + margin(error), look: tone(credit, scene.signed) };
+      return { label, text: amount(credit, error, scene.signed), look: tone(credit, scene.signed) };
     });
   let value = node.role === "group" ? "group" : scene.cell(node.column).text;
   if (scene.signed && node.baseline && node.baseline !== value) value = `${node.baseline} → ${value}`;
@@ -78,7 +78,7 @@ function drawEdge(link, signed) {
     d += `L${x0},${y0}C${(x0 + x1) / 2},${y0} ${(x0 + x1) / 2},${y1} ${x1},${y1}`;
   }
   const half = headWidth(link.thickness) / 2;
-  const label = [amount(link.credit, signed), svg("tspan", { class: "muted", "font-size": 10 }, margin(link.error))];
+  const label = [link.label[0], svg("tspan", { class: "muted", "font-size": 10 }, link.label[1])];
   return svg(
     "g",
     { class: `edge ${tone(link.credit, signed)}`, "aria-label": link.name },
@@ -112,13 +112,12 @@ function drawFlow(edges, count, scene, onChoose) {
   const [shown, hidden] = [edges.ranked.slice(0, count), edges.ranked.slice(count)];
   const ids = new Set([data.graph.nodes.length - 1, ...shown.flatMap((edge) => [edge.cause, edge.effect])]);
   const cards = new Map([...ids].sort((a, b) => a - b).map((id) => [id, cardOf(id, edges, hidden, scene)]));
-  const links = shown.map((edge) => ({
-    ...edge,
-    start: cards.get(edge.cause),
-    end: cards.get(edge.effect),
-    thickness: Math.max(1, 15 * Math.abs(edge.credit / shown[0].credit)),
-    labelWidth: textWidth(amount(edge.credit, scene.signed)) + textWidth(margin(edge.error), 10) + 8,
-  }));
+  const links = shown.map((edge) => {
+    const label = estimate(edge.credit, edge.error, scene.signed);
+    const labelWidth = textWidth(label[0]) + textWidth(label[1], 10) + 8;
+    const thickness = Math.max(1, 15 * Math.abs(edge.credit / shown[0].credit));
+    return { ...edge, start: cards.get(edge.cause), end: cards.get(edge.effect), thickness, label, labelWidth };
+  });
   const { width, height } = layOut([...cards.values()], links);
   const elements = new Map([
     ...links.map((link) => [link, drawEdge(link, scene.signed)]),

@@ -24,7 +24,7 @@ function drawBars(terms, count, signed) {
       piece("zero", 0, 0),
       bar.error ? piece("interval", bar.credit - reach(bar), bar.credit + reach(bar)) : "",
     ),
-    html("div", { class: "amount" }, amount(bar.credit, signed) + margin(bar.error)),
+    html("div", { class: "amount" }, amount(bar.credit, bar.error, signed)),
   ]);
   return html("div", { class: "bars" }, ...lines);
 }
@@ -32,7 +32,7 @@ function drawBars(terms, count, signed) {
 // A column has a heading, a `text` for each term, and a `key` to sort terms by.
 function columnsFor(noun, terms, signed) {
   const numeric = (heading, key, text) => ({ heading, key, text, look: "number" });
-  const range = (low, high) => `${amount(signed ? low : Math.max(low, 0), signed)} to ${amount(high, signed)}`;
+  const range = (low, high) => `${amount(signed ? low : Math.max(low, 0), 0, signed)} to ${amount(high, 0, signed)}`;
   const name = { heading: noun, key: (term) => term.name, text: (term) => term.name, look: "" };
   const size = numeric(
     signed ? "Size" : "Mean absolute credit",

@@ -6,7 +6,7 @@ function number(value, digits = 3, trim = false) {
   if (value === 0 || !Number.isFinite(value)) return String(Math.abs(value));
   let [text, power] = value.toExponential(digits - 1).split("e");
   power = Number(power);
-  const plain = power > -5 && power < 15;
+  const plain = power > -5 && power < (trim ? 15 : Math.max(digits, 6));
   if (plain) {
     text = value.toFixed(Math.max(0, digits - 1 - power));
     if (power >= 4) text = text.replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
@@ -15,16 +15,25 @@ function number(value, digits = 3, trim = false) {
   return (plain ? text : `${text}e${power}`).replaceAll("-", "−");
 }
 
-const amount = (value, signed = true) => (signed && value > 0 ? "+" : "") + number(value);
-const margin = (error) => (error ? ` ± ${number(data.z95 * error, 2)}` : "");
+const powerOf = (value) => Math.floor(Math.log10(Math.abs(value)));
+
+function estimate(value, error, signed = true) {
+  const sign = signed && value > 0 ? "+" : "";
+  if (!error) return [sign + number(value), ""];
+  const reach = data.z95 * error;
+  const last = Math.max(powerOf(value || reach) - 2, powerOf(reach) - 1);
+  const [text, margin] = [value, reach].map((x) => number(x, Math.max(powerOf(x || reach) - last + 1, 1)));
+  return [sign + text, ` ± ${margin}`];
+}
+
+const amount = (value, error = 0, signed = true) => estimate(value, error, signed).join("");
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const tone = (value, signed) => (!signed || !value ? "neutral" : value > 0 ? "positive" : "negative");
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function levels(base, prediction) {
-  const power = (value) => Math.floor(Math.log10(Math.abs(value)));
   const gap = prediction - base;
-  const extra = gap ? Math.max(power(base), power(prediction)) - power(gap) : 0;
+  const extra = gap ? Math.max(powerOf(base), powerOf(prediction)) - powerOf(gap) : 0;
   return [base, prediction].map((value) => number(value, 3 + Math.min(Math.max(extra, 0), 9)));
 }
 

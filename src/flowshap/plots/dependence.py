@@ -1,0 +1,132 @@
+"""The scatter plot: how one feature's credit follows its value."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba
+from matplotlib.lines import Line2D
+
+from flowshap.core.errors import FlowshapError, require_known
+from flowshap.core.types import FloatArray, Name
+from flowshap.plots import dots, look, rows, words
+from flowshap.plots.amounts import amounts, require_features
+from flowshap.plots.canvas import Target, canvas, size_for_rows
+from flowshap.results.base import Z95
+from flowshap.results.explanation import Explanation
+
+_MOST_LEVELS = 25
+_CATEGORIES = ("#e69f00", "#332288", "#009e73", "#cc79a7", "#56b4e9", "#000000")
+
+
+def scatter(
+    result: Explanation,
+    path: Target = None,
+    *,
+    feature: Name | None = None,
+    color: Name | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One feature's credit against its value: by default, the strongest that has values.
+    `color` names a second feature to colour the dots by."""
+    require_features(result, "scatter")
+    cells = result.cells
+    valued = [name for name in cells.names if name not in cells.valueless]
+    if not valued:
+        raise FlowshapError("Groups and edges have no values to plot against. Use plots.beeswarm.")
+    require_known([n for n in (feature, color) if n is not None], valued, "a feature with values")
+    if feature is None:
+        sizes = dict(zip(cells.names, np.abs(amounts(result)[0]), strict=True))
+        feature = max(valued, key=sizes.__getitem__)
+    term = cells.names.index(feature)
+    colors = dots.one_color(result.n_rows)
+    if color is not None:
+        colors, explain_colors = _coloring(result, color)
+    label = words.credit_axis(result) + rows.interval_note(result.error[:, term, 0])
+    by_level = [] if cells.labels[term] is None else _level_swarms(result, term, colors)
+    width = 400 if color is None else 420 + look.text_width(rows.row_label(color))
+    size = (
+        size_for_rows([swarm.label for swarm in by_level], width, 70) if by_level else (width, 300)
+    )
+    with canvas(ax, path, size) as ax:
+        if by_level:
+            dots.draw_swarms(ax, by_level, label)
+            ax.set_title(rows.row_label(feature), loc="left", **look.lettering(bold=True))
+        else:
+            _draw_against_numbers(ax, result, term, colors, label)
+        if color is not None:
+            explain_colors(ax)
+    return ax
+
+
+def _coloring(result: Explanation, name: Name) -> tuple[FloatArray, Callable[[Axes], object]]:
+    """Each row's colour by the named feature, and a function that draws the key."""
+    term, title = result.cells.names.index(name), rows.row_label(name)
+    codes = result.cells.codes[:, term]
+    if result.cells.labels[term] is None:
+        colors, span = dots.value_colors(codes)
+        scale = ScalarMappable(Normalize(*span), dots.VALUES)
+        return colors, lambda ax: look.color_key(ax, scale, title + dots.missing_note(codes))
+    levels = dots.levels(result, term)
+    colors, key = np.tile(to_rgba(look.RULE), (result.n_rows, 1)), []
+    for (text, members), color in zip(levels, _CATEGORIES, strict=False):
+        colors[members] = to_rgba(color)
+        key.append((rows.row_label(text), color))
+    if len(levels) > len(key):
+        key.append((words.count(len(levels) - len(key), "rarer level"), look.RULE))
+    return colors, lambda ax: _legend(ax, title, key)
+
+
+def _legend(ax: Axes, title: str, key: list[tuple[str, str]]) -> None:
+    legend = ax.legend(
+        [Line2D([], [], color=color, marker="o", markersize=4, linestyle="") for _, color in key],
+        [text for text, _ in key],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        alignment="left",
+        frameon=False,
+        handletextpad=0,
+    )
+    legend.get_title().set(**look.lettering(look.SMALL_SIZE, bold=True))
+    for text in legend.get_texts():
+        text.set(**look.lettering(look.SMALL_SIZE))
+
+
+def _level_swarms(result: Explanation, term: int, colors: FloatArray) -> list[dots.Swarm]:
+    credit, error = result.credit[:, term, 0], result.error[:, term, 0]
+    levels = dots.levels(result, term)
+    shown = sorted(levels[:_MOST_LEVELS], key=lambda level: -credit[level[1]].mean())
+    if rare := [members for _, members in levels[_MOST_LEVELS:]]:
+        shown.append((words.count(len(rare), "rarer level"), np.concatenate(rare)))
+    return [dots.Swarm(rows.row_label(text), credit[i], colors[i], error[i]) for text, i in shown]
+
+
+def _draw_against_numbers(
+    ax: Axes, result: Explanation, term: int, colors: FloatArray, label: str
+) -> None:
+    x = result.cells.codes[:, term].copy()
+    credit, reach = result.credit[:, term, 0], Z95 * result.error[:, term, 0]
+    missing = ~np.isfinite(x)
+    known = np.unique(x[~missing])
+    low, high = (known[0], known[-1]) if len(known) else (0.0, 0.0)
+    span = high - low or 1.0
+    aside = low - 0.16 * span
+    x[missing] = aside + 0.025 * span * np.random.default_rng(0).uniform(-1, 1, missing.sum())
+    seen = dots.uncovered(x / span * 500, credit / (np.ptp(credit) or 1.0) * 350)
+    if reach.any():
+        ends = (credit - reach)[seen], (credit + reach)[seen]
+        ax.vlines(x[seen], *ends, **dots.interval_style(result.n_rows))
+    ax.scatter(x[seen], credit[seen], c=colors[seen], **dots.dot_style(result.n_rows))
+    ax.axhline(0, color=look.MUTED, linewidth=0.7, zorder=0.9)
+    look.dress(ax, rows.row_label(result.cells.names[term]))
+    ax.grid(axis="y", color=look.GRID, linewidth=0.6)
+    ax.set_ylabel("\n".join(words.wrapped(label, 55)), **look.lettering())
+    if len(known) <= 6:
+        ax.set_xticks(known, [words.number(v, words.VALUE_DIGITS, trim=True) for v in known])
+    if missing.any():
+        ticks = [tick for tick in ax.get_xticks() if low - 0.03 * span <= tick <= high]
+        texts = [words.number(round(tick / span, 9) * span, 6, trim=True) for tick in ticks]
+        ax.set_xticks([aside, *ticks], [words.MISSING, *texts])
+        ax.axvline(low - 0.08 * span, color=look.RULE, linewidth=0.7, linestyle=":")

@@ -1,0 +1,166 @@
+"""Clicking through the report in Chromium."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import flowshap as fs
+from flowshap.plots import words
+from flowshap.results.base import Z95
+from tests.plots.reading import as_float
+from tests.plots.results import AWKWARD, awkward_flow, features, flow, random_flow
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
+
+
+def column(page, heading, table="#table"):
+    place = page.locator(f"{table} th").all_text_contents().index(heading)
+    return page.locator(f"{table} td:nth-child({place + 1})").all_text_contents()
+
+
+def numbers_by_name(page, noun, heading):
+    return dict(zip(column(page, noun), map(as_float, column(page, heading)), strict=True))
+
+
+def labels(page, selector):
+    script = "all => all.map(element => element.getAttribute('aria-label'))"
+    return page.locator(selector).evaluate_all(script)
+
+
+def texts_by_label(page, selector):
+    script = "all => all.map(g => [...g.querySelectorAll('text')].map(text => text.textContent))"
+    return dict(
+        zip(labels(page, selector), page.locator(selector).evaluate_all(script), strict=True)
+    )
+
+
+def to_three_digits(names, values):
+    return pytest.approx(dict(zip(names, values, strict=True)), rel=5.1e-3)
+
+
+def test_any_row_and_number_of_edges_shows_what_the_picture_shows(opened):
+    result = random_flow(10, n_rows=5, error=0.01)
+    page = opened(result)
+    for row, count in [(-1, 12), (0, 3), (4, 20), (2, 1)]:
+        page.select_option("#row", str(row))
+        page.fill("#count", str(count))
+        signed = row >= 0
+        view = fs.plots.flow_view(result[row] if signed else result, count)
+        assert texts_by_label(page, ".edge") == {
+            f"{e.cause} {words.ARROW} {e.effect}": [words.amount(e.credit, e.error_std, signed)]
+            for e in view.edges
+        }
+        cards = texts_by_label(page, ".card")
+        assert list(cards) == [node.name for node in view.nodes]
+        for node in view.nodes:
+            booked = [(node.noise, node.noise_error_std), (node.other_in, 0), (node.other_out, 0)]
+            card = cards[node.name]
+            shown = [card[i + 1] for i, text in enumerate(card) if text.endswith((" in", " out"))]
+            assert shown == [words.amount(*pair, signed) for pair in booked if pair[0]]
+
+
+def test_cards_never_overlap(opened):
+    page = opened(random_flow(200, 3, n_rows=2))
+    for count in (12, 200):
+        page.fill("#count", str(count))
+        script = (
+            "all => all.map(r => r.getBBox()).map(b => [b.x, b.y, b.x + b.width, b.y + b.height])"
+        )
+        boxes = np.array(page.locator(".card rect").evaluate_all(script))
+        meets = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
+        assert page.locator(".edge").count() == count
+        assert (meets & meets.T).sum() == len(boxes)
+
+
+def test_a_click_lights_the_paths_through_a_node_or_edge(opened):
+    page = opened(flow(list("abcd"), [("a", "b"), ("b", "c"), ("a", "d")]))
+
+    def lit():
+        return {label.replace(f" {words.ARROW} ", ">") for label in labels(page, ".edge:not(.dim)")}
+
+    page.click(".card[aria-label=b]")
+    assert lit() == {"a>b", "b>c", "b>model", "c>model"}
+    assert labels(page, ".card.dim") == ["d"]
+    page.click(f".edge[aria-label='b {words.ARROW} c'] text")
+    assert lit() == {"a>b", "b>c", "c>model"}
+    page.keyboard.press("Escape")
+    assert len(lit()) == 7
+
+
+def test_the_views_hold_the_results_own_credit(opened):
+    result = random_flow(6, n_rows=3)
+    page = opened(result)
+    page.click("#next")
+    page.click("#next")
+    for tab, noun, view in [
+        ("Direct", "Feature", result.direct()),
+        ("Total", "Node", result.total()),
+        ("Source", "Source", result.sources()),
+    ]:
+        page.locator("#views").get_by_text(tab).click()
+        expected = to_three_digits(view.feature_names, view.values[1])
+        assert numbers_by_name(page, noun, "Credit") == expected
+        assert page.locator(".bars .bar").count() == len(view.feature_names)
+
+
+def test_the_table_sorts_and_gives_values_and_intervals(opened):
+    result = features(1, error=0.05)
+    page = opened(result)
+    page.locator("#table").get_by_text("Feature").click()
+    assert column(page, "Feature") == ["age", "debt", "job", "pay"]
+    assert column(page, "Value")[2:] == ["nurse", "missing"]
+    for direction in (-1, 1):
+        page.locator("#table").get_by_text("Credit").click()
+        credit = np.sort(result.values[0])[::direction]
+        assert list(map(as_float, column(page, "Credit"))) == pytest.approx(credit, rel=5.1e-3)
+    ends = [list(map(as_float, text.split(" to "))) for text in column(page, "95% interval")]
+    assert ends == pytest.approx(
+        credit[:, None] + Z95 * result.error.max() * np.array([-1, 1]), rel=5.1e-3
+    )
+
+
+@pytest.mark.parametrize("max_rows", [0, 3])
+def test_the_summary_covers_rows_that_are_not_embedded(opened, max_rows):
+    result = features(500)
+    page = opened(result, max_rows=max_rows)
+    expected = to_three_digits(result.feature_names, np.abs(result.values).mean(axis=0))
+    assert numbers_by_name(page, "Feature", "Mean absolute credit") == expected
+    assert page.locator("#row option").count() == 1 + max_rows
+    assert ("first 3 rows of 500" if max_rows else "no single rows") in page.inner_text("#embedded")
+
+
+def test_classes_can_be_chosen(opened):
+    result = features(1, classes=("low", "mid", "high"))
+    page = opened(result)
+    for label in result.classes:
+        page.select_option("#output", label=label)
+        expected = to_three_digits(result.feature_names, result.for_class(label).values[0])
+        assert numbers_by_name(page, "Feature", "Credit") == expected
+        assert f"probability of class {label}" in page.inner_text("#headline")
+
+
+def test_markup_in_names_and_values_stays_text(opened):
+    result = replace(awkward_flow(n_rows=2), index=np.array(["</script>", "<b>"]), method="<b>")
+    page = opened(result, title="</title><b>")
+    page.select_option("#row", label="</script>")
+    assert set(AWKWARD) <= set(labels(page, ".card"))
+    assert "<i>b</i>" in page.text_content("#picture")
+    page.locator("#views").get_by_text("Direct").click()
+    assert sorted(column(page, "Feature")) == sorted(AWKWARD)
+    assert page.title() == "</title><b>"
+    assert page.locator("b, i").count() == 0
+
+
+def test_numbers_are_written_as_in_the_pictures(opened):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=300) * 10.0 ** rng.integers(-20, 20, 300)
+    errors = np.abs(values) * 10 ** rng.uniform(-5, 2, 300) * rng.integers(0, 2, 300)
+    pairs = np.c_[values, errors].tolist()
+    script = (
+        "pairs => pairs.map(([v, e]) => [amount(v, e), number(v, 5, true), ...levels(v, v + e)])"
+    )
+    assert opened(features(1)).evaluate(script, pairs) == [
+        [words.amount(v, e), words.number(v, 5, trim=True), *words.levels(v, v + e)]
+        for v, e in pairs
+    ]
