@@ -1,5 +1,6 @@
 """Marginal values, where each background row is a game of its own."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +12,7 @@ from flowshap.core.model import BATCH_CELLS
 from flowshap.core.types import FloatArray, IntArray
 from flowshap.engine.linear import Linear
 from flowshap.engine.problem import Problem, Solver
+from flowshap.trees import UnsupportedTrees
 from flowshap.values.conditional import EXACT_ROWS
 from flowshap.values.estimator import require_enumerable
 from flowshap.values.orderings import Orderings
@@ -21,23 +23,22 @@ _MODEL_ROWS_PER_CHUNK = 1 << 20
 
 
 def marginal_solver(problem: Problem, players: Players, orderings: Orderings) -> Solver:
-    predictor, options, n_background = problem.predictor, problem.options, len(problem.background)
+    options, n_background = problem.options, len(problem.background)
     if options.method == "sampled" and len(players) > 1:
         return WalkedMarginal(problem, players, orderings)
-    if predictor.linear:
-        solver: Solver = LinearMarginal(problem, players, predictor.linear)
-    elif predictor.ensemble is not None and orderings.symmetric and False:
+    options.refuse_unused_tol()
+    if problem.predictor.linear:
+        return LinearMarginal(problem, players, problem.predictor.linear)
+    if problem.predictor.trees and orderings.symmetric:
         from flowshap.values.tree_marginal import TreeMarginal
 
-        solver = TreeMarginal(problem, players.of_column)
-    else:
-        if options.method == "exact":
-            require_enumerable(orderings, n_background, options)
-        elif not orderings.at_most(min(EXACT_ROWS, options.budget) // n_background):
-            return WalkedMarginal(problem, players, orderings)
-        solver = SummedMarginal(problem, players, Stage.complete(orderings))
-    options.refuse_unused_tol()
-    return solver
+        with suppress(UnsupportedTrees):
+            return TreeMarginal(problem, players.of_column)
+    if options.method == "exact":
+        require_enumerable(orderings, n_background, options)
+    elif not orderings.at_most(min(EXACT_ROWS, options.budget) // n_background):
+        return WalkedMarginal(problem, players, orderings)
+    return SummedMarginal(problem, players, Stage.complete(orderings))
 
 
 @dataclass(frozen=True, eq=False)
