@@ -21,7 +21,10 @@ from flowshap.approaches.regression import Regression
 from flowshap.approaches.vaeac import VAEAC
 from flowshap.approaches.vine import Vine
 from flowshap.core.errors import FlowshapError, FlowshapWarning
+from flowshap.files.graphs import read_graph
+from flowshap.files.saved import load
 from flowshap.reporting import report
+from flowshap.results.concat import concat
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.values.comparison import compare
@@ -57,7 +60,10 @@ __all__ = [
     "Vine",
     "Weigher",
     "compare",
+    "concat",
     "explain",
+    "load",
+    "read_graph",
     "report",
     "sage",
     "shapley",

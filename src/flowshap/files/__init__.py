@@ -1,0 +1,1 @@
+"""Reading and writing files: data, graphs, models, saved results and exported tables."""

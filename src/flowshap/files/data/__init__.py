@@ -1,0 +1,10 @@
+"""Data files as people save them: CSV, TSV, Parquet and xlsx.
+
+No reader can guess such files right by itself. This one knows which columns are wanted and what
+the model takes in each, and where that still leaves a doubt, it stops and names the cell.
+"""
+
+from flowshap.files.data.expected import Expected
+from flowshap.files.data.reader import Dataset, Dialect, open_source, survey_together
+
+__all__ = ["Dataset", "Dialect", "Expected", "open_source", "survey_together"]

@@ -1,0 +1,59 @@
+"""Numbers as people write them: either decimal mark, thousands set apart, words for missing."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MARKS = (".", ",")
+
+MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "--", "–", "—")  # noqa: RUF001
+"""In any letter case. Among labels these are labels, unless the model's levels lack them."""
+
+_GAPS = " '\u2019\u00a0\u2009\u202f"
+_MINUS = "\u2212"
+_WITH_UNIT = r"^[-+(]?([$€£¥] ?-?[0-9][0-9.,]*|[0-9][0-9.,]* ?[%$€£¥)])\)?$"
+
+
+def blank_missing(cells: Any, also: Collection[str]) -> Any:
+    words = pa.array(["", *MISSING_WORDS, *(word.lower() for word in also)])
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), words), None, cells)
+
+
+def as_plain(cells: Any) -> Any:
+    """The cells as floats if a program could have written them all, else None."""
+    try:
+        return pc.cast(cells, pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def written_with(cells: Any, mark: str) -> Any:
+    """Which cells are numbers if `mark` is the decimal mark."""
+    gap, point = f"[{_other(mark)}{_GAPS}]", re.escape(mark)
+    whole = f"([0-9]+|[1-9][0-9]{{0,2}}({gap}[0-9]{{2,3}})*{gap}[0-9]{{3}})"
+    number = f"^[-+{_MINUS}]?({whole}({point}[0-9]*)?|{point}[0-9]+)([eE][-+]?[0-9]+)?$"
+    return pc.match_substring_regex(cells, number)
+
+
+def has_unit(cells: Any) -> Any:
+    """Which cells are like 12% or $5. The model may take 12 or 0.12, so they are not read."""
+    return pc.match_substring_regex(cells, _WITH_UNIT)
+
+
+def is_truth(cells: Any) -> Any:
+    return pc.is_in(pc.ascii_lower(cells), pa.array(["true", "false"]))
+
+
+def parse(cells: Any, mark: str) -> Any:
+    """Floats from cells that are all null or `written_with` the mark."""
+    if mark == "." and (plain := as_plain(cells)) is not None:
+        return plain
+    bare = pc.replace_substring_regex(cells, f"[{_other(mark)}{_GAPS}]", "")
+    return pc.cast(pc.replace_substring(pc.replace_substring(bare, mark, "."), _MINUS, "-"), "f8")
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."

@@ -1,0 +1,41 @@
+"""Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from flowshap.core.errors import FlowshapError
+from flowshap.files.data.source import BATCH_CELLS, Batch, Source
+
+
+class Parquet(Source):
+    typed = True
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.title = path, str(path)
+        with self._opened() as file:
+            names = file.schema_arrow.names
+        self.header = tuple("" if name.startswith("__index_level_") else name for name in names)
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        names = [self.header[position] for position in positions]
+        done = 0
+        with self._opened() as file:
+            for batch in file.iter_batches(BATCH_CELLS // len(names) + 1, columns=names):
+                yield Batch([batch[name] for name in names], np.arange(len(batch)) + done + 1)
+                done += len(batch)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            with pa.OSFile(str(self.path)) as stream:
+                yield pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        except (pa.ArrowException, OSError) as error:
+            raise FlowshapError(
+                f"{self.path} is damaged or is not a Parquet file ({error})."
+            ) from error

@@ -1,0 +1,157 @@
+"""Opening data files, checking them whole, and reading them in chunks."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from flowshap.core.errors import FlowshapError
+from flowshap.core.types import Frame, IntArray, Name
+from flowshap.files.data.columns import Converter, choose_form, decimal_mark, stated_mark
+from flowshap.files.data.delimited import Delimited
+from flowshap.files.data.expected import Expected
+from flowshap.files.data.parquet import Parquet
+from flowshap.files.data.source import Source
+from flowshap.files.data.survey import Survey
+from flowshap.files.data.workbook import Workbook
+from flowshap.files.paths import existing_file
+
+_UNREAD = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"\x1f\x8b\x08": "compressed"}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says about the files, where they cannot say it themselves."""
+
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+def open_source(location: str | Path, names: Collection[Name]) -> Source:
+    """`names` are columns that the header should hold. A sheet is named as in `book.xlsx#Rows`.
+    The content decides the format, as exports often have the wrong extension."""
+    path, _, sheet = str(location).rpartition("#")
+    whole = Path(location).exists() or not Path(path).is_file()
+    file = existing_file(location if whole else path, "data file")
+    with file.open("rb") as stream:
+        start = stream.read(4)
+    if start == b"PK\x03\x04":
+        return Workbook(file, None if whole else sheet, names)
+    if not whole:
+        raise FlowshapError(f"{file} is not an xlsx workbook, so it has no sheet {sheet!r}.")
+    for signature, kind in _UNREAD.items():
+        if start.startswith(signature):
+            raise FlowshapError(f"{file} is {kind}. Save it as CSV, TSV, Parquet or xlsx.")
+    return Parquet(file) if start == b"PAR1" else Delimited(file, names)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A file's wanted columns, checked from the first row to the last."""
+
+    source: Source
+    converters: Mapping[Name, Converter]
+    n_rows: int
+
+    def read(self) -> Frame:
+        return Cursor(self).take(range(self.n_rows))
+
+    def cursor(self) -> "Cursor":
+        return Cursor(self)
+
+
+class Cursor:
+    """Reads forward through a dataset, holding only the rows asked for."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._converters = dataset.converters
+        self._batches = dataset.source.batches(dataset.source.locate(list(dataset.converters)))
+        self._title = dataset.source.title
+        self._columns: list[Any] = []
+        self._held = range(0)
+
+    def take(self, rows: range, only: IntArray | None = None) -> Frame:
+        """A pandas frame, indexed by position in the file. `only` picks some of the rows, by
+        those positions in ascending order."""
+        pieces = zip(*self._pieces(rows, only), strict=True)
+        columns = {
+            name: converter.finish(pa.chunked_array(arrays))
+            for (name, converter), arrays in zip(self._converters.items(), pieces, strict=True)
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        frame.index = pd.Index(rows if only is None else only)
+        return frame
+
+    def _pieces(self, rows: range, only: IntArray | None) -> Iterator[list[Any]]:
+        while True:
+            start, stop = max(rows.start, self._held.start), min(rows.stop, self._held.stop)
+            if start < stop:
+                wanted = np.arange(start, stop)
+                wanted = wanted if only is None else wanted[np.isin(wanted, only)]
+                pairs = zip(self._converters.values(), self._columns, strict=True)
+                yield [to.compact(cells.take(wanted - self._held.start)) for to, cells in pairs]
+            if self._held.stop >= rows.stop:
+                return
+            batch = next(self._batches, None)
+            if batch is None:
+                raise FlowshapError(f"{self._title} changed while it was being read.")
+            self._columns = batch.columns
+            self._held = range(self._held.stop, self._held.stop + len(batch.rows))
+
+
+def survey_together(
+    wanted: Sequence[tuple[Source, Sequence[Name]]],
+    expected: Mapping[Name, Expected],
+    dialect: Dialect,
+) -> list[Dataset]:
+    """Check each file's wanted columns, and give a column one type in all the files."""
+    for source, names in wanted:
+        source.locate(names)
+    counts, surveys = zip(
+        *(_survey(source, names, expected, dialect) for source, names in wanted), strict=True
+    )
+    forms = {}
+    for name in dict.fromkeys(name for own in surveys for name in own):
+        holders = [
+            (s, own[name]) for (s, _), own in zip(wanted, surveys, strict=True) if name in own
+        ]
+        stated_text = any(source.typed and survey.dtype is None for source, survey in holders)
+        forms[name] = choose_form([survey for _, survey in holders], stated_text)
+    datasets = []
+    for (source, _), own, n_rows in zip(wanted, surveys, counts, strict=True):
+        numeric = {name: survey for name, survey in own.items() if forms[name] == "floats"}
+        marks = {
+            name: stated_mark(survey, dialect.decimal)
+            if dialect.decimal
+            else decimal_mark(survey, numeric.values(), source.usual_mark)
+            for name, survey in numeric.items()
+        }
+        converters = {}
+        for name, survey in own.items():
+            mark = marks.get(name, ".")
+            converter = Converter(forms[name], mark, survey.expected, dialect.missing, source.typed)
+            converter.refuse_unknown(survey)
+            converters[name] = converter
+        datasets.append(Dataset(source, converters, n_rows))
+    return datasets
+
+
+def _survey(
+    source: Source, names: Sequence[Name], expected: Mapping[Name, Expected], dialect: Dialect
+) -> tuple[int, dict[Name, Survey]]:
+    surveys = {
+        name: Survey(name, source.title, expected.get(name, Expected()), dialect.missing)
+        for name in names
+    }
+    n_rows = 0
+    for batch in source.batches(source.locate(names)):
+        n_rows += len(batch.rows)
+        for survey, cells in zip(surveys.values(), batch.columns, strict=True):
+            survey.add(cells, batch.rows)
+    if not n_rows:
+        raise FlowshapError(f"{source.title} has a header but no rows.")
+    return n_rows, surveys

@@ -1,0 +1,68 @@
+"""dagitty's model code. It looks like DOT, but has `<-`, `<->` and bare attributes."""
+
+import re
+
+from flowshap.core.errors import FlowshapError
+from flowshap.core.types import Name
+from flowshap.files.graphs.sketch import Sketch
+
+_QUOTED = r'"(?:[^"\\\n]|\\.)*"'
+_NAME = r"[\w.]+(?:-[\w.]+)*"
+_TOKEN = re.compile(
+    rf"""(?P<skip>[\s;,]+|(?:\#|//)[^\n]*|\[(?:{_QUOTED}|[^\[\]"])*\]|\w+\s*=\s*(?:{_QUOTED}|{_NAME}))
+    |(?P<arrow>[<@]-+[>@]?|-+[>@]|--)|(?P<name>{_QUOTED}|{_NAME})|(?P<brace>[{{}}])|(?P<other>.)""",
+    re.VERBOSE,
+)
+
+
+def read_dagitty(text: str, start: int) -> Sketch:
+    """`start` is just past the opening brace."""
+    sketch = Sketch()
+    chains = [_Chain(sketch)]  # one for each open brace
+    for token in _TOKEN.finditer(text, start):
+        kind, word = token.lastgroup, token[0]
+        if kind == "skip":
+            continue
+        if kind == "other" or not chains or (word == "}" and chains[-1].arrow):
+            raise _unexpected(text, token)
+        if kind == "name":
+            name = re.sub(r"\\(.)", r"\1", word[1:-1]) if word.startswith('"') else word
+            sketch.add_nodes([name])
+            chains[-1].reach([name])
+        elif kind == "arrow":
+            if chains[-1].arrow or chains[-1].last is None:
+                raise _unexpected(text, token)
+            chains[-1].arrow = word
+        elif word == "{":
+            chains.append(_Chain(sketch))
+        else:
+            closed = chains.pop()
+            if chains:
+                chains[-1].reach(list(closed.seen))
+    if chains:
+        raise FlowshapError("The dagitty graph lacks a closing brace.")
+    return sketch
+
+
+class _Chain:
+    """The statements inside one pair of braces."""
+
+    def __init__(self, sketch: Sketch) -> None:
+        self._sketch = sketch
+        self.seen: dict[Name, None] = {}
+        self.last: list[Name] | None = None
+        self.arrow = ""
+
+    def reach(self, names: list[Name]) -> None:
+        if self.arrow:
+            self._sketch.link(self.last or [], self.arrow, names)
+        self.seen.update(dict.fromkeys(names))
+        self.last, self.arrow = names, ""
+
+
+def _unexpected(text: str, token: re.Match[str]) -> FlowshapError:
+    line = text.count("\n", 0, token.start()) + 1
+    return FlowshapError(
+        f"Line {line} of the dagitty graph has an unexpected {token[0][:40]!r}. "
+        "Put a name on each side of an arrow, and quotes around names with other signs."
+    )

@@ -1,0 +1,60 @@
+"""A table with a row per edge."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from flowshap.core.errors import FlowshapError
+from flowshap.files.graphs.sketch import Sketch
+from flowshap.files.header import find_headers, readings_of, records
+from flowshap.files.names import loosely
+
+_TITLES = (("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child"))
+_UNORIENTED = ("undirected", "bidirected", "--", "---", "<->", "o-o", "o->")
+
+Layout = tuple[str, int, int, int]
+"""The separator, the first row of edges, and the columns of causes and of effects."""
+
+
+def titled_layout(text: str) -> Layout | None:
+    readings = readings_of(text)
+    for titles in _TITLES:
+        for header in find_headers(readings, titles)[:1]:
+            if header.matches == 2:
+                cause, effect = map([loosely(cell) for cell in header.cells].index, titles)
+                return header.reading, header.row + 1, cause, effect
+    return None
+
+
+def bare_layout(text: str) -> Layout | None:
+    """Two columns and no header: causes, then effects."""
+    for separator, rows in readings_of(text).items():
+        if {len(_filled(row)) for row in rows} - {0} == {2}:
+            return separator, 0, 0, 1
+    return None
+
+
+def read_edge_list(text: str, layout: Layout) -> Sketch:
+    separator, first, *columns = layout
+    try:
+        rows = list(records(io.StringIO(text, newline=""), separator))
+    except csv.Error as error:
+        raise FlowshapError(f"The edge list has a quote that is not closed ({error}).") from error
+    sketch = Sketch()
+    width = len(rows[first - 1]) if first else 2
+    for number, row in enumerate(rows[first:], first + 1):
+        if not _filled(row):
+            continue
+        cause, effect = (row[column].strip() if column < len(row) else "" for column in columns)
+        if not cause or not effect or "\n" in cause + effect or _filled(row[width:]):
+            raise FlowshapError(
+                f"Row {number} of the edge list, {separator.join(row)[:80]!r}, is not one cause "
+                "and one effect. Give each edge a row of its own."
+            )
+        undirected = any(loosely(cell) in _UNORIENTED for cell in row)
+        sketch.link([cause], "--" if undirected else "->", [effect])
+    return sketch
+
+
+def _filled(row: Sequence[str]) -> list[str]:
+    return [cell for cell in row if cell.strip()]

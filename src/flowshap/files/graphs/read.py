@@ -1,0 +1,64 @@
+"""Telling the formats apart by their content."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flowshap.core import limits
+from flowshap.core.errors import require_distinct
+from flowshap.core.types import Name
+from flowshap.files.graphs.dagitty import read_dagitty
+from flowshap.files.graphs.edge_list import bare_layout, read_edge_list, titled_layout
+from flowshap.files.graphs.libraries import read_causal_learn, read_dot, read_gml
+from flowshap.files.graphs.plain import ARROW, read_plain
+from flowshap.files.graphs.sketch import Sketch
+from flowshap.files.paths import existing_file, read_text
+from flowshap.graph import CausalGraph
+
+_COMMENTS = r"(?:\s++|(?:#|//)[^\n]*+|/\*.*?\*/)*+"
+_OPENING = r'\b\s*+(?:[\w.]++|"[^"]*+")?' + _COMMENTS + r"\{"
+_DOT = re.compile(rf"(?is){_COMMENTS}(?:strict\s++)?(?:di)?graph{_OPENING}")
+_DAGITTY = re.compile(rf"(?is){_COMMENTS}(?:p?dag|mag|pag){_OPENING}")
+_GML = re.compile(rf"""(?s)(?:{_COMMENTS}(?:Creator|Version)\s[^\n]*+)*+{_COMMENTS}graph\s*+\[""")
+_NO_PATH = re.compile(r"\n|->|<-|→|\s--\s|\{.*\}\s*$|^\s*graph\s*\[")
+
+
+def read_graph(
+    source: Any,
+    groups: Mapping[Name, Sequence[Name]] | None = None,
+    mechanisms: str | Mapping[Name, Any] = "auto",
+) -> CausalGraph:
+    """A causal graph from a file, from the text of one, or from a causal-learn result.
+
+    The formats are DOT, dagitty, GML, a CSV edge list, and plain `cause -> effect` lines.
+    `groups` and `mechanisms` are those of `CausalGraph`.
+    """
+    sketch = read_sketch(source)
+    require_distinct([*sketch.groups, *(groups or ())], "the groups")
+    sketch.groups.update(groups or {})
+    return sketch.graph(mechanisms)
+
+
+def read_sketch(source: Any) -> Sketch:
+    if isinstance(source, str) and _NO_PATH.search(source) and not os.path.isfile(source):  # noqa: PTH113
+        limits.GRAPH_FILE.check(len(source), "The graph's text")
+        return _parse(source)
+    if isinstance(source, str | os.PathLike):
+        file = existing_file(source, "graph file")
+        limits.GRAPH_FILE.check(file.stat().st_size, str(file))
+        return _parse(read_text(file))
+    return read_causal_learn(source)
+
+
+def _parse(text: str) -> Sketch:
+    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).replace("\u00a0", " ")
+    if _DOT.match(text):
+        return read_dot(text)
+    if opening := _DAGITTY.match(text):
+        return read_dagitty(text, opening.end())
+    if _GML.match(text):
+        return read_gml(text)
+    has_statements = re.search(rf"{ARROW}|(?im:^[ \t]*group\s)", text)
+    layout = titled_layout(text) or (None if has_statements else bare_layout(text))
+    return read_edge_list(text, layout) if layout else read_plain(text)

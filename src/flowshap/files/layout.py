@@ -1,0 +1,170 @@
+"""Version 1 of the saved format: a result as a JSON description and named arrays, and back.
+
+Files outlive the classes that hold results, so every name here belongs to the format, which
+docs/files.md states. To change one, raise `saved.VERSION` and keep reading this layout.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from flowshap.core.types import AnyArray, Name
+from flowshap.files.labels import from_json, to_json
+from flowshap.results.base import Result
+from flowshap.results.cells import Cells, Labels
+from flowshap.results.diagram import Diagram
+from flowshap.results.explanation import Explanation
+from flowshap.results.flow import FlowExplanation
+
+Shape = tuple[int | None, ...]
+ReadArray = Callable[[str, str, Shape], AnyArray]
+"""Takes an array's name, its allowed dtype kinds, and its shape, with None for any length."""
+
+
+def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
+    description = {
+        "kind": "flow" if isinstance(result, FlowExplanation) else "features",
+        "method": result.method,
+        "scale": result.scale,
+        "classes": _labels_to_json(result.classes),
+        "info": dict(result.info),
+        "single_row": bool(result.single_row),
+        "columns": _columns_to_json(result.cells),
+    }
+    arrays = {
+        "credit": result.credit,
+        "error": result.error,
+        "base": result.base,
+        "predictions": result.output,
+        "converged": result.row_converged,
+        "model_rows": result.row_cost,
+        "index": result.index if result.index.dtype.kind in "iu" else result.index.astype(str),
+        "data": result.cells.codes,
+    }
+    if isinstance(result, Explanation):
+        description["single_feature"] = bool(result.single_feature)
+    if isinstance(result, FlowExplanation):
+        diagram, baseline = result.diagram, result.baseline
+        description |= {
+            "nodes": diagram.nodes,
+            "edges": diagram.edges,
+            "noise": list(diagram.noise.items()),
+            "groups": list(diagram.groups.items()),
+            "baseline_columns": None if baseline is None else _columns_to_json(baseline),
+        }
+        arrays |= {
+            "node_error": result.node_error,
+            "path_numbers": result.path_numbers,
+            "path_credit": result.path_credit,
+            "path_error": result.path_error,
+        }
+        if baseline is not None:
+            arrays["baseline"] = baseline.codes
+    return description, arrays
+
+
+def put_together(description: dict[str, Any], read: ReadArray) -> Result:
+    """Nothing is taken on trust: what does not fit raises here, and not later in a plot."""
+    credit = read("credit", "f", (None, None, None))
+    n_rows, n_terms, n_outputs = credit.shape
+    classes = _labels_from_json(description["classes"])
+    require(n_outputs > 0 and (classes is None or len(classes) == n_outputs), "wrong classes")
+    require(description["scale"] in ("prediction", "probability", "raw"), "an unknown scale")
+    single_row = _typed(description["single_row"], bool)
+    require(n_rows == 1 or not single_row, "a wrong number of rows")
+    common: dict[str, Any] = {
+        "credit": credit,
+        "error": read("error", "f", credit.shape),
+        "base": read("base", "f", (n_outputs,)),
+        "output": read("predictions", "f", (n_rows, n_outputs)),
+        "row_converged": read("converged", "b", (n_rows,)),
+        "row_cost": read("model_rows", "iu", (n_rows,)),
+        "index": read("index", "iuU", (n_rows,)),
+        "cells": _cells(description["columns"], read("data", "f", (n_rows, None))),
+        "method": _typed(description["method"], str),
+        "scale": description["scale"],
+        "classes": classes,
+        "info": _typed(description["info"], dict),
+        "single_row": single_row,
+    }
+    if description["kind"] == "flow":
+        return FlowExplanation(**common, **_flow_fields(description, read, credit.shape))
+    require(description["kind"] == "features", "an unknown kind of result")
+    single_feature = _typed(description["single_feature"], bool)
+    require(len(common["cells"].names) == n_terms, "a wrong number of features")
+    require(n_terms == 1 or not single_feature, "a wrong number of features")
+    return Explanation(**common, single_feature=single_feature)
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(f"it has {fault}")
+
+
+def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> dict[str, Any]:
+    n_rows, n_edges, n_outputs = shape
+    diagram, columns = _diagram(description), description["baseline_columns"]
+    require(len(diagram.edges) == n_edges, "a wrong number of edges")
+    numbers = read("path_numbers", "iu", (n_rows, None, n_outputs))
+    if numbers.size:
+        n_paths = sum(diagram.path_counts[source] for source in diagram.sources)
+        require(numbers.min() >= 0 and int(numbers.max()) < n_paths, "an unknown path")
+    return {
+        "diagram": diagram,
+        "baseline": None if columns is None else _cells(columns, read("baseline", "f", (1, None))),
+        "node_error": read("node_error", "f", (n_rows, len(diagram.nodes) - 1, n_outputs)),
+        "path_numbers": numbers,
+        "path_credit": read("path_credit", "f", numbers.shape),
+        "path_error": read("path_error", "f", numbers.shape),
+    }
+
+
+def _diagram(description: dict[str, Any]) -> Diagram:
+    nodes = _names(description["nodes"])
+    rank = {node: position for position, node in enumerate(nodes)}
+    edges = tuple((cause, effect) for cause, effect in map(_names, description["edges"]))
+    noise = {node: fed for node, fed in map(_names, description["noise"])}  # noqa: C416
+    groups = {_typed(name, str, int): _names(members) for name, members in description["groups"]}
+    require(edges and len(set(edges)) == len(edges), "repeated edges, or none")
+    require(all(rank[cause] < rank[effect] for cause, effect in edges), "an edge out of order")
+    require(rank.keys() >= {*noise, *noise.values()}, "noise on an unknown node")
+    return Diagram(nodes, edges, noise, groups)
+
+
+def _columns_to_json(cells: Cells) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "labels": _labels_to_json(labels), "valueless": name in cells.valueless}
+        for name, labels in zip(cells.names, cells.labels, strict=True)
+    ]
+
+
+def _cells(columns: list[dict[str, Any]], codes: AnyArray) -> Cells:
+    names = tuple(_typed(column["name"], str, int) for column in _typed(columns, list))
+    labels = tuple(_labels_from_json(column["labels"]) for column in columns)
+    require(codes.shape[1] == len(names), "a wrong number of columns")
+    for column, own in zip(codes.T, labels, strict=True):
+        if own is not None:
+            known = np.isin(column, np.arange(len(own))) | np.isnan(column)
+            require(known.all(), "a cell with no label")
+    valueless = tuple(column["name"] for column in columns if _typed(column["valueless"], bool))
+    return Cells(names, codes, labels, valueless)
+
+
+def _labels_to_json(labels: Sequence[Hashable] | None) -> list[Any] | None:
+    return None if labels is None else [to_json(label) for label in labels]
+
+
+def _labels_from_json(labels: Any) -> Labels:
+    return None if labels is None else tuple(map(from_json, _typed(labels, list)))
+
+
+def _names(names: Any) -> tuple[Name, ...]:
+    checked = tuple(_typed(name, str, int) for name in _typed(names, list))
+    require(len(set(checked)) == len(checked), "a repeated name")
+    return checked
+
+
+def _typed(value: Any, *types: type) -> Any:
+    require(type(value) in types, f"a {type(value).__name__} in place of a {types[0].__name__}")
+    return value

@@ -1,0 +1,130 @@
+"""What a fitted model says about the columns that it was trained on."""
+
+import json
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flowshap.core.errors import FlowshapError
+from flowshap.core.outputs import made_by, unwrap
+from flowshap.core.types import Name
+from flowshap.files.data import Expected
+
+NUMBERS = Expected("numbers")
+
+
+def expected_inputs(
+    model: Any, names: Sequence[Name], categorical: Collection[Name] = ()
+) -> dict[Name, Expected]:
+    """`names` are the model's features, in its order. Those it says nothing about are left out."""
+    steps, final = unwrap(model)
+    if steps:
+        return _through(steps, final, names)
+    if made_by(final, "xgboost"):
+        return _xgboost(final.get_booster() if hasattr(final, "get_booster") else final, names)
+    if made_by(final, "lightgbm"):
+        return _lightgbm(getattr(final, "booster_", final), names, categorical)
+    if made_by(final, "catboost"):
+        labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
+        return {n: Expected("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
+    return _estimator(final, names) if _is_scikit_learns(final) else {}
+
+
+def _is_scikit_learns(step: Any) -> bool:
+    return type(step).__module__.startswith("sklearn.")
+
+
+def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, Expected]:
+    if any(hasattr(model, inner) for inner in ("estimator", "estimators", "regressor")) and not (
+        hasattr(model, "feature_importances_")
+    ):
+        return {}  # it may wrap Pipelines that take labels
+    expected = dict.fromkeys(names, NUMBERS)
+    flags = getattr(model, "is_categorical_", None)
+    if flags is not None and flags.any():
+        encoder = getattr(model, "_preprocessor", None) or model._categorical_encoder
+        encoder = getattr(encoder, "named_transformers_", {}).get("encoder", encoder)
+        labelled = [name for name, flag in zip(names, flags, strict=True) if flag]
+        for name, levels in zip(labelled, encoder.categories_, strict=True):
+            expected[name] = Expected("labels", _levels(levels), category=True)
+    return expected
+
+
+def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Name, Expected]:
+    """The first step that cares about the columns' type decides it."""
+    for step in steps:
+        if hasattr(step, "steps"):
+            return _through([inner for _, inner in step.steps], None, names)
+        if hasattr(step, "transformers_"):
+            expected: dict[Name, Expected] = {}
+            for label, transformer, _ in step.transformers_:
+                own = [names[i] for i in step._transformer_to_input_indices[label]]
+                expected |= _through([transformer], None, own) if own else {}
+            return expected
+        if (
+            not _is_scikit_learns(step)
+            or hasattr(step, "func")
+            or hasattr(step, "transformer_list")
+        ):
+            return {}
+        if hasattr(step, "categories_"):
+            closed = getattr(step, "handle_unknown", None) == "error"
+            pairs = zip(names, step.categories_, strict=False)
+            return {name: Expected("labels", _levels(own), closed=closed) for name, own in pairs}
+        if getattr(step, "strategy", None) not in ("most_frequent", "constant"):
+            return {} if hasattr(step, "vocabulary_") else dict.fromkeys(names, NUMBERS)
+    return _estimator(final, names) if _is_scikit_learns(final) else {}
+
+
+def _xgboost(booster: Any, names: Sequence[Name]) -> dict[Name, Expected]:
+    types = booster.feature_types or ["q"] * len(names)
+    expected = dict.fromkeys(names, NUMBERS)
+    if "c" in types:
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+        encodings = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc")
+        if not encodings:
+            raise FlowshapError(
+                "This XGBoost model has categorical features but does not record their "
+                "categories. Train it on a frame with XGBoost 3.1 or later, or pass a function "
+                "that encodes the columns, as module:name."
+            )
+        for name, kind, encoding in zip(names, types, encodings, strict=True):
+            if kind == "c":
+                levels = _xgboost_levels(encoding)
+                expected[name] = Expected("labels", levels, category=True, closed=True)
+    return expected
+
+
+def _xgboost_levels(encoding: dict[str, Any]) -> tuple[Hashable, ...]:
+    if "offsets" not in encoding:
+        return tuple(encoding["values"])
+    text, offsets = np.array(encoding["values"]).astype(np.uint8).tobytes(), encoding["offsets"]
+    spans = zip(offsets, offsets[1:], strict=False)  # noqa: RUF007
+    return tuple(text[start:stop].decode(errors="replace") for start, stop in spans)
+
+
+def _lightgbm(
+    booster: Any, names: Sequence[Name], categorical: Collection[Name]
+) -> dict[Name, Expected]:
+    """LightGBM keeps the levels of every category column, but marks only the unordered ones."""
+    lists = booster.pandas_categorical or []
+    saved = booster.model_to_string(num_iteration=1).partition("[categorical_feature: ")[2]
+    marked = {names[int(i)] for i in saved.partition("]")[0].split(",") if i.isdigit()}
+    labelled = [name for name in names if name in marked]
+    if len(labelled) != len(lists):
+        labelled = [name for name in names if name in marked or name in categorical]
+    if lists and len(labelled) != len(lists):
+        raise FlowshapError(
+            f"This LightGBM model has {len(lists)} category columns, but does not say which the "
+            "ordered ones are. Name exactly those with --categorical."
+        )
+    return dict.fromkeys(names, NUMBERS) | {
+        name: Expected("labels", tuple(levels), category=True, ordered=name not in marked)
+        for name, levels in zip(labelled, lists, strict=False)
+    }
+
+
+def _levels(levels: Iterable[Any]) -> tuple[Hashable, ...]:
+    return tuple(pd.Index(levels).dropna().tolist())
