@@ -1,0 +1,182 @@
+"""A test of conditional independence for mixed, curved and incomplete data.
+
+It follows the generalised covariance measure of Shah and Peters (2020): regress both variables on
+the conditions, and ask whether the residuals covary. Errors of the two regressions enter only as
+a product, so neither has to be perfect. Each variable stands as a few bounded functions of itself,
+which reveals curved effects and effects on spread. The regression is a ridge on a rich basis, whose
+leave-one-out residuals come from a single decomposition for all the variables at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from flowshap.core.schema import Column
+from flowshap.core.sobol import generator
+from flowshap.core.types import BoolArray, FloatArray
+
+NEGLIGIBLE = 0.03
+"""Partial correlations up to this are let pass. With many rows, the regressions' own small errors
+would otherwise be found significant."""
+
+_FEWEST_ROWS = 30
+_FEWEST_PER_LEVEL = 10
+_PROBED_LEVELS = 8
+_MOST_LEVELS = 300
+_MOST_WAVES = 120
+_DETERMINED = 1e-3
+_PENALTIES = np.logspace(-3, 3, 7)
+_UNTESTED = (np.nan, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    column: Column
+    values: FloatArray
+    present: BoolArray
+    ranks: FloatArray
+    """From -1 to 1."""
+
+    @classmethod
+    def of(cls, column: Column, values: FloatArray) -> Self:
+        return cls(column, values, ~np.isnan(values), _ranks(values))
+
+    def probes(self, rows: BoolArray) -> FloatArray:
+        """The functions of this variable whose residuals are compared."""
+        values, ranks = self.values[rows], self.ranks[rows]
+        if self.column.kind == "unordered":
+            return _indicators(values, _PROBED_LEVELS, _FEWEST_PER_LEVEL)
+        degree = min(3, len(np.unique(values)) - 1)
+        return np.polynomial.legendre.legvander(ranks, degree)[:, 1:]
+
+    def basis(self, rows: BoolArray, n_knots: int) -> FloatArray:
+        """Functions that can follow any effect of this variable alone."""
+        values = self.values[rows]
+        if self.column.kind == "unordered" or len(np.unique(values)) <= 2 * n_knots:
+            return _indicators(values, _MOST_LEVELS, 1)
+        return np.column_stack([_standardised(values), _hats(self.ranks[rows], n_knots)])
+
+    def place(self, rows: BoolArray) -> FloatArray:
+        """Coordinates in which similar values lie close together."""
+        if self.column.kind == "unordered":
+            return _indicators(self.values[rows], _MOST_LEVELS, 1)
+        return self.ranks[rows, None]
+
+
+def links_with(
+    effect: Variable, others: Sequence[Variable], given: Sequence[Variable], seed: int
+) -> list[tuple[float, float]]:
+    """For each of `others`, the strength of its link with `effect` given the rest, and a p-value;
+    NaN where nothing can be said. A test uses the rows that hold all of its variables."""
+    complete = np.all([variable.present for variable in (effect, *given)], axis=0)
+    sharing_rows: dict[bytes, list[int]] = {}
+    for position, other in enumerate(others):
+        sharing_rows.setdefault((complete & other.present).tobytes(), []).append(position)
+    outcomes = [_UNTESTED] * len(others)
+    for positions in sharing_rows.values():
+        rows = complete & others[positions[0]].present
+        if rows.sum() >= max(_FEWEST_ROWS, 5 * len(given)):
+            tested = _test_on(rows, effect, [others[i] for i in positions], given, seed)
+            for position, outcome in zip(positions, tested, strict=True):
+                outcomes[position] = outcome
+    return outcomes
+
+
+def _test_on(
+    rows: BoolArray,
+    effect: Variable,
+    others: Sequence[Variable],
+    given: Sequence[Variable],
+    seed: int,
+) -> list[tuple[float, float]]:
+    ridge = _Ridge(_basis(rows, effect, given, seed))
+    if effect.column.kind == "numeric" and not ridge.noise_in(effect.values[rows, None]).size:
+        return [_UNTESTED] * len(others)
+    noise = ridge.noise_in(effect.probes(rows))
+    return [_covariation(noise, ridge.noise_in(other.probes(rows))) for other in others]
+
+
+def _basis(rows: BoolArray, effect: Variable, given: Sequence[Variable], seed: int) -> FloatArray:
+    """Each condition's own curve; random waves for their interactions; and curves along the
+    direction that predicts the effect, as its ranks bend a straight relation."""
+    n_rows = int(rows.sum())
+    n_knots = int(np.clip(1.5 * n_rows ** (1 / 3), 5, 40))
+    parts = [np.empty((n_rows, 0)), *(variable.basis(rows, n_knots) for variable in given)]
+    if len(given) > 1:
+        places = np.hstack([variable.place(rows) for variable in given])
+        random, n_waves = generator(seed), min(_MOST_WAVES, n_rows // 8)
+        lengths = np.geomspace(1, 4, n_waves) / np.sqrt(len(given))
+        angles = places @ (random.standard_normal((places.shape[1], n_waves)) * lengths)
+        parts.append(np.cos(angles + random.uniform(0, 2 * np.pi, n_waves)) / 3)
+        if effect.column.kind != "unordered":
+            target = effect.values[rows, None]
+            expected = target - _Ridge(np.hstack(parts)).residuals(target, leave_out=False)
+            parts.append(_hats(_ranks(expected[:, 0]), n_knots))
+    return np.hstack(parts)
+
+
+class _Ridge:
+    def __init__(self, basis: FloatArray) -> None:
+        centred = basis - basis.mean(axis=0)
+        sizes, axes = np.linalg.eigh(centred.T @ centred)
+        kept = sizes > 1e-6
+        self._axes = centred @ (axes[:, kept] / np.sqrt(sizes[kept]))
+        self._shares = sizes[kept, None] / (sizes[kept, None] + _PENALTIES)
+        self._slack = np.maximum(1 - 1 / len(basis) - self._axes**2 @ self._shares, 1e-9)
+
+    def residuals(self, targets: FloatArray, leave_out: bool = True) -> FloatArray:
+        """Each target under the penalty that predicts its left-out rows best."""
+        centred = targets - targets.mean(axis=0)
+        residuals = np.empty_like(centred)
+        for position, along in enumerate(centred.T @ self._axes):
+            fitted = centred[:, position, None] - self._axes @ (self._shares * along[:, None])
+            left_out = fitted / self._slack
+            best = np.square(left_out).sum(axis=0).argmin()
+            residuals[:, position] = (left_out if leave_out else fitted)[:, best]
+        return residuals
+
+    def noise_in(self, targets: FloatArray) -> FloatArray:
+        """Standardised residuals of the targets that the basis does not determine."""
+        residuals = self.residuals(targets)
+        noisy = (residuals.var(axis=0) > _DETERMINED * targets.var(axis=0)) & (
+            np.ptp(targets, 0) > 0
+        )
+        return _standardised(residuals[:, noisy])
+
+
+def _covariation(one: FloatArray, other: FloatArray) -> tuple[float, float]:
+    from scipy.special import ndtr
+
+    if not one.size or not other.size:
+        return _UNTESTED
+    n_rows = len(one)
+    correlations = one.T @ other / n_rows
+    # Two rare levels that never meet would show a tiny variance, so independence sets a floor.
+    variances = np.maximum(np.square(one).T @ np.square(other) / n_rows - correlations**2, 1)
+    scores = (np.abs(correlations) - NEGLIGIBLE) * np.sqrt(n_rows / variances)
+    p_value = 2 * scores.size * ndtr(-scores.max())
+    return float(np.abs(correlations).max()), float(min(p_value, 1))
+
+
+def _ranks(values: FloatArray) -> FloatArray:
+    ordered = np.sort(values[~np.isnan(values)])
+    middles = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return np.asarray(middles / max(len(ordered), 1) - 1)
+
+
+def _hats(ranks: FloatArray, n_knots: int) -> FloatArray:
+    distances = np.abs(ranks[:, None] - np.linspace(-1, 1, n_knots)) * (n_knots - 1) / 2
+    return np.maximum(1 - distances, 0)
+
+
+def _indicators(values: FloatArray, most: int, fewest: int) -> FloatArray:
+    """One column for each of the commonest levels."""
+    levels, counts = np.unique(values, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:most]
+    return np.asarray(values[:, None] == levels[commonest[counts[commonest] >= fewest]], float)
+
+
+def _standardised(values: FloatArray) -> FloatArray:
+    return np.asarray((values - values.mean(axis=0)) / values.std(axis=0))
