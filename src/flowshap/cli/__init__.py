@@ -1,0 +1,75 @@
+"""The command line. Until a command runs, nothing but typer is imported, so `--help` is quick."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from flowshap import __version__
+from flowshap.cli.console import warn
+from flowshap.cli.requests import Check, Compare, Demo, Explain, Flow, Report
+from flowshap.core.errors import FlowshapError
+
+
+def _run(request: object, **_: object) -> None:
+    from flowshap.cli.commands import run
+
+    run(request)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"flowshap {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback(result_callback=_run)
+def _flowshap(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Shapley values that respect how features depend on each other. Try `flowshap demo`."""
+
+
+for _request in (Flow, Explain, Compare, Check, Report, Demo):
+    app.command(_request.__name__.lower())(_request)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Always ends in SystemExit: 0, 1 for an error, 2 for wrong usage, 130 for Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: warn(str(message))
+        try:
+            app(arguments, prog_name="flowshap")
+        except Exception as error:
+            if os.environ.get("FLOWSHAP_TRACEBACK"):
+                raise
+            print(f"Error: {_explained(error)}", file=sys.stderr)
+            sys.exit(1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, FlowshapError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "Out of memory. Lower --chunk-rows, or pass --background-sample."
+    cause = " ".join(str(error).split())[:400]
+    return f"{type(error).__name__}: {cause} (set FLOWSHAP_TRACEBACK=1 to see where)"

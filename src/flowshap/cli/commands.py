@@ -1,0 +1,218 @@
+"""What each command does. Cheap checks come first, so that a mistake costs no waiting."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from pathlib import Path
+from typing import Any
+
+import flowshap as fs
+from flowshap.cli import requests
+from flowshap.cli.chunks import Checkpoints, explain_in_chunks
+from flowshap.cli.cluster import connected
+from flowshap.cli.console import Console, warn
+from flowshap.cli.demo import run_demo
+from flowshap.cli.inputs import Inputs, dialect_of, listed, row_range
+from flowshap.cli.outputs import (
+    PICTURES,
+    RESULTS,
+    TABLES,
+    Outputs,
+    checked_outputs,
+    protect,
+    save_picture,
+)
+from flowshap.cli.requests import View
+from flowshap.cli.tables import Summary, as_text
+from flowshap.core.errors import FlowshapError, require_distinct
+from flowshap.core.types import Frame
+from flowshap.files.data import Expected, open_source, survey_together
+from flowshap.files.export import write_table
+from flowshap.files.graphs import read_sketch
+from flowshap.files.models import load_model
+from flowshap.files.names import Spelling
+from flowshap.results.base import Result
+
+Explainer = Callable[[Frame], Result]
+
+
+@singledispatch
+def run(request: object) -> None:
+    raise TypeError(request)
+
+
+run.register(requests.Demo, lambda _: run_demo(Path("flowshap-demo")))
+
+
+@run.register
+def _flow(request: requests.Flow) -> None:
+    console, paths = Console(request.quiet), checked_outputs(request.out, RESULTS)
+    inputs, files = _open(request, paths, request.graph, request.fit)
+    outputs = Outputs(paths, request.view, request.layout, console)
+
+    def build() -> Explainer:
+        graph = inputs.graph(request.mechanisms.value)
+        rows, weights = inputs.fitting_rows()
+        console.say(f"Fitting the graph on {len(rows):,} rows")
+        settings: dict[str, Any] = {"seed": request.seed}
+        settings["categorical"] = [name for name in inputs.categorical if name in graph.nodes]
+        if request.check:
+            outputs.report_settings["check"] = found = graph.check(rows, **settings)
+            print(found, end="\n\n")
+        graph = graph.fit(rows, weights=weights, **settings)
+        del rows
+        background, options = inputs.background()
+        return fs.FlowExplainer(inputs.model, background, graph, **options)
+
+    _explain_file(request, inputs, files, build, outputs)
+
+
+@run.register
+def _explain(request: requests.Explain) -> None:
+    console, paths = Console(request.quiet), checked_outputs(request.out, RESULTS)
+    inputs, files = _open(request, paths, request.asymmetric)
+    players = _players(request, inputs)
+
+    def build() -> Explainer:
+        background, options = inputs.background()
+        console.say(f"Preparing on {len(background):,} background rows")
+        return fs.Explainer(
+            inputs.model, background, approach=request.approach, **players, **options
+        )
+
+    _explain_file(
+        request, inputs, files, build, Outputs(paths, View.edges, request.layout, console)
+    )
+
+
+@run.register
+def _compare(request: requests.Compare) -> None:
+    console, paths = Console(request.quiet), checked_outputs(request.out, (*TABLES, *PICTURES))
+    inputs, _ = _open(request, paths, request.asymmetric)
+    players = _players(request, inputs)
+    scored = inputs.rows
+    if inputs.shares_file:
+        held = row_range(request.background_rows, inputs.data.n_rows, request.data)
+        if max(scored.start, held.start) < min(scored.stop, held.stop):
+            raise FlowshapError(
+                "Rows that are in the background would flatter the approaches that memorise. Give "
+                "another file as --background, or split this one: --rows :200 --background-rows 200:"
+            )
+    with connected(request.scheduler) as on_cluster:
+        background, options = inputs.background()
+        rows = inputs.labelled(inputs.data.cursor().take(scored))
+        console.say(f"Scoring on {len(rows):,} rows")
+        options["progress"] = False if request.quiet else None
+        with on_cluster():
+            approaches = listed(request.approach) or None
+            table = fs.compare(inputs.model, rows, background, approaches, **players, **options)
+    print(as_text(table, index=False))
+    _write_each(paths, table, lambda path: save_picture(table, path), console)
+
+
+@run.register
+def _check(request: requests.Check) -> None:
+    console, paths = Console(request.quiet), checked_outputs(request.out, (*TABLES, *PICTURES))
+    graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value)
+    source = open_source(request.data, graph.nodes)
+    protect([request.graph, source.path], paths)
+    categorical = [Spelling(graph.nodes).of(name) for name in listed(request.categorical)]
+    expected = dict.fromkeys(categorical, Expected("codes"))
+    (data,) = survey_together([(source, graph.nodes)], expected, dialect_of(request))
+    console.say(f"Checking the graph on {data.n_rows:,} rows")
+    found = graph.check(
+        data.read(), alpha=request.alpha, categorical=categorical, seed=request.seed
+    )
+    print(found)
+    _write_each(paths, found.missing_edges, graph.plot, console)
+
+
+@run.register
+def _report(request: requests.Report) -> None:
+    paths = checked_outputs(request.out or [request.result.with_suffix(".html")], RESULTS)
+    protect([request.result], paths)
+    result = fs.load(request.result)
+    if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
+        raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
+    rows = row_range(request.rows or ":", result.n_rows, request.result)
+    if len(rows) < result.n_rows:
+        result = result.rows(slice(rows.start, rows.stop))
+    settings = {"title": request.title, "max_rows": request.max_rows}
+    outputs = Outputs(paths, request.view, request.layout, Console(request.quiet), settings)
+    outputs.check_size(result, result.n_rows)
+    summary = Summary(request.view)
+    summary.add(result)
+    print(summary.text(request.top), flush=True)
+    outputs.write(lambda: iter([result]), summary.sampled)
+
+
+def _open(
+    request: requests.UsesModel, paths: Sequence[Path], graph: Path | None, fit: str | None = None
+) -> tuple[Inputs, dict[str, Any]]:
+    """The inputs, and by option the files that they come from."""
+    sketch = None if graph is None else read_sketch(graph)
+    if sketch is not None:
+        sketch.graph()  # a cycle is refused before a model library is imported
+    loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+    # The frames carry names for our own matching; such a model takes them in --features' order.
+    warnings.filterwarnings("ignore", "X has feature names, but")
+    inputs = Inputs(request, loaded.model, sketch, fit)
+    files = {"model": loaded.file, **inputs.files, "graph": graph and graph.expanduser()}
+    protect(files.values(), paths)
+    return inputs, files | {"sheets": inputs.sheets, "model name": loaded.name}
+
+
+def _explain_file(
+    request: requests.Explains,
+    inputs: Inputs,
+    files: dict[str, Any],
+    build: Callable[[], Explainer],
+    outputs: Outputs,
+) -> None:
+    checkpoints = Checkpoints(request, outputs.paths[0], files) if outputs.paths else None
+    summary = Summary(outputs.view)
+    with connected(request.scheduler) as on_cluster:
+        outputs.console.say(f"Reading {request.data}")
+        n_rows = len(inputs.rows)
+        explainer = build()
+        with on_cluster():
+            for chunk in explain_in_chunks(explainer, inputs, checkpoints, request.chunk_rows):
+                if not summary.n_rows:
+                    outputs.check_size(chunk, n_rows)
+                summary.add(chunk)
+    if summary.n_unfinished:
+        warn(
+            f"{summary.n_unfinished:,} of {n_rows:,} rows used up their budget before reaching "
+            "the tolerance; their errors still hold. Raise --budget or --tol."
+        )
+    if checkpoints:
+        outputs.write(checkpoints.chunks, summary.sampled)
+        checkpoints.discard()
+    print(summary.text(request.top))
+
+
+def _players(request: requests.HasPlayers, inputs: Inputs) -> dict[str, Any]:
+    """The `groups` and `order` arguments."""
+    parts = [text.partition("=") for text in request.group or ()]
+    for name, _, members in parts:
+        if not name.strip() or not listed([members]):
+            raise FlowshapError(f"--group {name!r} needs a name and members: weather=temp,hum")
+    require_distinct((name.strip() for name, _, _ in parts), "--group")
+    groups = {name.strip(): [*map(inputs.spell, listed([members]))] for name, _, members in parts}
+    if request.owen:
+        if request.asymmetric or not groups:
+            raise FlowshapError("--owen needs --group, and does not combine with --asymmetric.")
+        return {"order": fs.Owen(groups)}
+    order = fs.Asymmetric(inputs.graph()) if request.asymmetric else None
+    return {"groups": groups or None, "order": order}
+
+
+def _write_each(
+    paths: Sequence[Path], table: Frame, draw: Callable[[Path], Any], console: Console
+) -> None:
+    for path in paths:
+        if path.suffix.lower() in TABLES:
+            write_table([table], path)
+        else:
+            draw(path)
+        console.say(f"Wrote {path}")

@@ -1,0 +1,174 @@
+"""From the files that a command names to a model, a graph and frames that fit each other."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from flowshap.cli.requests import Decimal, Explains, ReadsData, UsesModel
+from flowshap.core.errors import FlowshapError, listing
+from flowshap.core.options import CommonOptions
+from flowshap.core.outputs import feature_names
+from flowshap.core.types import Frame, Name
+from flowshap.files.data import Dataset, Dialect, Expected, open_source, survey_together
+from flowshap.files.graphs.sketch import Sketch
+from flowshap.files.model_inputs import NUMBERS, expected_inputs
+from flowshap.files.names import Spelling
+from flowshap.graph import CausalGraph
+
+
+def listed(texts: Iterable[str] | None) -> list[str]:
+    """Names from a repeatable option, each a list with commas and, if need be, quotes."""
+    rows = csv.reader(texts or (), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def row_range(text: str | None, n_rows: int, title: object) -> range:
+    if text is None:
+        return range(n_rows)
+    match = re.fullmatch(r"([0-9]+)|([0-9]*):([0-9]*)", text.strip())
+    if not match:
+        raise FlowshapError(f"{text!r} names no rows. Write one, as 38, or a range, as 0:100.")
+    single, start, stop = match.groups()
+    rows = range(n_rows)[
+        int(single or start or 0) : int(single) + 1 if single else int(stop or n_rows)
+    ]
+    if not rows:
+        raise FlowshapError(f"{title} has rows 0 to {n_rows - 1}, so {text} names none.")
+    return rows
+
+
+def dialect_of(request: ReadsData) -> Dialect:
+    marks = {Decimal.point: ".", Decimal.comma: ",", None: None}
+    return Dialect(marks[request.decimal], tuple(request.missing or ()))
+
+
+class Inputs:
+    """Making one opens the files and matches their columns. Rows are read on first use."""
+
+    def __init__(
+        self, request: UsesModel, model: Any, sketch: Sketch | None, fit: str | None = None
+    ) -> None:
+        self.request, self.model = request, model
+        background = request.background or request.data
+        self._roles = {"data": request.data, "background": background, "fit": fit or background}
+        nodes = [] if sketch is None else sketch.names
+        hints = [*(feature_names(self.model, ()) or listed(request.features)), *nodes]
+        self._sources = {
+            location: open_source(location, hints)
+            for location in dict.fromkeys(self._roles.values())
+        }
+        self._id = request.id if isinstance(request, Explains) else None
+        self.features = self._model_features(nodes)
+        self._sketch = (sketch or Sketch()).respelt(Spelling(self.features).of)
+        self.columns = list(dict.fromkeys([*self.features, *self._sketch.names]))
+        self.spell = Spelling(self.columns).of
+        self.categorical = [self.spell(name) for name in listed(request.categorical)]
+        self.files = {role: self._sources[location].path for role, location in self._roles.items()}
+        self.sheets = {
+            role: self._sources[location].sheet for role, location in self._roles.items()
+        }
+
+    def graph(self, mechanisms: str = "auto") -> CausalGraph:
+        """With its nodes spelt as the model spells them."""
+        return self._sketch.graph(mechanisms)
+
+    @property
+    def shares_file(self) -> bool:
+        """Whether the background comes from the same table as the explained rows."""
+        same_sheet = self.sheets["data"] == self.sheets["background"]
+        return same_sheet and self.files["data"].samefile(self.files["background"])
+
+    @property
+    def data(self) -> Dataset:
+        return self._datasets[self._roles["data"]]
+
+    @cached_property
+    def rows(self) -> range:
+        return row_range(self.request.rows, self.data.n_rows, self.data.source.title)
+
+    def labelled(self, frame: Frame) -> Frame:
+        """Rows as an explainer takes them, with the id column as their index."""
+        return frame[self.columns].set_index(
+            frame[self.spell(self._id)] if self._id else frame.index
+        )
+
+    def fitting_rows(self) -> tuple[Frame, Any]:
+        """The whole file, whichever of its rows serve as the background; and their weights."""
+        dataset = self._datasets[self._roles["fit"]]
+        return self._with_weights(dataset.read())
+
+    def background(self) -> tuple[Frame, CommonOptions]:
+        """The background, and the options that every explainer takes."""
+        request, dataset = self.request, self._datasets[self._roles["background"]]
+        rows = row_range(request.background_rows, dataset.n_rows, dataset.source.title)
+        if request.background_sample is not None and request.background_sample < len(rows):
+            random = np.random.default_rng(request.seed)
+            chosen = np.sort(random.choice(len(rows), request.background_sample, replace=False))
+            frame = dataset.cursor().take(rows, chosen + rows.start)
+        else:
+            frame = dataset.cursor().take(rows)
+        frame, weights = self._with_weights(frame)
+        options: dict[str, Any] = {
+            "features": self.features,
+            "categorical": self.categorical,
+            "weights": weights,
+            "output": request.scale and request.scale.value,
+            "budget": request.budget,
+            "seed": request.seed,
+            "n_jobs": request.n_jobs,
+            "progress": False,
+        }
+        if isinstance(request, Explains):
+            options |= {"method": request.method.value, "tol": request.tol}
+        return frame, CommonOptions(**options)  # type: ignore[typeddict-item, no-any-return]
+
+    def _with_weights(self, frame: Frame) -> tuple[Frame, Any]:
+        name = self.request.weights and self.spell(self.request.weights)
+        return frame[self.columns], frame[name].to_numpy() if name in frame else None
+
+    def _model_features(self, nodes: Sequence[Name]) -> list[Name]:
+        source, given = self._sources[self.request.data], listed(self.request.features)
+        if own := feature_names(self.model, [*source.names, *nodes]):
+            if given and set(map(Spelling(own).of, given)) != set(own):
+                raise FlowshapError("The model names its own features. Leave --features out.")
+            return list(own)
+        aside = [
+            Spelling(source.names).of(name) for name in (self._id, self.request.weights) if name
+        ]
+        features: list[Name] = [*(given or (name for name in source.names if name not in aside))]
+        if _count_inputs(self.model) not in (None, len(features)):
+            raise FlowshapError(
+                f"The model takes {_count_inputs(self.model)} columns and does not name them, but "
+                f"there are {len(features)}: {listing(features)}. List them in the model's order "
+                "with --features."
+            )
+        return features
+
+    @cached_property
+    def _datasets(self) -> dict[str, Dataset]:
+        expected = expected_inputs(self.model, self.features, self.categorical)
+        expected = dict.fromkeys(self.categorical, Expected("codes")) | expected
+        names = {location: list(self.columns) for location in self._sources}
+        extras = (
+            (self._id, "data", Expected("identifier")),
+            (self.request.weights, "background", NUMBERS),
+        )
+        for given, role, kind in extras:
+            if given and (name := self.spell(given)) not in self.columns:
+                names[self._roles[role]].append(name)
+                expected[name] = kind
+        wanted = [(source, names[location]) for location, source in self._sources.items()]
+        datasets = survey_together(wanted, expected, dialect_of(self.request))
+        return dict(zip(self._sources, datasets, strict=True))
+
+
+def _count_inputs(model: Any) -> int | None:
+    for method in ("num_features", "num_feature"):  # XGBoost's and LightGBM's boosters
+        if callable(getattr(model, method, None)):
+            return int(getattr(model, method)())
+    names = getattr(model, "feature_names_", None)
+    return len(names) if names else getattr(model, "n_features_in_", None)

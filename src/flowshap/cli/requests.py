@@ -1,0 +1,166 @@
+"""Each command's options, as a dataclass that typer fills in. Commands share options by
+inheriting them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(text: str, shown_as: str | None = None, *names: str, **checks: Any) -> Any:
+    return typer.Option(*names, help=text, metavar=shown_as, **checks)
+
+
+def _out(kinds: str) -> Any:
+    return _option(f"Write {kinds}. Repeat for several.", "FILE", "--out", "--output", "-o")
+
+
+Decimal = StrEnum("Decimal", ["point", "comma"])
+Scale = StrEnum("Scale", ["raw", "probability"])
+Method = StrEnum("Method", ["auto", "exact", "sampled"])
+Mechanisms = StrEnum("Mechanisms", ["auto", "linear", "trees"])
+Layout = StrEnum("Layout", ["wide", "long"])
+View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
+
+Names = list[str] | None
+Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
+Graph = Annotated[Path, _option("`a -> b` lines, DOT, dagitty, GML or a CSV edge list.", "FILE")]
+MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their causes.")]
+FlowView = Annotated[View, _option("What a flow's tables credit.")]
+TableLayout = Annotated[Layout, _option("Tables have a line per row, or per row and term.")]
+Top = Annotated[int, _option("How many of the strongest terms to print.", "N", min=0)]
+
+_TABLES = "a table (.csv, .tsv, .parquet, .xlsx)"
+_PICTURES = "a picture (.svg, .png, .pdf)"
+ResultFiles = Annotated[
+    list[Path] | None, _out(f"{_TABLES}, {_PICTURES}, a report (.html) or a result (.flowshap)")
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadsData:
+    data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
+    categorical: Annotated[Names, _option("Columns whose numbers are codes.", "A,B")] = None
+    missing: Annotated[Names, _option("A further text that means missing.", "TEXT")] = None
+    decimal: Annotated[Decimal | None, _option("The decimal mark, if in doubt.")] = None
+    seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
+    quiet: Quiet = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsesModel(ReadsData):
+    model: Annotated[
+        str, _option("An XGBoost, LightGBM, CatBoost or skops file, or module:name.", "FILE")
+    ]
+    rows: Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")] = None
+    background: Annotated[
+        str | None, _option("Rows to compare with. [default: --data]", "FILE")
+    ] = None
+    background_rows: Annotated[str | None, _option("Use only these of them.", "ROWS")] = None
+    background_sample: Annotated[int | None, _option("Use N of them at random.", "N", min=1)] = None
+    weights: Annotated[str | None, _option("The background's column of weights.", "COLUMN")] = None
+    features: Annotated[Names, _option("The model's columns, if it does not name them.", "A,B")] = (
+        None
+    )
+    scale: Annotated[Scale | None, _option("Explain the margin or the probability.")] = None
+    budget: Annotated[int | None, _option("Most model rows per explained row.", "N", min=1)] = None
+    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
+    scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None
+    trust: Annotated[Names, _option("Allow this type in a skops file.", "TYPE")] = None
+    run_pickle_code: Annotated[
+        bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explains(UsesModel):
+    out: ResultFiles = None
+    id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
+    method: Annotated[Method, _option("How the credit is computed.")] = Method.auto
+    tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.01]", "X")] = None
+    layout: TableLayout = Layout.wide
+    top: Top = 15
+    chunk_rows: Annotated[int | None, _option("Rows between checkpoints.", "N", min=1)] = None
+    restart: Annotated[bool, _option("Discard an interrupted run.", None, "--restart")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class HasPlayers:
+    group: Annotated[Names, _option("Features that act as one. Repeatable.", "NAME=A,B")] = None
+    owen: Annotated[bool, _option("Credit the groups' members.", None, "--owen")] = False
+    asymmetric: Annotated[
+        Path | None, _option("Count only orderings that this graph allows.", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow(Explains):
+    """Credit the edges of a causal graph."""
+
+    graph: Graph
+    fit: Annotated[
+        str | None, _option("Rows to fit the graph on. [default: --background]", "FILE")
+    ] = None
+    mechanisms: MechanismKind = Mechanisms.auto
+    view: FlowView = View.edges
+    check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
+        False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explain(HasPlayers, Explains):
+    """Credit the features, under a model of their dependence."""
+
+    approach: Annotated[
+        str,
+        _option(
+            "auto, marginal, gaussian, copula, empirical, ctree, categorical, vine, vaeac or "
+            "regression.",
+            "NAME",
+        ),
+    ] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compare(HasPlayers, UsesModel):
+    """Rank models of dependence by their MSEv."""
+
+    approach: Annotated[Names, _option("The approaches. [default: the quick ones]", "A,B")] = None
+    out: Annotated[list[Path] | None, _out(f"{_TABLES} or {_PICTURES}")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(ReadsData):
+    """Check a causal graph against data."""
+
+    graph: Graph
+    mechanisms: MechanismKind = Mechanisms.auto
+    alpha: Annotated[float, _option("The allowed chance of any false alarm.", "X")] = 0.05
+    out: Annotated[
+        list[Path] | None, _out(f"the missing edges as {_TABLES}, or the graph as {_PICTURES}")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Turn a saved result into a report, a picture or a table."""
+
+    result: Annotated[Path, typer.Argument(help="A .flowshap file.")]
+    out: ResultFiles = None
+    rows: Annotated[str | None, _option("Only these rows, from 0: 38, or 0:100.", "ROWS")] = None
+    view: FlowView = View.edges
+    layout: TableLayout = Layout.wide
+    title: Annotated[str | None, _option("The report's title.", "TEXT")] = None
+    max_rows: Annotated[
+        int | None, _option("Rows whose data the report holds; 0 for none.", "N", min=0)
+    ] = None
+    top: Top = 15
+    quiet: Quiet = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demo:
+    """Explain a model of scikit-learn's diabetes data, and write ./flowshap-demo/."""

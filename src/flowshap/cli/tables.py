@@ -1,0 +1,112 @@
+"""Results as tables: for files, and in short for the terminal."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flowshap.cli.requests import Layout, View
+from flowshap.core.types import Frame
+from flowshap.results.base import Result
+from flowshap.results.flow import FlowExplanation
+
+_CREDITS_PER_PIECE = 250_000
+
+
+def viewed(result: Result, view: View) -> Result:
+    """A flow's credit by node, if that is asked for."""
+    return result if view in (View.edges, View.paths) else getattr(result, view.value)()
+
+
+def table_pieces(result: Result, view: View, layout: Layout, errors: bool) -> Iterator[Frame]:
+    """A long table is many times the result's size, so it is built a few rows at a time."""
+    step = max(1, _CREDITS_PER_PIECE // max(1, result.credit[:1].size))
+    for start in range(0, max(result.n_rows, 1), step):
+        piece = viewed(result.rows(slice(start, start + step)), view)
+        if isinstance(piece, FlowExplanation) and view is View.paths:
+            yield piece.paths()
+        elif layout is Layout.long:
+            yield _long(piece)
+        else:
+            yield _wide(piece, errors)
+
+
+def _long(result: Result) -> Frame:
+    table = result.to_frame()
+    if "value" in table and any(labels is not None for labels in result.cells.labels):
+        table["value"] = table["value"].astype(object)  # even where a piece has no label in it
+    return table
+
+
+def _wide(result: Result, errors: bool) -> Frame:
+    """A line per row (and class) that adds up: base + credits = prediction."""
+    credit = result.to_frame(wide=True).rename(columns=str)
+    n_outputs = len(result.base)
+    front: dict[str, Any] = {
+        **credit.index.to_frame(index=False),
+        "base": np.tile(result.base, result.n_rows),
+        "prediction": result.output.ravel(),
+    }
+    columns = {name: column.to_numpy() for name, column in credit.items()}
+    back: dict[str, Any] = {}
+    if errors:
+        spread = result.error.transpose(1, 0, 2).reshape(len(credit.columns), -1)
+        back = {f"{name} error_std": own for name, own in zip(credit, spread, strict=True)}
+        back["converged"] = np.repeat(result.row_converged, n_outputs)
+    front, back = ({_unused(k, columns): v for k, v in part.items()} for part in (front, back))
+    return pd.DataFrame(front | columns | back)
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name = f"_{name}"
+    return name
+
+
+class Summary:
+    """Running totals over chunks."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.n_rows = self.n_unfinished = 0
+        self.sampled = False
+        self._sums: Any = 0.0
+        self._methods: dict[str, None] = {}
+
+    def add(self, chunk: Result) -> None:
+        self._last = shown = viewed(chunk, self._view)
+        self._sums += np.stack([shown.credit.sum(axis=0), np.abs(shown.credit).sum(axis=0)])
+        self.n_rows += chunk.n_rows
+        self.n_unfinished += int(np.count_nonzero(~chunk.row_converged))
+        self.sampled |= not chunk.method.startswith("exact") or bool(chunk.error.any())
+        self._methods[chunk.method] = None
+
+    def text(self, top: int) -> str:
+        last = self._last
+        lines = [
+            f"rows    {self.n_rows:,}, against {last.info.get('background_rows', '?')} in the background",
+            f"method  {'; '.join(self._methods)}",
+            f"scale   {last.scale}",
+        ]
+        for output, label in enumerate(last.output_labels):
+            title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
+            end = f", prediction {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
+            lines += ["", f"{title}base {last.base[output]:.6g}{end}", *self._table(output, top)]
+        return "\n".join(lines)
+
+    def _table(self, output: int, top: int) -> list[str]:
+        last = self._last
+        mean, size = self._sums[..., output] / self.n_rows
+        if self.n_rows > 1:
+            columns = {"mean |credit|": size, "mean credit": mean}
+        else:
+            columns = {"credit": mean, "error_std": last.error[0, :, output]}
+        table = pd.DataFrame(columns, [str(label) for label in last.term_labels])
+        strongest = table.iloc[np.argsort(-size, kind="stable")[:top]]
+        rest = [f"and {len(table) - top} more"] * (len(table) > top)
+        return [as_text(strongest), *rest] if top else []
+
+
+def as_text(table: Frame, index: bool = True) -> str:
+    return str(table.to_string(index=index, float_format="{:.4g}".format, col_space=11))
