@@ -8,23 +8,42 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.approaches.normal import Levels
+from flowshap.approaches.margins import Margin
 from flowshap.core.types import FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
+class Ladder:
+    """One column's values, the middles of their stretches, and the cuts between them."""
+
+    levels: FloatArray
+    middles: FloatArray
+    cuts: FloatArray
+
+    @classmethod
+    def of(cls, cells: FloatArray, counts: FloatArray) -> Self:
+        present = ~np.isnan(cells)
+        values, inverse = np.unique(cells[present], return_inverse=True)
+        if len(values) < 2:
+            return cls(values, np.zeros(1), np.empty(0))
+        margin = Margin.levels(values, np.bincount(inverse, counts[present]))
+        return cls(values, margin.scores[1::2], margin.inverse)
+
+
+@dataclass(frozen=True, eq=False)
 class Stretches:
-    margins: tuple[Levels, ...]
+    margins: tuple[Ladder, ...]
 
     @classmethod
     def of(cls, rows: FloatArray, counts: FloatArray) -> Self:
-        return cls(tuple(_margin(cells, counts) for cells in rows.T))
+        return cls(tuple(Ladder.of(cells, counts) for cells in rows.T))
 
     def scores(self, rows: FloatArray, columns: IntArray) -> FloatArray:
         """Columns x rows: the middle of each cell's stretch, and 0 if it is missing."""
         scores = np.empty((len(columns), len(rows)))
         for score, column in zip(scores, columns, strict=True):
-            score[:] = self.margins[column].scores(rows[:, column])
+            margin = self.margins[column]
+            score[:] = np.interp(rows[:, column], margin.levels, margin.middles)
         return np.nan_to_num(scores, copy=False)
 
     def ends(self, rows: FloatArray) -> FloatArray:
@@ -35,11 +54,3 @@ class Stretches:
             cuts = np.r_[-np.inf, margin.cuts, np.inf]
             ends[:, column] = cuts[place], cuts[place + 1]
         return ends
-
-
-def _margin(cells: FloatArray, counts: FloatArray) -> Levels:
-    present = ~np.isnan(cells)
-    values, inverse = np.unique(cells[present], return_inverse=True)
-    if len(values) < 2:
-        return Levels(values, np.zeros(1), np.empty(0))
-    return Levels.of(values, np.bincount(inverse, counts[present]))
