@@ -18,7 +18,7 @@ from flowshap.trees.feeds import Feed
 from flowshap.trees.folding import fold
 from flowshap.trees.readers import find_reader
 from flowshap.trees.reading import Link, Reading
-from flowshap.trees.transformers import Transformers
+from flowshap.trees.transformers import Transformers, as_handed_over
 
 if TYPE_CHECKING:
     from flowshap.trees.evaluator import Evaluator
@@ -83,7 +83,10 @@ def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
     reader = find_reader(estimator)
     if reader is None:
         return None
-    read = partial(reader, estimator, raw=model.output.scale == "raw")
+
+    def read(feeds: list[Feed]) -> Reading:
+        return reader(estimator, feeds, model.output.scale == "raw")
+
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # they would be about rows that the caller never made
         try:
@@ -97,13 +100,14 @@ def _compile(
 ) -> CompiledTrees:
     feeds = [Feed.of(position, model.schema.columns[position]) for position in model.inputs]
     if not steps:
-        return _over_columns(model, sample, read(feeds))
+        dense = model.schema.library in ("numpy", "pandas")
+        return _over_columns(model, sample, read([replace(feed, dense=dense) for feed in feeds]))
     transformers = Transformers(model, steps, absent_is_missing)
     output = transformers.run(sample[:1])
     with suppress(UnsupportedTrees, *_SURPRISES):
-        folded = transformers.as_handed_over(fold(steps, feeds), output)
+        folded = as_handed_over(fold(steps, feeds), output, absent_is_missing)
         return _over_columns(model, sample, read(folded))
-    reading = read([Feed(index) for index in range(output.shape[1])])
+    reading = read(as_handed_over([Feed(index) for index in range(output.shape[1])], output))
     return _after_transformers(transformers, sample, reading)
 
 

@@ -35,7 +35,7 @@ class Ensemble:
     """Nodes x outputs; read at leaves only."""
     intercept: FloatArray
     level_counts: dict[int, int] = field(default_factory=dict)
-    """For each column that is split by level, how many it has. No column has both kinds of split."""
+    """How many levels each column has that is split by level. No column has both kinds of split."""
     cuts: dict[int, FloatArray] = field(default_factory=dict)
     """Columns of numbers that are split by level, as when the model takes them for categories.
     There x stands for the count of cuts below the cell: see `recode`."""
@@ -89,4 +89,4 @@ class Ensemble:
     def level_table(self, column: int) -> BoolArray:
         """Whether each of a column's `splits` sends each level left."""
         starts = self.level_start[self.splits[column]]
-        return self.left_levels[starts[:, None] + np.arange(self.level_counts[column])]
+        return self.left_levels.take(starts[:, None] + np.arange(self.level_counts[column]))

@@ -34,6 +34,8 @@ class Feed:
     """Set while the input is still a frame's column of a category dtype."""
     single: bool = False
     """Whether the input is held as float32, so that a scaler computes in float32 too."""
+    dense: bool = True
+    """Whether the estimator gets it in a NumPy array or pandas frame, not sparse or as Arrow."""
 
     @classmethod
     def of(cls, position: int, column: Column) -> Self:

@@ -99,12 +99,14 @@ def _scale(operations: Callable[[Any], Operations], scaler: Any, feeds: list[Fee
         raise UnsupportedTrees("a scaler that clips")
     single = all(feed.single for feed in feeds)
     dtype = np.float32 if single else np.float64
-    applied = [(apply, by.astype(dtype)) for apply, by in operations(scaler) if by is not None]
+    applied = [(apply, by) for apply, by in operations(scaler) if by is not None]
+    if operations is _standard:  # the one scaler that rounds its parameters too
+        applied = [(apply, by.astype(dtype)) for apply, by in applied]
 
     def scaled(index: int, inputs: FloatArray) -> FloatArray:
         inputs = inputs.astype(dtype)
         for apply, by in applied:
-            inputs = apply(inputs, by[index])
+            inputs = apply(inputs, by[index]).astype(dtype)
         return inputs.astype(np.float64)
 
     return [

@@ -6,7 +6,7 @@ from flowshap.core.types import FloatArray
 
 
 def sigmoid(margin: FloatArray, slope: float = 1.0) -> FloatArray:
-    return 1 / (1 + np.exp(np.minimum(-slope * margin, 700)))
+    return np.asarray(1 / (1 + np.exp(np.minimum(-slope * margin, 700))))
 
 
 def softmax(margin: FloatArray) -> FloatArray:

@@ -74,7 +74,7 @@ class Terms(NamedTuple):
         rank[ensemble.roots] = sizes.cumsum() - sizes
         order = np.empty(sizes.sum(), dtype=np.int64)
         splits = np.zeros(len(order), dtype=_TERM)
-        paths = np.empty((np.count_nonzero(sizes), 0), dtype=np.int32)
+        paths: IntArray = np.empty((np.count_nonzero(sizes), 0), dtype=np.int32)
         for nodes in ensemble.layers:
             first, second, here = smaller[nodes], larger[nodes], rank[nodes]
             rank[first], rank[second] = here + 1, here + leaves[first]
@@ -108,14 +108,16 @@ class Terms(NamedTuple):
         """The ends must be roots."""
         return type(self)(self.splits[start:stop], self.gains[start:stop], self.left_levels)
 
-    def count(self, cells: FloatArray, weights: FloatArray) -> Counts:
+    def tally(self, cells: FloatArray, weights: FloatArray) -> Counts:
         """`cells` are the recoded background, columns x rows."""
-        shelves, *workspace = self._workspace(len(weights))
+        workspace = self._workspace(len(weights))
         size = int(self.most_patterns(len(weights)).sum())
         counts = Counts(
-            np.zeros(len(self.splits) + 1, np.int64), np.empty(size, shelves.dtype), np.zeros(size)
+            np.zeros(len(self.splits) + 1, np.int64),
+            np.empty(size, workspace[0].dtype),
+            np.zeros(size),
         )
-        _count(self.splits, self.left_levels, cells, weights, shelves, *workspace, *counts)
+        _count(self.splits, self.left_levels, cells, weights, *workspace, *counts)
         used = counts.start[-1]
         return Counts(counts.start, counts.patterns[:used].copy(), counts.weights[:used].copy())
 
@@ -135,7 +137,7 @@ class Terms(NamedTuple):
             _SHARE,
         )
 
-    def _workspace(self, n_rows: int) -> tuple[AnyArray, ...]:
+    def _workspace(self, n_rows: int) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
         dtype = np.uint16 if self.width <= 16 else np.uint64
         return (
             np.empty((self.splits["shelf"].max() + 2, n_rows), dtype=dtype),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from flowshap.core.model import Model
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.core.types import FloatArray, Frame, IntArray
 from flowshap.trees.ensemble import UnsupportedTrees
 from flowshap.trees.feeds import Feed
 
@@ -35,17 +35,20 @@ class Transformers:
         dense[stored.row, stored.col] = stored.data
         return dense
 
-    def as_handed_over(self, feeds: list[Feed], output: Any) -> list[Feed]:
-        """The folded `feeds` in the form that the estimator gets, of which `output` is a sample."""
-        if len(feeds) != output.shape[1]:
-            raise UnsupportedTrees("its transformers' columns cannot be traced")
-        if _is_sparse(output) and self.absent_is_missing:
-            feeds = [feed.missing_between(0, 0) for feed in feeds]
-        dtypes = output.dtypes if isinstance(output, pd.DataFrame) else [None] * len(feeds)
-        return [
-            feed if isinstance(dtype, pd.CategoricalDtype) else replace(feed, categories=None)
-            for feed, dtype in zip(feeds, dtypes, strict=True)
-        ]
+
+def as_handed_over(feeds: list[Feed], frame: Frame, absent_is_missing: bool = False) -> list[Feed]:
+    """`feeds` in the form in which the estimator gets them, of which `frame` is a sample."""
+    if len(feeds) != frame.shape[1]:
+        raise UnsupportedTrees("its transformers' columns cannot be traced")
+    if _is_sparse(frame) and absent_is_missing:
+        feeds = [feed.missing_between(0, 0) for feed in feeds]
+    dense = isinstance(frame, np.ndarray | pd.DataFrame)
+    dtypes = frame.dtypes if isinstance(frame, pd.DataFrame) else [None] * len(feeds)
+    kept = [isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes]
+    return [
+        replace(feed, dense=dense, categories=feed.categories if keep else None)
+        for feed, keep in zip(feeds, kept, strict=True)
+    ]
 
 
 def _is_sparse(matrix: Any) -> bool:

@@ -46,7 +46,8 @@ class Walk(NamedTuple):
 
     def add(self, cells: FloatArray, sums: FloatArray) -> None:
         """Add the trees' values to `sums`, outputs x rows. `cells` is recoded, columns x rows."""
-        _add(cells, sums, *np.empty((2, _BLOCK), dtype=np.uint32), *self)
+        places, active = np.empty((2, _BLOCK), dtype=np.uint32)
+        _add(cells, sums, places, active, *self)
 
 
 @strict_kernel

@@ -40,7 +40,7 @@ class TreeMarginal:
         self._parts: list[tuple[Terms, Counts | None]] = []
         kept = 0
         for part in _parts(terms, len(background)):
-            counts = part.count(self._background, self._weights) if kept < _PATTERNS_KEPT else None
+            counts = part.tally(self._background, self._weights) if kept < _PATTERNS_KEPT else None
             kept += len(counts.patterns) if counts else 0
             self._parts.append((part, counts))
 
@@ -53,7 +53,7 @@ class TreeMarginal:
     def solve(self, rows: FloatArray) -> Estimate:
         cells, credit = self._cells(rows), np.zeros((*self._shape, len(rows)))
         for terms, counts in self._parts:
-            terms.add_credit(counts or terms.count(self._background, self._weights), cells, credit)
+            terms.add_credit(counts or terms.tally(self._background, self._weights), cells, credit)
         return Estimate.exact(credit.T)
 
     def _cells(self, rows: FloatArray) -> FloatArray:

@@ -14,7 +14,7 @@ from flowshap.trees.links import sigmoid, softmax
 from flowshap.trees.reading import CodeSets, Link, Reading, by_output, join_trees
 
 _ZERO = float(np.float32(1e-35))
-"""LightGBM reads any number up to this size as 0."""
+"""In a dense matrix, LightGBM reads any number up to this size as 0."""
 
 _ON_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 
@@ -49,7 +49,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
     trees = join_trees(
         sizes,
         feature=feature,
-        threshold=np.where(on_set, np.nan, _clear_of_zero(threshold)),
+        threshold=np.where(on_set, np.nan, _clear_of_zero(threshold, feeds[0].dense)),
         missing_left=~on_set & np.where(has_default, kind & _DEFAULT_LEFT > 0, threshold >= 0),
         left=children("left_child"),
         right=children("right_child"),
@@ -75,9 +75,9 @@ def _numbers(text: str, key: str, dtype: type) -> AnyArray:
     return np.array(" ".join(_lines(text, key)).split(), dtype=dtype)
 
 
-def _clear_of_zero(threshold: FloatArray) -> FloatArray:
+def _clear_of_zero(threshold: FloatArray, dense: bool) -> FloatArray:
     beside = np.where(threshold < 0, below(-_ZERO), _ZERO)
-    return np.where(np.abs(threshold) <= _ZERO, beside, threshold)
+    return np.where(dense & (np.abs(threshold) <= _ZERO), beside, threshold)
 
 
 def _sets(text: str, nodes: IntArray) -> CodeSets:
