@@ -23,6 +23,8 @@ from flowshap.approaches.vine import Vine
 from flowshap.core.errors import FlowshapError, FlowshapWarning
 from flowshap.files.graphs import read_graph
 from flowshap.files.saved import load
+from flowshap.flow.explainer import FlowExplainer, explain_flow
+from flowshap.graph import CausalGraph
 from flowshap.reporting import report
 from flowshap.results.concat import concat
 from flowshap.results.explanation import Explanation
@@ -41,12 +43,14 @@ __all__ = [
     "CTree",
     "Categorical",
     "Causal",
+    "CausalGraph",
     "Copula",
     "Dependence",
     "Donors",
     "Empirical",
     "Explainer",
     "Explanation",
+    "FlowExplainer",
     "FlowExplanation",
     "FlowshapError",
     "FlowshapWarning",
@@ -62,6 +66,7 @@ __all__ = [
     "compare",
     "concat",
     "explain",
+    "explain_flow",
     "load",
     "read_graph",
     "report",

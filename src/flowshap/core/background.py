@@ -23,7 +23,7 @@ class Background:
 
     @classmethod
     def of(cls, rows: FloatArray, weights: Any = None) -> Self:
-        given = np.ones(len(rows)) if weights is None else _checked(weights, len(rows))
+        given = checked_weights(weights, len(rows))
         order = np.lexsort(rows.T[::-1])
         order = order[given[order] > 0]
         rows = rows[order]
@@ -36,14 +36,16 @@ class Background:
         return len(self.rows)
 
 
-def _checked(weights: Any, n_rows: int) -> FloatArray:
+def checked_weights(weights: Any, n_rows: int) -> FloatArray:
+    if weights is None:
+        return np.ones(n_rows)
     try:
         given = np.asarray(weights, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise FlowshapError(f"`weights` must be numbers, one per row ({error}).") from error
     if given.shape != (n_rows,):
         raise FlowshapError(
-            f"`weights` needs one number for each of the {n_rows} background rows, "
+            f"`weights` needs one number for each of the {n_rows} rows, "
             f"but has shape {given.shape}."
         )
     if not np.isfinite(given).all() or (given < 0).any() or not given.any():

@@ -22,7 +22,7 @@ from flowshap.core.errors import FlowshapError
 from flowshap.core.estimate import Estimate, interval_factor, refine
 from flowshap.core.options import Options
 from flowshap.core.sobol import SobolStreams
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.core.types import BoolArray, FloatArray, IntArray
 
 _MOST_STRATA = 32
 _FEWEST_CONTRASTS = 15
@@ -74,25 +74,32 @@ class Design:
         n_dimensions: int,
         sample_cost: int,
         options: Options,
+        cover: bool = False,
+        cheapest: int | None = None,
     ) -> None:
-        """`predictions` are the background's. One sample costs `sample_cost` model rows."""
+        """`predictions` are the background's. One sample costs `sample_cost` model rows or,
+        if `cheapest` is given, anything between the two. With `cover` the background is never
+        sampled."""
         self._background, self._predictions = background, predictions
-        self._cost, self._tol = sample_cost, options.tol
+        self._cost, self._options = sample_cost, options
         self._order = np.argsort(_leading_direction(predictions), kind="stable")
         # Calibration may add a sample per output to each round.
         self._spare = predictions.shape[1] if len(background) > 1 else 0
         affordable = options.budget // sample_cost
-        if affordable < 2 + self._spare:
+        fewest = 2 * len(background) + self._spare if cover else 2 + self._spare
+        if affordable < fewest:
             raise FlowshapError(
                 f"budget={options.budget:,} is too small: an estimate with an error bar takes at "
-                f"least {(2 + self._spare) * sample_cost:,} model rows per explained row."
+                f"least {fewest * sample_cost:,} model rows per explained row."
             )
         usable = affordable - self._spare
         self._strata = min(_MOST_STRATA, len(background), usable // 2)
         self._replicates = min(1 + ceil(_FEWEST_CONTRASTS / self._strata), usable // self._strata)
         n_streams = self._strata * self._replicates
         self._sobol = SobolStreams(n_streams, 1 + n_dimensions, options.seed)
-        self._rounds = self._schedule(affordable)
+        self._rounds = self._schedule(
+            affordable, cover, options.budget // (cheapest or sample_cost)
+        )
         self._samples: dict[int, Samples] = {}
 
     @property
@@ -108,8 +115,10 @@ class Design:
         measure: Measure,
         n_rows: int,
         watched: slice = slice(None),
+        spent: IntArray | None = None,
     ) -> Estimate:
-        """Run rounds for some rows, each until it converges or its budget is spent."""
+        """Run rounds for some rows, each until it converges or its budget is spent. Where
+        costs vary, `measure` keeps count of each row's in `spent`."""
         sums = np.empty(0)
         widening = interval_factor(self.n_contrasts)
 
@@ -124,7 +133,12 @@ class Design:
             error = widening * np.sqrt(np.einsum("rc...,rc...->r...", merged[:, 1:], merged[:, 1:]))
             return merged[:, 0], error, len(samples) * self._cost
 
-        return refine(step, n_rows, len(self._rounds), self._tol, watched)
+        def exhausted(number: int) -> BoolArray:
+            dearest = (self._size(self._rounds[number]) + self._spare) * self._cost
+            return np.asarray(spent) > self._options.budget - dearest
+
+        n_rounds, tol = len(self._rounds), self._options.tol
+        return refine(step, n_rows, n_rounds, tol, watched, None if spent is None else exhausted)
 
     def samples(self, number: int) -> Samples:
         if number not in self._samples:
@@ -136,23 +150,29 @@ class Design:
         units = len(self._background) if current.covering else self._strata
         return units * self._replicates * (current.stop - current.start)
 
-    def _schedule(self, affordable: int) -> list[_Round]:
-        """Double the samples each round, then spend what is left."""
+    def _schedule(self, affordable: int, cover: bool, at_best: int) -> list[_Round]:
+        """Double the samples each round, then spend what is left. If cheap samples may stretch
+        the budget to `at_best`, rounds stay small, as a row stops at the first it may not afford.
+        """
         one_cover = self._size(_Round(True, 0, 1))
-        covering = len(self._background) <= _LARGEST_COVERED_AT_ONCE and one_cover <= affordable
+        covering = cover or len(self._background) <= _LARGEST_COVERED_AT_ONCE
+        covering &= one_cover <= affordable
+        largest = affordable if at_best == affordable else affordable // 4
+        left = min(at_best, 64 * affordable)
         rounds: list[_Round] = []
         done = 0
         while True:
             unit = self._size(_Round(covering, 0, 1))
-            if not covering and one_cover <= min(affordable, 2 * unit * done):
+            if not covering and one_cover <= min(left, largest, 2 * unit * done):
                 covering, done, unit = True, 0, one_cover
-            affordable -= 0 if covering else self._spare
+            left -= 0 if covering else self._spare
             fewest = _FEWEST_SAMPLES if covering else 4 * _FEWEST_SAMPLES
-            more = min(done or 1 << (ceil(fewest / unit) - 1).bit_length(), affordable // unit)
+            more = min(done or 1 << (ceil(fewest / unit) - 1).bit_length(), left // unit)
+            more = min(more, max(1, largest // unit))
             if more < 1:
                 return rounds
             rounds.append(_Round(covering, done, done + more))
-            done, affordable = done + more, affordable - more * unit
+            done, left = done + more, left - more * unit
 
     def _cover(self, current: _Round) -> Samples:
         """Every background row, with a block of consecutive points from its stratum's sequences."""

@@ -29,13 +29,26 @@ so far, and the model rows that this round spent on each."""
 
 
 def refine(
-    step: Step, n_rows: int, n_rounds: int, tol: float, watched: slice = slice(None)
+    step: Step,
+    n_rows: int,
+    n_rounds: int,
+    tol: float,
+    watched: slice = slice(None),
+    exhausted: Callable[[int], BoolArray] | None = None,
 ) -> Estimate:
     """Run rounds until each row's largest error, among the `watched` terms, is under `tol`
-    times its largest value. With `tol=0` every round is run, and that counts as converged."""
+    times its largest value. With `tol=0` every round is run, and that counts as converged.
+
+    Where cost depends on the row, `exhausted` tells which rows cannot afford a round.
+    """
+    converged = np.full(n_rows, tol == 0)
     active = np.arange(n_rows)
     model_rows = np.zeros(n_rows, dtype=np.int64)
     for round_number in range(n_rounds):
+        if exhausted and round_number:
+            active = active[~exhausted(round_number)[active]]
+        if not len(active):
+            break
         new_values, new_error, spent = step(round_number, active)
         if round_number == 0:
             values, error = np.empty(new_values.shape), np.empty(new_values.shape)
@@ -43,11 +56,8 @@ def refine(
         model_rows[active] += spent
         if tol:
             largest = np.abs(new_values[:, watched]).max(axis=(1, 2))
-            active = active[new_error[:, watched].max(axis=(1, 2)) > tol * largest]
-            if not len(active):
-                break
-    converged = np.ones(n_rows, dtype=bool)
-    converged[active] = tol == 0
+            converged[active] = new_error[:, watched].max(axis=(1, 2)) <= tol * largest
+            active = active[~converged[active]]
     return Estimate(values, error, model_rows, converged)
 
 

@@ -33,9 +33,18 @@ class Run:
     predictions: FloatArray
     estimate: Estimate
 
+    @classmethod
+    def of(cls, table: Table, rows: FloatArray, problem: Problem, solver: Solver) -> "Run":
+        predictions = problem.model.predict(rows)
+        estimate = _gather(_solve_in_chunks(solver, rows, problem), len(rows))
+        return cls(problem, solver, table, rows, predictions, estimate)
+
     def check(self, summed: Any = slice(None)) -> None:
         """Refuse credit whose `summed` terms miss the prediction, and warn of unfinished rows."""
         check_sum(self.estimate.values[:, summed], self.predictions, self.problem)
+        self.warn_if_unfinished()
+
+    def warn_if_unfinished(self) -> None:
         unfinished = np.count_nonzero(~self.estimate.converged)
         if unfinished:
             options = self.problem.options
@@ -44,7 +53,7 @@ class Run:
                 f"before reaching tol={options.tol:g}; `converged` marks them and `error_std` "
                 "still holds. Raise `budget` or `tol`.",
                 FlowshapWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def result_fields(self, **info: Any) -> dict[str, Any]:
@@ -98,10 +107,7 @@ class BaseExplainer(ABC):
         return table, rows, problem, solver
 
     def _run(self, data: Frame) -> Run:
-        table, rows, problem, solver = self._encode(data)
-        predictions = problem.model.predict(rows)
-        estimate = _gather(_solve_in_chunks(solver, rows, problem), len(rows))
-        return Run(problem, solver, table, rows, predictions, estimate)
+        return Run.of(*self._encode(data))
 
 
 def check_sum(credit: FloatArray, predictions: FloatArray, problem: Problem) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from flowshap.core.errors import FlowshapError, require_known, suggestion
 from flowshap.core.types import Edge, Name
 
 
@@ -47,6 +48,19 @@ class Diagram:
         for node in reversed(self.nodes[:-1]):
             counts[node] = sum(counts[child] for child in self.children[node])
         return counts
+
+    @property
+    def n_paths(self) -> int:
+        return sum(self.path_counts[source] for source in self.sources)
+
+    def position(self, cause: Name, effect: Name | None = None) -> int:
+        """Where an edge stands in `edges`. Without `effect`, the edge into the model."""
+        edge = (cause, self.sink if effect is None else effect)
+        require_known(edge, self.nodes, "a node of this flow")
+        if edge not in self.edge_positions:
+            hint = suggestion(edge[1], self.children[cause])
+            raise FlowshapError(f"There is no edge from {cause!r} to {edge[1]!r}. {hint}")
+        return self.edge_positions[edge]
 
     def path(self, number: int) -> tuple[Name, ...]:
         """A path from a source to the model. Paths are numbered depth first."""

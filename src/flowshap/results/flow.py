@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError, require_known, suggestion
+from flowshap.core.errors import FlowshapError, require_known
 from flowshap.core.types import Edge, FloatArray, Frame, IntArray, Name
 from flowshap.results.base import Result, axis_keys, objects, positions_of
 from flowshap.results.cells import Cells
@@ -26,7 +26,8 @@ class FlowExplanation(Result):
     node_error: FloatArray
     """The error of each node's outflow: rows x nodes (without the model) x outputs."""
     path_numbers: IntArray
-    """Each row's strongest paths, as `Diagram.path` numbers them: rows x paths x outputs."""
+    """Each row's strongest paths, as `Diagram.path` numbers them: rows x paths x outputs.
+    Unused places hold -1."""
     path_credit: FloatArray
     path_error: FloatArray
 
@@ -56,8 +57,7 @@ class FlowExplanation(Result):
 
     def edge(self, cause: Name, effect: Name | None = None) -> FloatArray:
         """One edge's credit per row. Without `effect`, the edge into the model."""
-        edge = (cause, self.diagram.sink if effect is None else effect)
-        return self._shown(self.credit[:, self._edge_position(edge)])
+        return self._shown(self.credit[:, self.diagram.position(cause, effect)])
 
     def direct(self) -> Explanation:
         """Each feature's edge into the model."""
@@ -93,17 +93,15 @@ class FlowExplanation(Result):
 
     def paths(self, top: int = 10) -> Frame:
         """A pandas table of each row's strongest paths from a source to the model."""
-        kept = self.path_numbers.shape[1]
-        n_paths = sum(self.diagram.path_counts[source] for source in self.diagram.sources)
-        if not kept:
+        kept, n_paths = self.path_numbers.shape[1], self.diagram.n_paths
+        if (self.path_numbers[:, 0] < 0).any():
             raise FlowshapError(
                 f"The graph's {n_paths:,} paths were not credited one by one, as there are too "
                 "many. Use .edge(), .total() or .cut(), or gather nodes into groups."
             )
         if top < 1 or kept < min(top, n_paths):
             raise FlowshapError(f"A result keeps each row's {kept} strongest paths, not {top}.")
-        shape = (self.n_rows, len(self.base), min(top, kept))
-        row, output, rank = np.indices(shape).reshape(3, -1)
+        row, output, rank = np.nonzero(self.path_numbers[:, :top].transpose(0, 2, 1) >= 0)
         numbers, inverse = np.unique(self.path_numbers[row, rank, output], return_inverse=True)
         labels = [" -> ".join(map(str, self.diagram.path(int(number)))) for number in numbers]
         columns = {"row": self.index[row], "path": objects(labels)[inverse]}
@@ -118,13 +116,6 @@ class FlowExplanation(Result):
         from flowshap.plots import flow
 
         return flow(self, path, **settings)
-
-    def _edge_position(self, edge: Edge) -> int:
-        require_known(edge, self.diagram.nodes, "a node of this flow")
-        if edge not in self.diagram.edge_positions:
-            hint = suggestion(edge[1], self.diagram.children[edge[0]])
-            raise FlowshapError(f"There is no edge from {edge[0]!r} to {edge[1]!r}. {hint}")
-        return self.diagram.edge_positions[edge]
 
     def _outflow(self, nodes: Sequence[Name]) -> tuple[FloatArray, FloatArray]:
         diagram = self.diagram

@@ -1,0 +1,1 @@
+"""Shapley Flow: credit on the edges of a causal graph."""

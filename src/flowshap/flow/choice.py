@@ -1,0 +1,158 @@
+"""Choosing how to compute a flow, by the estimated cost of one row.
+
+The choice never looks at the rows or at a clock, so a row gets the same values in any batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from flowshap.core.errors import FlowshapError
+from flowshap.core.types import FloatArray
+from flowshap.flow.descent import Descents, dearest_descent
+from flowshap.flow.enumeration import MOST_EVENTS, Enumeration, count_events
+from flowshap.flow.ledger import MOST_PATHS, FlowEstimate
+from flowshap.flow.linear import ClosedForm, is_linear
+from flowshap.flow.mixture import Mixture
+from flowshap.flow.network import ROOT
+from flowshap.flow.pairs import ExactOrderings, PathWork
+from flowshap.flow.sampled import Orderings
+from flowshap.flow.setting import Setting
+from flowshap.flow.trees.leaves import Leaves
+from flowshap.flow.trees.work import Part, TreeWork, divide, price
+
+_USUAL_SAMPLES = 256
+"""About what sampling takes to reach the default `tol`."""
+_USUAL_BACKGROUND_SAMPLES = 1_024
+_WORTH_OF_EXACTNESS = 4
+"""An exact result is preferred until it costs this many times a sampled one."""
+_LONGEST_EXACT_NANOSECONDS = 120e9
+
+
+class Method(Protocol):
+    method: str
+    chunk_rows: int
+
+    def solve(self, records: FloatArray) -> FlowEstimate: ...
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """An exact way to credit one pair of rows."""
+
+    nanoseconds: float
+    model_rows: int
+    build: Callable[[], PathWork]
+
+
+def choose_method(setting: Setting, linear: bool) -> Method:
+    """`linear` says whether the explained rows allow the closed form."""
+    options = setting.problem.options
+    if options.method == "sampled":
+        return _sampler(setting)
+    if linear and is_linear(setting):
+        options.refuse_unused_tol()
+        return ClosedForm(setting)
+    parts = _tree_parts(setting)
+    offer = _best_offer(setting, parts)
+    if options.method == "exact":
+        return _insist_on_exact(setting, offer)
+
+    n_background, drawn = setting.n_background, bool(setting.network.n_uniforms)
+    n_samples = max(_USUAL_SAMPLES, min(2 * n_background, _USUAL_BACKGROUND_SAMPLES))
+    per_sample = 2 * min(setting.network.path_counts[ROOT], MOST_PATHS)
+    sampling = min(n_samples * per_sample, options.budget) * setting.row_nanoseconds
+    n_pairs = max(_USUAL_SAMPLES, 2 * n_background) if drawn else n_background
+    if n_pairs * offer.model_rows <= options.budget and n_pairs * offer.nanoseconds <= sampling * (
+        1 if drawn else _WORTH_OF_EXACTNESS
+    ):
+        return ExactOrderings(setting, offer.build())
+    if n_samples * offer.model_rows <= options.budget and n_samples * offer.nanoseconds <= sampling:
+        return ExactOrderings(setting, offer.build(), sample_background=True)
+    if (
+        not drawn
+        and _can_walk(setting)
+        and (cheap := _worth_mixing(parts, sampling / n_background))
+    ):
+        return Mixture(setting, cheap)
+    return _sampler(setting)
+
+
+def _sampler(setting: Setting) -> Method:
+    return Orderings(setting) if _can_walk(setting) else Descents(setting)
+
+
+def _can_walk(setting: Setting) -> bool:
+    """Whether the budget allows enough whole orderings, or as many as of anything cheaper."""
+    network, budget = setting.network, setting.problem.options.budget
+    per_sample = 2 * network.path_counts[ROOT]
+    descent = len(network.children[ROOT]) + 1 + dearest_descent(network)
+    n_samples = budget // per_sample
+    if per_sample > 2 * MOST_PATHS or (n_samples < 2 + setting.n_outputs and descent < per_sample):
+        return False
+    return n_samples >= 48 or per_sample <= 16 * descent
+
+
+def _tree_parts(setting: Setting) -> list[Part]:
+    trees = setting.problem.predictor.trees
+    if trees is None or trees.summed is None:
+        return []
+    return divide(setting.network, Leaves(trees.summed, len(setting.problem.schema.columns)))
+
+
+def _best_offer(setting: Setting, parts: list[Part]) -> _Offer:
+    events = count_events(setting.network)
+    # Most of the sink's states turn up on several paths.
+    model_rows = min(events, MOST_EVENTS) + 1
+    cost = events / 2 * setting.row_nanoseconds if events <= MOST_EVENTS else np.inf
+    enumeration = _Offer(cost, model_rows, partial(Enumeration, setting))
+    if parts and price(parts) < cost:
+        return _Offer(price(parts), 0, partial(TreeWork, setting, parts))
+    return enumeration
+
+
+def _insist_on_exact(setting: Setting, offer: _Offer) -> Method:
+    options, n_background = setting.problem.options, setting.n_background
+    way_out = 'Use method="auto", which samples and reports its error.'
+    if np.isinf(offer.nanoseconds):
+        events = count_events(setting.network)
+        raise FlowshapError(
+            f'method="exact" is out of reach: this graph would take about {_rounded(events)} model '
+            f"rows for each pair of an explained and a background row, and the limit is "
+            f"{MOST_EVENTS:,}. {way_out}"
+        )
+    if n_background * offer.nanoseconds > _LONGEST_EXACT_NANOSECONDS and not options.budget_given:
+        raise FlowshapError(
+            f'method="exact" is out of reach: against {n_background:,} background rows it would '
+            f"take about {n_background * offer.nanoseconds / 1e9:,.0f} s for each row. {way_out}"
+        )
+    if not setting.network.n_uniforms:
+        options.refuse_unused_tol()
+    work = offer.build()
+    if options.budget_given and n_background * work.model_rows > options.budget:
+        raise FlowshapError(
+            f'method="exact" takes {n_background * work.model_rows:,} model rows for each '
+            f"explained row, which is over budget={options.budget:,}. {way_out}"
+        )
+    return ExactOrderings(setting, work)
+
+
+def _worth_mixing(parts: list[Part], nanoseconds: float) -> list[Part]:
+    """The parts that can be exact within a time, if they hold most of the trees' variation."""
+    n_cheap = 0
+    while n_cheap < len(parts) and price(parts[: n_cheap + 1]) <= nanoseconds:
+        n_cheap += 1
+    if not n_cheap:
+        return []
+    leaves = parts[0].leaves
+    variation = (leaves.ensemble.value[leaves.nodes] ** 2).sum(axis=1) / 2.0**leaves.depth
+    exact = sum(variation[part.chosen].sum() for part in parts[:n_cheap])
+    return parts[:n_cheap] if exact >= 0.75 * variation.sum() else []
+
+
+def _rounded(count: int) -> str:
+    digits = len(str(count >> max(0, count.bit_length() - 10_000)))
+    return f"{count:,}" if digits <= 12 else f"10^{int(count.bit_length() * np.log10(2))}"

@@ -1,0 +1,73 @@
+"""Exact flow for any model: every set of served children on every path, with its chance."""
+
+import numpy as np
+from scipy import sparse
+
+from flowshap.core.model import BATCH_CELLS
+from flowshap.core.types import FloatArray
+from flowshap.flow.coins import chance, coins_on, feature_states, served_counts
+from flowshap.flow.network import ROOT, Network
+from flowshap.flow.setting import Setting
+from flowshap.flow.states import Numbering, Scene, StateBuilder
+
+MOST_EVENTS = 2_500_000
+
+
+def count_events(network: Network) -> int:
+    """Paths times sets: the size of the plan, and about the most model rows for a pair of rows."""
+    events = {network.sink: 1}
+    for node in (*reversed(network.nodes), ROOT):
+        children = network.children[node]
+        events[node] = sum(events[child] for child in children) << (len(children) - 1)
+    return events[ROOT]
+
+
+class Enumeration:
+    def __init__(self, setting: Setting) -> None:
+        self._problem, network = setting.problem, setting.network
+        self.paths = list(network.paths())
+        builder, numbering = StateBuilder(network), Numbering(len(network.features))
+        inputs, weights = [], []
+        for path in self.paths:
+            coins = coins_on(network, path)
+            before, after = feature_states(
+                network, builder, path, coins, network.nodes, network.features
+            )
+            weight = chance(*served_counts(path, coins))
+            inputs.append(np.c_[numbering(before.T), numbering(after.T)].ravel())
+            weights.append(np.c_[-weight, weight].ravel())
+        self._states = builder.finish()
+        starts = [self._states.spans[feature].start for feature in network.features]
+        self._inputs = numbering.rows() + np.array(starts, dtype=np.int32)
+        ends = np.cumsum([0, *map(len, inputs)])
+        self._weights = sparse.csr_array((np.concatenate(weights), np.concatenate(inputs), ends))
+
+        self.description = f"enumeration; {self._problem.predictor.description}"
+        self.model_rows = len(self._inputs)
+        self.cells = self.model_rows * network.equations.width // 2
+        self.nanoseconds = self.model_rows * setting.row_nanoseconds
+
+    def credit(self, scene: Scene) -> FloatArray:
+        table = self._states.table(scene)
+        n_lanes, n_columns = table.shape[1], len(self._problem.schema.columns)
+        outputs = np.empty((len(self._inputs), n_lanes * self._problem.model.n_outputs))
+        step = max(1, BATCH_CELLS // (n_lanes * n_columns))
+        for first in range(0, len(self._inputs), step):
+            inputs = self._inputs[first : first + step]
+            rows = model_input(table[inputs.T], self._states.network, n_columns)
+            outputs[first : first + step] = self._problem.predictor.predict(rows).reshape(
+                len(inputs), -1
+            )
+        # Credit is a difference of outputs, so their common part would only add rounding.
+        credit = self._weights @ (outputs - outputs[0])
+        return np.asarray(credit).reshape(len(self.paths), n_lanes, -1).transpose(1, 0, 2)
+
+
+def model_input(values: FloatArray, network: Network, n_columns: int) -> FloatArray:
+    """Encoded rows from the features' values, which have the features on their first axis."""
+    values = values.reshape(len(values), -1)
+    if len(values) == n_columns:
+        return values.T
+    rows = np.zeros((n_columns, values.shape[1]))
+    rows[network.features] = values
+    return rows.T

@@ -1,0 +1,126 @@
+"""Flow in closed form, for linear mechanisms under a linear model.
+
+The order of the walk is then of no account. An edge carries the change in its cause, times its
+coefficient, times the total effect of its head on the output; and the mean over a background is
+the flow from its mean row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from flowshap.core.estimate import Estimate
+from flowshap.core.model import BATCH_CELLS
+from flowshap.core.types import AnyArray, BoolArray, FloatArray
+from flowshap.flow.ledger import MOST_PATHS, FlowEstimate, Ledger
+from flowshap.flow.network import DRAW, ROOT, Held, Network
+from flowshap.flow.setting import Setting
+
+
+def is_linear(setting: Setting) -> bool:
+    network = setting.network
+    rules = [network.equations.of[v].rule for v in network.variables if network.inputs(v)]
+    return (
+        setting.problem.predictor.linear is not None
+        and all(rule.slopes is not None for rule in rules)
+        and bool(is_complete(network, setting.background).all())
+    )
+
+
+def is_complete(network: Network, records: FloatArray) -> BoolArray:
+    """Per row, whether the linear rules hold for it: nothing missing and no third label."""
+    columns = network.equations.columns
+    ceilings = [np.inf if columns[v].labels is None else 1 for v in network.variables]
+    return np.asarray((ceilings >= records[network.variables].T).all(axis=1))
+
+
+class ClosedForm:
+    method = "exact (closed form; linear model)"
+
+    def __init__(self, setting: Setting) -> None:
+        network, linear = setting.network, setting.problem.predictor.linear
+        assert linear is not None
+        self._network, self._weights = network, linear.weights
+        self._mean = setting.background @ setting.problem.background.weights
+        n_variables = len(network.equations.columns)
+        self._slopes = np.zeros((n_variables, n_variables))
+        self._effects = np.zeros((n_variables, setting.n_outputs))
+        self._effects[: len(linear.weights)] = linear.weights
+        for variable in reversed(network.variables):
+            if parents := network.inputs(variable):
+                self._slopes[parents, variable] = network.equations.of[variable].rule.slopes
+                self._effects[parents] += (
+                    self._slopes[parents, variable, None] * self._effects[variable]
+                )
+        # Every credit is linear in the variables' noise, so one pass on unit vectors serves all rows.
+        noise = np.eye(n_variables)
+        by_path = network.path_counts[ROOT] * n_variables <= min(MOST_PATHS * 16, BATCH_CELLS)
+        self._ledger = Ledger(network, list(network.paths()) if by_path else None)
+        credit = self._path_credit(noise) if by_path else self._edge_credit(noise)
+        self._per_noise = self._ledger.terms(credit)
+        self.chunk_rows = max(1, BATCH_CELLS // self._per_noise[0].size)
+
+    def solve(self, records: FloatArray) -> FlowEstimate:
+        variables = self._network.variables
+        changes = np.zeros((len(self._slopes), records.shape[1]))
+        changes[variables] = records[variables] - self._mean[variables, None]
+        noise = changes - self._slopes.T @ changes
+        return self._ledger.finish(Estimate.exact(np.tensordot(noise.T, self._per_noise, 1)))
+
+    def _passed_on(self, node: int, received: list[Held], noise: FloatArray) -> Held:
+        """The change in what a node holds when it receives some changes and no others."""
+        network = self._network
+        has_noise = any(DRAW in held for held in received)
+
+        def combine(variable: int, draw: Any, parents: list[AnyArray]) -> FloatArray:
+            slopes = self._slopes[network.inputs(variable), variable]
+            own = noise[variable] * (has_noise and draw is not None)
+            return np.asarray(
+                own + sum(s * change for s, change in zip(slopes, parents, strict=True))
+            )
+
+        still = {v: np.zeros(1) for parent in network.parents[node] for v in network.holds(parent)}
+        return network.recompute(node, [still, *received], combine)
+
+    def _path_credit(self, noise: FloatArray) -> FloatArray:
+        network, credit = self._network, []
+        pending: list[tuple[int, Held]] = [(ROOT, {DRAW: np.zeros(1)})]
+        while pending:
+            node, held = pending.pop()
+            if node == network.sink:
+                ((feature, change),) = held.items()
+                credit.append(np.outer(change, self._weights[feature]))
+                continue
+            for child in reversed(network.children[node]):
+                sent = held if child == network.sink else self._passed_on(child, [held], noise)
+                pending.append((child, sent))
+        return np.stack(credit, axis=1)
+
+    def _edge_credit(self, noise: FloatArray) -> FloatArray:
+        network = self._network
+        changes: dict[int, Held] = {ROOT: {DRAW: np.zeros(1)}}
+        for node in network.nodes:
+            changes[node] = self._passed_on(
+                node, [changes[p] for p in network.parents[node]], noise
+            )
+        credit = np.zeros((len(noise), len(network.diagram.edges), self._effects.shape[1]))
+        outflow: dict[int, FloatArray] = {}
+        for node in reversed(network.nodes):
+            edges = [network.edge_position(node, child) for child in network.children[node]]
+            for edge, child in zip(edges, network.children[node], strict=True):
+                computed = network.computes(child)
+                if child == network.sink:
+                    ((feature, change),) = changes[node].items()
+                    credit[:, edge] = np.outer(change, self._weights[feature])
+                elif not computed:  # from a group to its member
+                    credit[:, edge] = outflow[child]
+                elif DRAW in changes[node]:
+                    noisy = [variable for variable in computed if network.is_noisy(variable)]
+                    credit[:, edge] = noise[noisy].T @ self._effects[noisy]
+                else:
+                    ((cause, change),) = changes[node].items()
+                    credit[:, edge] = np.outer(
+                        change, self._slopes[cause, computed] @ self._effects[computed]
+                    )
+            outflow[node] = credit[:, edges].sum(axis=1)
+        return credit

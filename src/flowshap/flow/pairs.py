@@ -1,0 +1,111 @@
+"""From exact credit for pairs of rows to its mean over the background and the noise."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from flowshap.core.design import Samples
+from flowshap.core.estimate import Estimate
+from flowshap.core.model import BATCH_CELLS
+from flowshap.core.types import FloatArray, IntArray
+from flowshap.flow.ledger import FlowEstimate, Ledger
+from flowshap.flow.network import Path
+from flowshap.flow.setting import Setting
+from flowshap.flow.states import Scene
+
+_CHUNK_NANOSECONDS = 1e8
+
+
+class PairWork(Protocol):
+    """The costs are for one pair of an explained and a background row."""
+
+    model_rows: int
+    cells: int
+    nanoseconds: float
+
+    def credit(self, scene: Scene) -> FloatArray:
+        """Lanes x terms x outputs."""
+
+
+class PathWork(PairWork, Protocol):
+    """Its terms are paths."""
+
+    description: str
+
+    @property
+    def paths(self) -> Sequence[Path]: ...
+
+
+class PairMean:
+    """Exact, unless noise is drawn or `sample_background` allows a large one to be sampled."""
+
+    def __init__(self, setting: Setting, work: PairWork, sample_background: bool = False) -> None:
+        self._setting, self._work = setting, work
+        self._lanes = max(1, BATCH_CELLS // work.cells)
+        self.design = None
+        n_pairs = setting.n_background
+        if setting.network.n_uniforms or sample_background:
+            self.design = setting.design(0, max(work.model_rows, 1), cover=not sample_background)
+            n_pairs = self.design.first_round_size
+        self.chunk_rows = max(
+            1, min(self._lanes, int(_CHUNK_NANOSECONDS / work.nanoseconds / n_pairs))
+        )
+
+    def estimate(
+        self,
+        records: FloatArray,
+        terms: Callable[[FloatArray], FloatArray] = np.asarray,
+        watched: slice = slice(None),
+    ) -> Estimate:
+        if self.design is None:
+            n_rows = self._setting.n_background
+            weights = self._setting.problem.background.weights[None]
+            sums = self._sums(records, np.arange(n_rows), np.empty((n_rows, 0)), weights)
+            return Estimate.exact(terms(sums[:, 0]), n_rows * self._work.model_rows)
+
+        def measure(number: int, samples: Samples, active: IntArray) -> FloatArray:
+            points = samples.points()
+            return terms(
+                self._sums(records[:, active], samples.background, points, samples.weights)
+            )
+
+        return self.design.estimate(measure, records.shape[1], watched)
+
+    def _sums(
+        self, records: FloatArray, background: IntArray, points: FloatArray, weights: FloatArray
+    ) -> FloatArray:
+        """Rows x sums x terms x outputs."""
+        width, n_rows = records.shape
+        step, total = max(1, self._lanes // n_rows), 0.0
+        for first in range(0, len(background), step):
+            part = slice(first, first + step)
+            pairs = np.empty((width, 2, n_rows, len(background[part])))
+            pairs[:, 0] = records[:, :, None]
+            pairs[:, 1] = self._setting.background[:, None, background[part]]
+            uniforms = np.tile(
+                self._setting.split(points[part])[0].transpose(1, 0, 2), (1, n_rows, 1)
+            )
+            credit = self._work.credit(Scene(pairs.reshape(width, 2, -1), uniforms))
+            total += weights[:, part] @ credit.reshape(n_rows, pairs.shape[-1], -1)
+        return np.reshape(total, (n_rows, len(weights), *credit.shape[1:]))
+
+
+class ExactOrderings:
+    def __init__(self, setting: Setting, work: PathWork, sample_background: bool = False) -> None:
+        self._mean = PairMean(setting, work, sample_background)
+        self._ledger = Ledger(setting.network, work.paths)
+        n_sums = 1 + self._mean.design.n_contrasts if self._mean.design else 1
+        room = BATCH_CELLS // (n_sums * self._ledger.n_terms * setting.n_outputs)
+        self.chunk_rows = max(1, min(self._mean.chunk_rows, room))
+        sampled = ["noise"] * bool(setting.network.n_uniforms) + ["background"] * sample_background
+        self.method = f"exact ({work.description})"
+        if sampled:
+            self.method = (
+                f"mixed (exact orderings, sampled {' and '.join(sampled)}; {work.description})"
+            )
+
+    def solve(self, records: FloatArray) -> FlowEstimate:
+        return self._ledger.finish(
+            self._mean.estimate(records, self._ledger.terms, self._ledger.edges)
+        )

@@ -1,0 +1,57 @@
+"""The prediction if some links broke: their edges keep the background row's value."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from flowshap.core.estimate import Estimate
+from flowshap.core.types import Edge, FloatArray
+from flowshap.flow.enumeration import model_input
+from flowshap.flow.network import DRAW, ROOT, Held
+from flowshap.flow.pairs import PairMean
+from flowshap.flow.setting import Setting
+from flowshap.flow.states import Scene, StateBuilder
+
+
+class BrokenLinks:
+    """Its one term is the change in the prediction."""
+
+    method = "what if"
+    model_rows = 2
+
+    def __init__(self, setting: Setting, broken: Collection[Edge]) -> None:
+        self._setting, network = setting, setting.network
+        builder, names = StateBuilder(network), network.diagram.nodes
+        held: dict[int, Held] = {ROOT: {DRAW: np.array(0)}}
+
+        def carried(cause: int, effect: int) -> Held:
+            if cause != ROOT and (names[cause], names[effect]) in broken:
+                return dict.fromkeys(held[cause], np.array(1))
+            return held[cause]
+
+        for node in network.nodes:
+            received = [carried(parent, node) for parent in network.parents[node]]
+            held[node] = network.recompute(node, received, builder.combine)
+        self._states = builder.finish()
+        self._inputs = np.array(
+            [
+                self._states.spans[f].start
+                + np.array([0, carried(network.node_of(f), network.sink)[f]])
+                for f in network.features
+            ]
+        )
+        self.cells = 4 * network.equations.width
+        self.nanoseconds = self.model_rows * setting.row_nanoseconds
+        self._mean = PairMean(setting, self)
+        self.chunk_rows, self.compiled = self._mean.chunk_rows, setting.problem.predictor.compiled
+
+    def credit(self, scene: Scene) -> FloatArray:
+        problem, network = self._setting.problem, self._setting.network
+        rows = model_input(
+            self._states.table(scene)[self._inputs], network, len(problem.schema.columns)
+        )
+        intact, broken = np.split(problem.predictor.predict(rows), 2)
+        return (broken - intact)[:, None]
+
+    def solve(self, rows: FloatArray) -> Estimate:
+        return self._mean.estimate(self._setting.network.equations.record(rows))

@@ -1,0 +1,179 @@
+"""The causal graph that users build and fit."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from flowshap.core.background import checked_weights
+from flowshap.core.errors import FlowshapError, require_known, suggestion
+from flowshap.core.options import whole_number
+from flowshap.core.schema import Column, Schema
+from flowshap.core.table import Storage, Table, as_name, as_names
+from flowshap.core.types import Edge, FloatArray, Frame, Name
+from flowshap.graph.fitting import WORDS, Fit, NodeData, as_given, fit_node, is_ready
+from flowshap.graph.shape import Shape
+
+if TYPE_CHECKING:
+    from flowshap.graph.check import GraphCheck
+
+_MOST_REPEATED_ROWS = 1_000_000
+
+
+class CausalGraph:
+    """Which features cause which, and how.
+
+    Args:
+        edges: (cause, effect) pairs, a dict of {effect: [causes]}, or a networkx DiGraph. An edge
+            that names a group stands for one to or from each member.
+        groups: Nodes to treat as one, by the group's name. Groups may hold groups.
+        mechanisms: "auto", "linear" or "trees"; or a dict by node of one of those, a function of
+            a mapping of the parents' columns, or a regressor or classifier, fitted or not.
+        nodes: Nodes that have no edges.
+    """
+
+    def __init__(
+        self,
+        edges: Any = (),
+        groups: Mapping[Name, Sequence[Name]] | None = None,
+        mechanisms: str | Mapping[Name, Any] = "auto",
+        nodes: Iterable[Name] = (),
+    ) -> None:
+        self.shape = Shape.of(edges, groups, nodes)
+        self.mechanisms = _by_node(mechanisms, self.shape)
+        self.fits: Mapping[Name, Fit] = {
+            node: as_given(given) for node, given in self.mechanisms.items() if is_ready(given)
+        }
+        self.columns: tuple[Column, ...] = ()
+        """The nodes' columns as `fit` saw them."""
+
+    @property
+    def nodes(self) -> list[Name]:
+        """Causes before effects, without the groups."""
+        return list(self.shape.parents)
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [(cause, node) for node, causes in self.shape.parents.items() for cause in causes]
+
+    @property
+    def groups(self) -> dict[Name, tuple[Name, ...]]:
+        return dict(self.shape.groups)
+
+    @property
+    def fitted(self) -> bool:
+        return len(self.fits) == len(self.mechanisms)
+
+    @property
+    def scores(self) -> Frame:
+        """A pandas table of each mechanism's kind and fit. What a poor fit leaves unexplained is
+        credited to the node's noise."""
+        return pd.DataFrame(self.score_records(), columns=["node", "kind", "score", "metric"])
+
+    def score_records(self) -> list[dict[str, Any]]:
+        fits = [(node, self.fits[node]) for node in self.mechanisms if node in self.fits]
+        return [{"node": n, "kind": f.kind, "score": f.score, "metric": f.metric} for n, f in fits]
+
+    def parents(self, node: Name) -> list[Name]:
+        require_known([node], self.shape.parents, "a node of the graph")
+        return list(self.shape.parents[node])
+
+    def fit(
+        self,
+        data: Frame,
+        *,
+        categorical: Sequence[Name] = (),
+        weights: Any = None,
+        seed: int = 0,
+    ) -> Self:
+        """A new graph whose mechanisms are learnt from `data`, but for those that were given.
+
+        `categorical` names numeric columns that hold codes.
+        """
+        table = data if isinstance(data, Table) else Table(data, "the data")
+        seed = whole_number(seed, "seed", least=0)
+        observed = self.observed(table, self.nodes)
+        schema, rows = Schema.read(table, observed, as_names(categorical))
+        rows, row_weights = _in_fixed_order(rows, weights)
+        columns = dict(zip(schema.names, schema.columns, strict=True))
+        values = dict(zip(schema.names, rows.T, strict=True))
+        fits = {}
+        for node, given in self.mechanisms.items():
+            parents = [columns[parent] for parent in self.shape.parents[node]]
+            cells = np.stack([values[parent.name] for parent in parents]).T
+            if node not in columns:
+                fits[node], columns[node] = as_given(given), computed_column(node)
+                rule = fits[node].mechanism.bind(columns[node], parents, cells)
+                values[node] = rule.predict(cells)[:, 0]
+            elif is_ready(given):
+                fits[node] = as_given(given)
+            else:
+                node_data = NodeData.of(columns[node], parents, values[node], cells, row_weights)
+                fits[node] = fit_node(given, node_data, seed)
+        fitted = copy.copy(self)
+        fitted.fits, fitted.columns = fits, schema.columns
+        return fitted
+
+    def observed(self, table: Table, nodes: Iterable[Name]) -> list[Name]:
+        """Which of `nodes` are columns of the table. Each other one must have been given a
+        mechanism that computes it."""
+        for group in self.shape.groups:
+            if group in table.names:
+                raise FlowshapError(f"The group {group!r} has the name of a column. Rename it.")
+        for node in nodes:
+            if node not in table.names and not is_ready(self.mechanisms.get(node, "auto")):
+                raise FlowshapError(
+                    f"The graph's node {node!r} is not a column of {table.role}. "
+                    f"{suggestion(node, table.names)} A node in no column needs causes and a "
+                    "function in `mechanisms`."
+                )
+        return [node for node in nodes if node in table.names]
+
+    def check(self, data: Frame, **settings: Any) -> "GraphCheck":
+        """Each mechanism's held-out fit, and the missing edges that the data contradict."""
+        from flowshap.graph.check import check_graph
+
+        return check_graph(self, data, **settings)
+
+    def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
+        """Draw the graph, and save it if a path is given. See `plots.graph`."""
+        from flowshap.plots import graph
+
+        return graph(self.shape.diagram(self.nodes, ()), path, sink=False, **settings)
+
+    def __repr__(self) -> str:
+        groups = f", {len(self.groups)} groups" if self.groups else ""
+        state = "fitted" if self.fitted else "not fitted"
+        return f"CausalGraph({len(self.nodes)} nodes, {len(self.edges)} edges{groups}, {state})"
+
+
+def computed_column(node: Name) -> Column:
+    return Column(node, "numeric", (), None, Storage(np.dtype(np.float64)))
+
+
+def _by_node(mechanisms: str | Mapping[Name, Any], shape: Shape) -> dict[Name, Any]:
+    """What was asked for each node that has parents, in causal order."""
+    inner = [node for node, parents in shape.parents.items() if parents]
+    if not isinstance(mechanisms, Mapping):
+        require_known([mechanisms], WORDS, "a kind of mechanism, or a dict of them by node")
+        return dict.fromkeys(inner, mechanisms)
+    given = {as_name(node): mechanism for node, mechanism in mechanisms.items()}
+    require_known(given, inner, "a node with causes, so it can have no mechanism")
+    for mechanism in given.values():
+        if not callable(mechanism) and not hasattr(mechanism, "predict"):
+            require_known([mechanism], WORDS, "a function, an estimator or a kind of mechanism")
+    return {node: given.get(node, "auto") for node in inner}
+
+
+def _in_fixed_order(rows: FloatArray, weights: Any) -> tuple[FloatArray, FloatArray]:
+    """Sorted rows, so that their order cannot matter. Whole weights become repeated rows."""
+    given = checked_weights(weights, len(rows))
+    order = np.lexsort((given, *rows.T[::-1]))
+    if (given % 1 == 0).all() and given.sum() <= max(_MOST_REPEATED_ROWS, len(rows)):
+        order = np.repeat(order, given[order].astype(int))
+        return rows[order], np.ones(len(order))
+    order = order[given[order] > 0]
+    return rows[order], given[order] / given[order].mean()

@@ -1,0 +1,189 @@
+"""Fitting one node's mechanism, and scoring it on rows that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from flowshap.core import limits
+from flowshap.core.errors import FlowshapError
+from flowshap.core.outputs import made_by
+from flowshap.core.schema import Column
+from flowshap.core.sobol import generator
+from flowshap.core.types import BoolArray, FloatArray
+from flowshap.graph.given import Estimator, Function, parents_schema
+from flowshap.graph.learners import Learnt, Task, fit_copy, learn_linear, learn_trees, learn_with
+from flowshap.graph.mechanism import Mechanism
+
+WORDS = ("auto", "linear", "trees")
+_FEWEST_ROWS = 10
+_FEWEST_ROWS_FOR_TREES = 50
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    mechanism: Mechanism
+    kind: str
+    score: float | None = None
+    """The share of the variance, or of the log loss, that the parents explain."""
+    metric: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class NodeData:
+    """The rows in which a node is present."""
+
+    node: Column
+    parents: Sequence[Column]
+    values: FloatArray
+    cells: FloatArray
+    weights: FloatArray
+
+    @classmethod
+    def of(
+        cls,
+        node: Column,
+        parents: Sequence[Column],
+        values: FloatArray,
+        cells: FloatArray,
+        weights: FloatArray,
+    ) -> Self:
+        present = ~np.isnan(values)
+        return cls(node, parents, values[present], cells[present], weights[present])
+
+
+def is_ready(specification: Any) -> bool:
+    """Whether a mechanism can be used as it is, with nothing to fit."""
+    if isinstance(specification, str):
+        return False
+    if not made_by(specification, "sklearn") and not made_by(specification, "catboost"):
+        return True
+    if hasattr(specification, "is_fitted"):
+        return bool(specification.is_fitted())
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(specification)
+    except NotFittedError:
+        return False
+    return True
+
+
+def as_given(specification: Any) -> Fit:
+    if hasattr(specification, "predict"):
+        return Fit(Estimator(specification), type(specification).__name__)
+    return Fit(Function(specification), "function")
+
+
+def fit_node(specification: Any, data: NodeData, seed: int) -> Fit:
+    task = _task(specification, data, seed)
+    if len(np.unique(task.target)) == 1:
+        return Fit(
+            Learnt(partial(_constant, data.values[0]), None, np.zeros(len(data.parents))),
+            "constant",
+        )
+    held = _held_out(task)
+    training, held_out = task.rows(~held), task.rows(held)
+    metric = "held-out R²" if task.levels is None else "held-out pseudo-R²"
+
+    def losses(mechanism: Mechanism) -> FloatArray:
+        rule = mechanism.bind(data.node, data.parents, training.cells)
+        return _losses(held_out, rule.predict(held_out.cells))
+
+    if not isinstance(specification, str):
+        learn = (
+            partial(_learn_pipeline, data.node) if hasattr(specification, "steps") else learn_with
+        )
+        score = _score(losses(learn(specification, training)), training, held_out)
+        return Fit(learn(specification, task), type(specification).__name__, score, metric)
+
+    linear = None if specification == "trees" else losses(learn_linear(training))
+    if linear is None or (specification == "auto" and _has_room(linear, training, held_out)):
+        trees = learn_trees(training, held_out)
+        boosted = losses(trees)
+        if linear is None or _clearly_positive(linear - boosted, held_out.weights):
+            return Fit(trees, "trees", _score(boosted, training, held_out), metric)
+    return Fit(learn_linear(task), "linear", _score(linear, training, held_out), metric)
+
+
+def _task(specification: Any, data: NodeData, seed: int) -> Task:
+    node = data.node
+    if len(data.values) < max(_FEWEST_ROWS, len(data.parents) + 2):
+        raise FlowshapError(
+            f"Too few rows ({len(data.values)}) to fit the mechanism of {node.name!r}. Fit the "
+            "graph on more with graph.fit(data), and pass the graph that this returns."
+        )
+    for column in (node, *data.parents):
+        limits.LEVELS.check(len(column.levels), f"Column {column.name!r}")
+    words = isinstance(specification, str)
+    if not (node.categorical if words else hasattr(specification, "predict_proba")):
+        if node.labels is not None:
+            raise FlowshapError(
+                f"{node.name!r} holds labels, so its mechanism must be a classifier with "
+                f"`predict_proba`, not a {type(specification).__name__}."
+            )
+        return Task(data.parents, data.cells, data.values, data.weights, None, seed)
+    levels, target = np.unique(data.values, return_inverse=True)
+    limits.LEVELS.check(len(levels), f"Column {node.name!r}")
+    return Task(data.parents, data.cells, target.astype(np.float64), data.weights, levels, seed)
+
+
+def _held_out(task: Task) -> BoolArray:
+    """A random fifth of the rows, leaving every level a row to train on."""
+    order = generator(task.seed).permutation(len(task.target))
+    if task.levels is not None:
+        order = np.delete(order, np.unique(task.target[order], return_index=True)[1])
+    if not len(order):
+        raise FlowshapError("A node has another level in every row. Leave identifiers out.")
+    held = np.zeros(len(task.target), dtype=bool)
+    held[order[: round(_HELD_OUT_SHARE * len(held))]] = True
+    return held
+
+
+def _learn_pipeline(node: Column, pipeline: Any, task: Task) -> Mechanism:
+    """A Pipeline does its own encoding, so it gets the parents as they are."""
+    frame = parents_schema(task.parents).decode(task.cells, range(len(task.parents)))
+    target: Any = task.target
+    if task.levels is not None:
+        labels = np.array([node.label(level) for level in task.levels])
+        target = labels[task.target.astype(int)]
+    return Estimator(fit_copy(pipeline, frame, target, task.weights))
+
+
+def _constant(value: float, cells: FloatArray) -> FloatArray:
+    return np.full((len(cells), 1), value)
+
+
+def _losses(task: Task, fitted: FloatArray) -> FloatArray:
+    if task.levels is None:
+        return np.asarray((task.target - fitted[:, 0]) ** 2)
+    chances = fitted[np.arange(len(fitted)), task.target.astype(int)]
+    return np.asarray(-np.log(np.maximum(chances, 1e-12)))
+
+
+def _score(losses: FloatArray, training: Task, held_out: Task) -> float | None:
+    """One minus the loss, relative to that of a guess that ignores the parents."""
+    share = training.weights / training.weights.sum()
+    if training.levels is None:
+        guess = np.array([share @ training.target])
+    else:
+        guess = np.bincount(training.target.astype(int), share)
+    blind = held_out.weights @ _losses(held_out, np.tile(guess, (len(losses), 1)))
+    return float(1 - held_out.weights @ losses / blind) if blind else None
+
+
+def _has_room(linear_losses: FloatArray, training: Task, held_out: Task) -> bool:
+    """Whether trees stand any chance of beating the linear fit."""
+    score = _score(linear_losses, training, held_out)
+    return len(training.target) >= _FEWEST_ROWS_FOR_TREES and (score or 0) < 0.9999
+
+
+def _clearly_positive(gains: FloatArray, weights: FloatArray) -> bool:
+    """Above one standard error: the trees stopped early on these rows, which flatters them."""
+    share = weights / weights.sum()
+    mean = share @ gains
+    return bool(mean > np.linalg.norm(share * (gains - mean)))
