@@ -29,8 +29,9 @@ _FIRST_ROWS = 64
 _MOST_CREDITS = 2_000_000
 _MOST_MODEL_ROWS = 200_000_000
 
-_FREE_OPTIONS = frozenset(
-    "out layout view top check quiet n_jobs scheduler chunk_rows restart trust run_pickle_code".split()  # noqa: SIM905
+_FREE_OPTIONS = (
+    *("out", "layout", "view", "top", "check", "quiet", "restart"),
+    *("n_jobs", "scheduler", "chunk_rows", "trust", "run_pickle_code"),
 )
 """These change no value, so a run may resume with others."""
 

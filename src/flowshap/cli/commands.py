@@ -96,7 +96,7 @@ def _compare(request: requests.Compare) -> None:
         if max(scored.start, held.start) < min(scored.stop, held.stop):
             raise FlowshapError(
                 "Rows that are in the background would flatter the approaches that memorise. Give "
-                "another file as --background, or split this one: --rows :200 --background-rows 200:"
+                "another --background, or split the file: --rows :200 --background-rows 200:"
             )
     with connected(request.scheduler) as on_cluster:
         background, options = inputs.background()

@@ -76,7 +76,7 @@ class Outputs:
                     check_sheet_size(n_rows * len(lines), len(lines.columns))
 
     def write(self, chunks: Callable[[], Iterator[Result]], errors: bool) -> None:
-        """Tables and saved results are streamed. Only pictures and reports take all rows at once."""
+        """Tables and saved results are streamed. Pictures and reports take all rows at once."""
         whole: Any = cache(lambda: concat(chunks()))
         for path in self.paths:
             suffix = path.suffix.lower()

@@ -163,4 +163,4 @@ class Report:
 
 @dataclass(frozen=True, kw_only=True)
 class Demo:
-    """Explain a model of scikit-learn's diabetes data, and write ./flowshap-demo/."""
+    """Run an example, and write ./flowshap-demo/."""

@@ -84,8 +84,9 @@ class Summary:
 
     def text(self, top: int) -> str:
         last = self._last
+        background = last.info.get("background_rows", 0)
         lines = [
-            f"rows    {self.n_rows:,}, against {last.info.get('background_rows', '?')} in the background",
+            f"rows    {self.n_rows:,} explained, {background:,} in the background",
             f"method  {'; '.join(self._methods)}",
             f"scale   {last.scale}",
         ]

@@ -17,7 +17,9 @@ def existing_file(path: str | os.PathLike[str], role: str) -> Path:
 def encoding_of(sample: bytes, file: Path) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    # Nearly any bytes are valid Windows-1252, and `best()` takes "a → b" in UTF-8 for it.
+    match = min(matches, key=lambda found: found.encoding == "cp1252", default=None)
     if match is None:
         raise FlowshapError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Save it as one.")
     return match.encoding.replace("utf_8", "utf_8_sig")

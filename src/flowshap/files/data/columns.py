@@ -14,6 +14,7 @@ from flowshap.core.errors import FlowshapError, suggestion
 from flowshap.files.data import numbers
 from flowshap.files.data.expected import Expected
 from flowshap.files.data.survey import Cell, Survey, is_text, undictionary
+from flowshap.files.names import loosely
 
 Form = Literal["integers", "floats", "truths", "text"]
 
@@ -130,8 +131,12 @@ class Converter:
             return cells
         if not is_text(undictionary(cells).type):
             return cells
-        absent = pa.array([*self.missing_words, *([] if self.typed else [""])], pa.string())
-        return pc.if_else(pc.is_in(undictionary(cells), absent), None, undictionary(cells))
+        text, absent = undictionary(cells), list(self.missing_words)
+        if not self.typed:
+            absent.append("")
+            if pc.string_is_ascii(text).false_count:  # macOS keeps accents apart from letters
+                text = pc.utf8_normalize(text, "NFC")
+        return pc.if_else(pc.is_in(text, pa.array(absent)), None, text)
 
     def _as_levels(self, cells: Any) -> Any:
         codes, found = pd.factorize(undictionary(cells).to_pandas())
@@ -147,7 +152,7 @@ class Converter:
         if value is None or value != value:  # NaN
             return None
         text = str(value).strip()
-        for key in (value, text, text.casefold()):
+        for key in (value, text, loosely(text)):
             if key in self._levels:
                 return self._levels[key]
         return None if text.casefold() in numbers.MISSING_WORDS else value
@@ -155,7 +160,7 @@ class Converter:
     @cached_property
     def _levels(self) -> dict[Hashable, Hashable]:
         levels = self.expected.levels
-        folded = {str(level).strip().casefold(): level for level in levels}
+        folded = {loosely(level): level for level in levels}
         return {
             **(folded if len(folded) == len(levels) else {}),
             **{str(level).strip(): level for level in levels},

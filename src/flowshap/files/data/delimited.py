@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow reads the regular rows quickly; from the first odd one, Python's reader does."""
+"""CSV and TSV. Arrow reads regular rows quickly; from the first odd one, Python's reader does."""
 
 import csv
 from collections.abc import Collection, Iterator, Sequence

@@ -84,6 +84,8 @@ class Grid(Source):
             filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
             self._refuse_footers(columns[0], filled, raw.rows, positions)
             kept = filled.any(axis=0)
+            if raw.rows[0] == self.header_row + 2:  # dashes under the header are a rule, not data
+                kept[0] = any(column[0].as_py().strip("-=") for column in columns)
             chosen = [columns[position] for position in positions]
             if not kept.all():
                 chosen = [column.filter(kept) for column in chosen]

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from flowshap.core.errors import FlowshapError
+from flowshap.core.errors import FlowshapError, listing
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.header import find_headers, readings_of, records
 from flowshap.files.names import loosely
@@ -30,6 +30,11 @@ def bare_layout(text: str) -> Layout | None:
     """Two columns and no header: causes, then effects."""
     for separator, rows in readings_of(text).items():
         if {len(_filled(row)) for row in rows} - {0} == {2}:
+            top = next(filter(None, map(_filled, rows)))
+            if any(loosely(cell) in titles for cell in top for titles in _TITLES):
+                raise FlowshapError(
+                    f"The edge list's header is {listing(top)}. Call its columns cause and effect."
+                )
             return separator, 0, 0, 1
     return None
 

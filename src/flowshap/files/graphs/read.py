@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ _OPENING = r'\b\s*+(?:[\w.]++|"[^"]*+")?' + _COMMENTS + r"\{"
 _DOT = re.compile(rf"(?is){_COMMENTS}(?:strict\s++)?(?:di)?graph{_OPENING}")
 _DAGITTY = re.compile(rf"(?is){_COMMENTS}(?:p?dag|mag|pag){_OPENING}")
 _GML = re.compile(rf"""(?s)(?:{_COMMENTS}(?:Creator|Version)\s[^\n]*+)*+{_COMMENTS}graph\s*+\[""")
+_CODE_FENCE = re.compile(r"(?m)^```\w*$")
 _NO_PATH = re.compile(r"\n|->|<-|→|\s--\s|\{.*\}\s*$|^\s*graph\s*\[")
 
 
@@ -53,6 +55,7 @@ def read_sketch(source: Any) -> Sketch:
 
 def _parse(text: str) -> Sketch:
     text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).replace("\u00a0", " ")
+    text = unicodedata.normalize("NFC", _CODE_FENCE.sub("", text))
     if _DOT.match(text):
         return read_dot(text)
     if opening := _DAGITTY.match(text):

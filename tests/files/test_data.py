@@ -1,0 +1,275 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flowshap import FlowshapError
+from flowshap.core import limits
+from flowshap.files.data import Dialect, Expected, delimited, open_source, survey_together
+
+NAMES = ["Age", "Systolic BP", "region"]
+CLEAN = "Age,Systolic BP,region\n54,1132.5,Zürich\n61,,NA\n38,-118.25,\n"
+TRUTH = pd.DataFrame(
+    {
+        "Age": [54, 61, 38],
+        "Systolic BP": [1132.5, np.nan, -118.25],
+        "region": ["Zürich", "NA", np.nan],
+    }
+)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+        return path
+
+    return write
+
+
+def dataset(path, names=NAMES, expected=None, **dialect):
+    return survey_together([(open_source(path, names), names)], expected or {}, Dialect(**dialect))[
+        0
+    ]
+
+
+def read(*arguments, **settings):
+    return dataset(*arguments, **settings).read()
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1132", "1.132"),
+    "thousands commas": CLEAN.replace("1132.5", '"1,132.5"'),
+    "thousands spaces": CLEAN.replace("1132", "1\u202f132"),
+    "quoted decimal commas": CLEAN.replace("1132.5", '"1132,5"').replace("-118.25", '"-118,25"'),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "separate accents": CLEAN.replace("ü", "u\u0308"),
+    "titles": "Export of Age,,\n\nmade on 1 May; page 1\n" + CLEAN,
+    "title of two lines": '"Export\nof May",,\n' + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "rule under the header": CLEAN.replace("region\n", "region\n---,-,\n"),
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n   \n"),
+    "stray spaces": CLEAN.replace(",", " , "),
+    "space before quotes": CLEAN.replace(",Zürich", ', "Zürich"'),
+    "header case": CLEAN.replace("Age,Systolic BP", "AGE,systolic_bp"),
+    "trailing separators": CLEAN.replace("\n", ",\n").replace("region,", "region"),
+    "words for missing": CLEAN.replace("61,", "61,N/A"),
+    "other columns": ",id,region,y,Systolic BP,Age\n0,a,Zürich,1,1132.5,54\n1,b,NA,0,,61\n"
+    '2,"c\nd",,1,-118.25,38',
+}
+
+
+@pytest.mark.parametrize("text", AS_SAVED.values(), ids=AS_SAVED)
+def test_files_as_people_save_them_read_as_the_clean_one(write, text):
+    pd.testing.assert_frame_equal(read(write(text)), TRUTH)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(write, encoding):
+    pd.testing.assert_frame_equal(read(write(CLEAN, encoding=encoding)), TRUTH)
+
+
+def test_short_unicode_text_is_not_taken_for_windows_text(write):
+    assert read(write("a\nx → y\n"), ["a"])["a"].tolist() == ["x → y"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_what_comes_late_in_a_long_file_counts_for_every_chunk(write, monkeypatch, encoding):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 512)
+    lines = [f"{i};{i};north" for i in range(400)]
+    text = "\n".join(["Age;Systolic BP;region", *lines[:300], " ", *lines[300:], ";0,5;Zürich"])
+    data = dataset(write(text, encoding=encoding))
+    cursor = data.cursor()
+    chunks = [cursor.take(range(401)[start : start + 70]) for start in range(0, 401, 70)]
+    assert {tuple(map(str, chunk.dtypes[:2])) for chunk in chunks} == {("float64", "float64")}
+    pd.testing.assert_frame_equal(pd.concat(chunks), data.read())
+    assert data.read()["Systolic BP"].tolist() == [*range(400), 0.5]
+    assert chunks[-1].loc[400, "region"] == "Zürich"
+    picked = np.array([7, 150, 399])
+    assert data.cursor().take(range(5, 401), picked)["Age"].tolist() == picked.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("61,", "61,about 5"), "Row 3 .* 'about 5' in column 'Systolic BP'"),
+        ("title\n\n" + CLEAN.replace("38", "\n38%"), "Row 7 .* '38%' in column 'Age'"),
+        (CLEAN.replace("1132.5", "inf"), "Row 2 .* infinite"),
+        (CLEAN.replace("1132.5", '"1132,5"'), "Row 2 .* row 4 has '-118.25'"),
+        ("Age;Systolic BP;region\n1;1.234;a\n2;12.500;b", "Row 2 .* '1.234' .*--decimal"),
+        ('Age,Systolic BP,region\n1,"1,234",a\n2,5,b', "Row 2 .* '1,234' .*--decimal"),
+        (CLEAN.replace("1132.5", "1132,5"), "Row 2 .* has 4 cells"),
+        (CLEAN + "40,12", "Row 5 .* has 2 cells"),
+        (CLEAN.replace("Zürich", '"Zürich'), "Row 2 .* quote that is not closed"),
+        (CLEAN.replace("Systolic", "Sistolic"), "no column 'Systolic BP'. Did you mean 'Sistolic"),
+        ("age,AGE,Systolic BP,region\n1,2,3,a", "'Age' more than once, in columns 1, 2"),
+        ("id,Age,Systolic BP,region\n1,2,3,a\nTotal,2,3,", "Row 3 .* note or a total"),
+        ("id,Age,Systolic BP,region\n1,2,3,a\nSource: us,,,", "Row 3 .* note or a total"),
+        ("Age,Systolic BP,region\n", "no rows"),
+        ("1,2,3\n4,5,6\n", "no header"),
+        ("", "no header"),
+        (b"\xd0\xcf\x11\xe0....", "old or encrypted Excel"),
+        (b"PK\x03\x04....", "damaged or is not an xlsx"),
+        (b"PAR1....", "damaged or is not a Parquet"),
+    ],
+)
+def test_a_doubt_names_the_cell_or_column(write, text, message):
+    with pytest.raises(FlowshapError, match=message):
+        read(write(text))
+
+
+def test_other_columns_or_an_option_settle_the_decimal_mark(write):
+    assert read(write("a;b\n1.234;0,5\n"), ["a", "b"])["a"][0] == 1234
+    assert read(write("a;b\n1.234;0.5\n"), ["a", "b"])["a"][0] == 1.234
+    assert read(write("a,b\n1.234,5\n"), ["a", "b"])["a"][0] == 1.234
+    assert read(write("a;b\n1.234;5\n"), ["a"], decimal=",")["a"][0] == 1234
+    with pytest.raises(FlowshapError, match=r"'0\.5'"):
+        read(write("a;b\n0.5;5\n"), ["a"], decimal=",")
+
+
+def test_further_words_for_missing(write):
+    frame = read(write("a,b\n-999,?\n2,x\n"), ["a", "b"], missing=("-999", "?"))
+    assert frame.isna().to_numpy().tolist() == [[True, True], [False, False]]
+
+
+def test_the_model_decides_what_a_column_holds(write):
+    path = write("zip,job,n,flag,kids\n007,NA,1,TRUE,1\n010,nurse,2.0,false,2\n010,?,3,,3+\n")
+    expected = {
+        "zip": Expected("labels"),
+        "job": Expected("labels", ("Clerk", " Nurse"), category=True),
+        "n": Expected("labels", (3, 2, 1), category=True),
+        "flag": Expected("numbers"),
+        "kids": Expected("codes"),
+    }
+    truth = {
+        "zip": ["007", "010", "010"],
+        "job": pd.Categorical([None, " Nurse", None], ["Clerk", " Nurse"]),
+        "n": pd.Categorical([1, 2, 3], [3, 2, 1]),
+        "flag": [1, 0, np.nan],
+        "kids": ["1", "2", "3+"],
+    }
+    pd.testing.assert_frame_equal(read(path, list(truth), expected), pd.DataFrame(truth))
+    with pytest.raises(FlowshapError, match=r"Row 3 .* 'nurse' .* takes a number"):
+        read(path, ["job"], {"job": Expected("numbers")})
+    with pytest.raises(FlowshapError, match=r"Row 3 .* not trained on. Did you mean 'nurses'"):
+        read(path, ["job"], {"job": Expected("labels", ("nurses",), closed=True)})
+
+
+def test_files_of_one_run_agree_on_types(write):
+    files = [write("a,b,c\nNA,1,7\n", "one.csv"), write("a;b;c\nEU;0,5;x\nUS;1;y\n", "two.csv")]
+    wanted = [(open_source(file, "abc"), ["a", "b", "c"]) for file in files]
+    one, two = (data.read() for data in survey_together(wanted, {}, Dialect()))
+    assert one.loc[0].tolist() == ["NA", 1.0, "7"]
+    assert one.dtypes.equals(two.dtypes)
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\n1.5,x\n2,y\n", "My data, May\n\n;a;b\n0;1,5;x\n1;2;y\n", "a\tb\n1,5\tx\n2\ty\n"]
+)
+def test_the_header_is_found_without_names(write, text):
+    assert open_source(write(text), ()).names == ["a", "b"]
+
+
+def test_one_column_with_decimal_commas(write):
+    assert read(write("a\n1,5\n2,25\n3\n"), ["a"])["a"].tolist() == [1.5, 2.25, 3]
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "small": np.float32([0.1, 0.2]),
+            "size": pd.Categorical(["s", None], ["s", "m", "l"], ordered=True),
+            "zip": ["007", " 8"],
+            "flag": [True, False],
+        }
+    )
+    frame.set_axis([7, 3]).to_parquet(tmp_path / "data.parquet")
+    assert open_source(tmp_path / "data.parquet", ()).names == list(frame)
+    pd.testing.assert_frame_equal(read(tmp_path / "data.parquet", list(frame)), frame)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_with_notes_titles_and_numbers_as_text(tmp_path):
+    rows = [["Title"], [], [" age", *NAMES[1:]], [54, "1132,5", "Zürich"], [], [61, None, "NA"]]
+    path = workbook(tmp_path / "a.xlsx", Notes=[["Read me"]], Rows=[*rows, ["38", "-118,25"]])
+    pd.testing.assert_frame_equal(read(path), TRUTH)
+
+
+def test_a_true_number_in_a_workbook_is_never_thousands(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Rows=[["a", "b"], [1.234, "0,5"]])
+    assert read(path, ["a", "b"]).loc[0].tolist() == [1.234, 0.5]
+
+
+def test_doubts_about_a_workbook(tmp_path, monkeypatch):
+    path = workbook(tmp_path / "a.xlsx", One=[["a"], [1]], Two=[["a"], [2], [3], ["=A2+1"]])
+    with pytest.raises(FlowshapError, match="sheets 'One', 'Two'"):
+        read(path, ["a"])
+    assert read(f"{path}#One", ["a"])["a"].tolist() == [1]
+    with pytest.raises(FlowshapError, match=r"Row 4 .* '=A2\+1'"):
+        read(f"{path}#Two", ["a"])
+    monkeypatch.setattr(limits, "WORKBOOK", limits.Limit(100, "bytes", ""))
+    with pytest.raises(FlowshapError, match="the limit is 100"):
+        read(path, ["a"])
+
+
+PIECES = [
+    "a",
+    "b",
+    "A",
+    "1",
+    "2.5",
+    "1,5",
+    "1.234",
+    "NA",
+    "true",
+    "é",
+    "\0",
+    "1e999",
+    *' ,,;;\t"\n\n\r',
+]
+
+
+@settings(max_examples=250)
+@given(
+    st.sampled_from(["", "a,b\n", "a;b\n", "a\n"]),
+    st.lists(st.sampled_from(PIECES), max_size=20).map("".join).map(str.encode) | st.binary(),
+    st.sampled_from([(), ("a",), ("a", "b")]),
+)
+def test_any_bytes_give_a_table_or_a_clear_error(tmp_path, start, rest, names):
+    path = tmp_path / "fuzz.csv"
+    path.write_bytes(start.encode() + rest)
+    try:
+        wanted = list(names) or open_source(path, ()).names
+        data = dataset(path, wanted)
+    except FlowshapError as error:
+        assert "fuzz.csv" in str(error)
+    else:
+        assert data.read().shape == (data.n_rows, len(wanted))
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("|", ",")]),
+)
+def test_numbers_come_back_to_the_last_bit(tmp_path, numbers, style):
+    separator, mark = style
+    frame = pd.DataFrame({"a": numbers, "b": 0.5})
+    frame.to_csv(tmp_path / "a.csv", sep=separator, decimal=mark)
+    assert read(tmp_path / "a.csv", ["a", "b"])["a"].tolist() == numbers

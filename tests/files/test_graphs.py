@@ -1,0 +1,137 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import flowshap as fs
+
+EDGES = {("Age", "Systolic BP"), ("Age", "Größe"), ("Größe", "hours-per-week")}
+
+FORMATS = {
+    "plain": "# notes\nAge -> Systolic BP, Größe  # why\n\nhours-per-week <- Größe\n",
+    "plain chain": 'Age→Größe-->"hours-per-week"; Age => Systolic  BP;',
+    "plain list": "```\n- Age -> Systolic BP\n- Age -> Größe -> hours-per-week\n```",
+    "causal-learn text": "Graph Nodes:\nAge;Größe\n\nGraph Edges:\n1. Age --> Systolic BP\n"
+    "2. Age --> Größe\n3. Größe --> hours-per-week\n",
+    "dot": '/* c */ strict digraph "my graph" { Age [label="Years"]; Age -> {"Systolic BP" Größe}\n'
+    'subgraph cluster_0 { "hours-per-week" -> Größe [dir=back] }\n'
+    'Größe -> "Systolic BP" [style=invis] }',
+    "numbered dot": 'digraph { 0 [label=Age]; 1 [label="Systolic BP"]; 2 [label="Größe"];\n'
+    '3 [label="hours-per-week"]; 0 -> 1 [dir=both, arrowtail=none]; 0 -> 2 -> 3; 0 -> 2 }',
+    "dagitty": 'dag {\nbb="0,0,1,1"\nAge [exposure,pos="-1.2,0.5"]\n'
+    'Age -> { "Systolic BP" Größe } [pos="1,2"]\nhours-per-week <- Größe\n}',
+    "gml": 'Creator "x"\ngraph [ directed 1 node [ id 0 label "Age" ] node [ id "Systolic BP" ]\n'
+    'node [ id 2 label "Größe" ] node [ id 3 label "hours-per-week" ]\n'
+    'edge [ source 0 target "Systolic BP" ] edge [ source 0 target 2 ] edge [ source 2 target 3 ] ]',
+    "edge list": "Our edges\nweight; To; From\n1,5;Systolic BP;Age\n;;\n2;Größe;Age\n"
+    "3;hours-per-week;Größe\n",
+    "bare edge list": "Age,Systolic BP\nAge,Größe\nGröße,hours-per-week\n",
+}
+
+
+@pytest.mark.parametrize("text", FORMATS.values(), ids=FORMATS)
+def test_each_format_as_text_and_as_a_file(tmp_path, text):
+    assert set(fs.read_graph(text).edges) == EDGES
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", *["cp1252"] * ("→" not in text)):
+        (tmp_path / "graph").write_text(text, encoding, newline="\r\n")
+        assert set(fs.read_graph(tmp_path / "graph").edges) == EDGES
+
+
+def test_groups_and_mechanisms():
+    text = 'Age -> Blood pressure\ngroup Blood pressure: Systolic, "Diastolic, mean"\nAge -> a, b'
+    graph = fs.read_graph(text, groups={"Both": ["a", "b"]}, mechanisms="linear")
+    assert graph.groups == {"Blood pressure": ("Systolic", "Diastolic, mean"), "Both": ("a", "b")}
+    assert graph.parents("Diastolic, mean") == ["Age"]
+    assert set(graph.mechanisms.values()) == {"linear"}
+
+
+@pytest.mark.parametrize("text", ["digraph { a -> b; c }", "dag { a -> b c }"])
+def test_a_node_without_edges_is_kept(text):
+    assert fs.read_graph(text).nodes == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "listed"),
+    [
+        ("a -- b\nb <-> c\nc -> d", "a -- b; b <-> c"),
+        ("1. a --- b\n2. b o-> c", "a --- b; b o-> c"),
+        ("graph { a -- b }", "a -- b"),
+        ("digraph { a -> b [arrowhead=none]; b -> c [dir=both] }", "a -- b; b <-> c"),
+        ("pdag { a -- b <-> c @-> d }", "a -- b; b <-> c; c @-> d"),
+        ('graph [ node [ id 0 label "a" ] node [ id 1 ] edge [ source 0 target 1 ] ]', "a -- 1"),
+        ("Source,Target,Type\na,b,Undirected\n", "a -- b"),
+    ],
+)
+def test_edges_without_a_direction_are_listed(text, listed):
+    with pytest.raises(fs.FlowshapError, match=f"direction: {listed}.*`cause -> effect`"):
+        fs.read_graph(text)
+
+
+def causal_learn(ends):
+    graph = SimpleNamespace(graph=np.array(ends), get_node_names=lambda: ["a", "b", "c"])
+    return SimpleNamespace(G=graph)
+
+
+def test_causal_learn_objects():
+    found = causal_learn([[0, -1, 0], [1, 0, 1], [0, -1, 0]])
+    for given_as in (found, found.G, {"G": found.G}):
+        assert fs.read_graph(given_as).edges == [("a", "b"), ("c", "b")]
+    with pytest.raises(fs.FlowshapError, match="a --- b; a o-> c; b <-> c"):
+        fs.read_graph(causal_learn([[0, -1, 2], [-1, 0, 1], [1, 1, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("a -> b\nb > c", "Line 2 .*'b > c'"),
+        ("a -> b\n\nb ->", "Line 3 .* name is missing"),
+        ('a -> "b', "Line 1 .* quotes"),
+        ("a -> b -> c -> a", "cycle: "),
+        ("group g: a\ngroup g: b", "already a group"),
+        ("digraph { Sepal.Length -> b }", "not valid DOT"),
+        ("dag { a ->\n}", "Line 2 .* unexpected '}'"),
+        ("dag { a -> b", "closing brace"),
+        ("graph [ directed 1 edge [ source 0 ] ]", "not valid GML"),
+        ("cause,effect\na,b\nb,c,d\n", "Row 3"),
+        ("cause,weight\na,1\n", "Call its columns"),
+        ("# nothing\n", "empty"),
+        ("nowhere.dot", "does not exist"),
+        ([("a", "b")], "go to CausalGraph"),
+        pytest.param("a -> b\n" * 2_000_000, "the limit is", id="too long"),
+    ],
+)
+def test_errors_name_the_place(source, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.read_graph(source)
+
+
+STARTS = ["", "dag {", "digraph {", "graph [ directed 1 ", "cause,effect\n", "group "]
+PIECES = ["a", "b", "%c", "1", "->", "<-", "--", "node", "id", "label", "\0", *'{}}[]",;:=#\\ \n']
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=14)
+)
+def test_any_text_gives_a_graph_or_a_clear_error(start, pieces):
+    try:
+        graph = fs.read_graph(start + "".join(pieces) + "\n")
+    except fs.FlowshapError as error:
+        assert str(error).endswith((".", "?"))
+    else:
+        assert graph.nodes
+    assert fs.read_graph("digraph { x -> y }").edges == [("x", "y")]  # nothing lingers in Graphviz
+
+
+NAMES = st.text(
+    st.characters(categories=["Lu", "Nd", "Ps", "Pd"], include_characters="#,;>"), min_size=1
+)
+
+
+@given(st.lists(NAMES.filter(str.isascii), min_size=2, max_size=5, unique=True))
+def test_quotes_keep_any_name(names):
+    chain = " -> ".join(f'"{name}"' for name in names)
+    for text in (chain, f"dag {{ {chain} }}"):
+        assert fs.read_graph(text).nodes == names
