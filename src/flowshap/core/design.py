@@ -59,6 +59,8 @@ class _Round:
     start: int
     stop: int
     """Samples so far per replicate of each background row (covering) or stratum (not)."""
+    repeated: int = 0
+    """If set, each background row is taken once, and only this many of them a second time."""
 
 
 Measure = Callable[[int, Samples, IntArray], FloatArray]
@@ -143,10 +145,13 @@ class Design:
     def samples(self, number: int) -> Samples:
         if number not in self._samples:
             current = self._rounds[number]
-            self._samples[number] = (self._cover if current.covering else self._draw)(current)
+            cover = self._cover_once if current.repeated else self._cover
+            self._samples[number] = (cover if current.covering else self._draw)(current)
         return self._samples[number]
 
     def _size(self, current: _Round) -> int:
+        if current.repeated:
+            return len(self._background) + current.repeated
         units = len(self._background) if current.covering else self._strata
         return units * self._replicates * (current.stop - current.start)
 
@@ -156,6 +161,10 @@ class Design:
         """
         one_cover = self._size(_Round(True, 0, 1))
         covering = cover or len(self._background) <= _LARGEST_COVERED_AT_ONCE
+        shares, repeated = self._background.weights, affordable - len(self._background)
+        enough = max(self.n_contrasts, len(shares) / 4) <= repeated < len(shares)
+        if covering and enough and np.ptp(shares) <= shares.min() and at_best == affordable:
+            return [_Round(True, 0, 1, repeated)]
         covering &= one_cover <= affordable
         largest = affordable if at_best == affordable else affordable // 4
         left = min(at_best, 64 * affordable)
@@ -185,6 +194,20 @@ class Design:
         weights = self._weights(stratum, replicate, self._background.weights[order[rank]] / count)
         streams = stratum * self._replicates + replicate
         return Samples(order[rank], weights, self._sobol, streams, indices)
+
+    def _cover_once(self, current: _Round) -> Samples:
+        """For a budget between one pass over the background and two. The rows that are taken
+        twice, spread evenly by prediction, speak for the variance of all."""
+        n_rows, n_twice = len(self._background), current.repeated
+        twice = ((np.arange(n_twice) + 0.5) * n_rows / n_twice).astype(int)
+        rank = np.r_[np.arange(n_rows), twice]
+        weights = np.zeros((1 + self.n_contrasts, len(rank)))
+        weights[0] = self._background.weights[self._order[rank]] / np.bincount(rank)[rank]
+        halves = weights[0, twice] * np.sqrt(2 * n_rows / n_twice - 1)
+        contrast = 1 + np.arange(n_twice) % self.n_contrasts
+        weights[contrast, twice], weights[contrast, n_rows + np.arange(n_twice)] = halves, -halves
+        indices, streams = np.divmod(np.arange(len(rank)), self._strata * self._replicates)
+        return Samples(self._order[rank], weights, self._sobol, streams, indices)
 
     def _draw(self, current: _Round) -> Samples:
         """Background rows picked, inside strata of equal weight, by each point's first number."""
