@@ -50,5 +50,5 @@ class _Dispatch(Dependence):
         self.coalition_cost = fitted[-1].coalition_cost
 
     def given(self, known: BoolArray) -> Conditional:
-        size = np.count_nonzero(known[self._one_column_each])
+        size = int(known[self._one_column_each].sum())
         return self._fitted[min(max(size, 1), len(self._fitted)) - 1].given(known)

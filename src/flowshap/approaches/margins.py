@@ -84,7 +84,7 @@ class Margins:
         return to_cells(centres, noise, columns, self._layout, self._numbers)
 
 
-def one_fewer(count: FloatArray | float) -> FloatArray:
+def one_fewer(count: FloatArray | np.floating) -> FloatArray:
     """The divisor of a sample variance, kept positive for fractional counts."""
     return np.asarray(np.maximum(count - 1, count / 2))
 

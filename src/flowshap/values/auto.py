@@ -107,8 +107,8 @@ def _folds(training: Training) -> list[tuple[Training, FloatArray, FloatArray]]:
     )
     stream = generator(training.seed, _HOLD_OUT_STREAM)
     if recur or len(background) < _FOLDS:
-        parts = stream.multinomial(np.ceil(counts - 1e-6).astype(int), [1 / _FOLDS] * _FOLDS).T
-        parts = parts / parts.sum(axis=0)
+        dealt = stream.multinomial(np.ceil(counts - 1e-6).astype(int), [1 / _FOLDS] * _FOLDS).T
+        parts = dealt / dealt.sum(axis=0)
     else:
         parts = stream.permutation(len(counts)) % _FOLDS == np.arange(_FOLDS)[:, None]
     folds = []

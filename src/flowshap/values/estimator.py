@@ -5,6 +5,7 @@ weight in the result. With many players the set of coalitions grows from round t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Protocol
 
@@ -40,8 +41,9 @@ class Draws:
 class Game(Protocol):
     """The coalitions' worths for some rows, measured from the empty coalition's."""
 
-    total: FloatArray
-    """The full coalition's worth: rows x outputs."""
+    @property
+    def total(self) -> FloatArray:
+        """The full coalition's worth: rows x outputs."""
 
     def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
         """Worths so far and their variances, coalitions x active rows x outputs, and the model
@@ -78,7 +80,7 @@ class Estimator:
 
     @property
     def most_coalitions(self) -> int:
-        return len(self._round(0).slots) if self.complete else self._targets[-1][0]
+        return len(self._complete.masks) if self.complete else self._targets[-1][0]
 
     def estimate(self, game: Game) -> Estimate:
         def step(number: int, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
@@ -99,14 +101,20 @@ class Estimator:
 
         return refine(step, len(game.total), len(self._targets), self._options.tol)
 
+    @cached_property
+    def _complete(self) -> Stage:
+        return Stage.complete(self._orderings)
+
     def _schedule(self) -> list[tuple[int, int]]:
         """The most coalitions, and the draws in all, by the end of each round."""
         costs, budget = self._costs, self._options.budget
         first, last = self._coalition_range()
         targets = []
         if costs.drawn:
-            first_size = len(Stage.complete(self._orderings).masks) if first == last else first
-            draws = max(_FIRST_DRAWS, 4 * first_size) if first == last else 16 * first
+            if self._orderings.at_most(first):
+                draws = max(_FIRST_DRAWS, 4 * len(self._complete.masks))
+            else:
+                draws = _DRAWS_PER_SAMPLED_COALITION * first
             count = first
             while draws * 1.2 < budget:
                 targets.append((count, draws))
@@ -131,6 +139,7 @@ class Estimator:
         if orderings.at_most(whole):
             return whole, whole
         if options.budget < each * fewest:
+            fewest = len(self._complete.masks) if orderings.at_most(fewest) else fewest
             raise FlowshapError(
                 f"budget={options.budget:,} is too small for {m} players. An estimate with an "
                 f"error bar takes {each * fewest:,}."
@@ -148,6 +157,7 @@ class Estimator:
 
     def _build_round(self, number: int) -> _Round:
         count, n_draws = self._targets[number]
+        slots: IntArray
         if number == 0:
             stage = self._stage(count)
             masks, slots = stage.masks, np.arange(len(stage.masks))
@@ -172,7 +182,7 @@ class Estimator:
     def _stage(self, count: int) -> Stage:
         orderings, seed = self._orderings, self._options.seed
         if orderings.at_most(count):
-            return Stage.complete(orderings)
+            return self._complete
         if orderings.symmetric:
             return Pairs.draw(orderings.n_players, count, seed)
         return Walks.draw(orderings, count, seed)

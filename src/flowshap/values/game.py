@@ -51,7 +51,7 @@ class ConditionalGame:
     def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
         replicates = draws.replicates
         self._spent[:] = 0
-        self._means = _grown(self._means, replicates.sum())
+        self._means = _grown(self._means, int(replicates.sum()))
         self._settled = _grown(self._settled, len(replicates))
         _run(self._jobs(draws, active), self._rules.predict)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -91,7 +92,7 @@ class Asymmetric(Order):
         for middle in range(len(names)):
             before[before[:, middle]] |= before[middle]
         if before.diagonal().any():
-            tangled = [names[player] for player in np.flatnonzero(before.diagonal())]
+            tangled = list(compress(names, before.diagonal()))
             raise FlowshapError(
                 f"No ordering is allowed: {listing(tangled)} must each come before another. "
                 "Split the group whose features lie on both sides of another feature."

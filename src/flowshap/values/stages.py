@@ -225,7 +225,7 @@ def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:
 def _share_out(n_pairs: int, weights: FloatArray, available: FloatArray) -> IntArray:
     """Pairs per size, in proportion to `weights`. Every single player is always among them."""
     fewest = np.r_[available[0], np.full(len(weights) - 1, 3)]
-    low, high = 0.0, n_pairs / weights.min()
+    low, high = 0.0, n_pairs / float(weights.min())
     for _ in range(50):
         scale = (low + high) / 2
         fits = np.clip(np.floor(scale * weights), fewest, available).sum() <= n_pairs

@@ -1,0 +1,89 @@
+"""`compare` and approach="auto"."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import flowshap as fs
+from tests.values.twins import bumpy, correlated, exactly_correlated
+
+
+def curved(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    a = rng.normal(size=n_rows)
+    return np.c_[a, a**2 + 0.2 * rng.normal(size=n_rows), rng.normal(size=n_rows)]
+
+
+def test_msev_and_its_paired_error_match_their_closed_forms():
+    data = exactly_correlated([[1, 0.9], [0.9, 1]])
+    rows = exactly_correlated([[1, 0.9], [0.9, 1]], 50, seed=1)
+    table = fs.compare(lambda r: r[:, 0], rows, data, ["marginal", "gaussian"])
+    gaussian, marginal = (rows[:, 0] - 0.9 * rows[:, 1]) ** 2 / 2, rows[:, 0] ** 2 / 2
+    by_row = pd.DataFrame({"gaussian": gaussian, "marginal": marginal})
+    assert list(table.approach) == list(by_row)
+    np.testing.assert_allclose(table.msev, by_row.mean(), atol=1e-3)
+    np.testing.assert_allclose(table.error_std, by_row.sem(), atol=1e-3)
+    behind = by_row.marginal - by_row.gaussian
+    np.testing.assert_allclose(table.difference, [0, behind.mean()], atol=1e-3)
+    np.testing.assert_allclose(table.difference_std, [0, behind.sem()], atol=1e-3)
+    assert (table.seconds > 0).all()
+
+
+def test_few_draws_do_not_count_against_an_approach():
+    data = correlated(300, 6)
+
+    def msev(budget, seed):
+        table = fs.compare(bumpy, data[:30], data, ["gaussian"], budget=budget, seed=seed)
+        return table.msev[0]
+
+    rough = np.mean([msev(124, seed) for seed in range(20)])
+    assert rough == pytest.approx(msev(20_000, 0), rel=0.1)  # 50% higher without the correction
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"approaches": "gaussian"}, "is a list"),
+        ({"approaches": ["gausian"]}, "Did you mean 'gaussian'"),
+        ({"approaches": ["copula", "copula"]}, "Duplicate"),
+        ({"tol": 0.1}, "does not apply"),
+        ({"budget": 3}, "too small"),
+    ],
+)
+def test_compare_refusals(arguments, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.compare(bumpy, curved(5), curved(50), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("data", "good"),
+    [(curved(1000), {"empirical", "ctree"}), (correlated(1000, 6), {"gaussian", "copula"})],
+)
+def test_auto_suits_the_data_and_records_its_scores(data, good):
+    result = fs.explain(lambda rows: rows.sum(axis=1), data[:2], data, tol=0.05)
+    chosen, scores = result.info["approach"], json.loads(json.dumps(result.info))["approach_scores"]
+    assert chosen in good
+    assert chosen == min(scores, key=scores.get)
+    named = fs.explain(lambda rows: rows.sum(axis=1), data[:2], data, tol=0.05, approach=chosen)
+    np.testing.assert_array_equal(result.values, named.values)
+
+
+def test_auto_keeps_recurring_rows_in_its_training_part():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(2, size=(2, 500))
+    data = np.c_[a, b, a ^ b]  # any two decide the third, and no pair shows it
+    explainer = fs.Explainer(lambda rows: rows[:, 2] * 1.0, data)
+    assert explainer.approach.name in ("categorical", "empirical")
+
+
+@pytest.mark.parametrize("n_rows", [1, 10, 13, 60])
+def test_auto_takes_any_frame(n_rows):
+    a = correlated(60, 1)[:, 0]
+    frame = pd.DataFrame(
+        {"a": a, "copy": a, "id": [f"n{i}" for i in range(60)], "same": "x", "empty": np.nan}
+    )
+    result = fs.explain(lambda f: f.a * 2, frame[-2:], frame[:n_rows], tol=0.05)
+    assert np.isfinite(result.values).all()
+    np.testing.assert_allclose(result[:, ["same", "empty"]].values, 0, atol=1e-15)

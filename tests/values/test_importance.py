@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+import flowshap as fs
+from tests.values.twins import (
+    bumpy,
+    correlated,
+    exactly_correlated,
+    marginal_game,
+    over_orderings,
+)
+
+
+def by_feature(table):
+    return table.sort_values("feature")
+
+
+def test_marginal_importance_equals_enumeration_of_the_loss_game():
+    background, rows = correlated(20, 3), correlated(40, 3, seed=1)
+    labels = bumpy(rows) + rows[:, 1] / 3
+    games = [marginal_game(bumpy, row, background) for row in rows]
+    truth = over_orderings(lambda s: -np.mean((labels - [g(s) for g in games]) ** 2), range(3))
+    table = fs.sage(bumpy, rows, labels, background, approach="marginal")
+    np.testing.assert_allclose(by_feature(table).importance, truth)
+    assert table.importance.is_monotonic_decreasing
+
+
+def test_intervals_hold_the_population_value_however_few_the_draws():
+    correlation = np.array([[1, 0.6], [0.6, 1]])
+    background, rng, held = exactly_correlated(correlation), np.random.default_rng(0), []
+    for seed in range(40):
+        rows = rng.multivariate_normal([0, 0], correlation, 200)
+        table = by_feature(
+            fs.sage(
+                lambda r: r[:, 0],
+                rows,
+                rows[:, 0],
+                background,
+                approach="gaussian",
+                budget=8,
+                seed=seed,
+            )
+        )
+        held.append(np.abs(table.importance - [0.82, 0.18]) < 1.96 * table.error_std)
+    assert 0.88 <= np.mean(held) < 1
+
+
+@pytest.mark.parametrize("names", [["no", "yes"], ["bad", "fair", "good"]])
+def test_a_classifiers_importances_sum_to_the_log_loss_it_saves(names):
+    data = correlated(150, 3)
+    labels = np.array(names)[np.digitize(data[:, 0] + data[:, 1], [0, 1][: len(names) - 1])]
+    model = LogisticRegression().fit(data, labels)
+    table = fs.sage(model, data, labels, data, approach="gaussian", budget=200)
+    chances = model.predict_proba(data)
+    saved = log_loss(labels, np.tile(chances.mean(axis=0), (150, 1))) - log_loss(labels, chances)
+    assert table.importance.sum() == pytest.approx(saved)
+    assert table.feature.iloc[-1] == 2
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "message"),
+    [
+        (np.zeros(3), {}, "each of the 20 rows"),
+        (np.full(20, np.nan), {}, "missing in row 0"),
+        (["a"] * 20, {}, "finite numbers"),
+        (np.arange(20), {"loss": "log"}, "needs probabilities"),
+        (np.zeros(20), {"tol": 0.1}, "does not apply"),
+    ],
+)
+def test_refusals(labels, settings, message):
+    data = correlated(20, 2)
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.sage(bumpy, data, labels, data, approach="marginal", **settings)
