@@ -1,0 +1,167 @@
+import sys
+
+import catboost
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+import xgboost
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from flowshap import FlowshapError
+from flowshap.core.outputs import choose_output, feature_names
+from flowshap.files.data import Dialect, open_source, survey_together
+from flowshap.files.model_inputs import expected_inputs
+from flowshap.files.models import load_model
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "body mass": RANDOM.standard_normal(400),
+        "region": pd.Categorical(RANDOM.choice(["NA", "EU", "007"], 400), ["NA", "EU", "007"]),
+        "floor": pd.Categorical(RANDOM.choice([30, 20, 10], 400), [30, 20, 10]),
+    }
+)
+TARGET = (
+    FRAME["body mass"] + 2 * (FRAME["region"] == "NA") - 2 * (FRAME["floor"] == 10)
+    > RANDOM.logistic(size=400)
+).astype(int)
+
+
+def with_xgboost(path):
+    model = xgboost.XGBClassifier(enable_categorical=True, early_stopping_rounds=3, n_jobs=1)
+    model.fit(FRAME[:300], TARGET[:300], eval_set=[(FRAME[300:], TARGET[300:])], verbose=False)
+    model.save_model(path)
+    return model.predict_proba(FRAME)
+
+
+def with_lightgbm(path):
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(FRAME, TARGET)
+    model.booster_.save_model(path)
+    return model.predict_proba(FRAME)
+
+
+def with_catboost(path):
+    model = catboost.CatBoostClassifier(5, verbose=0, allow_writing_files=False, thread_count=1)
+    rows = FRAME if path.suffix == ".cbm" else FRAME[["body mass"]]
+    model.fit(rows, TARGET, cat_features=list(rows)[1:]).save_model(str(path), path.suffix[1:])
+    return model.predict_proba(rows)
+
+
+def with_pipeline(path):
+    labels = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
+    encode = make_column_transformer(
+        (labels, ["region"]), (OneHotEncoder(), [2]), remainder=StandardScaler()
+    )
+    model = make_pipeline(encode, LogisticRegression()).fit(FRAME, TARGET)
+    skops.io.dump(model, path)
+    return model.predict_proba(FRAME)
+
+
+def with_histogram_trees(path):
+    model = HistGradientBoostingClassifier(max_iter=5).fit(FRAME, TARGET)
+    joblib.dump(model, path, compress=3)
+    return model.predict_proba(FRAME)
+
+
+def read_for(model, path, categorical=()):
+    names = feature_names(model, list(FRAME))
+    expected = expected_inputs(model, names, categorical)
+    return survey_together([(open_source(path, names), names)], expected, Dialect())[0].read()
+
+
+@pytest.mark.parametrize(
+    ("train", "name"),
+    [
+        (with_xgboost, "m.json"),
+        (with_xgboost, "m.ubj"),
+        (with_lightgbm, "m.txt"),
+        (with_catboost, "m.cbm"),
+        (with_catboost, "m.json"),
+        (with_pipeline, "m.skops"),
+        (with_histogram_trees, "m.joblib"),
+    ],
+)
+def test_a_saved_model_on_a_csv_predicts_as_the_original(tmp_path, train, name):
+    truth = train(tmp_path / name)[:, 1]
+    trusted = skops.io.get_untrusted_types(file=tmp_path / name) if "skops" in name else ()
+    model = load_model(str(tmp_path / name), name.endswith("joblib"), trusted).model
+    output = choose_output(model, None)
+    assert output.scale == "probability"
+    for rows in (FRAME, FRAME[FRAME["region"] == "007"]):  # alone, 007 looks like a number
+        rows.to_csv(tmp_path / "a.csv", sep=";", decimal=",")
+        found = output.call(read_for(model, tmp_path / "a.csv")).reshape(len(rows), -1)[:, -1]
+        np.testing.assert_allclose(found, truth[rows.index], rtol=1e-6)
+
+    damaged = tmp_path / f"cut{name}"
+    damaged.write_bytes((tmp_path / name).read_bytes()[:700])
+    with pytest.raises(FlowshapError, match="damaged"):
+        load_model(str(damaged), run_pickle=True)
+
+
+def test_lightgbm_needs_its_ordered_columns_named(tmp_path):
+    ordered = FRAME.assign(floor=FRAME["floor"].cat.as_ordered())
+    model = lightgbm.LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(ordered, TARGET)
+    FRAME.to_csv(tmp_path / "a.csv")
+    with pytest.raises(FlowshapError, match="--categorical"):
+        read_for(model, tmp_path / "a.csv")
+    pd.testing.assert_frame_equal(read_for(model, tmp_path / "a.csv", ["floor"]), ordered)
+
+
+def test_a_forest_takes_numbers_only(tmp_path):
+    model = RandomForestClassifier(2).fit(FRAME.assign(region=0), TARGET)
+    FRAME.to_csv(tmp_path / "a.csv")
+    with pytest.raises(FlowshapError, match="'EU' in column 'region', where the model takes a"):
+        read_for(model, tmp_path / "a.csv")
+
+
+class Marker:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+@pytest.mark.parametrize("name", ["m.pkl", "m.json"])
+def test_a_pickle_runs_only_when_asked(tmp_path, name):
+    joblib.dump(Marker(tmp_path / "ran"), tmp_path / name)
+    with pytest.raises(FlowshapError, match="--run-pickle-code"):
+        load_model(str(tmp_path / name))
+    assert not (tmp_path / "ran").exists()
+    load_model(str(tmp_path / name), run_pickle=True)
+    assert (tmp_path / "ran").exists()
+
+
+def test_skops_lists_what_must_be_trusted(tmp_path):
+    skops.io.dump(make_pipeline(SimpleImputer(strategy=own_mean)), tmp_path / "m.skops")
+    with pytest.raises(FlowshapError, match=r"--trust \S*own_mean"):
+        load_model(str(tmp_path / "m.skops"))
+
+
+def own_mean(values):
+    return values.mean()
+
+
+def test_models_from_modules(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "scoring_rules.py").write_text("class Rules:\n    score = abs\n")
+    for where in ("scoring_rules", str(tmp_path / "scoring_rules.py")):
+        loaded = load_model(f"{where}:Rules.score")
+        assert (loaded.model, loaded.file.name) == (abs, "scoring_rules.py")
+    for location, message in [
+        ("scoring_rules:Rule", "Did you mean 'Rules'"),
+        ("no_such_module:f", "Cannot import no_such_module"),
+        ("scoring_rules.py", "not a model that flowshap reads"),
+        ("m.json", "does not exist"),
+    ]:
+        with pytest.raises(FlowshapError, match=message):
+            load_model(location)

@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import flowshap as fs
+from tests.files.results import assert_same, features, flow
+
+
+@pytest.mark.parametrize("make", [features, flow])
+def test_rows_join_into_the_whole(make):
+    assert_same(fs.concat(make()), make())
+
+
+def model(rows):
+    return rows["x"] * rows["job"].fillna("").str.len()
+
+
+BACKGROUND = pd.DataFrame({"x": [1.0, 2, 3], "job": ["a", "bb", "ccc"]})
+
+
+def test_labels_that_are_new_in_different_chunks_are_merged():
+    rows = pd.DataFrame({"x": [1.0, 2, 3, 4], "job": ["zzzz", "a", "yyyyy", None]}, index=[*"pqrs"])
+    whole = fs.explain(model, rows, BACKGROUND, approach="marginal")
+    chunks = [
+        fs.explain(model, part, BACKGROUND, approach="marginal") for part in (rows[:2], rows[2:])
+    ]
+    joined = fs.concat(chunks)
+    assert joined[:, "job"].data.tolist() == ["zzzz", "a", "yyyyy", None]
+    assert joined.index.tolist() == [*"pqrs"]
+    np.testing.assert_allclose(joined.values, whole.values)
+
+
+@pytest.mark.parametrize(
+    ("other", "difference"),
+    [
+        (flow(), "kind"),
+        (features()[:, :2], "features"),
+        (features()[..., "no"], "classes"),
+        (replace(features(), scale="raw"), "scale"),
+        (replace(features(), base=features().base + 0.001), "base value"),
+        (replace(features(), info={**features().info, "seed": 8}), "`seed`"),
+    ],
+)
+def test_mismatched_results_are_refused(other, difference):
+    with pytest.raises(fs.FlowshapError, match=f"Results 0 and 2 differ in their {difference}"):
+        fs.concat([features(), features(), other])
+
+
+def test_there_must_be_results():
+    for wrong in ([], [np.zeros(2)]):
+        with pytest.raises(fs.FlowshapError, match="one or more"):
+            fs.concat(wrong)
