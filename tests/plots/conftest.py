@@ -1,3 +1,5 @@
+import warnings
+
 import matplotlib as mpl
 import pytest
 from matplotlib import pyplot
@@ -6,7 +8,8 @@ mpl.use("agg")
 
 
 @pytest.fixture(autouse=True)
-def no_figure_is_shown_or_left_open(monkeypatch):
+def no_figure_is_shown_collapsed_or_left_open(monkeypatch):
     monkeypatch.setattr(pyplot, "show", lambda *_, **__: pytest.fail("a plot showed itself"))
+    warnings.filterwarnings("error", "constrained_layout not applied")
     yield
     pyplot.close("all")

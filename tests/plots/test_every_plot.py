@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -62,7 +63,7 @@ def test_awkward_names_in_a_scatter(tmp_path, feature, color):
     assert not outside_the_canvas(ax)
 
 
-@pytest.mark.parametrize("plot", [plots.waterfall, plots.bar, plots.beeswarm, plots.heatmap])
+@pytest.mark.parametrize("plot", ONE_ROW + MANY_ROWS)
 def test_long_names_stay_inside_a_figure_with_no_layout_engine(plot):
     ax = plot(result_for(plot, names=AWKWARD, error=0.01), ax=pyplot.subplots(figsize=(9, 5))[1])
     assert not outside_the_canvas(ax)
@@ -131,3 +132,13 @@ def test_matplotlib_loads_only_on_use():
         "assert callable(fs.plots.waterfall) and callable(fs.plots.flow) and callable(fs.report)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "plot", [*ONE_ROW, *MANY_ROWS, partial(plots.scatter, feature="age", color="job")]
+)
+def test_long_class_and_category_labels_stay_inside_the_canvas(plot):
+    long = "a label of sixty characters, with spaces and commas in it too"
+    result = result_for(plot, error=0.01, classes=(long,))
+    cells = replace(result.cells, labels=(None, (long, AWKWARD[0], long.upper()), None, None))
+    assert not outside_the_canvas(plot(replace(result, cells=cells)))

@@ -13,7 +13,7 @@ def test_boxes_stay_apart_and_links_join_them_without_passing_under_any(n_boxes,
     sizes = rng.uniform(20, 120, (n_boxes, 2))
     pairs = [pair for pair in combinations(range(n_boxes), 2) if rng.random() < density]
     links = [Link(*pair, rng.uniform(0.5, 11), 30, 11) for pair in pairs]
-    layout = lay_out([tuple(size) for size in sizes], links)
+    layout = lay_out([tuple(size) for size in sizes], links, sink=seed % 2)
 
     for box, (width, height) in zip(layout.boxes, sizes, strict=True):
         assert width <= box.width <= layout.width - box.left + 1e-6

@@ -1,26 +1,19 @@
 import os
-import shutil
 
 import pytest
 
 import flowshap as fs
-
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
+from tests.reporting.chromium import find_chromium, launched
 
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = os.environ.get("FLOWSHAP_CHROMIUM") or shutil.which("chromium")
+    chromium = find_chromium()
     if chromium is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("no chromium on PATH; install it, or set FLOWSHAP_CHROMIUM to its program")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    with launched(chromium) as browser:
+        yield browser
 
 
 @pytest.fixture

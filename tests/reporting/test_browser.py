@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import flowshap as fs
@@ -124,6 +125,7 @@ def test_the_table_sorts_and_gives_values_and_intervals(opened):
 def test_the_summary_covers_rows_that_are_not_embedded(opened, max_rows):
     result = features(500)
     page = opened(result, max_rows=max_rows)
+    page.select_option("#row", label="All rows")
     expected = to_three_digits(result.feature_names, np.abs(result.values).mean(axis=0))
     assert numbers_by_name(page, "Feature", "Mean absolute credit") == expected
     assert page.locator("#row option").count() == 1 + max_rows
@@ -164,3 +166,28 @@ def test_numbers_are_written_as_in_the_pictures(opened):
         [words.amount(v, e), words.number(v, 5, trim=True), *words.levels(v, v + e)]
         for v, e in pairs
     ]
+
+
+def test_a_real_flow_with_its_paths_group_baseline_and_check(opened):
+    a, *noise = np.random.default_rng(0).normal(size=(4, 400))
+    data = pd.DataFrame({"a": a, "b": a + noise[0], "c": a + noise[1], "d": a + noise[2]})
+    graph = fs.CausalGraph({"b": ["a"], "c": ["a"]}, {"bc": ["b", "c"]}, "linear", nodes=["d"])
+    graph = graph.fit(data)
+    result = fs.explain_flow(lambda x: x.b * x.c + x.a + x.d, data[1:4], data[:1], graph)
+    page = opened(result, check=graph.check(data))
+    page.select_option("#row", label="2")
+
+    paths = result[1].paths()
+    names = [path.replace("->", words.ARROW) for path in paths["path"]]
+    credit = map(as_float, column(page, "Credit", "#paths-table"))
+    shown = dict(zip(column(page, "Path", "#paths-table"), credit, strict=True))
+    assert shown == to_three_digits(names, paths["credit"])
+    page.click(".card.group")
+    marked = page.locator("#paths-table .lit td:first-child").all_text_contents()
+    assert sorted(marked) == sorted(name for name in names if "bc" in name)
+
+    before, after = texts_by_label(page, ".card")["a"][1].split(f" {words.ARROW} ")
+    assert [as_float(before), as_float(after)] == pytest.approx(a[[0, 2]], rel=1e-4)
+    pairs = zip(*(column(page, end, "#missing-edges") for end in ("cause", "effect")), strict=True)
+    assert {"a", "d"} in map(set, pairs)
+    assert column(page, "node", "#mechanisms") == ["b", "c"]

@@ -51,11 +51,13 @@ def canvas(ax: Axes | None, path: Target, size: Size) -> Iterator[Axes]:
     finish(ax, path)
 
 
-def size_for_rows(labels: Sequence[str], width: float = 380, extra_height: float = 50) -> Size:
+def size_for_rows(
+    labels: Sequence[str], width: float = 380, extra_height: float = 50, least_rows: int = 2
+) -> Size:
     """Room for a plot of `width` beside its row labels."""
     lines = max(label.count("\n") + 1 for label in labels)
     pitch = max(_ROW_HEIGHT, 11 * lines + 4)
-    return width + max(map(text_width, labels)), extra_height + pitch * max(len(labels), 2)
+    return width + max(map(text_width, labels)), extra_height + pitch * max(len(labels), least_rows)
 
 
 def check_target(path: Target) -> None:

@@ -73,7 +73,7 @@ class Arrow:
         if not self.label:
             return Link(self.start, self.end, self.thickness)
         width = text_width(f"{self.label} ", SMALL_SIZE) + text_width(self.margin, TINY_SIZE)
-        return Link(self.start, self.end, self.thickness, width + _LABEL_INDENT, _LINE)
+        return Link(self.start, self.end, self.thickness, width + _LABEL_INDENT, _LINE + 3)
 
 
 def draw_diagram(
@@ -82,12 +82,14 @@ def draw_diagram(
     path: Target,
     ax: Axes | None,
     key: Sequence[tuple[str, str]] = (),
-    caption: str = "",
+    caption: Sequence[str] = (),
 ) -> Axes:
     """`key` pairs colours with their meanings. It goes below the diagram, with the caption."""
     check_target(path)
     limits.DRAWN_EDGES.check(len(arrows), "The picture")
-    layout = lay_out([card.size for card in cards], [arrow.link for arrow in arrows])
+    layout = lay_out(
+        [card.size for card in cards], [arrow.link for arrow in arrows], cards[-1].role == "model"
+    )
     key_widths = [text_width(meaning, SMALL_SIZE) + 34 for _, meaning in key]
     width = max(layout.width, sum(key_widths), _LEAST_WIDTH if caption else 0)
     notes = _fill(caption, width)
@@ -160,13 +162,15 @@ def _size_of(is_title: bool) -> float:
     return TEXT_SIZE if is_title else SMALL_SIZE
 
 
-def _fill(text: str, width: float) -> list[str]:
+def _fill(sentences: Sequence[str], width: float) -> list[str]:
+    """Lines that break between sentences, unless one is too long for a line."""
     lines: list[str] = []
-    for word in text.split():
-        if lines and text_width(f"{lines[-1]} {word}", SMALL_SIZE) <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines.append(word)
+    for sentence in sentences:
+        for piece in [sentence] if text_width(sentence, SMALL_SIZE) <= width else sentence.split():
+            if lines and text_width(f"{lines[-1]} {piece}", SMALL_SIZE) <= width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(piece)
     return lines
 
 

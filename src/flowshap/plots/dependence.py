@@ -45,10 +45,13 @@ def scatter(
         colors, explain_colors = _coloring(result, color)
     label = words.credit_axis(result) + rows.interval_note(result.error[:, term, 0])
     by_level = [] if cells.labels[term] is None else _level_swarms(result, term, colors)
-    width = 400 if color is None else 420 + look.text_width(rows.row_label(color))
-    size = (
-        size_for_rows([swarm.label for swarm in by_level], width, 70) if by_level else (width, 300)
-    )
+    size = (400.0 if color is None else 450.0, 300.0)
+    if by_level:
+        least_rows = 2 if color is None else 2 * look.ROWS_BESIDE_A_KEY
+        size = size_for_rows([swarm.label for swarm in by_level], size[0], 70, least_rows)
+    if color is not None:
+        key = [color, *(cells.labels[cells.names.index(color)] or ())]
+        size = (size[0] + max(look.text_width(rows.row_label(text)) for text in key), size[1])
     with canvas(ax, path, size) as ax:
         if by_level:
             dots.draw_swarms(ax, by_level, label)
@@ -122,7 +125,7 @@ def _draw_against_numbers(
     ax.axhline(0, color=look.MUTED, linewidth=0.7, zorder=0.9)
     look.dress(ax, rows.row_label(result.cells.names[term]))
     ax.grid(axis="y", color=look.GRID, linewidth=0.6)
-    ax.set_ylabel("\n".join(words.wrapped(label, 55)), **look.lettering())
+    ax.set_ylabel(words.folded(label, 55), **look.lettering())
     if len(known) <= 6:
         ax.set_xticks(known, [words.number(v, words.VALUE_DIGITS, trim=True) for v in known])
     if missing.any():

@@ -109,7 +109,7 @@ def _entries(node: ShownNode, signed: bool) -> tuple[Entry, ...]:
     )
 
 
-def _caption(result: FlowExplanation, view: FlowView) -> str:
+def _caption(result: FlowExplanation, view: FlowView) -> list[str]:
     notes = [f"Width shows credit, in units of the {words.scale_name(result)}."]
     if result.n_rows == 1 and result.baseline is not None:
         notes.append(f"Values read background {words.ARROW} this row.")
@@ -122,4 +122,4 @@ def _caption(result: FlowExplanation, view: FlowView) -> str:
         notes.append("± marks a 95% interval.")
     if not result.row_converged.all():
         notes.append("Sampling ran out of budget before it reached its tolerance.")
-    return " ".join(notes)
+    return notes

@@ -44,7 +44,7 @@ def value_colors(values: FloatArray) -> tuple[FloatArray, tuple[float, float]]:
 
 
 def missing_note(values: FloatArray) -> str:
-    return " (grey where a number is missing)" if np.isnan(values).any() else ""
+    return " (grey: missing)" if np.isnan(values).any() else ""
 
 
 def levels(result: Explanation, term: int) -> list[tuple[str, IntArray]]:

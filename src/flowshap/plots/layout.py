@@ -17,7 +17,9 @@ Point = tuple[float, float]
 _BOX_GAP = 12.0
 _LANE_GAP = 2.0
 _PORT_MARGIN = 4.0
-_SWEEPS = 30
+_SWEEPS = 40
+_MOST_SLACK, _LEAST_SLACK = 200.0, 0.2
+_LANE_PULL = 6.0
 
 
 @dataclass(frozen=True)
@@ -74,19 +76,26 @@ class _Hop:
     def drop(self) -> float:
         return self.end.y + self.end_port - self.start.y - self.start_port
 
+    def pull(self, slack: float) -> float:
+        """How hard it tries to lie level. Past `slack` it gives way, so that as the slack shrinks
+        many links end up exactly level, instead of all nearly so. Long links bend least."""
+        between_lanes = not (self.start.width or self.end.width)
+        return self.link.thickness * (_LANE_PULL if between_lanes else 1) / (abs(self.drop) + slack)
 
-def lay_out(sizes: Sequence[Point], links: Sequence[Link]) -> Layout:
-    """`sizes` are the boxes' least widths and heights."""
-    boxes, chains = _slots(sizes, links)
+
+def lay_out(sizes: Sequence[Point], links: Sequence[Link], sink: bool = False) -> Layout:
+    """`sizes` are the boxes' least widths and heights. With `sink`, the last box has the last
+    column to itself."""
+    boxes, chains = _slots(sizes, links, sink)
     lanes = [hop.end for chain in chains for hop in chain[:-1]]
     columns: list[list[_Slot]] = [[] for _ in range(max(box.column for box in boxes) + 1)]
     for slot in sorted(boxes + lanes, key=lambda slot: slot.y):
         columns[slot.column].append(slot)
     for box in boxes:
         _spread_ports(box)
-    for _ in range(_SWEEPS):
+    for slack in np.geomspace(_MOST_SLACK, _LEAST_SLACK, _SWEEPS):
         for column in (*columns, *reversed(columns)):
-            _settle(column)
+            _settle(column, slack)
     top = min(slot.y - slot.height / 2 for slot in boxes + lanes)
     for slot in boxes + lanes:
         slot.y -= top
@@ -108,8 +117,10 @@ def lay_out(sizes: Sequence[Point], links: Sequence[Link]) -> Layout:
     )
 
 
-def _slots(sizes: Sequence[Point], links: Sequence[Link]) -> tuple[list[_Slot], list[list[_Hop]]]:
-    centres, traces = _graphviz(len(sizes), links)
+def _slots(
+    sizes: Sequence[Point], links: Sequence[Link], sink: bool
+) -> tuple[list[_Slot], list[list[_Hop]]]:
+    centres, traces = _graphviz(len(sizes), links, sink)
     xs = sorted({x for x, _ in centres})
     boxes = [
         _Slot(xs.index(x), y, *size, _BOX_GAP) for (x, y), size in zip(centres, sizes, strict=True)
@@ -130,7 +141,9 @@ def _slots(sizes: Sequence[Point], links: Sequence[Link]) -> tuple[list[_Slot], 
     return boxes, chains
 
 
-def _graphviz(n_boxes: int, links: Sequence[Link]) -> tuple[list[Point], list[list[Point]]]:
+def _graphviz(
+    n_boxes: int, links: Sequence[Link], sink: bool
+) -> tuple[list[Point], list[list[Point]]]:
     """The boxes' centres and points along each link."""
     import pygraphviz
 
@@ -144,6 +157,8 @@ def _graphviz(n_boxes: int, links: Sequence[Link]) -> tuple[list[Point], list[li
     dot.add_nodes_from(range(n_boxes))
     for link in links:
         dot.add_edge(link.start, link.end, dir="none")
+    if sink:
+        dot.add_subgraph([n_boxes - 1], rank="sink")
     dot.layout("dot")
     centres = [point(dot.get_node(box).attr["pos"]) for box in range(n_boxes)]
     traces = [dot.get_edge(link.start, link.end).attr["pos"].split() for link in links]
@@ -170,17 +185,17 @@ def head_width(thickness: float) -> float:
     return thickness + 4
 
 
-def _settle(column: list[_Slot]) -> None:
+def _settle(column: list[_Slot], slack: float) -> None:
     """Move a column's slots to where their links lie most level, keeping order and distance.
     Less the distances, that is a least-squares fit that must not decrease."""
     steps = [(a.height + b.height + a.gap + b.gap) / 2 for a, b in pairwise(column)]
     offsets = np.cumsum([0.0, *steps])
     wishes, weights = [], []
     for slot in column:
-        pulls = [(hop.drop, hop.link.thickness) for hop in slot.leaving]
-        pulls += [(-hop.drop, hop.link.thickness) for hop in slot.arriving]
+        pulls = [(hop.drop, hop.pull(slack)) for hop in slot.leaving]
+        pulls += [(-hop.drop, hop.pull(slack)) for hop in slot.arriving]
         weight = sum(strength for _, strength in pulls) or 1e-6
-        wishes.append(slot.y + sum(pull * strength for pull, strength in pulls) / weight)
+        wishes.append(slot.y + sum(drop * strength for drop, strength in pulls) / weight)
         weights.append(weight)
     fitted = isotonic_regression(np.array(wishes) - offsets, weights=weights).x
     for slot, y in zip(column, fitted + offsets, strict=True):

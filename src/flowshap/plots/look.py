@@ -10,6 +10,8 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 
+from flowshap.plots import words
+
 POSITIVE = "#d55e00"
 NEGATIVE = "#0072b2"
 NEUTRAL = "#64748b"
@@ -24,6 +26,8 @@ TEXT_SIZE = 9.0
 SMALL_SIZE = 8.0
 TINY_SIZE = 6.5
 POINTS_PER_INCH = 72
+ROWS_BESIDE_A_KEY = 6
+"""A plot with a colour key is at least this many rows high, to hold the key's label."""
 
 # matplotlib's own font covers Latin, Greek and Cyrillic. These serve other scripts.
 _WIDER_FONTS = (
@@ -58,11 +62,16 @@ def text_width(text: str, size: float = TEXT_SIZE, bold: bool = False) -> float:
     return max(float(measure(line, font, ismath=False)[0]) for line in text.split("\n"))
 
 
+def width_of(ax: Axes) -> float:
+    """In points."""
+    return ax.bbox.width * POINTS_PER_INCH / ax.figure.dpi
+
+
 def sign_color(value: float) -> str:
     return POSITIVE if value > 0 else NEGATIVE if value < 0 else NEUTRAL
 
 
-def dress(ax: Axes, x_label: str) -> None:
+def dress(ax: Axes, x_label: str, characters: int = 68) -> None:
     """Quiet axes: a bottom rule and a faint grid."""
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.spines["bottom"].set_color(RULE)
@@ -73,7 +82,7 @@ def dress(ax: Axes, x_label: str) -> None:
     ax.grid(visible=False)
     ax.grid(axis="x", color=GRID, linewidth=0.6)
     ax.set_axisbelow(True)
-    ax.set_xlabel(x_label, **lettering())
+    ax.set_xlabel(words.folded(x_label, characters), **lettering())
 
 
 def name_rows(ax: Axes, labels: Sequence[str]) -> None:
@@ -87,5 +96,5 @@ def color_key(ax: Axes, colors: ScalarMappable, label: str) -> Colorbar:
     key = ax.figure.colorbar(colors, cax=ax.inset_axes((1.03, 0.1, 0.018, 0.8)))
     key.ax.spines["outline"].set_visible(False)
     key.ax.tick_params(labelsize=SMALL_SIZE, length=0, labelcolor=MUTED)
-    key.set_label(label, **lettering(SMALL_SIZE))
+    key.set_label(words.folded(label, 32), **lettering(SMALL_SIZE))
     return key

@@ -47,7 +47,7 @@ def side_by_side(
         axes = list(new_figure(size, path).subplots(1, len(results), squeeze=False)[0])
     for ax, (title, result) in zip(axes, results.items(), strict=True):
         _draw_panel(ax, result, places)
-        ax.set_title("\n".join(words.wrapped(words.plain(title), 24)), **look.lettering(bold=True))
+        ax.set_title(words.folded(words.plain(title), 24), **look.lettering(bold=True))
         look.name_rows(ax, labels)
         ax.tick_params(labelleft=ax is axes[0])
     limits = [limit for ax in axes for limit in ax.get_xlim()]
@@ -138,5 +138,5 @@ def _draw_panel(ax: Axes, result: Explanation, places: Mapping[Name, int]) -> No
     rows.draw_bars(ax, list(bars.values()), True, rows=list(bars))
     rows.mark_zero(ax)
     label = f"Credit ({words.scale_name(result)}){rows.interval_note(error)}"
-    look.dress(ax, "\n".join(words.wrapped(label, 28)))
+    look.dress(ax, label, characters=28)
     ax.locator_params(axis="x", nbins=4)

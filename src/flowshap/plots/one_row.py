@@ -52,24 +52,16 @@ def force(
     left, and those that lower it from the right."""
     bars = _steps(result, "force", max_display)
     base, prediction = result.base[0], result.output[0, 0]
-    unit = (sum(abs(bar.credit) for bar in bars) or abs(base) or 1.0) / _FORCE_WIDTH
+    room = np.inf if ax is None else look.width_of(ax)
+    span = sum(abs(bar.credit) for bar in bars) or abs(base) or 1.0
+    unit = span / min(_FORCE_WIDTH, 0.45 * room)
     sides = [[bar for bar in bars if bar.credit * sign > 0] for sign in (1, -1)]
     reach = [_reach(side, unit) for side in sides]
     depth = _FORCE_BAR + _FORCE_LINE * (max(map(len, sides)) + 0.6)
     with canvas(ax, path, (sum(reach) + 20, depth + 90)) as ax:
         for side in sides:
-            _draw_forces(ax, side, prediction, unit)
-        base_text, prediction_text = words.levels(base, prediction)
-        for x, text, y in (
-            (base, f"base {base_text}", -6),
-            (prediction, f"prediction {prediction_text}", -20),
-        ):
-            is_base = y > -20
-            color = look.MUTED if is_base else look.INK
-            ax.vlines(x, y + 2, 0 if is_base else _FORCE_BAR, color=color, linewidth=0.9)
-            backing = {"facecolor": look.PAPER, "linewidth": 0, "pad": 1}
-            style = look.lettering(color=color, bold=not is_base)
-            ax.text(x, y, text, ha="center", bbox=backing, **style)
+            _draw_forces(ax, side, prediction, unit, look.SMALL_SIZE * min(1, room / sum(reach)))
+        _mark_levels(ax, base, prediction)
         note = "; ± marks a 95% interval" if any(bar.error for bar in bars) else ""
         look.dress(ax, _output_axis(result) + note)
         ax.grid(visible=False)
@@ -116,7 +108,9 @@ def _reach(side: list[Bar], unit: float) -> float:
     return max(reach, far + 50)
 
 
-def _draw_forces(ax: Axes, side: list[Bar], prediction: float, unit: float) -> None:
+def _draw_forces(
+    ax: Axes, side: list[Bar], prediction: float, unit: float, text_size: float
+) -> None:
     """Chevrons from the prediction outwards. Their labels step up, so that no leaders cross."""
     near, point = prediction, 0.0
     for rank, bar in enumerate(side):
@@ -134,6 +128,16 @@ def _draw_forces(ax: Axes, side: list[Bar], prediction: float, unit: float) -> N
             _force_label(bar),
             ha="right" if sign > 0 else "left",
             va="center",
-            **look.lettering(look.SMALL_SIZE),
+            **look.lettering(text_size),
         )
         near, point = far, notch
+
+
+def _mark_levels(ax: Axes, base: float, prediction: float) -> None:
+    base_text, prediction_text = words.levels(base, prediction)
+    ax.vlines([base, prediction], [-4, -18], [0, _FORCE_BAR], [look.MUTED, look.INK], linewidth=0.9)
+    backing = {"facecolor": look.PAPER, "linewidth": 0, "pad": 1}
+    style = look.lettering(color=look.MUTED)
+    ax.text(base, -6, f"base {base_text}", ha="center", bbox=backing, **style)
+    style = look.lettering(bold=True)
+    ax.text(prediction, -20, f"prediction {prediction_text}", ha="center", **style)

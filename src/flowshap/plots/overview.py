@@ -54,7 +54,7 @@ def heatmap(
     )
     grid = np.add.reduceat(grid, bounds[:-1], axis=1) / np.diff(bounds)
 
-    with canvas(ax, path, size_for_rows(labels, 440, 70)) as ax:
+    with canvas(ax, path, size_for_rows(labels, 440, 70, look.ROWS_BESIDE_A_KEY)) as ax:
         lanes = np.arange(len(labels) + 1) - 0.5
         top = float(np.abs(grid).max()) or 1.0
         norm = FuncNorm((partial(_signed_power, 0.5), partial(_signed_power, 2)), -top, top)

@@ -27,7 +27,7 @@ class Bar:
 
 def row_label(name: object, value: str = "") -> str:
     text = words.plain(name) + (f" = {value}" if value else "")
-    return "\n".join(words.wrapped(text, _LABEL_CHARACTERS))
+    return words.folded(text, _LABEL_CHARACTERS)
 
 
 def rest_label(how_many: int) -> str:

@@ -1,5 +1,7 @@
 """The beeswarm: every row's credit for every feature."""
 
+from dataclasses import dataclass
+
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba
@@ -10,8 +12,23 @@ from flowshap.plots.amounts import amounts, require_features, strongest
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
 
+_NAME_SIZE = 7.0
+_NAME_INDENT = 6.0
 _COMMON = 0.02
 """The share of rows that a level needs to be named."""
+
+
+@dataclass(frozen=True)
+class _Level:
+    text: str
+    mean: float
+    row: int
+    side: int
+    """1 for a feature's highest level, and -1 for its lowest."""
+
+    @property
+    def width(self) -> float:
+        return look.text_width(self.text, _NAME_SIZE) + _NAME_INDENT
 
 
 def beeswarm(
@@ -39,16 +56,17 @@ def beeswarm(
             for (text, members), side in zip(_extremes(result, term), (1, -1), strict=False):
                 mean = float(credit[members, term].mean())
                 colors[members] = to_rgba(look.sign_color(side))
-                named.append((text, mean, row, side))
+                named.append(_Level(text, mean, row, side))
         swarms.append(dots.Swarm(rows.row_label(cells.names[term]), credit[:, term], colors))
     if len(rest):
         label, others = rows.rest_label(len(rest)), credit[:, rest].sum(axis=1)
         swarms.append(dots.Swarm(label, others, dots.one_color(result.n_rows)))
     labels = [swarm.label for swarm in swarms]
-    with canvas(ax, path, size_for_rows(labels, 440, 50 + 8 * len(labels))) as ax:
+    width = 300 + 2 * max([40, *(level.width for level in named)])
+    size = size_for_rows(labels, width + 60, 50 + 8 * len(labels), look.ROWS_BESIDE_A_KEY)
+    with canvas(ax, path, size) as ax:
         dots.draw_swarms(ax, swarms, words.credit_axis(result))
-        for level in named:
-            _name_level(ax, *level)
+        _name_levels(ax, named, min(width, look.width_of(ax)))
         if numeric:
             label = "Feature value" + dots.missing_note(cells.codes[:, numeric])
             key = look.color_key(ax, ScalarMappable(cmap=dots.VALUES), label)
@@ -64,13 +82,21 @@ def _extremes(result: Explanation, term: int) -> list[tuple[str, IntArray]]:
     return [common[0], *common[1:][-1:]]
 
 
-def _name_level(ax: Axes, text: str, x: float, row: int, side: int) -> None:
-    """Above the swarm, reading outwards from the level's mean, so that two names never meet."""
-    ax.annotate(
-        text,
-        (x, row - 0.6 * dots.SWARM_SPREAD),
-        (6 * side, 0),
-        textcoords="offset points",
-        ha="left" if side > 0 else "right",
-        **look.lettering(look.TINY_SIZE + 0.5, look.sign_color(side)),
-    )
+def _name_levels(ax: Axes, levels: list[_Level], width: float) -> None:
+    """Names read outwards from their levels, so that two never meet, and the axis grows to hold
+    them. `width` is that of the axes, in points."""
+    low, high = ax.get_xlim()
+    for _ in range(8):  # growing the axis lengthens the names in its units
+        ends = [level.mean + level.side * level.width * (high - low) / width for level in levels]
+        low, high = min([low, *ends]), max([high, *ends])
+    ax.set_xlim(low, high)
+    for level in levels:
+        ax.annotate(
+            level.text,
+            (level.mean, level.row - 0.6 * dots.SWARM_SPREAD),
+            (_NAME_INDENT * level.side, 0),
+            textcoords="offset points",
+            ha="left" if level.side > 0 else "right",
+            in_layout=False,
+            **look.lettering(_NAME_SIZE, look.sign_color(level.side)),
+        )

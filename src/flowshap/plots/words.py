@@ -37,6 +37,10 @@ def wrapped(text: str, width: int) -> list[str]:
     return [part for line in lines for part in textwrap.wrap(line, _LONGEST_WORD)] or [""]
 
 
+def folded(text: str, width: int) -> str:
+    return "\n".join(wrapped(text, width))
+
+
 def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
     """At least `digits` significant digits; `trim` writes a value as it would stand in a table:
     whole numbers in full, and no zeros at the end of a fraction."""
@@ -76,10 +80,13 @@ def _power(value: float) -> int:
 
 def levels(base: float, prediction: float) -> tuple[str, str]:
     """The base and a prediction, with enough digits to show three of the gap between them."""
-    gap, size = abs(prediction - base), max(abs(prediction), abs(base))
-    extra = _power(size) - _power(gap) if gap else 0
-    digits = 3 + min(max(extra, 0), 9)
-    return number(base, digits), number(prediction, digits)
+    gap = prediction - base
+
+    def level(value: float) -> str:
+        extra = _power(value) - _power(gap) if gap and value else 0
+        return number(value, 3 + min(max(extra, 0), 9))
+
+    return level(base), level(prediction)
 
 
 def cell(cells: Cells, name: Name, row: int = 0) -> str:

@@ -3,6 +3,7 @@
 
 const BOX_GAP = 16;
 const LANE_GAP = 3;
+const LANE_PULL = 6;
 const LABEL_HEIGHT = 15;
 const headWidth = (thickness) => thickness + 6;
 const drop = (hop) => hop.end.y + hop.endPort - hop.start.y - hop.startPort;
@@ -29,7 +30,9 @@ function layOut(boxes, links) {
   }
   untangle(columns);
   boxes.forEach(spreadPorts);
-  for (let sweep = 0; sweep < 30; sweep++) [...columns, ...[...columns].reverse()].forEach(settle);
+  for (let slack = 260; slack > 0.25; slack *= 0.84) {
+    for (const column of [...columns, ...[...columns].reverse()]) settle(column, slack);
+  }
   const slots = columns.flat();
   const top = Math.min(...slots.map((slot) => slot.y - slot.height / 2));
   for (const slot of slots) slot.y -= top;
@@ -88,7 +91,7 @@ function spreadPorts(box) {
   };
   stack(
     box.leaving.sort((a, b) => a.end.y - b.end.y),
-    (link) => link.thickness + LABEL_HEIGHT + LANE_GAP,
+    (link) => link.thickness + LABEL_HEIGHT + 2 * LANE_GAP,
     (hop, bottom) => (hop.startPort = bottom - (hop.link.thickness + LANE_GAP) / 2),
   );
   stack(
@@ -99,14 +102,16 @@ function spreadPorts(box) {
 }
 
 // Each slot goes where its links lie most level. Those that would collide move as one block.
-function settle(column) {
+function settle(column, slack) {
+  const strength = (hop) =>
+    (hop.link.thickness * (hop.start.width || hop.end.width ? 1 : LANE_PULL)) / (Math.abs(drop(hop)) + slack);
   const blocks = [];
   let offset = 0;
   column.forEach((slot, index) => {
     const above = column[index - 1];
     if (above) offset += (above.height + slot.height + above.gap + slot.gap) / 2;
-    const pull = (hops) => sum(hops.map((hop) => drop(hop) * hop.link.thickness));
-    const weight = sum([...slot.leaving, ...slot.arriving].map((hop) => hop.link.thickness)) || 1e-6;
+    const pull = (hops) => sum(hops.map((hop) => drop(hop) * strength(hop)));
+    const weight = sum([...slot.leaving, ...slot.arriving].map(strength)) || 1e-6;
     const wish = slot.y + (pull(slot.leaving) - pull(slot.arriving)) / weight;
     const block = { y: wish - offset, weight, members: [[slot, offset]] };
     while (blocks.length && blocks.at(-1).y > block.y) {

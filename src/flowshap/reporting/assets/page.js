@@ -122,6 +122,7 @@ function on(element, event, change) {
 
 if (data.nRows > 1 || !data.rows.length) byId("row").add(new Option("All rows", ALL_ROWS));
 byId("row").append(...data.rows.map((label, row) => new Option(label, row)));
+if (!data.graph && data.rows.length) byId("row").value = 0; // the summary already shows all rows' bars
 on(byId("row"), "change");
 on(byId("output"), "change");
 on(byId("previous"), "click", () => byId("row").selectedIndex--);

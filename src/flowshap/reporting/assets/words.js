@@ -33,8 +33,8 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function levels(base, prediction) {
   const gap = prediction - base;
-  const extra = gap ? Math.max(powerOf(base), powerOf(prediction)) - powerOf(gap) : 0;
-  return [base, prediction].map((value) => number(value, 3 + Math.min(Math.max(extra, 0), 9)));
+  const extra = (value) => (gap && value ? powerOf(value) - powerOf(gap) : 0);
+  return [base, prediction].map((value) => number(value, 3 + Math.min(Math.max(extra(value), 0), 9)));
 }
 
 function wrapped(text, width) {
