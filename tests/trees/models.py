@@ -171,6 +171,8 @@ CASES = {
     "catboost rare": (_fit(catboost, "CatBoostClassifier"), "numeric", "rare"),
     "catboost three": (_fit(catboost, "CatBoostClassifier"), "numeric", "three"),
     "catboost poisson": (_fit(catboost, loss_function="Poisson"), "numeric", "positive"),
+    "catboost shallow": (_fit(catboost, depth=2), "numeric", "number"),
+    "catboost deep": (_fit(catboost, depth=10), "numeric", "number"),
     "catboost depthwise": (_fit(catboost, grow_policy="Depthwise"), "numeric", "number"),
     "histogram": (_fit(histogram), "mixed", "offset"),
     "histogram float32": (_fit(histogram), "float32", "number"),

@@ -39,6 +39,8 @@ class Ensemble:
     cuts: dict[int, FloatArray] = field(default_factory=dict)
     """Columns of numbers that are split by level, as when the model takes them for categories.
     There x stands for the count of cuts below the cell: see `recode`."""
+    symmetric: bool = False
+    """Whether every tree is complete and asks one question at each depth."""
 
     def recode(self, rows: FloatArray) -> FloatArray:
         """The rows as the splitting rule reads them."""

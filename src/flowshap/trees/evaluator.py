@@ -26,7 +26,7 @@ class Evaluator:
         if ensemble.value.shape[1] > 1:  # neighbours that add to one output share their lookups
             main_output = np.add.reduceat(np.abs(ensemble.value), roots).argmax(axis=1)
             roots = roots[np.argsort(main_output, kind="stable")]
-        small = ensemble.leaf_counts[roots] <= MOST_LEAVES
+        small = (ensemble.leaf_counts[roots] <= MOST_LEAVES) | ensemble.symmetric
         return cls(
             ensemble,
             Sweep.of(ensemble, roots[small]) if small.any() else None,
@@ -37,9 +37,9 @@ class Evaluator:
     def row_nanoseconds(self) -> float:
         cost = 2.0
         if sweep := self.sweep:
-            cost += 2 * len(sweep.bins.columns) + 0.016 * len(sweep.steps) + 2.5 * len(sweep.tables)
+            cost += 2 * len(sweep.bins.columns) + 0.02 * len(sweep.steps) + 2 * len(sweep.tables)
         if walk := self.walk:
-            cost += 2.5 * walk.n_trees * float(np.log2(len(walk.nodes) / walk.n_trees))
+            cost += 3.0 * walk.n_trees * float(np.log2(len(walk.nodes) / walk.n_trees))
         return cost
 
     def __call__(self, rows: FloatArray) -> FloatArray:

@@ -3,7 +3,8 @@
 Cells become one-byte bins, and a row's place in a tree is one byte too: the leftmost leaf that it
 can still reach. Every split is then the same step, taken from the root down: rows that stand at
 its leftmost leaf, and whose bin lies in a range, skip the leaves of its left side. A step has no
-branch and no lookup, so the processor takes it for 32 rows or more in one go.
+branch and no lookup, so the processor takes it for 32 rows or more in one go. In a symmetric
+tree a row takes the same steps wherever it stands, so one for each depth is enough.
 """
 
 from typing import NamedTuple, Self
@@ -49,7 +50,7 @@ class Bins(NamedTuple):
             places = ((ends - low[index]) * scale[index]).clip(0, _GRID - 1).astype(np.intp)
             counts = np.bincount(places, minlength=_GRID)
             grid[index, 1:] = counts[:-1].cumsum()
-            reach = 1 << int(counts.max()).bit_length()
+            reach = 1 << max(1, int(counts.max())).bit_length()
             strides[index] = reach // 2
             padded.append(np.concatenate([ends, np.full(reach, np.inf)]))
         return cls(
@@ -68,7 +69,8 @@ class Sweep(NamedTuple):
     bins: Bins
     planes: IntArray
     steps: AnyArray
-    """Per step: the range's first bin and its width, the leaf to stand at, the leaves to skip."""
+    """Per step: a shift and a floor that pick out the range, the leaf to leave, and the next."""
+    symmetric: bool
     step_start: IntArray
     """By tree."""
     trees_per_slot: int
@@ -83,21 +85,24 @@ class Sweep(NamedTuple):
     def of(cls, ensemble: Ensemble, roots: IntArray) -> Self:
         """For the trees at `roots`."""
         radix = max(2, int(ensemble.leaf_counts[roots].max()))
-        per_slot = max(n for n in range(1, 9) if radix**n <= MOST_LEAVES)
+        per_slot = max((n for n in range(1, 9) if radix**n <= MOST_LEAVES), default=1)
         tree, first_leaf, depth = _places(ensemble, roots)
         bins = Bins.of(ensemble.edges)
         nodes, planes, first, last = _ranges(ensemble, bins)
         order = np.lexsort((depth[nodes], tree[nodes]))
-        order = order[tree[nodes[order]] >= 0]
-        nodes = nodes[order]
+        wanted = (tree >= 0) & ((first_leaf == 0) | (not ensemble.symmetric))
+        order = order[wanted[nodes[order]]]
+        nodes, first, last = nodes[order], first[order], last[order]
         digit = radix ** (tree[nodes] % per_slot)
-        skipped = ensemble.leaf_counts[ensemble.left[nodes]]
-        steps = [first[order], (last - first)[order], first_leaf[nodes] * digit, skipped * digit]
+        leaves = first_leaf[nodes] * digit, first_leaf[ensemble.right[nodes]] * digit
+        # Shifted so that the range ends at 127, it is just the signed bytes above a floor.
+        steps = [127 - last, 126 - (last - first), *leaves]
         n_trees = -(-len(roots) // (per_slot * _SLOTS)) * per_slot * _SLOTS
         return cls(
             bins,
             planes[order],
-            np.column_stack(steps).astype(np.uint8),
+            np.column_stack(steps).astype(np.uint8 if radix <= MOST_LEAVES else np.uint16),
+            ensemble.symmetric,
             np.searchsorted(tree[nodes], np.arange(n_trees + 1)),
             per_slot,
             *_tables(ensemble, tree, first_leaf, (n_trees // per_slot, per_slot, radix)),
@@ -106,8 +111,10 @@ class Sweep(NamedTuple):
     def add(self, cells: FloatArray, sums: FloatArray) -> None:
         """Add the trees' values to `sums`, outputs x rows. `cells` is columns x rows."""
         planes = np.empty((self.bins.plane_start[-1], _BLOCK), dtype=np.uint8)
-        slots = np.empty((_SLOTS + 1, _BLOCK), dtype=np.uint8)
-        _add(cells, sums, planes, slots, np.empty(_BLOCK, np.uint32), *self.bins, *self[1:])
+        slots = np.empty((_SLOTS + 1, _BLOCK), dtype=self.steps.dtype)
+        fours = slots.ravel().view(f"u{4 * slots.itemsize}")
+        found, totals = np.empty(_BLOCK, np.uint32), np.zeros((len(sums), _BLOCK))
+        _add(cells, sums, planes, slots, fours, found, totals, *self.bins, *self[1:])
 
 
 def _places(ensemble: Ensemble, roots: IntArray) -> tuple[IntArray, IntArray, IntArray]:
@@ -180,7 +187,9 @@ def _add(
     sums: FloatArray,
     planes: AnyArray,
     slots: AnyArray,
+    fours: AnyArray,
     found: AnyArray,
+    totals: FloatArray,
     columns: IntArray,
     low: FloatArray,
     scale: FloatArray,
@@ -191,6 +200,7 @@ def _add(
     plane_start: IntArray,
     step_planes: IntArray,
     steps: AnyArray,
+    symmetric: bool,
     step_start: IntArray,
     trees_per_slot: int,
     tables: FloatArray,
@@ -207,9 +217,14 @@ def _add(
         width = (stop - start + 127) // 128 * 128  # whole vectors; the excess is never read
         for sweep in range(len(table_start) - 1):
             trees = step_start[sweep * _SLOTS * trees_per_slot :]
-            _find_leaves(planes, step_planes, steps, trees, trees_per_slot, slots, width)
+            _find_leaves(planes, step_planes, steps, symmetric, trees, trees_per_slot, slots, width)
             for table in range(table_start[sweep], table_start[sweep + 1]):
-                _look_up(tables[table], slots, sums[table_output[table]][start:stop])
+                _look_up(tables[table], fours, totals[table_output[table]], width)
+        for output in range(len(sums)):
+            block = sums[output][start:stop]
+            for row in range(len(block)):
+                block[row] += totals[output, row]
+                totals[output, row] = 0
 
 
 @strict_kernel
@@ -226,13 +241,16 @@ def _find_bins(
         place = (x[row] - low) * scale
         place = place if place > 0 else 0.0
         found[row] = np.int32(place if place < _GRID - 1 else _GRID - 1.0)
+    first_ahead = edges[stride - 1 :]
     for row in range(len(x)):
-        found[row] = grid[found[row]]
-    while stride:
-        ahead = edges[stride - 1 :]
+        passed = grid[found[row]]
+        found[row] = passed + stride * (first_ahead[passed] < x[row])
+    hop = stride // 2
+    while hop:
+        ahead = edges[hop - 1 :]
         for row in range(len(x)):
-            found[row] += stride * (ahead[found[row]] < x[row])
-        stride //= 2
+            found[row] += hop * (ahead[found[row]] < x[row])
+        hop //= 2
 
 
 @strict_kernel
@@ -247,31 +265,53 @@ def _find_leaves(
     planes: AnyArray,
     step_planes: IntArray,
     steps: AnyArray,
+    symmetric: bool,
     step_start: IntArray,
     trees_per_slot: int,
     slots: AnyArray,
     width: int,
 ) -> None:
+    """Steps go two at a time, to halve the trips to memory. Taking one twice does no harm."""
     for tree in range(_SLOTS * trees_per_slot):
         slot, shared = tree // trees_per_slot, tree % trees_per_slot > 0
-        place = np.uint64(_SLOTS if shared else slot)
+        place, stop = np.uint64(_SLOTS if shared else slot), step_start[tree + 1]
         for row in range(width):
             slots[place, row] = 0
-        for step in range(step_start[tree], step_start[tree + 1]):
-            plane = np.uint64(step_planes[step])
-            first, span, at, skip = steps[step, 0], steps[step, 1], steps[step, 2], steps[step, 3]
+        for a in range(step_start[tree], stop, 2):
+            b = min(a + 1, stop - 1)
+            plane_a, plane_b = np.uint64(step_planes[a]), np.uint64(step_planes[b])
+            shift_a, floor_a, from_a, to_a = steps[a, 0], steps[a, 1], steps[a, 2], steps[a, 3]
+            shift_b, floor_b, from_b, to_b = steps[b, 0], steps[b, 1], steps[b, 2], steps[b, 3]
+            if symmetric:
+                for row in range(width):
+                    in_a = np.int8(planes[plane_a, row] + shift_a) > np.int8(floor_a)
+                    in_b = np.int8(planes[plane_b, row] + shift_b) > np.int8(floor_b)
+                    slots[place, row] |= to_a * in_a | to_b * in_b
+                continue
             for row in range(width):
-                moves = (np.uint8(planes[plane, row] - first) <= span) & (slots[place, row] == at)
-                slots[place, row] += skip if moves else np.uint8(0)
+                in_a = np.int8(planes[plane_a, row] + shift_a) > np.int8(floor_a)
+                in_b = np.int8(planes[plane_b, row] + shift_b) > np.int8(floor_b)
+                leaf = to_a if in_a & (slots[place, row] == from_a) else slots[place, row]
+                slots[place, row] = to_b if in_b & (leaf == from_b) else leaf
         if shared:
             for row in range(width):
                 slots[slot, row] += slots[_SLOTS, row]
 
 
 @strict_kernel
-def _look_up(table: FloatArray, slots: AnyArray, sums: FloatArray) -> None:
-    for row in range(len(sums)):
-        total = table[0, slots[0, row]]
-        for slot in range(1, _SLOTS):
-            total += table[slot, slots[slot, row]]
-        sums[row] += total
+def _look_up(table: FloatArray, fours: AnyArray, totals: FloatArray, width: int) -> None:
+    """`fours` are the slots, four rows to a number: reading memory is what limits this loop."""
+    bits = np.iinfo(fours.dtype).bits // 4
+    mask = np.uint64((1 << bits) - 1)
+    for four in range(width // 4):
+        a = b = c = d = 0.0
+        for slot in range(_SLOTS):
+            leaves = np.uint64(fours[slot * (_BLOCK // 4) + four])
+            a += table[slot, leaves & mask]
+            b += table[slot, leaves >> bits & mask]
+            c += table[slot, leaves >> 2 * bits & mask]
+            d += table[slot, leaves >> 3 * bits]
+        totals[4 * four] += a
+        totals[4 * four + 1] += b
+        totals[4 * four + 2] += c
+        totals[4 * four + 3] += d

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +25,9 @@ _LINKS: dict[str, Link] = {
     "Tweedie": np.exp,
 }
 
+_MOST_LEAVES = 4_000_000
+"""Symmetric trees are spelt out node by node, at many times their saved size."""
+
 Tree = tuple[IntArray, FloatArray, IntArray, FloatArray]
 """Each node's feature, border, left child (the right one follows it) and values."""
 
@@ -35,6 +39,8 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
         or model.get_embedding_feature_indices()
     ):
         raise UnsupportedTrees("CatBoost features that are not numbers")
+    if model.get_tree_leaf_counts().sum() > _MOST_LEAVES:
+        raise UnsupportedTrees(f"over {_MOST_LEAVES:,} leaves")
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json")
@@ -55,6 +61,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
         value=scale * value,
         intercept=np.array(bias),
     )
+    trees = replace(trees, symmetric="oblivious_trees" in saved)
     loss = model.get_all_params().get("loss_function", "").partition(":")[0]
     return Reading(trees, [feed.in_float32() for feed in feeds], None if raw else _LINKS.get(loss))
 

@@ -72,7 +72,7 @@ def _lines(text: str, key: str) -> list[str]:
 
 
 def _numbers(text: str, key: str, dtype: type) -> AnyArray:
-    return np.array(" ".join(_lines(text, key)).split(), dtype=dtype)
+    return np.fromstring(" ".join(_lines(text, key)).strip(), dtype, sep=" ")
 
 
 def _clear_of_zero(threshold: FloatArray, dense: bool) -> FloatArray:

@@ -45,25 +45,27 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
 def _arrays(saved: bytes, key: str) -> tuple[AnyArray, IntArray]:
     """Every array of numbers under `key` in the binary JSON, joined, and their lengths. Picking
     these out is several times faster than parsing the model as text."""
-    header = re.escape(bytes([len(key)]) + key.encode()) + rb"\[\$(.)#L(.{8})"
-    parts, dtype = [], np.dtype(">i8")
-    for position, match in enumerate(re.finditer(header, saved, re.DOTALL)):
-        if not position:
-            dtype = np.dtype(_NUMBER_TYPES.get(match[1], ">i8"))
-        parts.append(saved[match.end() : match.end() + int.from_bytes(match[2]) * dtype.itemsize])
-    lengths = np.array([len(part) for part in parts], dtype=np.int64) // dtype.itemsize
-    return np.frombuffer(b"".join(parts), dtype), lengths
+    parts = saved.split(_name(key) + b"[$")[1:]  # each goes on: type, "#L", length, numbers
+    dtype = np.dtype(_NUMBER_TYPES.get(parts[0][:1] if parts else b"", ">i8"))
+    lengths = np.frombuffer(b"".join([part[3:11] for part in parts]), ">i8").astype(np.int64)
+    ends = (11 + lengths * dtype.itemsize).tolist()
+    numbers = b"".join([part[11:end] for part, end in zip(parts, ends, strict=True)])
+    return np.frombuffer(numbers, dtype), lengths
+
+
+def _name(key: str) -> bytes:
+    return b"L" + len(key).to_bytes(8) + key.encode()
 
 
 def _scalars(saved: bytes, key: str) -> FloatArray:
     """The one list under `key`, in which each number carries its own type."""
-    match = re.search(re.escape(bytes([len(key)]) + key.encode()) + rb"\[#L(.{8})", saved, re.S)
-    if not match:
+    found, rest = saved.partition(_name(key) + b"[#L")[1:]
+    if not found:
         return _arrays(saved, key)[0].astype(np.float64)
-    numbers, position = [], match.end()
-    for _ in range(int.from_bytes(match[1])):
-        kind = _NUMBER_TYPES.get(saved[position : position + 1], ">i8")
-        number = np.frombuffer(saved, kind, 1, position + 1)
+    numbers, position = [], 8
+    for _ in range(int.from_bytes(rest[:8])):
+        kind = _NUMBER_TYPES.get(rest[position : position + 1], ">i8")
+        number = np.frombuffer(rest, kind, 1, position + 1)
         numbers.append(number[0])
         position += 1 + number.itemsize
     return np.array(numbers, dtype=np.float64)
