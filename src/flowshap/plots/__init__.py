@@ -8,11 +8,11 @@ from flowshap.plots.canvas import PICTURE_SUFFIXES
 from flowshap.plots.default import save_picture
 from flowshap.plots.dependence import scatter
 from flowshap.plots.diagrams import flow, graph
-from flowshap.plots.ledger import flow_view
 from flowshap.plots.methods import importance, msev, side_by_side
 from flowshap.plots.one_row import force, waterfall
 from flowshap.plots.overview import bar, heatmap
 from flowshap.plots.swarms import beeswarm
+from flowshap.plots.view import flow_view
 
 __all__ = [
     "PICTURE_SUFFIXES",

@@ -14,8 +14,8 @@ from flowshap.core import limits
 from flowshap.plots import look, words
 from flowshap.plots.canvas import Target, canvas, check_target
 from flowshap.plots.layout import Box, Link, Point, head_width, lay_out
-from flowshap.plots.ledger import Role
 from flowshap.plots.look import SMALL_SIZE, TEXT_SIZE, TINY_SIZE, text_width
+from flowshap.plots.view import Role
 
 _LINE = 11.0
 _PADDING = 6.0

@@ -131,5 +131,6 @@ def _draw_against_numbers(
     if missing.any():
         ticks = [tick for tick in ax.get_xticks() if low - 0.03 * span <= tick <= high]
         texts = [words.number(round(tick / span, 9) * span, 6, trim=True) for tick in ticks]
-        ax.set_xticks([aside, *ticks], [words.MISSING, *texts])
+        kind = "not finite" if np.isinf(result.cells.codes[:, term]).any() else words.MISSING
+        ax.set_xticks([aside, *ticks], [kind, *texts])
         ax.axvline(low - 0.08 * span, color=look.RULE, linewidth=0.7, linestyle=":")

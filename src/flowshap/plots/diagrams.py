@@ -6,7 +6,7 @@ from flowshap.core.errors import FlowshapError
 from flowshap.plots import look, words
 from flowshap.plots.canvas import Target
 from flowshap.plots.cards import Arrow, Card, Entry, draw_diagram
-from flowshap.plots.ledger import DEFAULT_EDGES, FlowView, ShownNode, flow_view, role_of
+from flowshap.plots.view import DEFAULT_EDGES, FlowView, ShownNode, flow_view, role_of
 from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation
 

@@ -77,4 +77,4 @@ def heatmap(
 
 
 def _signed_power(power: float, values: FloatArray) -> FloatArray:
-    return np.sign(values) * np.abs(values) ** power  # type: ignore[no-any-return]
+    return np.sign(values) * np.abs(values) ** power

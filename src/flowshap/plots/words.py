@@ -34,7 +34,8 @@ def plain(name: object) -> str:
 def wrapped(text: str, width: int) -> list[str]:
     """Lines that break at spaces, so that an identifier stays in one piece."""
     lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
-    return [part for line in lines for part in textwrap.wrap(line, _LONGEST_WORD)] or [""]
+    longest = max(width, _LONGEST_WORD)
+    return [part for line in lines for part in textwrap.wrap(line, longest)] or [""]
 
 
 def folded(text: str, width: int) -> str:

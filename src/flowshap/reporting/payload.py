@@ -8,7 +8,7 @@ import numpy as np
 from flowshap.core.types import AnyArray, Name
 from flowshap.plots import words
 from flowshap.plots.amounts import one_class
-from flowshap.plots.ledger import DEFAULT_EDGES, NEGLIGIBLE, role_of
+from flowshap.plots.view import DEFAULT_EDGES, NEGLIGIBLE, role_of
 from flowshap.results.base import Z95, Result
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation

@@ -6,7 +6,8 @@ function filled(element, attributes, children) {
   return element;
 }
 
-const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
+const html = (tag, attributes, ...children) =>
+  filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const byId = (id) => document.getElementById(id);

@@ -1,4 +1,4 @@
-// The flow picture. What it shows and books at each node follows plots/ledger.py.
+// The flow picture. What it shows and books at each node follows plots/view.py.
 
 const LINE = 16;
 const PADDING = 9;
@@ -8,7 +8,12 @@ const HEAD_LENGTH = 8;
 function rankEdges(terms) {
   const tiny = data.graph.negligible * Math.max(...terms.map((term) => Math.abs(term.credit)));
   const edges = terms
-    .map((term, id) => ({ ...term, id, cause: data.graph.edges[id][0], effect: data.graph.edges[id][1] }))
+    .map((term, id) => ({
+      ...term,
+      id,
+      cause: data.graph.edges[id][0],
+      effect: data.graph.edges[id][1],
+    }))
     .filter((edge) => Math.abs(edge.credit) > tiny);
   const isNoise = (edge) => data.graph.nodes[edge.cause].role === "noise";
   const ranked = edges
@@ -19,7 +24,9 @@ function rankEdges(terms) {
 
 function cardOf(id, { noise, tiny }, hidden, scene) {
   const node = data.graph.nodes[id];
-  const others = (end) => ({ credit: sum(hidden.filter((edge) => edge[end] === id).map((edge) => edge.credit)) });
+  const others = (end) => ({
+    credit: sum(hidden.filter((edge) => edge[end] === id).map((edge) => edge.credit)),
+  });
   const entries = [
     ["noise in", noise.find((edge) => edge.effect === id) ?? { credit: 0 }],
     ["other in", others("effect")],
@@ -30,31 +37,64 @@ function cardOf(id, { noise, tiny }, hidden, scene) {
       return { label, text: amount(credit, error, scene.signed), look: tone(credit, scene.signed) };
     });
   let value = node.role === "group" ? "group" : scene.cell(node.column).text;
-  if (scene.signed && node.baseline && node.baseline !== value) value = `${node.baseline} → ${value}`;
+  if (scene.signed && node.baseline && node.baseline !== value)
+    value = `${node.baseline} → ${value}`;
   if (node.role === "model") {
     value = scene.scale === "prediction" ? "" : scene.scale;
     const [base, prediction] = levels(scene.base, scene.prediction);
     entries.splice(scene.signed ? 0 : entries.length, 0, { label: "base", text: base, look: "" });
-    entries.push({ label: scene.signed ? "prediction" : "mean prediction", text: prediction, look: "strong" });
+    entries.push({
+      label: scene.signed ? "prediction" : "mean prediction",
+      text: prediction,
+      look: "strong",
+    });
   }
   const lines = [
-    ...wrapped(node.name, 22).map((text) => ({ text, look: "title", width: textWidth(text, 13, true) })),
+    ...wrapped(node.name, 22).map((text) => ({
+      text,
+      look: "title",
+      width: textWidth(text, 13, true),
+    })),
     ...wrapped(value, 26).map((text) => ({ text, look: "muted", width: textWidth(text) })),
   ];
   const widths = [
     ...lines.map((line) => line.width),
-    ...entries.map(({ label, text, look }) => textWidth(`${label}    ${text}`, 12, look === "strong")),
+    ...entries.map(({ label, text, look }) =>
+      textWidth(`${label}    ${text}`, 12, look === "strong"),
+    ),
   ];
   const content = LINE * widths.length + (entries.length ? PADDING : 0);
-  return { id, node, lines, entries, content, width: Math.max(0, ...widths) + 2 * PADDING, height: content + 1.5 * PADDING };
+  return {
+    id,
+    node,
+    lines,
+    entries,
+    content,
+    width: Math.max(0, ...widths) + 2 * PADDING,
+    height: content + 1.5 * PADDING,
+  };
 }
 
 function drawCard(card) {
   const [left, right] = [card.x + PADDING, card.x + card.width - PADDING];
-  const parts = [svg("rect", { x: card.x, y: card.y - card.height / 2, width: card.width, height: card.height, rx: 6 })];
+  const parts = [
+    svg("rect", {
+      x: card.x,
+      y: card.y - card.height / 2,
+      width: card.width,
+      height: card.height,
+      rx: 6,
+    }),
+  ];
   let y = card.y - card.content / 2 + LINE / 2;
   for (const line of card.lines) {
-    parts.push(svg("text", { x: (left + right) / 2, y, class: line.look, "text-anchor": "middle" }, line.text));
+    parts.push(
+      svg(
+        "text",
+        { x: (left + right) / 2, y, class: line.look, "text-anchor": "middle" },
+        line.text,
+      ),
+    );
     y += LINE;
   }
   const ruleY = y + (PADDING - LINE) / 2;
@@ -110,13 +150,25 @@ function pathsThrough(chosen, links) {
 // `onChoose` gets the nodes that paths must visit in a row (one, or an edge's two), or null.
 function drawFlow(edges, count, scene, onChoose) {
   const [shown, hidden] = [edges.ranked.slice(0, count), edges.ranked.slice(count)];
-  const ids = new Set([data.graph.nodes.length - 1, ...shown.flatMap((edge) => [edge.cause, edge.effect])]);
-  const cards = new Map([...ids].sort((a, b) => a - b).map((id) => [id, cardOf(id, edges, hidden, scene)]));
+  const ids = new Set([
+    data.graph.nodes.length - 1,
+    ...shown.flatMap((edge) => [edge.cause, edge.effect]),
+  ]);
+  const cards = new Map(
+    [...ids].sort((a, b) => a - b).map((id) => [id, cardOf(id, edges, hidden, scene)]),
+  );
   const links = shown.map((edge) => {
     const label = estimate(edge.credit, edge.error, scene.signed);
     const labelWidth = textWidth(label[0]) + textWidth(label[1], 10) + 8;
     const thickness = Math.max(1, 15 * Math.abs(edge.credit / shown[0].credit));
-    return { ...edge, start: cards.get(edge.cause), end: cards.get(edge.effect), thickness, label, labelWidth };
+    return {
+      ...edge,
+      start: cards.get(edge.cause),
+      end: cards.get(edge.effect),
+      thickness,
+      label,
+      labelWidth,
+    };
   });
   const { width, height } = layOut([...cards.values()], links);
   const elements = new Map([

@@ -65,13 +65,16 @@ function untangle(columns) {
   const number = (column) => column.forEach((slot, place) => (slot.y = place - column.length / 2));
   const crossings = (column) => {
     const hops = column.flatMap((slot) => slot.leaving);
-    return sum(hops.map((a) => hops.filter((b) => a.start.y < b.start.y && a.end.y > b.end.y).length));
+    return sum(
+      hops.map((a) => hops.filter((b) => a.start.y < b.start.y && a.end.y > b.end.y).length),
+    );
   };
   let best = { count: Infinity };
   for (let sweep = 0; sweep < 12; sweep++) {
     for (const column of sweep % 2 ? [...columns].reverse() : columns) {
       for (const slot of column) {
-        const others = sweep % 2 ? slot.leaving.map((hop) => hop.end) : slot.arriving.map((hop) => hop.start);
+        const others =
+          sweep % 2 ? slot.leaving.map((hop) => hop.end) : slot.arriving.map((hop) => hop.start);
         if (others.length) slot.y = sum(others.map((other) => other.y)) / others.length;
       }
       number(column.sort((a, b) => a.y - b.y));
@@ -104,7 +107,8 @@ function spreadPorts(box) {
 // Each slot goes where its links lie most level. Those that would collide move as one block.
 function settle(column, slack) {
   const strength = (hop) =>
-    (hop.link.thickness * (hop.start.width || hop.end.width ? 1 : LANE_PULL)) / (Math.abs(drop(hop)) + slack);
+    (hop.link.thickness * (hop.start.width || hop.end.width ? 1 : LANE_PULL)) /
+    (Math.abs(drop(hop)) + slack);
   const blocks = [];
   let offset = 0;
   column.forEach((slot, index) => {
@@ -132,6 +136,9 @@ function spaceColumns(columns) {
     const width = Math.max(0, ...column.map((slot) => slot.width));
     const labels = Math.max(0, ...hops.map((hop) => (hop.start.width ? hop.link.labelWidth : 0)));
     for (const slot of column) Object.assign(slot, { x, width, turn: x + width + labels });
-    x += width + labels + Math.min(36 + 0.3 * Math.max(0, ...hops.map((hop) => Math.abs(drop(hop)))), 260);
+    x +=
+      width +
+      labels +
+      Math.min(36 + 0.3 * Math.max(0, ...hops.map((hop) => Math.abs(drop(hop)))), 260);
   }
 }

@@ -3,7 +3,13 @@
 const ALL_ROWS = -1;
 const MOST_DRAWN = 200;
 const SHORT_TABLE = 15;
-const NOUNS = { edges: "Edge", direct: "Feature", total: "Node", sources: "Source", features: "Feature" };
+const NOUNS = {
+  edges: "Edge",
+  direct: "Feature",
+  total: "Node",
+  sources: "Source",
+  features: "Feature",
+};
 
 const state = {
   view: data.graph ? "edges" : "features",
@@ -18,7 +24,9 @@ function unpack(text, line, length, Type = Float32Array) {
   const size = length * Type.BYTES_PER_ELEMENT;
   const start = line * size;
   const chunk = atob(text.slice(4 * Math.floor(start / 3), 4 * Math.ceil((start + size) / 3)));
-  const bytes = Uint8Array.from(chunk.slice(start % 3, (start % 3) + size), (byte) => byte.charCodeAt(0));
+  const bytes = Uint8Array.from(chunk.slice(start % 3, (start % 3) + size), (byte) =>
+    byte.charCodeAt(0),
+  );
   return new Type(bytes.buffer);
 }
 
@@ -31,9 +39,13 @@ function currentScene() {
     if (!signed || column === null) return { text: "", key: "" };
     const [code, labels] = [codes[column], data.labels[column]];
     if (Number.isNaN(code)) return { text: "missing", key: "missing" };
-    return labels ? { text: labels[code], key: labels[code] } : { text: number(code, 5, true), key: code };
+    return labels
+      ? { text: labels[code], key: labels[code] }
+      : { text: number(code, 5, true), key: code };
   };
-  const prediction = signed ? unpack(output.predictions, row, 1, Float64Array)[0] : output.meanPrediction;
+  const prediction = signed
+    ? unpack(output.predictions, row, 1, Float64Array)[0]
+    : output.meanPrediction;
   return { row, output, signed, cell, prediction, base: output.base, scale: output.scale };
 }
 
@@ -44,7 +56,13 @@ function termsOf(scene) {
     ? [line(packed.credit, scene.row), line(packed.error, scene.row)]
     : [0, 1, 2, 3, 4].map((index) => line(packed.summary, index));
   return terms.map(({ name, column }, i) => {
-    const amounts = { credit: credit[i], error: error[i], mean: mean[i], low: low[i], high: high[i] };
+    const amounts = {
+      credit: credit[i],
+      error: error[i],
+      mean: mean[i],
+      low: low[i],
+      high: high[i],
+    };
     return { name, value: scene.cell(column), ...amounts };
   });
 }
@@ -54,11 +72,21 @@ function showPaths(scene, through) {
   const paths = scene.output.paths;
   byId("paths").hidden = !(state.view === "edges" && scene.signed && paths.perRow);
   if (byId("paths").hidden) return;
-  const [which, credit, error] = ["which", "credit", "error"].map((key) => unpack(paths[key], scene.row, paths.perRow));
+  const [which, credit, error] = ["which", "credit", "error"].map((key) =>
+    unpack(paths[key], scene.row, paths.perRow),
+  );
   const named = (route) => route.map((id) => data.graph.nodes[id].name).join(" → ");
-  const terms = Array.from(which, (index, i) => ({ route: paths.routes[index], credit: credit[i], error: error[i] }))
+  const terms = Array.from(which, (index, i) => ({
+    route: paths.routes[index],
+    credit: credit[i],
+    error: error[i],
+  }))
     .filter((path) => path.credit)
-    .map((path) => ({ ...path, name: named(path.route), lit: through && `,${path.route},`.includes(`,${through},`) }));
+    .map((path) => ({
+      ...path,
+      name: named(path.route),
+      lit: through && `,${path.route},`.includes(`,${through},`),
+    }));
   const note = through ? `, with those through ${named(through)} marked` : "";
   byId("paths-title").textContent = `The strongest paths${note}`;
   fillTable(byId("paths-table"), columnsFor("Path", terms, true), terms, state.pathsOrder);
@@ -70,7 +98,8 @@ function showPicture(scene, terms) {
   const most = Math.min(available, MOST_DRAWN);
   const count = Math.min(state.count, most);
   Object.assign(byId("count"), { max: most, value: count });
-  byId("count-text").textContent = `${count} of ${plural(available, NOUNS[state.view].toLowerCase())}`;
+  byId("count-text").textContent =
+    `${count} of ${plural(available, NOUNS[state.view].toLowerCase())}`;
   byId("picture").replaceChildren(
     edges
       ? drawFlow(edges, count, scene, (through) => showPaths(scene, through))
@@ -80,7 +109,9 @@ function showPicture(scene, terms) {
   const key = scene.signed
     ? { positive: "raises the prediction", negative: "lowers it" }
     : { neutral: "mean absolute credit" };
-  byId("key").replaceChildren(...Object.entries(key).map(([look, text]) => html("span", { class: look }, text)));
+  byId("key").replaceChildren(
+    ...Object.entries(key).map(([look, text]) => html("span", { class: look }, text)),
+  );
   const help =
     " Click an edge or a node to light up its paths. Noise is what a node's causes leave unexplained;" +
     " “other” sums the edges that are not drawn.";
@@ -129,5 +160,6 @@ on(byId("previous"), "click", () => byId("row").selectedIndex--);
 on(byId("next"), "click", () => byId("row").selectedIndex++);
 on(byId("count"), "input", () => (state.count = Number(byId("count").value)));
 on(byId("whole-table"), "click", () => (state.wholeTable = !state.wholeTable));
-for (const tab of document.querySelectorAll("#views button")) on(tab, "click", () => (state.view = tab.value));
+for (const tab of document.querySelectorAll("#views button"))
+  on(tab, "click", () => (state.view = tab.value));
 show();

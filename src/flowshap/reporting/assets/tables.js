@@ -7,12 +7,17 @@ function drawBars(terms, count, signed) {
   const ranked = [...terms].sort(bySize);
   const [bars, rest] = [ranked.slice(0, count), ranked.slice(count)];
   if (rest.length) {
-    bars.push({ name: `sum of ${plural(rest.length, "other")}`, credit: sum(rest.map((term) => term.credit)) });
+    bars.push({
+      name: `sum of ${plural(rest.length, "other")}`,
+      credit: sum(rest.map((term) => term.credit)),
+    });
   }
   const low = Math.min(0, ...bars.map((bar) => bar.credit - reach(bar)));
   const span = Math.max(0, ...bars.map((bar) => bar.credit + reach(bar))) - low || 1;
   const piece = (look, from, to) => {
-    const [left, width] = [Math.min(from, to) - low, Math.abs(to - from)].map((x) => (100 * x) / span);
+    const [left, width] = [Math.min(from, to) - low, Math.abs(to - from)].map(
+      (x) => (100 * x) / span,
+    );
     return html("span", { class: look, style: `left: ${left}%; width: ${width}%` });
   };
   const lines = bars.flatMap((bar) => [
@@ -32,7 +37,8 @@ function drawBars(terms, count, signed) {
 // A column has a heading, a `text` for each term, and a `key` to sort terms by.
 function columnsFor(noun, terms, signed) {
   const numeric = (heading, key, text) => ({ heading, key, text, look: "number" });
-  const range = (low, high) => `${amount(signed ? low : Math.max(low, 0), 0, signed)} to ${amount(high, 0, signed)}`;
+  const range = (low, high) =>
+    `${amount(signed ? low : Math.max(low, 0), 0, signed)} to ${amount(high, 0, signed)}`;
   const name = { heading: noun, key: (term) => term.name, text: (term) => term.name, look: "" };
   const size = numeric(
     signed ? "Size" : "Mean absolute credit",
@@ -43,7 +49,11 @@ function columnsFor(noun, terms, signed) {
     term.error ? range(term.credit - reach(term), term.credit + reach(term)) : "exact",
   );
   if (!signed) {
-    const mean = numeric("Mean credit", (term) => term.mean, (term) => amount(term.mean));
+    const mean = numeric(
+      "Mean credit",
+      (term) => term.mean,
+      (term) => amount(term.mean),
+    );
     const spread = numeric(
       "Middle 90% of rows",
       (term) => term.high - term.low,
@@ -51,8 +61,16 @@ function columnsFor(noun, terms, signed) {
     );
     return [name, size, interval, mean, spread];
   }
-  const value = numeric("Value", (term) => term.value.key, (term) => term.value.text);
-  const credit = numeric("Credit", (term) => term.credit, (term) => amount(term.credit));
+  const value = numeric(
+    "Value",
+    (term) => term.value.key,
+    (term) => term.value.text,
+  );
+  const credit = numeric(
+    "Credit",
+    (term) => term.credit,
+    (term) => amount(term.credit),
+  );
   return [name, ...(terms.some((term) => term.value?.text) ? [value] : []), credit, interval, size];
 }
 

@@ -22,25 +22,31 @@ function estimate(value, error, signed = true) {
   if (!error) return [sign + number(value), ""];
   const reach = data.z95 * error;
   const last = Math.max(powerOf(value || reach) - 2, powerOf(reach) - 1);
-  const [text, margin] = [value, reach].map((x) => number(x, Math.max(powerOf(x || reach) - last + 1, 1)));
+  const [text, margin] = [value, reach].map((x) =>
+    number(x, Math.max(powerOf(x || reach) - last + 1, 1)),
+  );
   return [sign + text, ` ± ${margin}`];
 }
 
 const amount = (value, error = 0, signed = true) => estimate(value, error, signed).join("");
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const tone = (value, signed) => (!signed || !value ? "neutral" : value > 0 ? "positive" : "negative");
+const tone = (value, signed) =>
+  !signed || !value ? "neutral" : value > 0 ? "positive" : "negative";
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function levels(base, prediction) {
   const gap = prediction - base;
   const extra = (value) => (gap && value ? powerOf(value) - powerOf(gap) : 0);
-  return [base, prediction].map((value) => number(value, 3 + Math.min(Math.max(extra(value), 0), 9)));
+  return [base, prediction].map((value) =>
+    number(value, 3 + Math.min(Math.max(extra(value), 0), 9)),
+  );
 }
 
 function wrapped(text, width) {
   const lines = [];
   for (const word of text.match(/\S{1,64}/gu) ?? []) {
-    if (lines.length && lines.at(-1).length + word.length < width) lines.push(`${lines.pop()} ${word}`);
+    if (lines.length && lines.at(-1).length + word.length < width)
+      lines.push(`${lines.pop()} ${word}`);
     else lines.push(word);
   }
   return lines;
