@@ -24,7 +24,8 @@ FORMATS = {
     'Age -> { "Systolic BP" Größe } [pos="1,2"]\nhours-per-week <- Größe\n}',
     "gml": 'Creator "x"\ngraph [ directed 1 node [ id 0 label "Age" ] node [ id "Systolic BP" ]\n'
     'node [ id 2 label "Größe" ] node [ id 3 label "hours-per-week" ]\n'
-    'edge [ source 0 target "Systolic BP" ] edge [ source 0 target 2 ] edge [ source 2 target 3 ] ]',
+    'edge [ source 0 target "Systolic BP" ] edge [ source 0 target 2 ]\n'
+    "edge [ source 2 target 3 ] ]",
     "edge list": "Our edges\nweight; To; From\n1,5;Systolic BP;Age\n;;\n2;Größe;Age\n"
     "3;hours-per-week;Größe\n",
     "bare edge list": "Age,Systolic BP\nAge,Größe\nGröße,hours-per-week\n",

@@ -105,7 +105,7 @@ def test_learnt_given_and_computed_mechanisms():
     assert scores["d"] == pytest.approx(1 / 3, abs=0.1)
     assert np.isnan(scores["product"])
     assert pairs(found) == [("d", "c")]
-    assert ("c", "gap") in found.untested
+    assert ("d", "gap") in found.untested
 
 
 def test_row_order_and_units_do_not_matter():

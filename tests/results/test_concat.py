@@ -52,3 +52,8 @@ def test_there_must_be_results():
     for wrong in ([], [np.zeros(2)]):
         with pytest.raises(fs.FlowshapError, match="one or more"):
             fs.concat(wrong)
+
+
+def test_a_partly_sampled_result_does_not_pass_for_exact():
+    joined = fs.concat([replace(flow(), method="exact (linear)"), flow()])
+    assert joined.method == "mixed (by chunk: exact (linear) or sampled (by hand))"

@@ -52,7 +52,10 @@ class Checkpoints:
             "command": type(request).__name__.lower(),
             "flowshap version": __version__,
             **{_flag(k): str(v) for k, v in settings.items() if k not in _FREE_OPTIONS},
-            **{_flag(k): digests.get(v, str(v)) for k, v in inputs.items()},
+            **{
+                (_flag(k) if k in settings else k): digests.get(v, str(v))
+                for k, v in inputs.items()
+            },
         }
         if self.folder.exists():
             self._take_over(request.restart)

@@ -25,7 +25,7 @@ from flowshap.cli.outputs import (
 from flowshap.cli.requests import View
 from flowshap.cli.tables import Summary, as_text
 from flowshap.core.errors import FlowshapError, require_distinct
-from flowshap.core.types import Frame
+from flowshap.core.types import Frame, Name
 from flowshap.files.data import Expected, open_source, survey_together
 from flowshap.files.export import write_table
 from flowshap.files.graphs import read_sketch
@@ -51,20 +51,25 @@ def _flow(request: requests.Flow) -> None:
     outputs = Outputs(paths, request.view, request.layout, console)
 
     def build() -> Explainer:
-        graph = inputs.graph(request.mechanisms.value)
-        rows, weights = inputs.fitting_rows()
-        console.say(f"Fitting the graph on {len(rows):,} rows")
-        settings: dict[str, Any] = {"seed": request.seed}
-        settings["categorical"] = [name for name in inputs.categorical if name in graph.nodes]
-        if request.check:
-            outputs.report_settings["check"] = found = graph.check(rows, **settings)
-            print(found, end="\n\n")
-        graph = graph.fit(rows, weights=weights, **settings)
-        del rows
+        graph = _fitted_graph(request, inputs, outputs)
         background, options = inputs.background()
         return fs.FlowExplainer(inputs.model, background, graph, **options)
 
     _explain_file(request, inputs, files, build, outputs)
+
+
+def _fitted_graph(request: requests.Flow, inputs: Inputs, outputs: Outputs) -> fs.CausalGraph:
+    graph = inputs.graph(request.mechanisms.value)
+    rows, weights = inputs.fitting_rows()
+    if len(rows) == 1 and not graph.fitted:
+        raise FlowshapError("One row is too few to fit the graph on. Give more with --fit FILE.")
+    outputs.console.say(f"Fitting the graph on {len(rows):,} rows")
+    categorical = [name for name in inputs.categorical if name in graph.nodes]
+    if request.check:
+        found = graph.check(rows, categorical=categorical, seed=request.seed)
+        outputs.report_settings["check"] = found
+        print(found, end="\n\n")
+    return graph.fit(rows, categorical=categorical, weights=weights, seed=request.seed)
 
 
 @run.register
@@ -159,7 +164,7 @@ def _open(
     inputs = Inputs(request, loaded.model, sketch, fit)
     files = {"model": loaded.file, **inputs.files, "graph": graph and graph.expanduser()}
     protect(files.values(), paths)
-    return inputs, files | {"sheets": inputs.sheets, "model name": loaded.name}
+    return inputs, files | {"sheet": tuple(inputs.sheets.values()), "model name": loaded.name}
 
 
 def _explain_file(
@@ -175,11 +180,15 @@ def _explain_file(
         outputs.console.say(f"Reading {request.data}")
         n_rows = len(inputs.rows)
         explainer = build()
-        with on_cluster():
-            for chunk in explain_in_chunks(explainer, inputs, checkpoints, request.chunk_rows):
-                if not summary.n_rows:
-                    outputs.check_size(chunk, n_rows)
-                summary.add(chunk)
+
+        def explain(rows: Frame) -> Result:
+            with on_cluster():
+                chunk = explainer(rows)
+            outputs.check_size(chunk, n_rows)
+            return chunk
+
+        for chunk in explain_in_chunks(explain, inputs, checkpoints, request.chunk_rows):
+            summary.add(chunk)
     if summary.n_unfinished:
         warn(
             f"{summary.n_unfinished:,} of {n_rows:,} rows used up their budget before reaching "
@@ -198,7 +207,9 @@ def _players(request: requests.HasPlayers, inputs: Inputs) -> dict[str, Any]:
         if not name.strip() or not listed([members]):
             raise FlowshapError(f"--group {name!r} needs a name and members: weather=temp,hum")
     require_distinct((name.strip() for name, _, _ in parts), "--group")
-    groups = {name.strip(): [*map(inputs.spell, listed([members]))] for name, _, members in parts}
+    groups: dict[Name, list[Name]] = {
+        name.strip(): [*map(inputs.spell, listed([members]))] for name, _, members in parts
+    }
     if request.owen:
         if request.asymmetric or not groups:
             raise FlowshapError("--owen needs --group, and does not combine with --asymmetric.")

@@ -124,11 +124,12 @@ class Inputs:
         }
         if isinstance(request, Explains):
             options |= {"method": request.method.value, "tol": request.tol}
-        return frame, CommonOptions(**options)  # type: ignore[typeddict-item, no-any-return]
+        return frame, CommonOptions(**options)  # type: ignore[typeddict-item]
 
     def _with_weights(self, frame: Frame) -> tuple[Frame, Any]:
         name = self.request.weights and self.spell(self.request.weights)
-        return frame[self.columns], frame[name].to_numpy() if name in frame else None
+        weights = frame[name].to_numpy() if name in frame else None
+        return frame.filter(self.columns), weights
 
     def _model_features(self, nodes: Sequence[Name]) -> list[Name]:
         source, given = self._sources[self.request.data], listed(self.request.features)
@@ -152,7 +153,8 @@ class Inputs:
     def _datasets(self) -> dict[str, Dataset]:
         expected = expected_inputs(self.model, self.features, self.categorical)
         expected = dict.fromkeys(self.categorical, Expected("codes")) | expected
-        names = {location: list(self.columns) for location in self._sources}
+        names = {self._roles["fit"]: self._sketch.names}
+        names |= {self._roles[role]: list(self.columns) for role in ("data", "background")}
         extras = (
             (self._id, "data", Expected("identifier")),
             (self.request.weights, "background", NUMBERS),

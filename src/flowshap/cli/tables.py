@@ -9,6 +9,7 @@ import pandas as pd
 from flowshap.cli.requests import Layout, View
 from flowshap.core.types import Frame
 from flowshap.results.base import Result
+from flowshap.results.concat import joined_method
 from flowshap.results.flow import FlowExplanation
 
 _CREDITS_PER_PIECE = 250_000
@@ -87,7 +88,7 @@ class Summary:
         background = last.info.get("background_rows", 0)
         lines = [
             f"rows    {self.n_rows:,} explained, {background:,} in the background",
-            f"method  {'; '.join(self._methods)}",
+            f"method  {joined_method(self._methods)}",
             f"scale   {last.scale}",
         ]
         for output, label in enumerate(last.output_labels):

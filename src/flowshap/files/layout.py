@@ -23,7 +23,7 @@ ReadArray = Callable[[str, str, Shape], AnyArray]
 
 
 def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
-    description = {
+    description: dict[str, Any] = {
         "kind": "flow" if isinstance(result, FlowExplanation) else "features",
         "method": result.method,
         "scale": result.scale,
@@ -107,9 +107,9 @@ def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> 
     diagram, columns = _diagram(description), description["baseline_columns"]
     require(len(diagram.edges) == n_edges, "a wrong number of edges")
     numbers = read("path_numbers", "iu", (n_rows, None, n_outputs))
-    if numbers.size:
-        n_paths = sum(diagram.path_counts[source] for source in diagram.sources)
-        require(numbers.min() >= 0 and int(numbers.max()) < n_paths, "an unknown path")
+    require(numbers.shape[1], "no room for paths")
+    known = numbers.min(initial=0) >= -1 and int(numbers.max(initial=0)) < diagram.n_paths
+    require(known, "an unknown path")
     return {
         "diagram": diagram,
         "baseline": None if columns is None else _cells(columns, read("baseline", "f", (1, None))),

@@ -122,7 +122,8 @@ def _test_absent_edges(
     """A group is one node here, as in a flow: its members share their causes and their noise."""
     diagram = shape.diagram((), ())
     units = [node for node in diagram.nodes if node in set(shape.outermost.values())]
-    lines, earlier = [], []
+    lines = []
+    earlier: list[Name] = []
     for unit in units:
         members = [node for node in shape.parents if shape.outermost[node] == unit]
         given = [cause for cause, effect in diagram.edges if effect == unit]

@@ -9,13 +9,14 @@ leave-one-out residuals come from a single decomposition for all the variables a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from flowshap.core.schema import Column
 from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.core.types import BoolArray, FloatArray, IntArray
 
 NEGLIGIBLE = 0.03
 """Partial correlations up to this are let pass. With many rows, the regressions' own small errors
@@ -109,41 +110,42 @@ def _basis(rows: BoolArray, effect: Variable, given: Sequence[Variable], seed: i
         random, n_waves = generator(seed), min(_MOST_WAVES, n_rows // 8)
         lengths = np.geomspace(1, 4, n_waves) / np.sqrt(len(given))
         angles = places @ (random.standard_normal((places.shape[1], n_waves)) * lengths)
-        parts.append(np.cos(angles + random.uniform(0, 2 * np.pi, n_waves)) / 3)
+        parts.append(np.cos(angles + random.uniform(0, 2 * np.pi, n_waves), dtype=np.float32) / 3)
         if effect.column.kind != "unordered":
-            target = effect.values[rows, None]
-            expected = target - _Ridge(np.hstack(parts)).residuals(target, leave_out=False)
+            expected, _ = _Ridge(np.hstack(parts)).fit(effect.values[rows, None])
             parts.append(_hats(_ranks(expected[:, 0]), n_knots))
     return np.hstack(parts)
 
 
 class _Ridge:
     def __init__(self, basis: FloatArray) -> None:
-        centred = basis - basis.mean(axis=0)
-        sizes, axes = np.linalg.eigh(centred.T @ centred)
+        self._basis = basis - basis.mean(axis=0)
+        sizes, axes = np.linalg.eigh(self._basis.T @ self._basis)
         kept = sizes > 1e-6
-        self._axes = centred @ (axes[:, kept] / np.sqrt(sizes[kept]))
+        self._whitening = axes[:, kept] / np.sqrt(sizes[kept])
         self._shares = sizes[kept, None] / (sizes[kept, None] + _PENALTIES)
-        self._slack = np.maximum(1 - 1 / len(basis) - self._axes**2 @ self._shares, 1e-9)
 
-    def residuals(self, targets: FloatArray, leave_out: bool = True) -> FloatArray:
-        """Each target under the penalty that predicts its left-out rows best."""
-        centred = targets - targets.mean(axis=0)
-        residuals = np.empty_like(centred)
-        for position, along in enumerate(centred.T @ self._axes):
-            fitted = centred[:, position, None] - self._axes @ (self._shares * along[:, None])
-            left_out = fitted / self._slack
-            best = np.square(left_out).sum(axis=0).argmin()
-            residuals[:, position] = (left_out if leave_out else fitted)[:, best]
-        return residuals
+    def fit(self, targets: FloatArray) -> tuple[FloatArray, IntArray]:
+        """Centred fitted values, each under the penalty that generalised cross-validation picks."""
+        n_rows, shares = len(targets), self._shares
+        along = self._whitening.T @ (self._basis.T @ targets)
+        losses = n_rows * targets.var(axis=0) - (shares * (2 - shares)).T @ along**2
+        freedom = np.maximum(n_rows - 1 - 1.4 * shares.sum(axis=0), 1e-9)  # 1.4 curbs overfitting
+        best = (losses / freedom[:, None] ** 2).argmin(axis=0)
+        return self._basis @ (self._whitening @ (shares[:, best] * along)), best
 
     def noise_in(self, targets: FloatArray) -> FloatArray:
-        """Standardised residuals of the targets that the basis does not determine."""
-        residuals = self.residuals(targets)
-        noisy = (residuals.var(axis=0) > _DETERMINED * targets.var(axis=0)) & (
-            np.ptp(targets, 0) > 0
-        )
-        return _standardised(residuals[:, noisy])
+        """Standardised leave-one-out residuals of the targets that the basis does not determine."""
+        fitted, best = self.fit(targets)
+        residuals = (targets - targets.mean(axis=0) - fitted) / self._slack[:, best]
+        noisy = residuals.var(axis=0) > _DETERMINED * targets.var(axis=0)
+        return _standardised(residuals[:, noisy & (np.ptp(targets, axis=0) > 0)])
+
+    @cached_property
+    def _slack(self) -> FloatArray:
+        """One less each row's leverage, under each penalty."""
+        leverage = 1 / len(self._basis) + np.square(self._basis @ self._whitening) @ self._shares
+        return np.maximum(1 - leverage, 1e-9)
 
 
 def _covariation(one: FloatArray, other: FloatArray) -> tuple[float, float]:

@@ -40,9 +40,17 @@ def concat(results: Iterable[Kind]) -> Kind:
         first,
         **joined,
         cells=_join_cells([part.cells for part in parts]),
-        method="; ".join(dict.fromkeys(m for part in parts for m in part.method.split("; "))),
+        method=joined_method(part.method for part in parts),
         single_row=False,
     )
+
+
+def joined_method(methods: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(methods))
+    if len(distinct) == 1:
+        return distinct[0]
+    kinds = {method.partition(" ")[0] for method in distinct}
+    return f"{kinds.pop() if len(kinds) == 1 else 'mixed'} (by chunk: {' or '.join(distinct)})"
 
 
 def first_difference(one: Result, other: Result) -> str | None:

@@ -160,7 +160,7 @@ class Converter:
     @cached_property
     def _levels(self) -> dict[Hashable, Hashable]:
         levels = self.expected.levels
-        folded = {loosely(level): level for level in levels}
+        folded: dict[Hashable, Hashable] = {loosely(level): level for level in levels}
         return {
             **(folded if len(folded) == len(levels) else {}),
             **{str(level).strip(): level for level in levels},

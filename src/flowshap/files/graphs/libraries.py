@@ -71,7 +71,7 @@ def read_gml(text: str) -> Sketch:
 
 def read_causal_learn(found: Any) -> Sketch:
     """A search's result or its graph. Entry [i, j] is the mark at i's end of its edge with j."""
-    graph = found.get("G") if isinstance(found, dict) else getattr(found, "G", found)
+    graph: Any = found.get("G") if isinstance(found, dict) else getattr(found, "G", found)
     if not hasattr(graph, "get_node_names"):
         raise FlowshapError(
             f"read_graph takes a path, a graph's text or a causal-learn graph, not a "
