@@ -39,7 +39,12 @@ def wrapped(text: str, width: int) -> list[str]:
 
 
 def folded(text: str, width: int) -> str:
-    return "\n".join(wrapped(text, width))
+    """On as few lines as `width` allows, and those about equally long."""
+    lines = wrapped(text, width)
+    if len(lines) > 1:
+        narrower = (wrapped(text, less) for less in range(width // 2, width + 1))
+        lines = next(tried for tried in narrower if len(tried) <= len(lines))
+    return "\n".join(lines)
 
 
 def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
