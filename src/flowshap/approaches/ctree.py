@@ -56,7 +56,7 @@ class _Forest(Dependence):
             survey.classes(survey.background.rows),
             np.where(np.isnan(cells), 0, ranks).astype(np.int32),
             survey.counts,
-            np.array([survey.n_classes(position) for position in range(len(cells))]),
+            survey.n_classes,
             survey.unordered,
             float(settings.min_criterion),
             float(settings.min_split),

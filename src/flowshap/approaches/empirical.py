@@ -87,7 +87,11 @@ class _Neighbours(Weigher):
         self._space, self._known = space, known
         self._scale = 1 / (sigma * max(known.sum(), 1) * np.sqrt(2))
         self._columns = known & space.has_numbers
-        self._whitening, self._lengths = self._whiten(self._columns)
+        self._usual: tuple[FloatArray, FloatArray] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self._space.survey.counts.nbytes + 8 * int(self._known.sum()) ** 2
 
     def weigh(self, rows: FloatArray) -> Donors:
         survey = self._space.survey
@@ -117,8 +121,10 @@ class _Neighbours(Weigher):
         from flowshap.approaches.empirical_kernels import Metric, neighbours
 
         space, survey, settings = self._space, self._space.survey, self._space.settings
-        usual = np.array_equal(columns, self._columns)
-        whitening, lengths = (self._whitening, self._lengths) if usual else self._whiten(columns)
+        if np.array_equal(columns, self._columns):
+            whitening, lengths = self._usual = self._usual or self._whiten(columns)
+        else:
+            whitening, lengths = self._whiten(columns)
         class_columns = np.flatnonzero(self._known & space.has_classes)
         metric = Metric(
             survey.standardised,

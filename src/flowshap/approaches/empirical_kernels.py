@@ -99,12 +99,21 @@ def _fill_distances(
 
 
 @kernel
+def _least(values: FloatArray) -> float:
+    """In four independent runs, as each comparison otherwise waits for the last."""
+    a = b = c = d = values[-1]
+    for i in range(len(values) // 4):
+        a, b = min(a, values[4 * i]), min(b, values[4 * i + 1])
+        c, d = min(c, values[4 * i + 2]), min(d, values[4 * i + 3])
+    for value in values[-4:]:
+        a = min(a, value)
+    return float(min(a, b, c, d))
+
+
+@kernel
 def _to_weights(distances: FloatArray, counts: FloatArray) -> float:
     """Replace each by exp(least - distance), and return the sum over observations."""
-    least, total = math.inf, 0.0
-    for distance in distances:
-        if distance < least:
-            least = distance
+    least, total = _least(distances), 0.0
     for i in range(len(distances)):
         # A series and eight squarings vectorise, as the library's exp does not. Good to 1e-11.
         x = -min(distances[i] - least, _FARTHEST) / 256

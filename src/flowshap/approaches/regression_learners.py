@@ -56,7 +56,7 @@ class Inputs:
 def _indicators(survey: Survey, position: int, classes: Any) -> FloatArray:
     """One per class, but for the class of a column's numbers."""
     first = 0 if survey.unordered[position] else 1
-    return np.asarray(classes[:, None] == np.arange(first, survey.n_classes(position)), np.float64)
+    return np.asarray(classes[:, None] == np.arange(first, survey.n_classes[position]), np.float64)
 
 
 class Additive:

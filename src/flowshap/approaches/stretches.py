@@ -3,54 +3,43 @@
 Ties, skew and outliers then need no special care, and a draw is always a value that occurs.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
-from flowshap.approaches.margins import Margin
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.approaches.margins import LEVELS, Margin, Margins
+from flowshap.core.types import FloatArray
 
 
-@dataclass(frozen=True, eq=False)
-class Ladder:
-    """One column's values, the middles of their stretches, and the cuts between them."""
-
-    levels: FloatArray
-    middles: FloatArray
-    cuts: FloatArray
-
-    @classmethod
-    def of(cls, cells: FloatArray, counts: FloatArray) -> Self:
-        present = ~np.isnan(cells)
-        values, inverse = np.unique(cells[present], return_inverse=True)
-        if len(values) < 2:
-            return cls(values, np.zeros(1), np.empty(0))
-        margin = Margin.levels(values, np.bincount(inverse, counts[present]))
-        return cls(values, margin.scores[1::2], margin.inverse)
-
-
-@dataclass(frozen=True, eq=False)
 class Stretches:
-    margins: tuple[Ladder, ...]
+    def __init__(self, rows: FloatArray, counts: FloatArray) -> None:
+        self.each = [_margin(cells, counts) for cells in rows.T]
+        self._columns = np.arange(len(self.each))
+        self._packed = Margins(self.each) if self.each else None
 
-    @classmethod
-    def of(cls, rows: FloatArray, counts: FloatArray) -> Self:
-        return cls(tuple(Ladder.of(cells, counts) for cells in rows.T))
-
-    def scores(self, rows: FloatArray, columns: IntArray) -> FloatArray:
+    def middles(self, rows: FloatArray) -> FloatArray:
         """Columns x rows: the middle of each cell's stretch, and 0 if it is missing."""
-        scores = np.empty((len(columns), len(rows)))
-        for score, column in zip(scores, columns, strict=True):
-            margin = self.margins[column]
-            score[:] = np.interp(rows[:, column], margin.levels, margin.middles)
-        return np.nan_to_num(scores, copy=False)
+        if self._packed is None:
+            return rows.T
+        return np.where(np.isnan(rows.T), 0, self._packed.scores(rows, self._columns))
 
     def ends(self, rows: FloatArray) -> FloatArray:
         """2 x columns x rows: where each cell's stretch starts and stops."""
         ends = np.empty((2, *rows.shape[::-1]))
-        for column, margin in enumerate(self.margins):
-            place = np.searchsorted(margin.levels[:-1], rows[:, column])
-            cuts = np.r_[-np.inf, margin.cuts, np.inf]
+        for column, margin in enumerate(self.each):
+            place = np.searchsorted(margin.values[:-1], rows[:, column])
+            cuts = np.r_[-np.inf, margin.inverse, np.inf]
             ends[:, column] = cuts[place], cuts[place + 1]
         return ends
+
+    def snap(self, column: int, scores: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The values whose stretches hold the scores, and those stretches' middles."""
+        margin = self.each[column]
+        place = margin.inverse.searchsorted(scores)
+        return margin.values[place], margin.scores[1::2][place]
+
+
+def _margin(cells: FloatArray, counts: FloatArray) -> Margin:
+    present = ~np.isnan(cells)
+    values, inverse = np.unique(cells[present], return_inverse=True)
+    if len(values) < 2:
+        return Margin(LEVELS, np.empty(0), values, np.zeros(3))
+    return Margin.levels(values, np.bincount(inverse, counts[present]))

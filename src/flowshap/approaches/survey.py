@@ -56,26 +56,33 @@ class Survey:
         unless they are missing, or hold a level, where no background row does."""
         missing = np.isnan(rows)
         familiar = np.isfinite(rows)
-        for position, column in enumerate(self.columns):
-            if column.categorical and (column.labels is not None or column.kind == "unordered"):
-                familiar[:, position] = np.isin(rows[:, position], column.levels)
+        for position, levels in self._levels.items():
+            cells = rows[:, position]
+            familiar[:, position] = levels[levels.searchsorted(cells)] == cells
         return np.asarray((familiar | (missing & self.incomplete)) & self.varies)
 
-    def n_classes(self, position: int) -> int:
+    @cached_property
+    def n_classes(self) -> IntArray:
         """An unordered column has a class for each level, and any other column one for all its
         values. Missing, if it occurs, is one more."""
-        column = self.columns[position]
-        n_present = len(column.levels) if column.kind == "unordered" else 1
-        return max(1, n_present + int(self.incomplete[position]))
+        n_levels = np.array([len(column.levels) for column in self.columns], dtype=np.intp)
+        return np.asarray(np.maximum(np.where(self.unordered, n_levels, 1) + self.incomplete, 1))
 
     def classes(self, rows: FloatArray) -> IntArray:
         """Columns x rows: the class of each familiar cell, and some valid class for the rest."""
-        classes = np.empty(rows.shape[::-1], dtype=np.int32)
-        for position, (column, cells) in enumerate(zip(self.columns, rows.T, strict=True)):
-            unordered = column.kind == "unordered"
-            found = np.searchsorted(column.levels, cells) if unordered else np.isnan(cells)
-            classes[position] = np.minimum(found, self.n_classes(position) - 1)
-        return classes
+        classes = np.array(np.isnan(rows.T), dtype=np.int32, order="C")
+        for position in np.flatnonzero(self.unordered):
+            classes[position] = self._levels[position].searchsorted(rows[:, position])
+        return np.minimum(classes, self.n_classes[:, None] - 1, out=classes)
+
+    @cached_property
+    def _levels(self) -> dict[int, FloatArray]:
+        """Of the columns whose other cells mean nothing, each list ending in NaN."""
+        return {
+            position: np.append(column.levels, np.nan)
+            for position, column in enumerate(self.columns)
+            if column.labels is not None or column.kind == "unordered"
+        }
 
     @cached_property
     def unordered(self) -> BoolArray:

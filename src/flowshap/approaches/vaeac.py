@@ -17,7 +17,7 @@ from flowshap.approaches.stretches import Stretches
 from flowshap.approaches.survey import Survey, refuse_many_levels, require_between, require_extra
 from flowshap.core import limits
 from flowshap.core.options import whole_number
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.core.types import BoolArray, FloatArray, IntArray
 
 _CELLS_AT_ONCE = 1 << 17
 
@@ -62,9 +62,9 @@ class Coding:
 
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
-        self.stretches = Stretches.of(survey.background.rows, survey.counts)
+        self.stretches = Stretches(survey.background.rows, survey.counts)
         columns = np.arange(len(survey.columns))
-        widths = np.array([survey.n_classes(column) for column in columns], dtype=np.intp)
+        self._widths = widths = survey.n_classes
         self.owner = np.concatenate([columns, np.repeat(columns, widths * (widths > 1))])
         """The column of each feature."""
         self._first_class = np.searchsorted(self.owner[len(columns) :], columns) + len(columns)
@@ -72,30 +72,34 @@ class Coding:
 
     def features(self, rows: FloatArray) -> FloatArray:
         features = np.zeros((len(rows), len(self.owner)))
-        numbers = np.flatnonzero(~self.survey.unordered)
-        features[:, numbers] = self.stretches.scores(rows, numbers).T
+        features[:, : rows.shape[1]] = self.stretches.middles(rows).T * ~self.survey.unordered
         places = (self.survey.classes(rows).T + self._first_class)[:, self._classed]
         np.put_along_axis(features, places, 1, axis=1)
         return features
 
-    def cells(self, column: int, outputs: FloatArray, uniforms: FloatArray) -> FloatArray:
-        """One column's cells from the decoder's outputs, by inverting their distribution."""
-        n_columns, margin = len(self.survey.columns), self.stretches.margins[column]
-        n_classes = self.survey.n_classes(column)
-        if n_classes > 1:
-            first = self._first_class[column] + n_columns
-            logits = outputs[..., first : first + n_classes]
-            shares = np.exp(logits - logits.max(axis=-1, keepdims=True)).cumsum(axis=-1)
-            shares /= shares[..., -1:]
-            classes = (uniforms[..., None] > shares).sum(axis=-1)
-            if self.survey.unordered[column]:
-                return np.append(margin.levels, np.nan)[classes]
-            # The same uniform number, stretched, then places a cell that is not missing.
-            uniforms = np.where(classes, 0.5, uniforms / np.maximum(shares[..., 0], 1e-300))
-        scale = nets.positive(np, outputs[..., n_columns + column])
-        scores = outputs[..., column] + scale * np.log(uniforms / (1 + 1e-12 - uniforms))
-        cells = margin.levels[np.searchsorted(margin.cuts, scores)]
-        return np.where(classes, np.nan, cells) if n_classes > 1 else cells
+    def cells(self, columns: IntArray, outputs: FloatArray, uniforms: FloatArray) -> FloatArray:
+        """Columns x draws, by inverting the distributions that the decoder's outputs give. Both
+        arguments have a line per output or column, and `uniforms` is overwritten."""
+        survey, n_columns = self.survey, len(self.survey.columns)
+        classes = {}
+        for place in np.flatnonzero(self._widths[columns] > 1):
+            first = n_columns + self._first_class[columns[place]]
+            logits = outputs[first : first + self._widths[columns[place]]]
+            shares = np.exp(logits - logits.max(axis=0)).cumsum(axis=0)
+            shares /= shares[-1]
+            classes[place] = (uniforms[place] > shares).sum(axis=0)
+            # The same uniform number, stretched, then places a number that is not missing.
+            uniforms[place] /= np.maximum(shares[0], uniforms[place] * (1 + 1e-12))
+        scales = nets.positive(np, outputs[n_columns + columns])
+        cells = outputs[columns] + scales * np.log(uniforms / (1 - uniforms))
+        for place, column in enumerate(columns.tolist()):
+            if survey.unordered[column] and place in classes:
+                cells[place] = np.append(survey.columns[column].levels, np.nan)[classes[place]]
+                continue
+            cells[place] = self.stretches.snap(column, cells[place])[0]
+            if place in classes:
+                cells[place, classes[place] > 0] = np.nan
+        return np.asarray(cells)
 
 
 class _Autoencoder(Dependence):
@@ -147,9 +151,9 @@ class _Decoder(Sampler):
             mean, scale, skip, direct = (part[some_rows] for part in encoded)
             latents = mean + scale * noise[some_rows, some_draws]
             outputs = nets.decode(np, networks["decoder"], latents, skip, direct)
-            for place, column in enumerate(columns):
-                chances = own[some_rows, some_draws, place]
-                cells[place, some_rows, some_draws] = coding.cells(column, outputs, chances)
+            chances = own[some_rows, some_draws, : len(columns)].reshape(-1, len(columns))
+            drawn = coding.cells(columns, outputs.reshape(len(chances), -1).T, chances.T.copy())
+            cells[:, some_rows, some_draws] = drawn.reshape(len(columns), *outputs.shape[:2])
         return cells.transpose(1, 2, 0)
 
 

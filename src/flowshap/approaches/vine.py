@@ -22,10 +22,12 @@ from flowshap.approaches.survey import require_extra
 from flowshap.core import limits
 from flowshap.core.options import whole_number
 from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.core.types import BoolArray, FloatArray
 
 if TYPE_CHECKING:
-    from flowshap.approaches.vine_trees import Tree
+    from flowshap.approaches.vine_trees import Step
+
+_MOST_PIECES = 4_096
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,14 @@ class _Vines(Dependence):
         from flowshap.approaches.vine_trees import Sample, Vines
 
         background = training.background
-        rows, counts = _completed(training), background.weights * background.size
-        self.stretches, self.depth = Stretches.of(rows, counts), depth
+        # A row that stands for many observations is split, so that its ties can be spread evenly.
+        copies = np.ceil(background.weights * min(background.size, _MOST_PIECES) - 1e-9).clip(1)
+        pieces = np.repeat(np.arange(len(background)), copies.astype(np.intp))
+        counts = (background.weights * background.size / copies)[pieces]
+        rows, gaps = _completed(training)[pieces], np.isnan(background.rows)[pieces]
+        self.stretches, self.depth = Stretches(rows, counts), depth
         self.n_uniforms = max(rows.shape[1], 1)
-        present = ~np.isnan(background.rows.T)
-        self.vines = Vines(Sample.of(self.stretches, rows, counts, present, training.seed))
+        self.vines = Vines(Sample.of(self.stretches, rows, counts, gaps, training.seed))
 
     def given(self, known: BoolArray) -> Sampler:
         """Each step draws the hidden column that goes most closely with one at hand."""
@@ -68,39 +73,16 @@ class _Vines(Dependence):
         while not at_hand.all():
             closeness = np.where(at_hand, self.vines.closeness, 0).max(axis=1)
             column = int(np.where(at_hand, -1, closeness).argmax())
-            trees, used, slopes, spread = self.vines.regression(column, at_hand, self.depth)
-            steps.append(_Step(column, trees, used, slopes, spread))
+            steps.append(self.vines.step(column, at_hand, self.depth))
             at_hand[column] = True
         return _Chain(self.stretches, known.copy(), steps)
-
-
-@dataclass(frozen=True, eq=False)
-class _Step:
-    column: int
-    trees: "list[Tree]"
-    used: IntArray
-    slopes: FloatArray
-    spread: float
-
-    def draw(self, scores: dict[int, FloatArray], noise: FloatArray) -> FloatArray:
-        """Carry the scores at hand down the trees, regress, and carry the draw back up."""
-        roots = []
-        for tree in self.trees:
-            roots.append(scores[tree.root])
-            scores = tree.condition(scores)
-        drawn = self.spread * noise
-        for column, slope in zip(self.used.tolist(), self.slopes, strict=True):
-            drawn = drawn + slope * scores[column]
-        for tree, root in zip(self.trees[::-1], roots[::-1], strict=True):
-            drawn = tree.pairs[self.column].release(drawn, root)
-        return drawn
 
 
 @dataclass(frozen=True, eq=False)
 class _Chain(Sampler):
     stretches: Stretches
     known: BoolArray
-    steps: list[_Step]
+    steps: "list[Step]"
 
     @property
     def nbytes(self) -> int:
@@ -109,21 +91,22 @@ class _Chain(Sampler):
     def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
         from scipy.special import ndtri
 
-        shown, shape = np.flatnonzero(self.known), (len(rows), uniforms.shape[1])
-        known = self.stretches.scores(rows, shown)[:, :, None]
-        scores = dict(zip(shown.tolist(), known, strict=True))
-        cells = np.empty((len(self.steps), *shape))
-        for number, step in enumerate(self.steps):
-            margin = self.stretches.margins[step.column]
-            place = np.searchsorted(margin.cuts, step.draw(scores, ndtri(uniforms[..., number])))
-            scores[step.column] = margin.middles[place]
-            cells[np.count_nonzero(~self.known[: step.column])] = margin.levels[place]
-        return cells.transpose(1, 2, 0)
+        n_steps, shape = len(self.steps), (len(rows), uniforms.shape[1])
+        scores = np.repeat(self.stretches.middles(rows), shape[1], axis=1)
+        noise = ndtri(uniforms[..., :n_steps].transpose(2, 0, 1))
+        noise = np.broadcast_to(noise, (n_steps, *shape)).reshape(n_steps, -1)
+        cells = np.empty_like(scores)
+        for step, own in zip(self.steps, noise, strict=True):
+            column = step.column[0]
+            cells[column], scores[column] = self.stretches.snap(column, step.draw(scores, own))
+        return cells[~self.known].reshape(n_steps, *shape).transpose(1, 2, 0)
 
 
 def _completed(training: Training) -> FloatArray:
     """The background with its missing cells drawn from the Gaussian copula. Only the Gaussian
     pairs are fitted on those cells."""
+    if not training.columns:
+        return training.background.rows
     rows, copula = training.background.rows.copy(), Copula().fit(training)
     patterns, pattern_of_row = np.unique(np.isnan(rows), axis=0, return_inverse=True)
     uniforms = generator(training.seed, 1).uniform(1e-9, 1, (len(rows), 1, rows.shape[1]))
