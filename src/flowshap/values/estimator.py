@@ -23,7 +23,7 @@ _FIRST_DRAWS = 2048
 _GROWTH = 1.5
 _DRAWS_PER_SAMPLED_COALITION = 16
 _FIRST_COALITIONS = 256
-_DEGREES_WANTED = 16
+_DEGREES_PER_PLAYER, _DEGREES_IN_ALL = 12, 96
 _MOST_COEFFICIENTS = 1 << 23
 
 
@@ -222,7 +222,9 @@ def _replicates(stage: Stage, n_draws: int) -> IntArray:
         return fewest
     variance = stage.coefficients**2 / _need(stage)[:, None]
     share = (variance / np.maximum(variance.sum(axis=0), 1e-300)).max(axis=1)
-    wanted = np.maximum(2, 1 + np.round(_DEGREES_WANTED * share)).astype(np.intp)
+    # With few players, stopping hangs on few error bars, and would favour those that came out low.
+    degrees = max(_DEGREES_PER_PLAYER, _DEGREES_IN_ALL / stage.masks.shape[1])
+    wanted = np.maximum(2, 1 + np.round(degrees * share)).astype(np.intp)
     return wanted if wanted.sum() <= n_draws else fewest
 
 

@@ -1,0 +1,124 @@
+"""How often the 95% intervals of feature-level values hold the truth."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import flowshap as fs
+from benchmarks.harness import Table
+from flowshap.approaches.conditionals import Conditionals
+from flowshap.approaches.names import as_approach
+from flowshap.results.base import Z95
+
+N_ROWS = 12
+
+
+class FittedOnce(fs.Approach, fs.Dependence):
+    """Keeps the first fit, so that a seed changes only the sampling."""
+
+    def __init__(self, approach: Any) -> None:
+        self.approach, self.fitted = as_approach(approach), None
+        self.name = self.approach.name
+
+    def fit(self, training: fs.Training) -> fs.Dependence:
+        self.fitted = self.fitted or Conditionals.fit(self.approach, training)
+        self.n_uniforms = self.fitted.n_uniforms
+        return self
+
+    def given(self, known: np.ndarray) -> Any:
+        return self.fitted.given(known)
+
+
+def model(rows: np.ndarray) -> np.ndarray:
+    """Steps, kinks and interactions of every order."""
+    steps = (rows[:, :-1] > 0.3) * np.clip(rows[:, 1:], -1, 2)
+    return rows[:, 0] + steps.sum(axis=1) + 2 * np.tanh(rows.sum(axis=1) / 3)
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    approach: Any
+    n_features: int = 5
+    n_background: int = 3000
+    n_seeds: int = 80
+    budget: int = 2000
+    tol: float = 0.01
+    order: Any = None
+    discrete: bool = False
+
+    def coverage(self) -> list[float]:
+        """At a fixed budget, then with the stopping rule."""
+        rng = np.random.default_rng(0)
+        size = (N_ROWS + self.n_background, self.n_features)
+        data = rng.normal(size=size) + 0.7 * rng.normal(size=(size[0], 1))
+        data = np.round(data) if self.discrete else data
+        shared = {
+            "approach": "marginal" if self.approach == "marginal" else FittedOnce(self.approach),
+            "order": self.order,
+            "categorical": range(self.n_features) if self.discrete else (),
+        }
+
+        def explain(**settings: Any) -> fs.Explanation:
+            return fs.explain(model, data[:N_ROWS], data[N_ROWS:], **shared, **settings)
+
+        truth = explain(method="exact", budget=10**8) if self._sums else None
+        truth = truth or explain(method="exact", tol=0, budget=200 * self.budget, seed=10**6)
+        held = []
+        for settings in ({"tol": 0, "budget": self.budget}, {"tol": self.tol}):
+            runs = [explain(method="sampled", seed=s, **settings) for s in range(self.n_seeds)]
+            gaps = np.abs([run.values - truth.values for run in runs])
+            errors = np.array([run.error_std for run in runs])
+            # A value that is right to rounding has no interval to test.
+            sampled = np.maximum(gaps, errors) > 1e-9
+            held.append(float(np.mean((gaps <= Z95 * np.hypot(errors, truth.error_std))[sampled])))
+        return held
+
+    @property
+    def _sums(self) -> bool:
+        return self.approach in ("marginal", "empirical", "ctree", "categorical")
+
+
+WIDE = {"n_features": 12, "n_seeds": 20, "budget": 8000, "tol": 0.02}
+CASES = [
+    Case("marginal, 100 background rows", "marginal", 8, 100, budget=6000),
+    Case("marginal, one pass and a part", "marginal", 8, 100, budget=2100, tol=0.005),
+    Case("marginal, sampled background", "marginal", tol=0.02),
+    Case("marginal, Owen", "marginal", 8, 100, budget=6000, order=fs.Owen({"g": [0, 2, 3]})),
+    Case("gaussian", "gaussian"),
+    Case("gaussian, 2 features", "gaussian", 2, n_seeds=300, budget=500, tol=0.001),
+    Case("gaussian, asymmetric", "gaussian", order=fs.Asymmetric([[0], [1, 2], [3, 4]])),
+    Case("gaussian, sampled coalitions", "gaussian", **WIDE),
+    Case(
+        "gaussian, sampled orderings",
+        "gaussian",
+        **WIDE | {"tol": 0.05},
+        order=fs.Asymmetric([0, 1]),
+    ),
+    Case("copula", "copula"),
+    Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False])),
+    Case("empirical", "empirical"),
+    Case("ctree", "ctree"),
+    Case("categorical", "categorical", discrete=True),
+    Case("vine", "vine", n_background=1000, n_seeds=40),
+    Case("vaeac", "vaeac", n_background=1000, n_seeds=40),
+]
+
+
+def run(data: Path) -> list[Table]:
+    table = Table(
+        "Calibration of feature-level values",
+        f"The share of 95% intervals that hold the truth, over seeds, {N_ROWS} rows and all "
+        "features, for a function with steps and interactions on correlated normal data. The truth "
+        "is the exact sum where there is one, and otherwise every coalition with 200 times the "
+        "draws. Each approach is fitted once.",
+        ["estimator", "features", "seeds", "fixed budget", "stopping at `tol`"],
+    )
+    with warnings.catch_warnings(action="error", category=fs.FlowshapWarning):
+        for case in CASES:
+            shares = [f"{share:.1%}" for share in case.coverage()]
+            table.add(case.label, case.n_features, case.n_seeds, *shares)
+    return [table]
