@@ -25,11 +25,25 @@ def made_by(model: object, library: str) -> bool:
     return any(base.__module__.partition(".")[0] == library for base in type(model).__mro__)
 
 
+def overridden(model: object, *libraries: str) -> str | None:
+    """A predicting method of these libraries that a subclass, or the object itself, replaces."""
+    kinds = type(model).__mro__
+    stock = [kind for kind in kinds if kind.__module__.partition(".")[0] in libraries]
+    for owner in (model, *(kind for kind in kinds if kind not in stock)):
+        for name in vars(owner):
+            predicts = "predict" in name or name in ("decision_function", "_preprocess_X")
+            if predicts and any(name in vars(kind) for kind in stock):
+                return name
+    return None
+
+
 def unwrap(model: Any) -> tuple[list[Any], Any]:
     """The transformers and the final estimator inside Pipelines and search objects."""
+    if not made_by(model, "sklearn") or overridden(model, "sklearn", "imblearn"):
+        return [], model
     if hasattr(model, "best_estimator_"):
         return unwrap(model.best_estimator_)
-    if made_by(model, "sklearn") and hasattr(model, "steps"):
+    if hasattr(model, "steps"):
         *steps, last = [step for _, step in model.steps]
         inner, final = unwrap(last)
         # Resamplers have no transform: they act only while fitting.

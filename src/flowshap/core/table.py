@@ -95,7 +95,7 @@ class Table:
     def _series(self, position: int) -> tuple[Any, Any, Any]:
         """A column as a pandas Series, its own dtype, and its marker of missing numbers."""
         if self.library == "pandas":
-            series = self._data.iloc[:, position]
+            series = self._data[self._data.columns[position]]
             return series, series.dtype, None
         if self.library == "numpy":
             values = self._data[:, position]
