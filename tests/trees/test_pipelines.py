@@ -7,8 +7,9 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
+import flowshap as fs
 from flowshap.trees.feeds import Feed
 from tests.trees import models
 from tests.trees.models import columns, data, encoded, problem_of
@@ -78,7 +79,7 @@ def test_column_wise_steps_are_folded_into_the_splits(steps, estimator):
     frame = raw_frame()
     pipeline = make_pipeline(FOLDED[steps](), ESTIMATORS[estimator]())
     problem = problem_of(pipeline.fit(frame[:200], data()[1]["number"][:200]), frame)
-    assert problem.predictor.trees.summed is not None
+    assert problem.predictor.ensemble is not None
     rows = beside_thresholds(problem, encoded(problem, frame))
     assert_compiled_equals_own(problem, rows, estimator == "xgboost")
 
@@ -102,13 +103,29 @@ def test_category_dtypes_that_pass_through(make):
     assert_compiled_equals_own(problem, encoded(problem, frame), make is models.xgboost)
 
 
-def test_a_strict_encoder_of_numbers():
+def test_a_strict_encoder_of_numbers_is_exact_on_real_cells_and_refuses_others():
     frame = columns("complete")
     steps = by_column((pre.OneHotEncoder(), ["count"]), remainder="passthrough")
     pipeline = make_pipeline(steps, models.histogram()).fit(frame, data()[1]["number"])
-    problem = problem_of(pipeline, frame)
-    assert problem.predictor.trees.summed is not None
-    assert_compiled_equals_own(problem, encoded(problem, frame))
+    fast = fs.explain(pipeline, frame[:5], frame[5:25], approach="marginal")
+    general = fs.explain(pipeline.predict, frame[:5], frame[5:25], approach="marginal")
+    assert fast.method == "exact (trees)"
+    np.testing.assert_allclose(fast.values, general.values, atol=1e-12)
+    with pytest.raises(ValueError, match="unknown categories"):
+        fs.explain(pipeline, frame[:1], frame, approach="gaussian")
+    assert problem_of(pipeline, frame, categorical=["count"]).predictor.compiled
+
+
+def test_a_pipeline_with_its_own_predict_is_called_as_it_is():
+    class Doubled(Pipeline):
+        def predict(self, rows):
+            return 2 * super().predict(rows)
+
+    frame = columns("complete")
+    pipeline = Doubled([("scale", pre.StandardScaler()), ("trees", models.histogram())])
+    problem = problem_of(pipeline.fit(frame, data()[1]["number"]), frame)
+    found = problem.predictor.predict(encoded(problem, frame))
+    np.testing.assert_allclose(found[:, 0], pipeline.predict(frame))
 
 
 class Squared(pre.StandardScaler):

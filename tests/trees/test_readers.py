@@ -46,7 +46,7 @@ def test_compiled_trees_equal_the_model_on_and_beside_thresholds(name):
         assert problem.predictor.compiled, problem.predictor.obstacle
         rows = beside_thresholds(problem, encoded(problem, frame))
         assert_compiled_equals_own(problem, rows, name.startswith("xgboost"))
-    summed = problem.predictor.trees.summed
+    summed = problem.predictor.ensemble
     np.testing.assert_allclose(
         naive.predict(summed, rows[::40]), problem.predictor.predict(rows[::40])
     )

@@ -31,6 +31,21 @@ def require_agreement(
             raise UnsupportedTrees("its trees, as read, differ from its own output")
 
 
+def takes_new_numbers(model: Model, sample: FloatArray, ensemble: Ensemble) -> bool:
+    """Whether the numeric columns that the model takes for categories may hold any number. If
+    not, a draw or a mechanism that makes a new one must meet the model's own refusal."""
+    row = sample[:1].copy()
+    numeric = [column for column in ensemble.cuts if not model.schema.columns[column].categorical]
+    row[0, numeric] = [2 * np.abs(ensemble.cuts[column]).max() + 0.5 for column in numeric]
+    return not numeric or _attempt(model, row) is not None
+
+
+def _attempt(model: Model, rows: FloatArray) -> FloatArray | None:
+    with suppress(Exception):  # each library has its own error for a cell that it refuses
+        return model.predict(rows)
+    return None
+
+
 def _own_outputs(
     model: Model, sample: FloatArray, ensemble: Ensemble | None
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
@@ -39,10 +54,8 @@ def _own_outputs(
     if model.schema.library == "numpy" and dtypes[0].kind in "iu":
         yield sample, model.predict(sample)  # beside probes, they would reach it as floats
     for made in _probes(model, sample, ensemble):
-        rows, expected = np.vstack([sample, made]), None
-        with suppress(Exception):  # each library has its own error for a cell that it refuses
-            expected = model.predict(rows)
-        if expected is not None:
+        rows = np.vstack([sample, made])
+        if (expected := _attempt(model, rows)) is not None:
             yield rows, expected
             return
     raise UnsupportedTrees("it refuses the rows that would check its trees")

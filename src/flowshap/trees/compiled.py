@@ -12,7 +12,7 @@ import numpy as np
 from flowshap.core.model import BATCH_CELLS, Model
 from flowshap.core.outputs import made_by, unwrap
 from flowshap.core.types import FloatArray
-from flowshap.trees.check import require_agreement
+from flowshap.trees.check import require_agreement, takes_new_numbers
 from flowshap.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.trees.feeds import Feed
 from flowshap.trees.folding import fold
@@ -39,16 +39,14 @@ class CompiledTrees:
     transform: Callable[[FloatArray], FloatArray] | None = None
     """From encoded rows to the trees' inputs, where that cannot be folded into the splits."""
     transform_width: int = 0
-
-    @property
-    def summed(self) -> Ensemble | None:
-        """Set when the model's output is this ensemble's plain sum over its recoded rows."""
-        return None if self.link or self.transform else self.evaluator.ensemble
+    on_real_cells: Ensemble | None = None
+    """Stands in for `ensemble` where an encoder refuses numbers that it has not seen, so that the
+    output is a plain sum only on mixes of real rows."""
 
     @property
     def ensemble(self) -> Ensemble | None:
         """Set when the model's output is this ensemble's plain sum over the schema's columns."""
-        return self.summed if self.summed and not self.summed.cuts else None
+        return None if self.link or self.transform else self.evaluator.ensemble
 
     @property
     def standalone(self) -> bool:
@@ -104,11 +102,15 @@ def _compile(
         return _over_columns(model, sample, read([replace(feed, dense=dense) for feed in feeds]))
     transformers = Transformers(model, steps, absent_is_missing)
     output = transformers.run(sample[:1])
+    folded = None
     with suppress(UnsupportedTrees, *_SURPRISES):
-        folded = as_handed_over(fold(steps, feeds), output, absent_is_missing)
-        return _over_columns(model, sample, read(folded))
+        inputs = as_handed_over(fold(steps, feeds), output, absent_is_missing)
+        folded = _over_columns(model, sample, read(inputs))
+        if takes_new_numbers(model, sample, folded.evaluator.ensemble):
+            return folded
     reading = read(as_handed_over([Feed(index) for index in range(output.shape[1])], output))
-    return _after_transformers(transformers, sample, reading)
+    compiled = _after_transformers(transformers, sample, reading)
+    return replace(compiled, on_real_cells=folded.ensemble) if folded else compiled
 
 
 def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> CompiledTrees:

@@ -28,9 +28,10 @@ class TreeMarginal:
 
     def __init__(self, problem: Problem, player_of_column: IntArray) -> None:
         trees, background = problem.predictor.trees, problem.background
-        if trees is None or trees.summed is None:
+        ensemble = trees and (trees.ensemble or trees.on_real_cells)
+        if not ensemble:
             raise UnsupportedTrees("the output is not a plain sum of trees")
-        self._ensemble, self._weights = trees.summed, background.weights
+        self._ensemble, self._weights = ensemble, background.weights
         terms = Terms.of(self._ensemble, player_of_column)
         if terms.width > MOST_PLAYERS_ON_A_PATH:
             raise UnsupportedTrees(f"a path reads over {MOST_PLAYERS_ON_A_PATH} features")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from flowshap.core.outputs import overridden
 from flowshap.trees.ensemble import UnsupportedTrees
 from flowshap.trees.feeds import Feed
 from flowshap.trees.readers import catboost, lightgbm, sklearn, xgboost
@@ -27,23 +28,10 @@ _READERS: dict[tuple[str, str], Reader] = {
 
 def find_reader(estimator: Any) -> Reader | None:
     for base in type(estimator).__mro__:
-        library = _library(base)
+        library = base.__module__.partition(".")[0]
         if reader := _READERS.get((library, base.__name__)):
-            _require_stock(estimator, library)
+            # No check on a few rows could show that someone's own method changes nothing.
+            if method := overridden(estimator, library, "sklearn"):
+                raise UnsupportedTrees(f"{type(estimator).__name__} has its own {method}")
             return reader
     return None
-
-
-def _library(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
-
-
-def _require_stock(estimator: Any, library: str) -> None:
-    """No check on a few rows could show that someone's own method changes nothing."""
-    kinds = type(estimator).__mro__
-    own = [kind for kind in kinds if _library(kind) not in (library, "sklearn")]
-    for owner in (estimator, *own):
-        for name, member in vars(owner).items():
-            on_the_way = "predict" in name or name in ("decision_function", "_preprocess_X")
-            if on_the_way and callable(member) and any(name in vars(k) for k in {*kinds} - {*own}):
-                raise UnsupportedTrees(f"{type(estimator).__name__} has its own {name}")
