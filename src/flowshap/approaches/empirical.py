@@ -166,18 +166,24 @@ def _choose_sigmas(settings: Empirical, training: Training) -> FloatArray:
 
     n_known, best = [], []
     for n in np.unique(np.geomspace(1, n_players - 1, _SIZES_TO_TRY).round()):
-        errors, widths = np.zeros(len(_SIGMAS_TO_TRY)), []
+        errors, widths = [], []
         for players in _balanced_coalitions(n_players, int(n), random):
             known = players[training.player_of_column] & survey.varies
             chosen = random.permutation(held)[:_ROWS_PER_COALITION]
-            errors += _trial_errors(space, training, known, chosen)
+            errors.append(_trial_errors(space, training, known, chosen))
             widths.append(known.sum())
-        # Of equally good bandwidths, take the one nearest the default.
-        good = _SIGMAS_TO_TRY[errors <= errors.min() * (1 + 1e-9)]
-        best.append(np.log(good[np.abs(np.log(good / _DEFAULT_SIGMA)).argmin()]))
+        best.append(np.log(_best_sigma(np.hstack(errors))))
         n_known.append(np.mean(widths))
     sizes = np.arange(len(training.columns) + 1)
     return np.asarray(np.exp(np.interp(sizes, np.maximum.accumulate(n_known), best)))
+
+
+def _best_sigma(errors: FloatArray) -> float:
+    """Of the bandwidths within a standard error of the best, the one nearest the default."""
+    excess = errors - errors[errors.sum(axis=1).argmin()]
+    noise = excess.std(axis=1) / np.sqrt(excess.shape[1]) + 1e-9 * errors.mean()
+    good = _SIGMAS_TO_TRY[excess.mean(axis=1) <= noise]
+    return float(good[np.abs(np.log(good / _DEFAULT_SIGMA)).argmin()])
 
 
 def _balanced_coalitions(n_players: int, size: int, random: np.random.Generator) -> BoolArray:
@@ -191,7 +197,7 @@ def _balanced_coalitions(n_players: int, size: int, random: np.random.Generator)
 def _trial_errors(
     space: _Space, training: Training, known: BoolArray, chosen: IntArray
 ) -> FloatArray:
-    """For each bandwidth, the squared error of one coalition's value on the chosen rows."""
+    """Bandwidths x chosen rows: the squared error of one coalition's value."""
     rows, filled = training.background.rows[chosen], []
     for sigma in _SIGMAS_TO_TRY:
         donors = _Neighbours(space, known, sigma).weigh(rows)
@@ -200,7 +206,7 @@ def _trial_errors(
             filled.append(np.where(known, row, donors.table[donors.index[picks]]))
     shape = (len(_SIGMAS_TO_TRY), len(rows), _DRAWS_PER_TRIAL, -1)
     values = training.predict(np.concatenate(filled)).reshape(shape).mean(axis=2)
-    return np.asarray(((values - training.predictions[chosen]) ** 2).sum(axis=(1, 2)))
+    return np.asarray(((values - training.predictions[chosen]) ** 2).sum(axis=2))
 
 
 def _spread_over(weights: FloatArray, n_picks: int) -> IntArray:

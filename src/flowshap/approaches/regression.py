@@ -16,6 +16,7 @@ from flowshap.core.errors import FlowshapError, require_known
 from flowshap.core.sobol import generator
 from flowshap.core.types import BoolArray, FloatArray, IntArray
 
+_FEWEST_ROWS = 10
 _MOST_PLAYERS_FITTED_APART = 6
 _SURROGATE_ROWS = 160_000
 _SURROGATE_CELLS = 20_000_000
@@ -46,6 +47,11 @@ class Regression(Approach):
             )
 
     def check(self, training: Training) -> None:
+        if training.background.size < _FEWEST_ROWS:
+            raise FlowshapError(
+                f"approach='regression' needs at least {_FEWEST_ROWS} background rows to fit on. "
+                "Give more, or use approach='marginal'."
+            )
         if self.kind == "separate":
             limits.SEPARATE_REGRESSION.check(_n_players(training), "The explanation")
         refuse_many_levels(self, training, limits.ONE_HOT_LEVELS)

@@ -18,6 +18,7 @@ _MOST_KNOTS = 16
 _MOST_SPLINE_TERMS = 1_000
 _RIDGE = 4.0
 """In observations. It shrinks bends and levels, but not slopes."""
+_BEND_SCALE = 4.0
 _ROWS_AT_ONCE = 4_096
 _FEWEST_TO_BOOST = 50
 _LEAF_OBSERVATIONS = 20
@@ -66,11 +67,12 @@ class Additive:
         self._survey, background = survey, survey.background
         n_columns = len(survey.columns)
         n_knots = min(background.size ** (1 / 3), _MOST_KNOTS, _MOST_SPLINE_TERMS / n_columns)
-        shares = np.linspace(0.005, 0.995, max(int(n_knots), 2))
+        shares = np.linspace(0.02, 0.98, max(int(n_knots), 2))
         self._knots = [
             np.unique(np.quantile(numbers, shares, weights=survey.counts, method="inverted_cdf"))
             for numbers in survey.standardised
         ]
+        self._range = survey.standardised.min(axis=1), survey.standardised.max(axis=1)
         blocks = self._blocks(background.rows[:1], np.ones(n_columns, dtype=bool))
         self._owner = np.repeat(np.arange(n_columns), [block.shape[1] for block in blocks])
         size = len(self._owner)
@@ -100,13 +102,15 @@ class Additive:
     def _blocks(self, rows: FloatArray, known: BoolArray) -> list[FloatArray]:
         survey, blocks = self._survey, []
         numbers, classes = survey.standardise(rows), survey.classes(rows)
+        inside = numbers.clip(*self._range)
         for position in np.flatnonzero(known):
             block = _indicators(survey, position, classes[position])
             if not survey.unordered[position]:
-                steps = np.arange(len(self._knots[position]))
-                place = np.interp(numbers[:, position], self._knots[position], steps)
-                hats = np.maximum(1 - np.abs(place[:, None] - steps), 0)
-                block = np.column_stack([numbers[:, position], hats, block])
+                knots = self._knots[position]
+                # Bends are on the scale of the bulk, and stop where the background does.
+                gaps = inside[:, position, None] - knots
+                bends = np.abs(gaps) * (_BEND_SCALE / (knots[-1] - knots[0] or 1))
+                block = np.column_stack([numbers[:, position], bends, block])
             blocks.append(block)
         return blocks
 

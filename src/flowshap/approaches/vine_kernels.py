@@ -42,15 +42,17 @@ def _locate(score: float) -> tuple[int, float]:
 
 
 @kernel
-def residual_tables(scores: FloatArray, counts: FloatArray, root: int) -> FloatArray:
+def residual_tables(
+    scores: FloatArray, counts: FloatArray, given: FloatArray, root_counts: FloatArray
+) -> FloatArray:
     """For each column, counts by its residual from a line on the root and by the root. `counts`
     are 0 for missing cells. The table is empty if the root leaves nothing to explain."""
     tables = np.zeros((len(scores), TEST_BINS, TEST_BINS))
-    given, shared = scores[root], np.empty(scores.shape[1])
+    shared = np.empty(len(given))
     for column in range(len(scores)):
         own, size, root_squares, products, squares = scores[column], 0.0, 0.0, 0.0, 0.0
         for i in range(len(given)):
-            shared[i] = count = min(counts[column, i], counts[root, i])
+            shared[i] = count = min(counts[column, i], root_counts[i])
             size += count
             root_squares += count * given[i] * given[i]
             products += count * given[i] * own[i]

@@ -17,6 +17,8 @@ _EDGE = 1e-7
 _TEST_SIZE = 1e-3
 _LEAST_GAIN = 0.02
 """In nats per observation: what a nonparametric pair must add to be worth its noise and cost."""
+_COARSE_SHARE = 0.05
+_SWEEPS = 24
 _FIT_CELLS_PER_UNIT = 8
 _GRID_SIZE = 40
 _SMOOTHING = 0.5
@@ -80,14 +82,34 @@ def _normal(shares: FloatArray) -> FloatArray:
     return np.asarray(ndtri(shares.clip(_EDGE, 1 - _EDGE)))
 
 
+def _settled(
+    scores: FloatArray, ends: FloatArray, coarse: IntArray, weights: FloatArray, seed: int
+) -> FloatArray:
+    """Gibbs sweeps that redraw the coarse columns inside their stretches, given the others."""
+    scores, random = scores.copy(), generator(seed, 2)
+    for _ in range(_SWEEPS if len(coarse) else 0):
+        covariance = (scores * weights) @ scores.T
+        precision = np.linalg.inv(covariance + _SINGULAR * np.eye(len(scores)))
+        for column in coarse:
+            spread = precision[column, column] ** -0.5
+            centre = scores[column] - spread**2 * precision[column] @ scores
+            low, high = ndtr((ends[:, column] - centre) / spread)
+            drawn = centre + spread * _normal(low + (high - low) * random.random(len(low)))
+            scores[column] = drawn.clip(*ends[:, column])
+    return scores
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The background, given some roots. Matrices are columns x rows."""
 
     spread_out: FloatArray
-    """Tied cells spread over their stretch, as a draw is before it becomes a value."""
+    """Tied cells spread over their stretch, as a draw is before it becomes a value. Where in it
+    follows the other columns, so that a regression on these is an ordered probit."""
     middles: FloatArray
     """Tied cells at its middle, as they are when conditioned on."""
+    jitter: FloatArray
+    """Added to a root's middles, it spreads ties blindly: a copula needs a uniform margin."""
     counts: FloatArray
     observed: FloatArray
     """The counts, or 0 where the cell was missing and has been filled in."""
@@ -97,13 +119,18 @@ class Sample:
         cls, stretches: Stretches, rows: FloatArray, counts: FloatArray, gaps: BoolArray, seed: int
     ) -> Self:
         middles = np.ascontiguousarray(stretches.middles(rows))
-        spread_out = middles.copy()
-        for scores, low, high in zip(spread_out, *ndtr(stretches.ends(rows)), strict=True):
+        blind, ends = middles.copy(), stretches.ends(rows)
+        shares = ndtr(ends)
+        widths = shares[1] - shares[0]
+        for scores, low, width in zip(blind, shares[0], widths, strict=True):
             # Columns with the same ranks are spread alike, and so stay perfectly dependent.
             random = generator(seed, zlib.crc32(low.tobytes()))
-            tied = high - low > 1.001 * counts / counts.sum()
-            scores[tied] = _normal((low + (high - low) * random.random(len(low)))[tied])
-        return cls(spread_out, middles, counts, np.ascontiguousarray(counts * ~gaps.T))
+            tied = width > 1.001 * counts / counts.sum()
+            scores[tied] = _normal((low + width * random.random(len(low)))[tied])
+        coarse = np.flatnonzero(widths.max(axis=1) > _COARSE_SHARE)
+        latent = _settled(blind, ends, coarse, counts / counts.sum(), seed)
+        observed = np.ascontiguousarray(counts * ~gaps.T)
+        return cls(latent, middles, blind - middles, counts, observed)
 
     def conditioned(self, tree: Tree) -> Self:
         columns, root = np.arange(len(self.middles)), self.middles[tree.root]
@@ -119,17 +146,17 @@ class Sample:
         tables = np.empty((2, curved.sum(), *[kernels.TABLE_CELLS + 1] * 2), dtype=np.float32)
         for place, column in enumerate(np.flatnonzero(curved)):
             whole = self.observed[[root, column]].all(axis=0)
-            given, scores = self.spread_out[[root, column]][:, whole]
-            tables[:, place] = _curved_pair(given, scores, self.counts[whole])
+            given = (self.middles[root] + self.jitter[root])[whole]
+            tables[:, place] = _curved_pair(
+                given, self.spread_out[column, whole], self.counts[whole]
+            )
         return Tree(root, slopes, np.where(curved, curved.cumsum() - 1, -1), tables)
 
     def gains(self, root: int) -> FloatArray:
         """Per column, the information that a Gaussian pair with the root would miss, or 0 if it
         is slight or could be chance: a G-test of the residual against an independent normal."""
-        tables, n_bins = (
-            kernels.residual_tables(self.spread_out, self.observed, root),
-            kernels.TEST_BINS,
-        )
+        given, n_bins = self.middles[root], kernels.TEST_BINS
+        tables = kernels.residual_tables(self.spread_out, self.observed, given, self.observed[root])
         size = np.maximum(tables.sum(axis=(1, 2)), _SINGULAR)
         tables /= size[:, None, None]
         cuts = kernels.TEST_BIN_WIDTH * (np.arange(1, n_bins) - n_bins / 2)
@@ -141,7 +168,7 @@ class Sample:
         freedom = n_bins * (n_bins - 1)
         real = 2 * size * gains > chdtri(freedom, _TEST_SIZE)
         gains -= freedom / (2 * np.maximum(size, 1))
-        return np.where(real & (gains > _LEAST_GAIN) & self.middles[root].any(), gains, 0)
+        return np.where(real & (gains > _LEAST_GAIN), gains, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,6 +249,7 @@ class Vines:
             gains = np.zeros((len(sample.middles),) * 2)
             for root in range(len(gains)):
                 gains[:, root] = sample.gains(root)
+            np.fill_diagonal(gains, 0)
             gains[list(roots)] = gains[:, list(roots)] = 0
             self._gains[roots] = gains
         return self._gains[roots]

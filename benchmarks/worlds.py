@@ -1,0 +1,126 @@
+"""Synthetic data whose conditional Shapley values are known.
+
+Every column depends on one standard normal factor and on noise of its own. Given some columns,
+the factor's posterior is exact on a fine grid, and the other columns follow from it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, softmax
+from scipy.stats import qmc
+
+GRID = np.linspace(-6, 6, 4801)
+TRUE_DRAWS = 1 << 13
+
+
+@dataclass(frozen=True)
+class Noisy:
+    """A curve of the factor plus normal noise, or the exponential of that."""
+
+    curve: Callable[[Any], Any]
+    noise: float
+    skewed: bool = False
+
+    def draw(self, factor: Any, uniforms: Any) -> Any:
+        cells = self.curve(factor) + self.noise * ndtri(uniforms)
+        return np.exp(cells) if self.skewed else cells
+
+    def log_likelihood(self, cell: float) -> Any:
+        gap = (np.log(cell) if self.skewed else cell) - self.curve(GRID)
+        return -((gap / max(self.noise, 1e-3)) ** 2) / 2
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Labels whose log odds are linear in the factor."""
+
+    slopes: dict[str, float]
+
+    def _shares(self, factor: Any) -> Any:
+        return softmax(np.outer(factor, list(self.slopes.values())), axis=1)
+
+    def draw(self, factor: Any, uniforms: Any) -> Any:
+        chosen = (uniforms[:, None] > self._shares(factor).cumsum(axis=1)[:, :-1]).sum(axis=1)
+        return pd.Categorical.from_codes(chosen, list(self.slopes))
+
+    def log_likelihood(self, cell: str) -> Any:
+        return np.log(self._shares(GRID)[:, list(self.slopes).index(cell)])
+
+
+@dataclass(frozen=True)
+class World:
+    columns: dict[str, Noisy | Labels]
+    model: Callable[[pd.DataFrame], Any]
+
+    def sample(self, n_rows: int, seed: int) -> pd.DataFrame:
+        uniforms = np.random.default_rng(seed).random((n_rows, len(self.columns) + 1))
+        return self._frame(ndtri(uniforms[:, 0]), uniforms[:, 1:])
+
+    def true_values(self, rows: pd.DataFrame, base: float) -> np.ndarray:
+        """Shapley's formula over the true conditional expectations, from the given base."""
+        names, n = list(self.columns), len(self.columns)
+        points = qmc.Sobol(n + 1, seed=0).random(TRUE_DRAWS)
+        values = np.zeros((len(rows), n))
+        for size in range(n + 1):
+            for known in combinations(names, size):
+                worth = [self._expect(row, known, points) for _, row in rows.iterrows()]
+                gain = (np.array(worth) - base) * (size > 0)
+                for player, name in enumerate(names):
+                    sign = 1 if name in known else -1
+                    values[:, player] += sign * gain / (n * comb(n - 1, size - (name in known)))
+        return values
+
+    def _expect(self, row: pd.Series, known: tuple[str, ...], points: np.ndarray) -> float:
+        evidence = sum(self.columns[name].log_likelihood(row[name]) for name in known)
+        posterior = softmax(evidence - GRID**2 / 2)
+        factor = GRID[np.searchsorted(posterior.cumsum()[:-1], points[:, 0])]
+        frame = self._frame(factor, points[:, 1:]).assign(**row[list(known)])
+        return float(np.mean(self.model(frame)))
+
+    def _frame(self, factor: np.ndarray, uniforms: np.ndarray) -> pd.DataFrame:
+        drawn = zip(self.columns.items(), uniforms.T, strict=True)
+        return pd.DataFrame({name: column.draw(factor, own) for (name, column), own in drawn})
+
+
+def _loading(weight: float, skewed: bool = False) -> Noisy:
+    return Noisy(lambda factor: weight * factor, (1 - weight**2) ** 0.5, skewed)
+
+
+def _smooth(x: pd.DataFrame) -> Any:
+    return x.a + x.b + np.tanh(x.c) * (1 + np.tanh(x.a)) - x.d / 2
+
+
+def _with_labels(x: pd.DataFrame) -> Any:
+    return x.a + np.tanh(x.b) * (1 + (x.d == "yes")) + 1.5 * (x.c == "north") - (x.c == "south")
+
+
+_LOADINGS = {"a": 0.9, "b": 0.8, "c": 0.7, "d": -0.5}
+
+WORLDS = {
+    "Gaussian": World({name: _loading(w) for name, w in _LOADINGS.items()}, _smooth),
+    "skewed": World({name: _loading(w, skewed=True) for name, w in _LOADINGS.items()}, _smooth),
+    "curved": World(
+        {
+            "a": Noisy(lambda factor: factor, 0),
+            "b": Noisy(np.square, 0.3),
+            "c": _loading(0.7),
+            "d": _loading(0),
+        },
+        _smooth,
+    ),
+    "mixed": World(
+        {
+            "a": _loading(0.9),
+            "b": _loading(0.7),
+            "c": Labels({"east": 0, "north": 2, "south": -2}),
+            "d": Labels({"no": 0, "yes": 1.5}),
+        },
+        _with_labels,
+    ),
+}
