@@ -25,7 +25,7 @@ class FittedOnce(fs.Approach, fs.Dependence):
 
     def fit(self, training: fs.Training) -> fs.Dependence:
         self.fitted = self.fitted or Conditionals.fit(self.approach, training)
-        self.n_uniforms = self.fitted.n_uniforms
+        self.n_uniforms, self.coalition_cost = self.fitted.n_uniforms, self.fitted.coalition_cost
         return self
 
     def given(self, known: np.ndarray) -> Any:

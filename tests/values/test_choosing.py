@@ -87,3 +87,28 @@ def test_auto_takes_any_frame(n_rows):
     result = fs.explain(lambda f: f.a * 2, frame[-2:], frame[:n_rows], tol=0.05)
     assert np.isfinite(result.values).all()
     np.testing.assert_allclose(result[:, ["same", "empty"]].values, 0, atol=1e-15)
+
+
+def test_auto_passes_over_approaches_whose_draws_the_model_rejects():
+    codes = np.round(correlated(300, 3))
+
+    def strict(rows):
+        if (rows % 1).any():
+            raise KeyError("unknown code")
+        return rows.sum(axis=1)
+
+    info = fs.explain(strict, codes[:1], codes).info
+    assert set(info["approaches_rejected"]) == {"gaussian", "copula"}
+    assert info["approach"] in ("empirical", "ctree")
+
+
+def test_auto_reports_a_model_that_rejects_every_mix_of_rows():
+    data = correlated(50, 3)
+    with pytest.raises(fs.FlowshapError, match="returned NaN"):
+        fs.Explainer(lambda r: np.where(np.isin(r.sum(axis=1), data.sum(axis=1)), 1, np.nan), data)
+
+
+def test_compare_labels_an_approach_by_the_settings_that_were_changed():
+    listed = [fs.Gaussian(), fs.Empirical(sigma=0.2), ["ctree", "copula"], "auto"]
+    table = fs.compare(bumpy, curved(5), curved(50), listed, budget=100)
+    assert set(table.approach) == {"gaussian", "empirical (sigma=0.2)", "[ctree, copula]", "auto"}

@@ -20,7 +20,9 @@ from flowshap.approaches.base import (
 from flowshap.core.errors import FlowshapError
 from flowshap.core.types import BoolArray, FloatArray, IntArray
 
-_CACHE_BYTES = 1 << 28
+_MOST_BYTES = 384 << 20
+_BYTES_PER_COST = 1 << 20
+"""Conditionals that are cheap to build again deserve less room."""
 _BYTES_PER_ENTRY = 1024
 
 
@@ -30,7 +32,7 @@ class Conditionals:
         self.n_uniforms, self.coalition_cost = dependence.n_uniforms, dependence.coalition_cost
         self.info = dependence.info
         self._cache: dict[bytes, Conditional] = {}
-        self._bytes = 0
+        self._room = min(_MOST_BYTES, _BYTES_PER_COST * self.coalition_cost)
 
     @classmethod
     def fit(cls, approach: Approach, training: Training) -> "Conditionals":
@@ -62,8 +64,8 @@ class Conditionals:
                 "It must return a Sampler, a Weigher or a Regressor."
             )
         # Coalitions come round in a cycle, so keeping the first beats evicting the oldest.
-        if self._bytes < _CACHE_BYTES:
-            self._bytes += conditional.nbytes + _BYTES_PER_ENTRY
+        if self._room > 0:
+            self._room -= conditional.nbytes + _BYTES_PER_ENTRY
             self._cache[key] = conditional
         return conditional
 

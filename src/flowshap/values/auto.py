@@ -1,8 +1,10 @@
 """The default approach: the quick one that best predicts held-out background rows."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from flowshap.values.orderings import Nested
 from flowshap.values.players import Players
 
 ApproachLike = str | Approach | Sequence[str | Approach]
+Fold = tuple[Training, FloatArray, FloatArray]
+"""What is left to fit on, the held-out rows, and their weights."""
 
 _HOLD_OUT_STREAM = 15
 _FEWEST_ROWS = 10
@@ -34,8 +38,8 @@ _MOST_COLUMNS_FOR_TREES = 24
 @dataclass(frozen=True)
 class Choice:
     approach: Approach
-    scores: dict[str, float] | None = None
-    """Each candidate's MSEv, if the choice was automatic."""
+    info: dict[str, Any] = field(default_factory=dict)
+    """Why, if the choice was automatic."""
 
 
 def choose(given: ApproachLike, training: Training, players: Players) -> Choice:
@@ -43,16 +47,28 @@ def choose(given: ApproachLike, training: Training, players: Players) -> Choice:
         return Choice(as_approach(given, also=["auto"]))
     background = training.background
     if len(players) == 1 or len(background) == 1:  # every approach gives the same values
-        return Choice(Marginal(), {})
+        return Choice(Marginal(), {"approach_scores": {}})
     if background.size < _FEWEST_ROWS:
         _warn_of_few_rows(background)
-        return Choice(Marginal(), {})
-    candidates = quick_approaches(training)
-    scores = _held_out_scores(candidates, training, players)
-    # Rounding lets the simpler of equals win.
-    best = int(np.round(scores / (np.abs(scores).max() or 1), 6).argmin())
-    names = [approach.name for approach in candidates]
-    return Choice(candidates[best], dict(zip(names, scores.tolist(), strict=True)))
+        return Choice(Marginal(), {"approach_scores": {}})
+    candidates = {approach.name: approach for approach in quick_approaches(training)}
+    folds, guarded = _folds(training), partial(_guarded, training.predict)
+    scores, rejections = {}, {}
+    for name, approach in candidates.items():
+        try:
+            scores[name] = _held_out_score(
+                approach, folds, replace(training, predict=guarded), players
+            )
+        except _Rejected as rejection:
+            rejections[name] = rejection.args[0]
+    if not scores:
+        raise next(iter(rejections.values()))
+    size = max(map(abs, scores.values())) or 1
+    best = min(scores, key=lambda name: round(scores[name] / size, 6))  # the simplest of equals
+    info: dict[str, Any] = {"approach_scores": scores}
+    if rejections:
+        info["approaches_rejected"] = {name: str(error) for name, error in rejections.items()}
+    return Choice(candidates[best], info)
 
 
 def quick_approaches(training: Training) -> list[Approach]:
@@ -75,29 +91,36 @@ def _suits(approach: Approach, training: Training) -> bool:
     return True
 
 
-def _held_out_scores(
-    candidates: Sequence[Approach], training: Training, players: Players
-) -> FloatArray:
+class _Rejected(Exception):
+    """The model failed on an approach's draws, as one that expects whole numbers may."""
+
+
+def _guarded(predict: Callable[[FloatArray], FloatArray], rows: FloatArray) -> FloatArray:
+    try:
+        with np.errstate(all="ignore"):
+            return predict(rows)
+    except Exception as error:
+        raise _Rejected(error) from error
+
+
+def _held_out_score(
+    approach: Approach, folds: Sequence[Fold], training: Training, players: Players
+) -> float:
     """Each block of coalitions meets other rows, so that many rows are seen for few draws."""
     masks = scored_coalitions(Nested.flat(len(players)), _COALITIONS, training.seed)
-    base = training.background.weights @ training.predictions
-    scores = np.zeros(len(candidates))
-    folds = _folds(training)
+    base, total = training.background.weights @ training.predictions, 0.0
     for rest, rows, shares in folds:
+        conditionals = Conditionals(approach.fit(rest))
         n_blocks = min(len(masks), -(-len(rows) * len(folds) // _ROWS_PER_COALITION), len(rows))
-        for position, approach in enumerate(candidates):
-            conditionals = Conditionals(approach.fit(rest))
-            for block in range(n_blocks):
-                own = slice(block, None, n_blocks)
-                seed = training.seed + block
-                rules = Rules(conditionals, training.predict, base, players.membership, seed)
-                scores[position] += shares[own] @ squared_gaps(rules, rows[own], masks[own], _DRAWS)
-    return np.asarray(scores / sum(shares.sum() for _, _, shares in folds))
+        for block in range(n_blocks):
+            own, seed = slice(block, None, n_blocks), training.seed + block
+            rules = Rules(conditionals, training.predict, base, players.membership, seed)
+            total += float(shares[own] @ squared_gaps(rules, rows[own], masks[own], _DRAWS))
+    return total / sum(float(shares.sum()) for _, _, shares in folds)
 
 
-def _folds(training: Training) -> list[tuple[Training, FloatArray, FloatArray]]:
-    """What is left to fit on, the held-out rows, and their weights. A small background is
-    cross-validated, as one fold of it would say little."""
+def _folds(training: Training) -> list[Fold]:
+    """A small background is cross-validated, as one fold of it would say little."""
     background = training.background
     counts = background.weights * background.size
     # Where rows recur, a new one is likely to equal an old one, so only a part of each is held out.

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -75,12 +75,24 @@ def _listed(approaches: Sequence[ApproachLike] | None, setting: Setting) -> dict
         return {approach.name: approach for approach in quick_approaches(setting.training)}
     if isinstance(approaches, str | Approach) or not len(approaches):
         raise FlowshapError("`approaches` is a list, such as ['gaussian', 'ctree'].")
-    labels = [str(approach) for approach in approaches]
+    labels = [_label(approach) for approach in approaches]
     require_distinct(labels, "`approaches`")
     for approach in approaches:
         if approach != "auto":
             as_approach(approach, also=["auto"]).check(setting.training)
     return dict(zip(labels, approaches, strict=True))
+
+
+def _label(approach: Any) -> str:
+    """An approach's name, with the settings that are not its defaults."""
+    if isinstance(approach, list | tuple):
+        return f"[{', '.join(map(_label, approach))}]"
+    if not isinstance(approach, Approach):
+        return str(approach)
+    settings = fields(approach) if is_dataclass(approach) else ()
+    shown = [(s.name, _label(getattr(approach, s.name)), _label(s.default)) for s in settings]
+    changed = "; ".join(f"{name}={value}" for name, value, default in shown if value != default)
+    return f"{approach.name} ({changed})" if changed else approach.name
 
 
 class _Scorer(BaseExplainer):

@@ -61,7 +61,8 @@ class ConditionalSolver:
         if summed:
             costs = Costs(False, EXACT_ROWS, EXACT_ROWS)
         else:
-            costs = Costs(drawn, _ALL_COALITIONS_UP_TO if drawn else most // 4, most)
+            all_up_to = _ALL_COALITIONS_UP_TO if drawn else most // 4
+            costs = Costs(drawn, all_up_to, most, conditionals.coalition_cost // 4)
         self._estimator = Estimator(orderings, costs, options)
         self._rules = Rules(
             conditionals, predictor.predict, problem.base, membership, options.seed, summed

@@ -21,7 +21,8 @@ from flowshap.values.stages import Pairs, Stage, Walks, first_occurrences
 
 _FIRST_DRAWS = 2048
 _GROWTH = 1.5
-_DRAWS_PER_SAMPLED_COALITION = 16
+_LEAST_DRAWS = 16
+"""For each sampled coalition, on average."""
 _FIRST_COALITIONS = 256
 _DEGREES_PER_PLAYER, _DEGREES_IN_ALL = 12, 96
 _MOST_COEFFICIENTS = 1 << 23
@@ -57,6 +58,8 @@ class Costs:
     all_up_to: int
     """Take every coalition from the start if there are no more than this."""
     most_coalitions: int
+    draws_per_coalition: int = 0
+    """Sample more coalitions only once those in hand have this many draws each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,12 +117,12 @@ class Estimator:
             if self._orderings.at_most(first):
                 draws = max(_FIRST_DRAWS, 4 * len(self._complete.masks))
             else:
-                draws = _DRAWS_PER_SAMPLED_COALITION * first
+                draws = _LEAST_DRAWS * first
             count = first
             while draws * 1.2 < budget:
                 targets.append((count, draws))
                 draws = ceil(draws * _GROWTH)
-                if min(draws, budget) >= 2 * count * _DRAWS_PER_SAMPLED_COALITION:
+                if min(draws, budget) >= 2 * count * max(costs.draws_per_coalition, _LEAST_DRAWS):
                     count = min(2 * count, last)
             targets.append((count, budget))
         else:

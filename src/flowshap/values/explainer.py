@@ -44,9 +44,8 @@ class Explainer(BaseExplainer):
             "approach": self.approach.name,
             "order": "symmetric" if order is None else order.name,
             **(self._conditionals.info if self._conditionals else {}),
+            **choice.info,
         }
-        if choice.scores is not None:
-            self._info["approach_scores"] = choice.scores
         super().__init__(setting.problem, setting.array_names)
 
     def __call__(self, X: Frame) -> Explanation:

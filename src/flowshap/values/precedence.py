@@ -15,8 +15,14 @@ class Precedence(Orderings):
         self.n_players = self.n_uniforms = len(before)
         self.symmetric = not before.any()
         self._needs = [sum(1 << int(i) for i in np.flatnonzero(column)) for column in before.T]
+        self._answers: dict[int, bool] = {}
 
     def at_most(self, n_coalitions: int) -> bool:
+        if n_coalitions not in self._answers:
+            self._answers[n_coalitions] = self._at_most(n_coalitions)
+        return self._answers[n_coalitions]
+
+    def _at_most(self, n_coalitions: int) -> bool:
         # Players with equally many predecessors are unrelated, so any subset of them occurs.
         widest = int(np.bincount(self._before.sum(axis=0)).max())
         return 2**widest <= n_coalitions + 2 and self._ways_in(n_coalitions + 2) is not None
