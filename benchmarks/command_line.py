@@ -88,7 +88,6 @@ def run(data: Path) -> list[Table]:
             )
         for label, command, suffix in (
             ("marginal values", marginal, "csv"),
-            ("marginal values", marginal, "parquet"),
             ("flow", flow, "parquet"),
         ):
             figures = flowshap(f"{command} --data rows.{suffix} -o out.{suffix}", folder)

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -113,6 +115,7 @@ def test_what_comes_late_in_a_long_file_counts_for_every_chunk(write, monkeypatc
         ("age,AGE,Systolic BP,region\n1,2,3,a", "'Age' more than once, in columns 1, 2"),
         ("id,Age,Systolic BP,region\n1,2,3,a\nTotal,2,3,", "Row 3 .* note or a total"),
         ("id,Age,Systolic BP,region\n1,2,3,a\nSource: us,,,", "Row 3 .* note or a total"),
+        ("region,Age,Systolic BP\na,2,3\nTotal,2,3\n\n", "Row 3 .* note or a total"),
         ("Age,Systolic BP,region\n", "no rows"),
         ("1,2,3\n4,5,6\n", "no header"),
         ("", "no header"),
@@ -194,6 +197,20 @@ def test_parquet_keeps_its_types(tmp_path):
     frame.set_axis([7, 3]).to_parquet(tmp_path / "data.parquet")
     assert open_source(tmp_path / "data.parquet", ()).names == list(frame)
     pd.testing.assert_frame_equal(read(tmp_path / "data.parquet", list(frame)), frame)
+
+
+def test_parquet_and_csv_meet_at_double_precision(tmp_path, write):
+    stored = pd.DataFrame({"a": np.float32([0.5]), "b": [Decimal("1.25")]})
+    stored.to_parquet(tmp_path / "data.parquet")
+    files = [tmp_path / "data.parquet", write("a,b\n0.1,2\n")]
+    wanted = [(open_source(file, "ab"), ["a", "b"]) for file in files]
+    both = pd.concat(data.read() for data in survey_together(wanted, {}, Dialect()))
+    assert both.to_numpy().tolist() == [[0.5, 1.25], [0.1, 2]]
+    assert survey_together(wanted, {}, Dialect())[0].read().dtypes.tolist() == [float, float]
+
+
+def test_a_category_may_be_called_total(write):
+    assert len(read(write("loss,a\nTotal,1\nPartial,2\nTotal,3\n"), ["loss", "a"])) == 3
 
 
 def workbook(path, **sheets):

@@ -42,6 +42,13 @@ def with_xgboost(path):
     return model.predict_proba(FRAME)
 
 
+def with_xgboost_booster(path):
+    matrix = xgboost.DMatrix(FRAME, TARGET, enable_categorical=True)
+    booster = xgboost.train({"objective": "binary:logistic", "nthread": 1}, matrix, 5)
+    booster.save_model(path)
+    return booster.predict(matrix)[:, None]
+
+
 def with_lightgbm(path):
     model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(FRAME, TARGET)
     model.booster_.save_model(path)
@@ -81,7 +88,7 @@ def read_for(model, path, categorical=()):
     ("train", "name"),
     [
         (with_xgboost, "m.json"),
-        (with_xgboost, "m.ubj"),
+        (with_xgboost_booster, "m.ubj"),
         (with_lightgbm, "m.txt"),
         (with_catboost, "m.cbm"),
         (with_catboost, "m.json"),
@@ -90,7 +97,7 @@ def read_for(model, path, categorical=()):
     ],
 )
 def test_a_saved_model_on_a_csv_predicts_as_the_original(tmp_path, train, name):
-    truth = train(tmp_path / name)[:, 1]
+    truth = train(tmp_path / name)[:, -1]
     trusted = skops.io.get_untrusted_types(file=tmp_path / name) if "skops" in name else ()
     model = load_model(str(tmp_path / name), name.endswith("joblib"), trusted).model
     output = choose_output(model, None)

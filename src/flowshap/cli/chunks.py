@@ -26,6 +26,7 @@ from flowshap.results.base import Result
 from flowshap.results.concat import first_difference
 
 _FIRST_ROWS = 64
+_LONG_RUN_ROWS = 1_000
 _MOST_CREDITS = 2_000_000
 _MOST_MODEL_ROWS = 200_000_000
 
@@ -102,10 +103,10 @@ class Checkpoints:
             try:
                 earlier = dict(json.loads((self.folder / _MANIFEST).read_text()))
             except (OSError, TypeError, ValueError):
-                raise self.refusal(f"or a damaged {_MANIFEST}") from None
-            changed = [key for key, value in self._manifest.items() if earlier.get(key) != value]
-            if changed:
-                raise self.refusal(changed[0] if "command" in changed else " and ".join(changed))
+                earlier = {}
+            for key, value in self._manifest.items():
+                if earlier.get(key) != value:
+                    raise self.refusal(key)
         else:
             self.discard()
 
@@ -132,6 +133,8 @@ def explain_in_chunks(
         yield chunk
     if chunk is not None:
         console.say(f"Resuming after {len(rows) - len(left):,} finished rows")
+    elif checkpoints and len(rows) > _LONG_RUN_ROWS:
+        console.say(f"Keeping finished rows in {checkpoints.folder}; repeat the command to resume")
     with progress_bar(len(left), not console.quiet) as bar:
         while left:
             wanted = left[: chunk_rows or _next_size(chunk, len(rows) - len(left))]

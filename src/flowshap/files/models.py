@@ -88,10 +88,16 @@ def _kind_of(file: Path) -> str:
 def _xgboost(file: Path) -> Any:
     import xgboost
 
-    booster = xgboost.Booster(model_file=bytearray(file.read_bytes()))
-    best = booster.attr("best_iteration")
+    content = bytearray(file.read_bytes())
+    booster = xgboost.Booster(model_file=content)
+    if not (booster.attr("best_iteration") and (saved_by := booster.attr("scikit_learn"))):
+        return booster
     # A scikit-learn wrapper predicts with the rounds up to its best, and a bare booster with all.
-    return booster[: int(best) + 1] if best and booster.attr("scikit_learn") else booster
+    wrappers = {"classifier": xgboost.XGBClassifier, "regressor": xgboost.XGBRegressor}
+    wrapper = wrappers.get(json.loads(saved_by).get("_estimator_type"), xgboost.XGBRanker)
+    model = wrapper(enable_categorical=True)
+    model.load_model(content)
+    return model
 
 
 def _lightgbm(file: Path) -> Any:

@@ -16,7 +16,7 @@ from flowshap.files.data.expected import Expected
 from flowshap.files.data.survey import Cell, Survey, is_text, undictionary
 from flowshap.files.names import loosely
 
-Form = Literal["integers", "floats", "truths", "text"]
+Form = Literal["integers", "floats", "truths", "text", "stored"]
 
 
 def choose_form(surveys: Sequence[Survey], stated_text: bool) -> Form:
@@ -50,6 +50,8 @@ def choose_form(surveys: Sequence[Survey], stated_text: bool) -> Form:
     for survey in surveys:
         if survey.infinite:
             raise survey.fault(survey.infinite, "which is infinite. Give a number or leave it out.")
+    if surveys[0].dtype is not None and len({survey.dtype for survey in surveys}) == 1:
+        return "stored"
     whole = all(
         survey.integers and not survey.marked and not survey.has_missing for survey in surveys
     )
@@ -98,7 +100,9 @@ class Converter:
         if self.form == "text":
             return self._labels(cells)
         if not is_text(undictionary(cells).type):
-            return cells
+            # Files that differ in precision meet at the higher; no model takes decimals.
+            widen = pa.types.is_floating(cells.type) and self.form != "stored"
+            return cells.cast(pa.float64()) if widen or pa.types.is_decimal(cells.type) else cells
         present = numbers.blank_missing(undictionary(cells), self.missing_words)
         if self.form == "truths":
             return pc.equal(pc.ascii_lower(present), "true")

@@ -1,5 +1,6 @@
 """What every kind of data file gives: column names, and batches of cells as Arrow arrays."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ from flowshap.files.names import Spelling
 
 BATCH_CELLS = 1 << 19
 
-_TOTAL = r"^(?i)((grand|sub) ?)?totals?:?$"
+_TOTAL = r"(?i)^((grand|sub) ?)?totals?:?$"
+_WORD = re.compile(r"[^\W\d_]{2}")
 
 
 @dataclass(frozen=True)
@@ -79,18 +81,20 @@ class Grid(Source):
         """All the header's columns, as text."""
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        n_totals, last = 0, None
         for raw in self._raw_batches():
             columns = [pc.utf8_trim_whitespace(column) for column in raw.columns]
-            filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
-            self._refuse_footers(columns[0], filled, raw.rows, positions)
-            kept = filled.any(axis=0)
+            kept = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
             if raw.rows[0] == self.header_row + 2:  # dashes under the header are a rule, not data
                 kept[0] = any(column[0].as_py().strip("-=") for column in columns)
-            chosen = [columns[position] for position in positions]
-            if not kept.all():
-                chosen = [column.filter(kept) for column in chosen]
             if kept.any():
-                yield Batch(chosen, raw.rows[kept])
+                n_totals += pc.match_substring_regex(columns[0], _TOTAL).true_count
+                final = np.flatnonzero(kept)[-1]
+                last = raw.rows[final], [column[final].as_py() for column in columns]
+                chosen = [columns[position] for position in positions]
+                yield Batch([c if kept.all() else c.filter(kept) for c in chosen], raw.rows[kept])
+        if last:
+            self._refuse_footer(*last, totals_are_levels=n_totals > 1 and 0 in positions)
 
     def _headers(self, readings: Mapping[str, Rows], names: Collection[Name]) -> list[Header]:
         headers = find_headers(readings, names)
@@ -111,17 +115,12 @@ class Grid(Source):
             columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
             yield Batch(columns, np.array(numbers))
 
-    def _refuse_footers(
-        self, first: Any, filled: Any, rows: IntArray, positions: Sequence[int]
-    ) -> None:
-        """A note or a total whose label is in an unread column would pass for data."""
-        if 0 in positions:
-            return
-        total = pc.match_substring_regex(first, _TOTAL).to_numpy(zero_copy_only=False)
-        note = filled[0] & ~filled[1:].any(axis=0) & (len(filled) > 2)
-        if (total | note).any():
-            row = (total | note).argmax()
+    def _refuse_footer(self, row: int, cells: Sequence[str], totals_are_levels: bool) -> None:
+        """A closing note or total would pass for data, unless its label is among numbers."""
+        total = re.match(_TOTAL, cells[0]) and not totals_are_levels
+        note = len(cells) > 2 and not any(cells[1:]) and _WORD.search(cells[0])
+        if total or note:
             raise FlowshapError(
-                f"Row {rows[row]} of {self.title}, {first[row].as_py()[:60]!r}, looks like a note "
-                "or a total, not data. Remove it, or write NA in its empty cells if it is data."
+                f"Row {row} of {self.title}, {cells[0][:60]!r}, looks like a note or a total. "
+                "Remove it or, if it is data, move it up."
             )

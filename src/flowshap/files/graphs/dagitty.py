@@ -6,6 +6,7 @@ from flowshap.core.errors import FlowshapError
 from flowshap.core.types import Name
 from flowshap.files.graphs.sketch import Sketch
 
+_DEEPEST = 20
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"'
 _NAME = r"[\w.]+(?:-[\w.]+)*"
 _TOKEN = re.compile(
@@ -23,7 +24,7 @@ def read_dagitty(text: str, start: int) -> Sketch:
         kind, word = token.lastgroup, token[0]
         if kind == "skip":
             continue
-        if kind == "other" or not chains or (word == "}" and chains[-1].arrow):
+        if kind == "other" or not 0 < len(chains) <= _DEEPEST or (word == "}" and chains[-1].arrow):
             raise _unexpected(text, token)
         if kind == "name":
             name = re.sub(r"\\(.)", r"\1", word[1:-1]) if word.startswith('"') else word

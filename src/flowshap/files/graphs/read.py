@@ -23,7 +23,7 @@ _DOT = re.compile(rf"(?is){_COMMENTS}(?:strict\s++)?(?:di)?graph{_OPENING}")
 _DAGITTY = re.compile(rf"(?is){_COMMENTS}(?:p?dag|mag|pag){_OPENING}")
 _GML = re.compile(rf"""(?s)(?:{_COMMENTS}(?:Creator|Version)\s[^\n]*+)*+{_COMMENTS}graph\s*+\[""")
 _CODE_FENCE = re.compile(r"(?m)^```\w*$")
-_NO_PATH = re.compile(r"\n|->|<-|→|\s--\s|\{.*\}\s*$|^\s*graph\s*\[")
+_NO_PATH = re.compile(r"\n|->|<-|→|\s--\s|\}\s*+$|^\s*graph\s*\[")
 
 
 def read_graph(
