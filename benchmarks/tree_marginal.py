@@ -73,8 +73,9 @@ def run(data: Path) -> list[Table]:
     table = Table(
         "Exact marginal values for trees",
         "Seconds for a fresh explainer on NHANES, on one thread. shap and shapiq are timed on "
-        f"{PAIRS_TIMED:,} pairs of rows and scaled; woodelf-explainer on the forest is timed on one "
-        "tree and scaled. The gap to shap is the largest over 10 rows.",
+        f"{PAIRS_TIMED:,} pairs of rows and scaled; woodelf-explainer on the forest is timed on "
+        "one tree and scaled. The gap to shap is the largest over 10 rows; on the forest, shap "
+        "departs from an enumeration with the forest's own `predict`, and flowshap does not.",
         [
             *("model", "rows x background", "flowshap", "shap", "woodelf-explainer", "shapiq"),
             *("faster than the best", "gap to shap"),

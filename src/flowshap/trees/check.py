@@ -86,9 +86,8 @@ def _choices(position: int, column: Column, ensemble: Ensemble | None, unseen: b
         return np.arange(float(len(column.labels))) if unseen else np.array(column.levels)
     if ensemble is None or position not in ensemble.splits:
         return np.empty(0)
-    if position in ensemble.cuts:
-        ends = ensemble.cuts[position] if unseen else np.empty(0)
-    else:
-        ends = ensemble.threshold[ensemble.splits[position]]
+    if position in ensemble.cuts and not unseen:
+        return np.array(column.levels)
+    ends = ensemble.cuts.get(position, ensemble.threshold[ensemble.splits[position]])
     ends = ends[np.abs(ends) < 1e30]
     return np.concatenate([ends, np.nextafter(ends, np.inf)])

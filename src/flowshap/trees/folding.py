@@ -12,6 +12,7 @@ import pandas as pd
 from flowshap.core.types import AnyArray, BoolArray, FloatArray
 from flowshap.trees.ensemble import UnsupportedTrees
 from flowshap.trees.feeds import Feed, as_key
+from flowshap.trees.reading import require_small_table
 
 Operations = list[tuple[np.ufunc, Any]]
 
@@ -135,6 +136,7 @@ def _encode(encoder: Any, feeds: list[Feed]) -> list[Feed]:
     """Ask the encoder what it makes of each category, and in the last row of an unknown one."""
     lenient = getattr(encoder, "handle_unknown", None) != "error"
     n_rows = max(map(len, encoder.categories_)) + 1
+    require_small_table(8 * n_rows * sum(getattr(encoder, "_n_features_outs", [len(feeds)])))
     columns = [np.resize(known, n_rows) for known in encoder.categories_]
     if lenient:
         columns = [_ending_in_unknown(column) for column in columns]
@@ -145,9 +147,10 @@ def _encode(encoder: Any, feeds: list[Feed]) -> list[Feed]:
     widths = getattr(encoder, "_n_features_outs", encoded.shape[1] // len(feeds))
     folded = []
     for index, outputs in zip(np.repeat(range(len(feeds)), widths), encoded.T, strict=True):
-        keys = map(as_key, encoder.categories_[index].tolist())
-        table = dict(zip(keys, outputs.tolist(), strict=False))
-        folded.append(feeds[index].looked_up(table, outputs[-1] if lenient else np.nan))
+        known, unknown = encoder.categories_[index], outputs[-1] if lenient else 0.0
+        differing = np.flatnonzero(outputs[: len(known)] != unknown)
+        table = dict(zip(map(as_key, known[differing].tolist()), outputs[differing], strict=True))
+        folded.append(feeds[index].looked_up(table, unknown))
     return folded
 
 

@@ -112,9 +112,9 @@ class Reading:
         return cuts if len(cuts) else np.zeros(1)
 
 
-def require_small_table(cells: int) -> None:
+def require_small_table(cells: int, across: str = "categories") -> None:
     if cells > _MOST_TABLE_CELLS:
-        raise UnsupportedTrees("too many splits on too many categories")
+        raise UnsupportedTrees(f"too many {across} for a model of its size")
 
 
 def join_trees(
@@ -149,6 +149,7 @@ def join_trees(
 
 def by_output(value: FloatArray, sizes: IntArray, outputs: IntArray, width: int) -> FloatArray:
     """Nodes x outputs, where each tree adds to just one of the outputs."""
+    require_small_table(len(value) * width, "classes")
     spread = np.zeros((len(value), width))
     spread[np.arange(len(value)), np.repeat(outputs, sizes)] = value
     return spread

@@ -7,7 +7,7 @@ branch and no lookup, so the processor takes it for 32 rows or more in one go. I
 tree a row takes the same steps wherever it stands, so one for each depth is enough.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -106,7 +106,8 @@ class Sweep(NamedTuple):
         slots = np.empty((SLOTS + 1, BLOCK), dtype=self.steps.dtype)
         fours = slots.ravel().view(f"u{4 * slots.itemsize}")
         places, totals = np.empty(BLOCK, np.uint32), np.zeros((len(sums), BLOCK))
-        add_trees(cells, sums, planes, slots, fours, places, totals, *self.bins, *self[1:])
+        layout: tuple[Any, ...] = (*self.bins, *self[1:])
+        add_trees(cells, sums, planes, slots, fours, places, totals, *layout)
 
 
 def _places(ensemble: Ensemble, roots: IntArray) -> tuple[IntArray, IntArray, IntArray]:
