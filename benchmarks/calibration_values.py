@@ -85,6 +85,7 @@ class Case:
 WIDE = {"n_features": 12, "n_seeds": 20, "budget": 8000, "tol": 0.02}
 CASES = [
     Case("marginal, 100 background rows", "marginal", 8, 100, budget=6000),
+    Case("marginal, balanced orderings", "marginal", 8, 100, 40, budget=20_000, tol=0.004),
     Case("marginal, one pass and a part", "marginal", 8, 100, budget=2100, tol=0.005),
     Case("marginal, sampled background", "marginal", tol=0.02),
     Case("marginal, Owen", "marginal", 8, 100, budget=6000, order=fs.Owen({"g": [0, 2, 3]})),

@@ -83,7 +83,7 @@ def compare(title: str, note: str, model: Any, data: Any) -> Table:
 
     def cheapest_with(error: float) -> tuple[int, float]:
         one_pass = 2 * (rows.shape[1] - 1) * BACKGROUND_ROWS
-        for step, passes in enumerate([1.33, 1.6, 2, 4, 6, 8, 10, 12, 16, 24, 32, 48, 64]):
+        for step, passes in enumerate([1.33, 1.6, 2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 48]):
             if step == len(ours):
                 predict, settings = Counted(model), {"tol": 0, "budget": int(passes * one_pass)}
                 explain = partial(fs.explain, predict, rows, background, approach="marginal")
@@ -99,8 +99,17 @@ def compare(title: str, note: str, model: Any, data: Any) -> Table:
         f"every row that it is called on is counted. Errors are RMSEs over {ROWS} explained rows "
         f"against exact values, whose RMS is {rmse(truth):.3g}. Peers have their defaults, but for "
         f"Kernel's feature selection; shapiq gets {COALITIONS_PER_FEATURE} coalitions per feature. "
-        f"flowshap gets the smallest budget, from a ladder, as accurate over {SEEDS} seeds.",
-        ["peer", "its model rows", "its RMSE", "our model rows", "our RMSE", "fewer rows"],
+        f"flowshap gets the smallest budget, from a ladder, as accurate over {SEEDS} seeds. "
+        "The last column interpolates between the ladder's rungs, and never past its ends.",
+        [
+            "peer",
+            "its model rows",
+            "its RMSE",
+            "our model rows",
+            "our RMSE",
+            "fewer rows",
+            "at equal error",
+        ],
     )
     for name, peer in PEERS.items():
         predict = Counted(model)
@@ -108,7 +117,9 @@ def compare(title: str, note: str, model: Any, data: Any) -> Table:
             error = rmse(peer(predict, rows, background), truth)
         spent, own_error = cheapest_with(error)
         theirs = predict.rows // ROWS
-        table.add(name, theirs, error, spent, own_error, ratio(theirs, spent))
+        costs, errors = np.log(sorted(ours, key=lambda rung: rung[1])).T
+        equal = np.exp(np.interp(np.log(error), errors, costs))
+        table.add(name, theirs, error, spent, own_error, ratio(theirs, spent), ratio(theirs, equal))
     return table
 
 

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import flowshap as fs
+from flowshap.values.balanced import balanced_places
 from tests.values.twins import (
     assert_close,
     bumpy,
@@ -105,3 +108,19 @@ def test_steps_that_change_no_cell_cost_no_model_rows():
     spent = explainer(background[:1]).model_rows[0]
     assert spent < 6000
     assert sum(counted) - spent == 2  # the row itself, for the result and for the solver
+
+
+def test_balanced_orderings_put_each_of_three_in_the_middle_more_evenly_than_chance():
+    places = balanced_places(12, 6)
+    assert (np.sort(places) == np.arange(12)).all()
+    middles = np.argsort(places[:, list(combinations(range(12), 3))])[..., 1]
+    shares = (middles[..., None] == np.arange(3)).mean(axis=0)
+    assert np.mean((shares - 1 / 3) ** 2) < 0.65 * (2 / 9) / 6
+
+
+def test_balanced_orderings_are_unbiased():
+    data = correlated(40, 7)
+    truth = explain(bumpy, data[:3], data, method="exact").values
+    result = explain(bumpy, data[:3], data, method="sampled", tol=0, budget=200_000)
+    assert result.error_std.max() < 0.001
+    assert_close(result, truth)

@@ -3,12 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 
 import numpy as np
 
 from flowshap.core.design import Design, Samples
 from flowshap.core.estimate import Estimate
 from flowshap.core.model import BATCH_CELLS
+from flowshap.core.options import DEFAULT_TOL
 from flowshap.core.types import FloatArray, IntArray
 from flowshap.engine.linear import Linear
 from flowshap.engine.problem import Problem, Solver
@@ -20,6 +22,10 @@ from flowshap.values.players import Players
 from flowshap.values.stages import Stage
 
 _MODEL_ROWS_PER_CHUNK = 1 << 20
+_MOST_BALANCED_PAIRS = 12
+_BALANCED_PLAYERS = range(3, 65)
+_BALANCED_BACKGROUNDS = range(16, 257)
+"""A row of these has two replicates. A smaller one gets enough Sobol points to balance itself."""
 
 
 def marginal_solver(problem: Problem, players: Players, orderings: Orderings) -> Solver:
@@ -111,7 +117,8 @@ class WalkedMarginal:
 
     def __init__(self, problem: Problem, players: Players, orderings: Orderings) -> None:
         self._problem, self._players, self._orderings = problem, players, orderings
-        self._cost = 2 * (len(players) - 1)
+        self._n_pairs = _pairs_per_sample(problem, orderings)
+        self._cost = 2 * self._n_pairs * (len(players) - 1)
         self._design = Design(
             problem.background,
             problem.predictions,
@@ -145,7 +152,7 @@ class WalkedMarginal:
         capacity = max(1, BATCH_CELLS // (self._cost * max(rows.shape[1], predictions.shape[1])))
         for first in range(0, len(samples), capacity):
             part = samples[first : first + capacity]
-            order = np.argsort(self._orderings.paired_places(part.points()))
+            order = np.argsort(self._places(part.points()))
             step = max(1, capacity // len(part))
             for start in range(0, len(active), step):
                 which = active[start : start + step]
@@ -154,6 +161,16 @@ class WalkedMarginal:
                 sums[start : start + step] += summed.reshape(len(which), *shape[1:])
                 spent[which] += cost
         return sums
+
+    def _places(self, uniforms: FloatArray) -> IntArray:
+        """Samples x walks x players."""
+        if self._n_pairs == 1:
+            return self._orderings.paired_places(uniforms)
+        from flowshap.values.balanced import balanced_places
+
+        renamed = self._orderings.places(uniforms)
+        places = balanced_places(len(self._players), self._n_pairs)[:, renamed].swapaxes(0, 1)
+        return np.ascontiguousarray(np.hstack([places, len(self._players) - 1 - places]))
 
     def _walk(
         self, rows: FloatArray, predictions: FloatArray, lenders: IntArray, order: IntArray
@@ -168,3 +185,17 @@ class WalkedMarginal:
         starts = np.ascontiguousarray(problem.predictions[lenders])
         ends = np.ascontiguousarray(predictions)
         return read_walks(np.ascontiguousarray(along), starts, ends, turn), cost
+
+
+def _pairs_per_sample(problem: Problem, orderings: Orderings) -> int:
+    """Several pairs of orderings, chosen to balance each other, beat as many drawn apart. They
+    enlarge the first round, so take only as many as the budget or a tight `tol` will use."""
+    options, n_players, n_rows = problem.options, orderings.n_players, len(problem.background)
+    suited = n_players in _BALANCED_PLAYERS and n_rows in _BALANCED_BACKGROUNDS
+    affordable = options.budget // (4 * n_rows * (n_players - 1))
+    if not (suited and orderings.symmetric and affordable):
+        return 1
+    most = _MOST_BALANCED_PAIRS
+    if options.tol:
+        most = int(np.clip(min(DEFAULT_TOL / options.tol, most) ** 2, 1, most))
+    return affordable // ceil(affordable / most)
