@@ -86,6 +86,7 @@ def test_short_unicode_text_is_not_taken_for_windows_text(write):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_what_comes_late_in_a_long_file_counts_for_every_chunk(write, monkeypatch, encoding):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 512)
+    monkeypatch.setattr(delimited, "_MOST_BLOCK_BYTES", 512)
     lines = [f"{i};{i};north" for i in range(400)]
     text = "\n".join(["Age;Systolic BP;region", *lines[:300], " ", *lines[300:], ";0,5;Zürich"])
     data = dataset(write(text, encoding=encoding))

@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flowshap as fs
 from flowshap.files.saved import save_parts
+from flowshap.plots import save_picture
 from tests.files.results import assert_same, features, flow
 
 VERSION_1 = Path(__file__).parent / "version_1"
@@ -32,6 +34,28 @@ def test_files_of_version_1_still_open(make):
 def test_a_result_comes_back_whole(tmp_path, result):
     result.save(tmp_path / "result")
     assert_same(fs.load(tmp_path / "result"), result)
+
+
+def test_computed_results_load_join_and_plot_without_the_model(tmp_path):
+    a, noise = np.random.default_rng(0).standard_normal((2, 80))
+    rows = pd.DataFrame({0: a, "b": a + noise, "band": pd.cut(a + noise, 3)})
+
+    def model(frame):
+        return frame[0] * frame["b"] + frame["band"].cat.codes
+
+    graph = fs.CausalGraph([(0, "b"), ("b", "band")], mechanisms="linear").fit(rows)
+    for explainer in (
+        fs.FlowExplainer(model, rows[:1], graph, tol=0.2, seed=3),
+        fs.Explainer(model, rows, tol=0.2, seed=3),
+    ):
+        result = explainer(rows[1:3])
+        result.save(tmp_path / "a")
+        loaded = fs.load(tmp_path / "a")
+        assert_same(loaded, result)
+        assert (loaded.info["seed"], loaded.info["versions"]["flowshap"]) == (3, fs.__version__)
+        assert len(fs.concat([loaded, result])) == 4
+        save_picture(loaded[0], tmp_path / "a.svg")
+        assert "band" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_parts_load_as_one_result(tmp_path):

@@ -1,5 +1,6 @@
 """Joining the results of chunks of rows."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -73,7 +74,9 @@ def _traits(result: Result) -> dict[str, Any]:
     }
     if isinstance(result, FlowExplanation):
         traits |= {"graph": result.diagram, "kept paths": result.path_numbers.shape[1]}
-    return traits | {f"`{key}`": v for key, v in result.info.items() if key not in _MAY_DIFFER}
+    # As JSON, so that a loaded result matches a fresh one.
+    settings = {key: json.dumps(value, default=str) for key, value in result.info.items()}
+    return traits | {f"`{key}`": text for key, text in settings.items() if key not in _MAY_DIFFER}
 
 
 def _join_cells(parts: Sequence[Cells]) -> Cells:

@@ -12,11 +12,12 @@ import pyarrow.csv
 
 from flowshap.core.errors import FlowshapError
 from flowshap.core.types import Name
-from flowshap.files.data.source import Batch, Grid
+from flowshap.files.data.source import BATCH_ROWS, Batch, Grid
 from flowshap.files.header import readings_of, records
 from flowshap.files.paths import encoding_of
 
 _BLOCK_BYTES = 1 << 21
+_MOST_BLOCK_BYTES = 1 << 24
 
 
 class Delimited(Grid):
@@ -25,6 +26,7 @@ class Delimited(Grid):
         self._encoding = encoding_of(_telling_sample(path), path)
         with path.open(encoding=self._encoding, errors="replace", newline="") as file:
             head = file.read(_BLOCK_BYTES)
+        self._row_bytes = len(head) // (max(map(head.count, "\r\n")) + 1)
         readings = readings_of(head)
         self._separator = self._headers(readings, names)[0].reading
         self.usual_mark = "." if self._separator == "," else None
@@ -60,7 +62,7 @@ class Delimited(Grid):
             pa.OSFile(str(self.path)),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
-                block_size=_BLOCK_BYTES,
+                block_size=max(_BLOCK_BYTES, min(self._row_bytes * BATCH_ROWS, _MOST_BLOCK_BYTES)),
                 skip_rows=self.header_row + 1,
                 column_names=names,
                 encoding=self._encoding.replace("utf_8_sig", "utf8"),

@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flowshap.core.errors import FlowshapError
-from flowshap.files.data.source import BATCH_CELLS, Batch, Source
+from flowshap.files.data.source import BATCH_ROWS, Batch, Source
+
+_BATCH_CELLS = 1 << 19
 
 
 class Parquet(Source):
@@ -26,7 +28,9 @@ class Parquet(Source):
         names = [self.header[position] for position in positions]
         done = 0
         with self._opened() as file:
-            for batch in file.iter_batches(BATCH_CELLS // len(names) + 1, columns=names):
+            for batch in file.iter_batches(
+                max(BATCH_ROWS, _BATCH_CELLS // len(names)), columns=names
+            ):
                 yield Batch([batch[name] for name in names], np.arange(len(batch)) + done + 1)
                 done += len(batch)
 

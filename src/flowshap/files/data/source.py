@@ -18,7 +18,8 @@ from flowshap.core.types import IntArray, Name
 from flowshap.files.header import HEAD_ROWS, Header, Rows, find_headers
 from flowshap.files.names import Spelling
 
-BATCH_CELLS = 1 << 19
+BATCH_ROWS = 2_000
+"""About how many rows to read at once, at least: each batch costs a few calls per column."""
 
 _TOTAL = r"(?i)^((grand|sub) ?)?totals?:?$"
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -110,7 +111,7 @@ class Grid(Source):
     def _from_records(self, numbered: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Batch]:
         """Rows that have the header's width, gathered into batches."""
         rows = iter(numbered)
-        while block := list(islice(rows, BATCH_CELLS // len(self.header) + 1)):
+        while block := list(islice(rows, BATCH_ROWS)):
             numbers, cells = zip(*block, strict=True)
             columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
             yield Batch(columns, np.array(numbers))
