@@ -84,3 +84,50 @@ def assert_conserved(flow, atol=1e-9):
 def assert_within_error(sampled, exact, slack=1e-9):
     assert sampled.edges == exact.edges
     assert (np.abs(sampled.values - exact.values) <= 5 * sampled.error_std + slack).all()
+
+
+class QuadraticTruth:
+    """Flow by hand for linear mechanisms under f = s + s^2 / 2, where s is a weighted sum. An
+    ordering and its reverse see s, on average, halfway; so f acts as its slope at the midpoint."""
+
+    def __init__(self, slopes, weights, data):
+        self.slopes, self.weights, self.data = slopes, weights, data.to_numpy()
+        self.effects = np.linalg.solve(np.eye(len(weights)) - slopes, weights)
+
+    def model(self, X):
+        total = X.to_numpy() @ self.weights
+        return total + total**2 / 2
+
+    def credit(self, edge, row):
+        change = self.data[row] - self.data[0]
+        slope = 1 + (self.data[row] + self.data[0]) @ self.weights / 2
+        cause = int(edge[0].split()[0][1:])
+        if edge[0].endswith("noise"):
+            return slope * (change[cause] - change @ self.slopes[:, cause]) * self.effects[cause]
+        if edge[1] == "model":
+            return slope * change[cause] * self.weights[cause]
+        effect = int(edge[1][1:])
+        return slope * change[cause] * self.slopes[cause, effect] * self.effects[effect]
+
+
+def linear_complete_world(n_nodes, seed, scale=0.3):
+    """Every earlier node is a parent, with normal weights and unit noise."""
+    rng = np.random.default_rng(seed)
+    names = [f"x{i}" for i in range(n_nodes)]
+    slopes = np.triu(rng.normal(0, scale, (n_nodes, n_nodes)), 1)
+    values = rng.normal(size=(200, n_nodes)) @ np.linalg.inv(np.eye(n_nodes) - slopes)
+    data = pd.DataFrame(values, columns=names)
+    mechanisms = {
+        names[j]: lambda p, j=j: sum(slopes[i, j] * p[names[i]] for i in range(j))
+        for j in range(1, n_nodes)
+    }
+    weights = rng.normal(size=n_nodes)
+    weights /= (values @ weights).std()
+
+    def model(X):
+        return np.tanh(X.to_numpy() @ weights) + 0.3 * np.tanh(
+            X["x1"] * X[names[-1]] / values[:, -1].std()
+        )
+
+    parents = {name: names[:j] for j, name in enumerate(names)}
+    return World(parents, mechanisms, names, model, data), QuadraticTruth(slopes, weights, data)

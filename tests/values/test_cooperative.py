@@ -120,8 +120,7 @@ def test_the_budget_bounds_the_calls_and_running_out_is_reported():
         ("ab", {"method": "exact", "tol": 0.1}, "does not apply"),
         ("ab", {"order": "owen"}, "must be Owen"),
         (["wind", "temp"], {"order": fs.Owen({"g": ["wnd"]})}, "Did you mean 'wind'"),
-        ("ab", {"order": fs.Owen({"g": ["a"], "h": ["a"]})}, "Duplicate"),
-        ("ab", {"order": fs.Owen({"g": []})}, "empty"),
+        ("ab", {"order": fs.Owen({"g": ["a", "h"], "h": ["b", "g"]})}, "hold themselves"),
     ],
 )
 def test_refusals(players, settings, message):
@@ -132,3 +131,11 @@ def test_refusals(players, settings, message):
 def test_a_worth_that_is_no_number_shows_its_coalition():
     with pytest.raises(fs.FlowshapError, match=r"nan for the coalition \{'b'\}"):
         fs.shapley(lambda s: np.nan if s == {"b"} else 1.0, "ab")
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"), [({"g": ["a"], "h": ["a"]}, "Duplicate"), ({"g": []}, "empty")]
+)
+def test_bad_groups_are_refused_at_once(groups, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.Owen(groups)

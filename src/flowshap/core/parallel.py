@@ -5,14 +5,20 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Chunk = TypeVar("Chunk")
 Outcome = TypeVar("Outcome")
 
 _PROGRESS_DELAY_SECONDS = 2.0
+_ATTEMPTS_PER_CHUNK = 3
+
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_blas_lock = threading.Lock()
+_unpacked: dict[str, Callable[[Any], Any]] = {}
 
 
 def count_workers(n_jobs: int | None, compiled: bool) -> int:
@@ -20,9 +26,9 @@ def count_workers(n_jobs: int | None, compiled: bool) -> int:
     own or be unsafe to share, is called from one. `joblib.parallel_config` overrides both."""
     import joblib
 
-    backend, configured = joblib.parallel.get_active_backend()
     if n_jobs is None:
-        n_jobs = configured or (-1 if compiled or _is_chosen(backend) else 1)
+        configured = joblib.parallel.get_active_backend()[1]
+        n_jobs = configured or (-1 if compiled or _backend_is_chosen() else 1)
     return int(joblib.effective_n_jobs(n_jobs))
 
 
@@ -30,13 +36,18 @@ def map_chunks(
     work: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], n_workers: int, compiled: bool
 ) -> Iterator[Outcome]:
     """`work` on each chunk, in order. `compiled` work releases the GIL, so threads suffice."""
-    import joblib
-
-    if _is_chosen(joblib.parallel.get_active_backend()[0]):
+    if _backend_is_chosen():
         return _through_joblib(work, chunks, n_workers)
     if n_workers == 1 or len(chunks) == 1:
         return map(work, chunks)
     return (_in_threads if compiled else _through_joblib)(work, chunks, n_workers)
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread, so long work in the others has to look for it."""
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
 
 
 def progress_bar(total: int, progress: bool | None) -> Any:
@@ -51,31 +62,31 @@ def progress_bar(total: int, progress: bool | None) -> Any:
     return tqdm(total=total, unit="row", desc="Explaining", delay=delay, disable=not visible)
 
 
-def _is_chosen(backend: Any) -> bool:
+def _backend_is_chosen() -> bool:
     """Whether the caller set up a joblib backend, such as Dask, around this call."""
     import joblib
 
+    backend = joblib.parallel.get_active_backend()[0]
     return not isinstance(backend, joblib.parallel.LokyBackend) and not backend.nesting_level
 
 
 def _in_threads(
     work: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], n_workers: int
 ) -> Iterator[Outcome]:
-    pool = ThreadPoolExecutor(n_workers)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(n_workers, initializer=_abandoned.set, initargs=(abandoned,))
     pending: deque[Future[Outcome]] = deque()
     try:
         with _single_threaded_blas():
             for chunk in chunks:
                 pending.append(pool.submit(work, chunk))
-                if len(pending) > 2 * n_workers:
+                if len(pending) > 4 * n_workers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-_blas_lock = threading.Lock()
 
 
 @contextmanager
@@ -96,18 +107,27 @@ def _single_threaded_blas() -> Iterator[None]:
 def _through_joblib(
     work: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], n_workers: int
 ) -> Iterator[Outcome]:
+    """If a worker dies and takes the pool or the parcel with it, go on from the first chunk that
+    is missing."""
     import cloudpickle
     import joblib
 
+    # joblib's Dask backend sends a large argument to each worker once.
     token, parcel = uuid.uuid4().hex, cloudpickle.dumps(work)
-    run = joblib.Parallel(n_workers, return_as="generator", max_nbytes=None, batch_size=1)
-    yield from run(joblib.delayed(_run_parcel)(token, parcel, chunk) for chunk in chunks)
+    done = failures = 0
+    while done < len(chunks):
+        run = joblib.Parallel(n_workers, return_as="generator", max_nbytes=None, batch_size=1)
+        try:
+            for outcome in run(joblib.delayed(_run)(token, parcel, c) for c in chunks[done:]):
+                done, failures = done + 1, 0
+                yield outcome
+        except (BrokenExecutor, CancelledError):
+            failures += 1
+            if failures == _ATTEMPTS_PER_CHUNK:
+                raise
 
 
-_unpacked: dict[str, Callable[[Any], Any]] = {}
-
-
-def _run_parcel(token: str, parcel: bytes, chunk: Any) -> Any:
+def _run(token: str, parcel: bytes, chunk: Any) -> Any:
     """A worker unpacks the work once, and keeps the plans that it builds between chunks."""
     import cloudpickle
 

@@ -51,7 +51,7 @@ class Column:
             return None
         return float(cell) if self.labels is None else self.labels[int(cell)]
 
-    def encode(self, raw: RawColumn, role: str) -> tuple[FloatArray, Self]:
+    def encode(self, raw: RawColumn, role: str, library: str) -> tuple[FloatArray, Self]:
         """The cells of `raw`, and this column widened, if need be, to hold them."""
         if self.labels is None:
             cells = raw.cells if raw.labels is None else self._as_numbers(raw, role)
@@ -65,10 +65,7 @@ class Column:
         if storage.single_precision and not np.array_equal(
             cells.astype(np.float32), cells, equal_nan=True
         ):
-            raise FlowshapError(
-                f"Column {self.name!r} is float32 in the background, but {role} holds values "
-                "that float32 cannot. Give both the same dtype."
-            )
+            storage = replace(storage, dtype=WRITERS[library].double(), single_precision=False)
         if labels == self.labels and storage is self.storage:
             return cells, self
         return cells, replace(self, labels=labels, storage=storage)
@@ -107,7 +104,7 @@ class Schema:
                 column = _stored_as(earlier[name], raw)
             else:
                 column = _describe(name, raw, name in categorical)
-            rows[position], column = column.encode(raw, table.role)
+            rows[position], column = column.encode(raw, table.role, table.library)
             columns.append(column)
         return cls(tuple(columns), table.library), rows.T
 
@@ -123,7 +120,9 @@ class Schema:
         """The table's rows, and this schema or, if they hold new labels, a wider one."""
         columns, rows = [], np.empty((len(self.columns), table.n_rows))
         for position, column in enumerate(self.columns):
-            rows[position], widened = column.encode(table.column(column.name), table.role)
+            rows[position], widened = column.encode(
+                table.column(column.name), table.role, self.library
+            )
             columns.append(widened)
         unchanged = all(new is old for new, old in zip(columns, self.columns, strict=True))
         return rows.T, self if unchanged else replace(self, columns=tuple(columns))

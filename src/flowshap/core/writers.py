@@ -11,6 +11,9 @@ from flowshap.core.types import FloatArray, Frame, IntArray, Name
 
 
 class Writer(Protocol):
+    def double(self) -> Any:
+        """The library's 64-bit float."""
+
     def numbers(self, cells: FloatArray, storage: Storage) -> Any:
         """A numeric column. An integer dtype gives way to floats only if it cannot hold these."""
 
@@ -44,6 +47,9 @@ def _all_categories(labels: Sequence[Hashable], storage: Storage) -> list[Hashab
 
 
 class NumpyWriter:
+    def double(self) -> Any:
+        return np.dtype(np.float64)
+
     def numbers(self, cells: FloatArray, storage: Storage) -> Any:
         return _as_dtype(cells, storage.dtype)
 
@@ -59,6 +65,9 @@ class NumpyWriter:
 
 
 class PandasWriter:
+    def double(self) -> Any:
+        return np.dtype(np.float64)
+
     def numbers(self, cells: FloatArray, storage: Storage) -> Any:
         dtype = storage.dtype
         if isinstance(dtype, np.dtype):
@@ -89,6 +98,11 @@ class PandasWriter:
 
 
 class ArrowWriter:
+    def double(self) -> Any:
+        import pyarrow as pa
+
+        return pa.float64()
+
     def numbers(self, cells: FloatArray, storage: Storage) -> Any:
         import pyarrow as pa
 
@@ -121,6 +135,11 @@ class ArrowWriter:
 
 
 class PolarsWriter:
+    def double(self) -> Any:
+        import polars as pl
+
+        return pl.Float64
+
     def numbers(self, cells: FloatArray, storage: Storage) -> Any:
         import polars as pl
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from flowshap.core.model import Model
+from flowshap.core.parallel import stop_if_abandoned
 from flowshap.core.types import FloatArray
 from flowshap.engine.linear import Linear, read_linear
 from flowshap.trees import CompiledTrees, Ensemble, UnsupportedTrees, compile_trees
@@ -30,6 +31,7 @@ class Predictor:
 
     def predict(self, rows: FloatArray) -> FloatArray:
         """Encoded rows in either memory order (column-major is faster) to rows x outputs."""
+        stop_if_abandoned()
         return (self.linear or self.trees or self.model).predict(rows)
 
     @property

@@ -1,8 +1,7 @@
 """Everything that a solver is built from: the model, the background and the options."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -26,6 +25,11 @@ class Problem:
     predictor: Predictor
     background: Background
     options: Options
+    predictions: FloatArray = field(init=False)
+    """On the background rows, from the same function that solvers call."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "predictions", self.predictor.predict(self.background.rows))
 
     @classmethod
     def of(
@@ -53,11 +57,6 @@ class Problem:
     @property
     def schema(self) -> Schema:
         return self.model.schema
-
-    @cached_property
-    def predictions(self) -> FloatArray:
-        """On the background rows, from the same function that solvers call."""
-        return self.predictor.predict(self.background.rows)
 
     @property
     def base(self) -> FloatArray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from flowshap.core.errors import FlowshapError
 from flowshap.core.types import FloatArray
-from flowshap.flow.descent import Descents, dearest_descent
+from flowshap.flow.dense.descent import Descents, walk_costs
 from flowshap.flow.enumeration import MOST_EVENTS, Enumeration, count_events
 from flowshap.flow.ledger import MOST_PATHS, FlowEstimate
 from flowshap.flow.linear import ClosedForm, is_linear
@@ -89,7 +89,7 @@ def _can_walk(setting: Setting) -> bool:
     """Whether the budget allows enough whole orderings, or as many as of anything cheaper."""
     network, budget = setting.network, setting.problem.options.budget
     per_sample = 2 * network.path_counts[ROOT]
-    descent = len(network.children[ROOT]) + 1 + dearest_descent(network)
+    descent = sum(walk_costs(network))
     n_samples = budget // per_sample
     if per_sample > 2 * MOST_PATHS or (n_samples < 2 + setting.n_outputs and descent < per_sample):
         return False
@@ -98,9 +98,9 @@ def _can_walk(setting: Setting) -> bool:
 
 def _tree_parts(setting: Setting) -> list[Part]:
     trees = setting.problem.predictor.trees
-    if trees is None or trees.summed is None:
+    if trees is None or trees.ensemble is None:
         return []
-    return divide(setting.network, Leaves(trees.summed, len(setting.problem.schema.columns)))
+    return divide(setting.network, Leaves(trees.ensemble, len(setting.problem.schema.columns)))
 
 
 def _best_offer(setting: Setting, parts: list[Part]) -> _Offer:

@@ -6,12 +6,14 @@ coin, a single pass over the graph gives the states for all sets at once, and ea
 only as much as the coins that it depends on.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
+from math import comb
 
 import numpy as np
 
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.core.types import BoolArray, FloatArray, IntArray
 from flowshap.flow.network import DRAW, ROOT, Held, Network, Path
 from flowshap.flow.states import StateBuilder
 
@@ -24,62 +26,65 @@ def coins_on(network: Network, path: Path) -> list[Coin]:
     return [(n, child) for n in path for child in network.children[n] if (n, child) not in taken]
 
 
-def feature_states(
-    network: Network,
-    builder: StateBuilder,
-    path: Path,
-    coins: Sequence[Coin],
-    nodes: Collection[int],
-    features: Sequence[int],
-) -> tuple[IntArray, IntArray]:
-    """The features' states just before and just after the path's last edge is crossed, each as
-    features x 2^coins, where the first coin is the highest bit and 1 means served.
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """What some nodes hold, for every setting of some coins. Coin i is bit i of a setting's
+    number, and 1 means served."""
 
-    `nodes` are the features' ancestors, and `coins` must hold all that lead to those.
-    """
-    served = {
-        coin: np.arange(2).reshape(2, *[1] * (len(coins) - 1 - axis)) == 1
-        for axis, coin in enumerate(coins)
-    }
-    following = dict(pairwise(path))
-    new: dict[int, Held] = {ROOT: {DRAW: np.array(0)}}
-    old: dict[int, Held] = {ROOT: {DRAW: np.array(1)}}
+    network: Network
+    builder: StateBuilder
+    following: dict[int, int] = field(default_factory=dict)
+    served: dict[Coin, BoolArray] = field(default_factory=dict)
+    new: dict[int, Held] = field(default_factory=lambda: {ROOT: {DRAW: np.array(0)}})
+    old: dict[int, Held] = field(default_factory=lambda: {ROOT: {DRAW: np.array(1)}})
+    """For nodes on the path, what they held before the current visit."""
 
-    def carried(cause: int, effect: int, crossed: bool) -> Held:
-        if cause not in old:
-            return new[cause]
-        if following.get(cause) == effect:
-            return (new if crossed else old)[cause]
-        coin = served[cause, effect]
-        return {v: np.where(coin, state, old[cause][v]) for v, state in new[cause].items()}
+    def extended(self, path: Path, coins: Sequence[Coin], nodes: Iterable[int]) -> "Snapshot":
+        """Add nodes whose ancestors are then all here, with the coins that lead to them. `path`
+        may go further than before."""
+        served = self.served | {
+            coin: np.array([False, True]).reshape(2, *[1] * axis)
+            for axis, coin in enumerate(coins, len(self.served))
+        }
+        following, new, old = dict(pairwise(path)), dict(self.new), dict(self.old)
+        wider = Snapshot(self.network, self.builder, following, served, new, old)
+        for node in sorted(nodes):
+            for held, crossed in [(new, True), (old, False)][: 1 + (node in path)]:
+                received = [wider._carried(p, node, crossed) for p in self.network.parents[node]]
+                held[node] = self.network.recompute(node, received, self.builder.combine)
+        return wider
 
-    for node in sorted(nodes):
-        for held, crossed in [(new, True), (old, False)][: 1 + (node in path)]:
-            received = [carried(parent, node, crossed) for parent in network.parents[node]]
-            held[node] = network.recompute(node, received, builder.combine)
-
-    states = np.empty((2, len(features), *[2] * len(coins)), dtype=np.int32)
-    for crossed in (False, True):
+    def at_sink(self, features: Sequence[int], crossed: bool) -> IntArray:
+        """Features x settings: the states before or after the path's last edge is crossed."""
+        states = np.empty((len(features), *[2] * len(self.served)), dtype=np.int32)
         for position, feature in enumerate(features):
-            delivered = carried(network.node_of(feature), network.sink, crossed)
-            states[int(crossed), position] = delivered[feature]
-    before, after = states.reshape(2, len(features), -1)
-    return before, after
+            node = self.network.node_of(feature)
+            states[position] = self._carried(node, self.network.sink, crossed)[feature]
+        return states.reshape(len(features), -1)
+
+    def _carried(self, cause: int, effect: int, crossed: bool) -> Held:
+        if cause not in self.old:
+            return self.new[cause]
+        if self.following.get(cause) == effect:
+            return (self.new if crossed else self.old)[cause]
+        coin, old = self.served[cause, effect], self.old[cause]
+        return {v: np.where(coin, state, old[v]) for v, state in self.new[cause].items()}
 
 
 def served_counts(path: Path, coins: Sequence[Coin]) -> tuple[IntArray, IntArray]:
-    """How many coins of each node on the path are served (2^coins x nodes), and out of how many."""
-    served = np.zeros((1, len(path)), dtype=np.int8)
-    for node, _ in reversed(coins):
-        served = np.vstack([served, served + (np.array(path) == node)])
+    """How many coins of each node on the path are served (settings x nodes), and out of how many."""
+    served = np.zeros((1 << len(coins), len(path)), dtype=np.int8)
+    for bit, (node, _) in enumerate(coins):
+        served[1 << bit : 2 << bit] = served[: 1 << bit]
+        served[1 << bit : 2 << bit, path.index(node)] += 1
     return served, served[-1]
 
 
 def chance(served: IntArray, total: IntArray) -> FloatArray:
     """That in a random order of each node's children, exactly a given set of `served` out of the
     `total` others comes before the path's own."""
-    from scipy.special import beta
-
-    counts = np.arange(total.max(initial=0) + 1)
-    table = beta(counts[:, None] + 1, counts + 1)
-    return np.asarray(table[served, total - served].prod(axis=1))
+    chances = np.ones(len(served))
+    for counts, others in zip(served.T, total.tolist(), strict=True):
+        if others:
+            chances /= np.array([(others + 1) * comb(others, n) for n in range(others + 1)])[counts]
+    return chances

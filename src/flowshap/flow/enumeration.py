@@ -5,7 +5,7 @@ from scipy import sparse
 
 from flowshap.core.model import BATCH_CELLS
 from flowshap.core.types import FloatArray
-from flowshap.flow.coins import chance, coins_on, feature_states, served_counts
+from flowshap.flow.coins import Snapshot, chance, coins_on, served_counts
 from flowshap.flow.network import ROOT, Network
 from flowshap.flow.setting import Setting
 from flowshap.flow.states import Numbering, Scene, StateBuilder
@@ -24,15 +24,14 @@ def count_events(network: Network) -> int:
 
 class Enumeration:
     def __init__(self, setting: Setting) -> None:
-        self._problem, network = setting.problem, setting.network
+        self._setting, network = setting, setting.network
         self.paths = list(network.paths())
         builder, numbering = StateBuilder(network), Numbering(len(network.features))
         inputs, weights = [], []
         for path in self.paths:
             coins = coins_on(network, path)
-            before, after = feature_states(
-                network, builder, path, coins, network.nodes, network.features
-            )
+            snapshot = Snapshot(network, builder).extended(path, coins, network.nodes)
+            before, after = (snapshot.at_sink(network.features, c) for c in (False, True))
             weight = chance(*served_counts(path, coins))
             inputs.append(np.c_[numbering(before.T), numbering(after.T)].ravel())
             weights.append(np.c_[-weight, weight].ravel())
@@ -42,32 +41,18 @@ class Enumeration:
         ends = np.cumsum([0, *map(len, inputs)])
         self._weights = sparse.csr_array((np.concatenate(weights), np.concatenate(inputs), ends))
 
-        self.description = f"enumeration; {self._problem.predictor.description}"
+        self.description = f"enumeration; {setting.problem.predictor.description}"
         self.model_rows = len(self._inputs)
         self.cells = self.model_rows * network.equations.width // 2
         self.nanoseconds = self.model_rows * setting.row_nanoseconds
 
     def credit(self, scene: Scene) -> FloatArray:
         table = self._states.table(scene)
-        n_lanes, n_columns = table.shape[1], len(self._problem.schema.columns)
-        outputs = np.empty((len(self._inputs), n_lanes * self._problem.model.n_outputs))
-        step = max(1, BATCH_CELLS // (n_lanes * n_columns))
-        for first in range(0, len(self._inputs), step):
-            inputs = self._inputs[first : first + step]
-            rows = model_input(table[inputs.T], self._states.network, n_columns)
-            outputs[first : first + step] = self._problem.predictor.predict(rows).reshape(
-                len(inputs), -1
-            )
+        n_lanes = table.shape[1]
+        step = max(1, BATCH_CELLS // (n_lanes * self._inputs.shape[1]))
+        batches = (self._inputs[at : at + step] for at in range(0, len(self._inputs), step))
+        outputs = np.concatenate([self._setting.predict(table[batch.T]) for batch in batches])
+        outputs = outputs.reshape(len(self._inputs), -1)
         # Credit is a difference of outputs, so their common part would only add rounding.
         credit = self._weights @ (outputs - outputs[0])
         return np.asarray(credit).reshape(len(self.paths), n_lanes, -1).transpose(1, 0, 2)
-
-
-def model_input(values: FloatArray, network: Network, n_columns: int) -> FloatArray:
-    """Encoded rows from the features' values, which have the features on their first axis."""
-    values = values.reshape(len(values), -1)
-    if len(values) == n_columns:
-        return values.T
-    rows = np.zeros((n_columns, values.shape[1]))
-    rows[network.features] = values
-    return rows.T

@@ -52,7 +52,7 @@ class ClosedForm:
                 self._effects[parents] += (
                     self._slopes[parents, variable, None] * self._effects[variable]
                 )
-        # Every credit is linear in the variables' noise, so one pass on unit vectors serves all rows.
+        # Credit is linear in the variables' noise, so one pass on unit vectors serves all rows.
         noise = np.eye(n_variables)
         by_path = network.path_counts[ROOT] * n_variables <= min(MOST_PATHS * 16, BATCH_CELLS)
         self._ledger = Ledger(network, list(network.paths()) if by_path else None)

@@ -27,7 +27,10 @@ class Mixture:
         self._exact = PairMean(setting, TreeWork(setting, exact, list(setting.network.paths())))
         self.chunk_rows = min(self._sampled.chunk_rows, self._exact.chunk_rows)
         n_exact = sum(int(part.chosen.sum()) for part in exact)
-        self.method = f"mixed (exact for {n_exact:,} of {len(leaves.nodes):,} leaves, sampled orderings for the rest; trees)"
+        self.method = (
+            f"mixed (exact for {n_exact:,} of {len(leaves.nodes):,} leaves, "
+            "sampled orderings for the rest; trees)"
+        )
 
     def solve(self, records: FloatArray) -> FlowEstimate:
         return self._sampled.solve(records, self._exact.estimate(records).values)

@@ -1,6 +1,7 @@
 """From exact credit for pairs of rows to its mean over the background and the noise."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from flowshap.flow.setting import Setting
 from flowshap.flow.states import Scene
 
 _CHUNK_NANOSECONDS = 1e8
+_FEWEST_SAMPLES = 256
 
 
 class PairWork(Protocol):
@@ -46,7 +48,11 @@ class PairMean:
         self.design = None
         n_pairs = setting.n_background
         if setting.network.n_uniforms or sample_background:
-            self.design = setting.design(0, max(work.model_rows, 1), cover=not sample_background)
+            # Work that calls no model still draws on the budget, by the time that it takes.
+            affordable = setting.problem.options.budget // (4 * n_pairs + _FEWEST_SAMPLES)
+            in_kind = min(int(work.nanoseconds / setting.row_nanoseconds), affordable)
+            self._cost = work.model_rows or max(in_kind, 1)
+            self.design = setting.design(0, self._cost, cover=not sample_background)
             n_pairs = self.design.first_round_size
         self.chunk_rows = max(
             1, min(self._lanes, int(_CHUNK_NANOSECONDS / work.nanoseconds / n_pairs))
@@ -70,7 +76,10 @@ class PairMean:
                 self._sums(records[:, active], samples.background, points, samples.weights)
             )
 
-        return self.design.estimate(measure, records.shape[1], watched)
+        estimate = self.design.estimate(measure, records.shape[1], watched)
+        return replace(
+            estimate, model_rows=estimate.model_rows // self._cost * self._work.model_rows
+        )
 
     def _sums(
         self, records: FloatArray, background: IntArray, points: FloatArray, weights: FloatArray

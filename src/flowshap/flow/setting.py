@@ -38,6 +38,17 @@ class Setting:
             trees.row_nanoseconds if trees else _BLACK_BOX_NANOSECONDS
         )
 
+    def predict(self, features: FloatArray) -> FloatArray:
+        """The model's outputs from the features' values, which have the features on their first
+        axis. The other axes become the rows."""
+        columns = features = features.reshape(len(features), -1)
+        if not features.size:
+            return np.empty((0, self.n_outputs))
+        if len(features) < len(self.problem.schema.columns):
+            columns = np.zeros((len(self.problem.schema.columns), features.shape[1]))
+            columns[self.network.features] = features
+        return self.problem.predictor.predict(columns.T)
+
     def design(self, n_dimensions: int, sample_cost: int, **settings: Any) -> Design:
         """The first of each sample's random numbers are its noise; `n_dimensions` more follow."""
         problem, dimensions = self.problem, self.network.n_uniforms + n_dimensions

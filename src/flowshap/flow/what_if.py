@@ -6,7 +6,6 @@ import numpy as np
 
 from flowshap.core.estimate import Estimate
 from flowshap.core.types import Edge, FloatArray
-from flowshap.flow.enumeration import model_input
 from flowshap.flow.network import DRAW, ROOT, Held
 from flowshap.flow.pairs import PairMean
 from flowshap.flow.setting import Setting
@@ -46,11 +45,7 @@ class BrokenLinks:
         self.chunk_rows, self.compiled = self._mean.chunk_rows, setting.problem.predictor.compiled
 
     def credit(self, scene: Scene) -> FloatArray:
-        problem, network = self._setting.problem, self._setting.network
-        rows = model_input(
-            self._states.table(scene)[self._inputs], network, len(problem.schema.columns)
-        )
-        intact, broken = np.split(problem.predictor.predict(rows), 2)
+        intact, broken = np.split(self._setting.predict(self._states.table(scene)[self._inputs]), 2)
         return (broken - intact)[:, None]
 
     def solve(self, rows: FloatArray) -> Estimate:

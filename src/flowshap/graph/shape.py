@@ -8,7 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
 
 from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, listing, require_distinct
+from flowshap.core.errors import FlowshapError, listing
+from flowshap.core.groups import read_groups
 from flowshap.core.schema import name_order
 from flowshap.core.table import as_name, as_names
 from flowshap.core.types import Edge, Name
@@ -26,8 +27,9 @@ class Shape:
 
     @classmethod
     def of(cls, edges: Any, groups: Mapping[Name, Any] | None, nodes: Iterable[Name]) -> Self:
-        members = {as_name(group): as_names(names) for group, names in (groups or {}).items()}
-        _check_groups(members)
+        members = read_groups({} if groups is None else groups)
+        nesting = {group: members.keys() & names for group, names in members.items()}
+        causal_order(nesting, "A group holds itself", "Give each group a name of its own.")
         listed, pairs = _nodes_and_edges(edges)
         named = [*listed, *as_names(nodes), *members, *(name for pair in pairs for name in pair)]
         parents: dict[Name, set[Name]] = {
@@ -117,17 +119,6 @@ def _unused(name: str, taken: Collection[Name]) -> str:
     while name in taken:
         name = f"({name})"
     return name
-
-
-def _check_groups(groups: Parents) -> None:
-    for group, members in groups.items():
-        if not members:
-            raise FlowshapError(f"The group {group!r} is empty. Give it members or leave it out.")
-    require_distinct((name for members in groups.values() for name in members), "the groups")
-    nesting = {
-        group: [name for name in members if name in groups] for group, members in groups.items()
-    }
-    causal_order(nesting, "A group holds itself", "Give each group a name of its own.")
 
 
 def _nodes_and_edges(edges: Any) -> tuple[tuple[Name, ...], list[Edge]]:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from flowshap.approaches.causal import as_components
-from flowshap.core.errors import FlowshapError, listing, require_distinct, require_known
-from flowshap.core.table import as_name
+from flowshap.core.errors import FlowshapError, listing, require_known
+from flowshap.core.groups import read_groups
 from flowshap.core.types import BoolArray, Name
 from flowshap.graph import CausalGraph
 from flowshap.values.orderings import Nested, Orderings, Tree
@@ -31,7 +31,7 @@ class Order(ABC):
 
 class Owen(Order):
     """The members of a group enter together, so each group's credits sum to its credit as one
-    player. A member may be a further mapping of groups, and a feature in no group stands alone:
+    player. A member may be another group, by name or in place, and a feature in no group stands alone:
 
         Owen({"weather": ["wind", {"heat": ["temp", "felt"]}], "date": ["day", "month"]})
     """
@@ -39,29 +39,27 @@ class Owen(Order):
     name = "owen"
 
     def __init__(self, groups: Mapping[Name, Any]) -> None:
-        if not isinstance(groups, Mapping):
-            raise FlowshapError("Owen takes a mapping, as in {'weather': ['temp', 'hum']}.")
-        self.groups = groups
+        self.groups = read_groups(groups)
 
     def __repr__(self) -> str:
         return f"Owen({self.groups!r})"
 
     def orderings(self, names: Sequence[Name], player_of: Mapping[Name, int]) -> Orderings:
-        listed: list[Name] = []
+        placed: set[Name] = set()
 
-        def branches(members: Any) -> list[Tree]:
-            if isinstance(members, Mapping):
-                return [_branch(name, branches(inner)) for name, inner in members.items()]
-            if isinstance(members, str) or not np.iterable(members):
-                require_known([members], names, _PLAYER)
-                listed.append(as_name(members))
-                return [player_of[listed[-1]]]
-            return [part for member in members for part in branches(member)]
+        def branch(group: Name) -> Tree:
+            # A name that is both a player's and a group's stands, as a member, for the player.
+            inner = [m for m in self.groups[group] if m in self.groups and m not in names]
+            players = [member for member in self.groups[group] if member not in inner]
+            require_known(players, names, _PLAYER)
+            placed.add(group)
+            return _branch([*map(branch, inner), *(player_of[name] for name in players)])
 
-        grouped = branches(self.groups)
-        require_distinct(listed, "Owen's groups")
-        alone = [player_of[name] for name in names if name not in listed]
-        tree = _branch("all", [*grouped, *alone])
+        listed = {member for members in self.groups.values() for member in members}
+        grouped = [branch(group) for group in self.groups if group not in listed or group in names]
+        if stray := self.groups.keys() - placed:
+            raise FlowshapError(f"These groups hold themselves: {listing(sorted(stray, key=str))}.")
+        tree = _branch([*grouped, *(player_of[name] for name in names if name not in listed)])
         return Nested(tree if isinstance(tree, tuple) else (tree,))
 
 
@@ -111,10 +109,8 @@ def orderings_of(
     return order.orderings(names, player_of)
 
 
-def _branch(name: Name, parts: list[Tree]) -> Tree:
+def _branch(parts: list[Tree]) -> Tree:
     """Sorted, so that no draw depends on the order in which members were listed."""
-    if not parts:
-        raise FlowshapError(f"Group {name!r} is empty. List its features, or leave it out.")
     return parts[0] if len(parts) == 1 else tuple(sorted(parts, key=_first_leaf))
 
 

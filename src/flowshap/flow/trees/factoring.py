@@ -9,8 +9,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
-from flowshap.flow.coins import Coin, coins_on
+from flowshap.flow.coins import Coin
 from flowshap.flow.network import ROOT, Network, Path
 
 
@@ -56,15 +57,6 @@ class Factoring:
             features.setdefault(frozenset(joined.get(node, {node})), []).append(feature)
         return [Block(nodes - self.hubs, members) for nodes, members in features.items()]
 
-    def block_of(self, coin: Coin) -> int | None:
-        """The block whose states a coin decides; None if it leads to a hub."""
-        cause, effect = coin
-        return (
-            self._block_of.get(cause if effect == self.network.sink else effect)
-            if effect not in self.hubs
-            else None
-        )
-
     def stages(self) -> Iterator[Path]:
         """The paths from the root through hubs only, that have a way out into a block."""
         pending: list[Path] = [(ROOT,)]
@@ -76,13 +68,18 @@ class Factoring:
             pending += [(*stage, child) for child in reversed(children) if child in self.hubs]
 
     def coins(self, path: Path, block: int | None) -> list[Coin]:
-        return [coin for coin in coins_on(self.network, path) if self.block_of(coin) == block]
+        """Those that decide a block's states or, with None, that lead to hubs."""
+        taken = set(pairwise(path))
+        edges = ((node, child) for node in path for child in self._children.get((node, block), ()))
+        return [edge for edge in edges if edge not in taken]
 
     @cached_property
     def degrees(self) -> list[int]:
         """Per block, the most coins that one node has for it: the degree of its chances in t."""
-        counts = [self._coin_counts[node] for node in (ROOT, *self.hubs)]
-        return [max(count[block] for count in counts) for block in range(len(self.blocks))]
+        return [
+            max(len(self._children.get((node, block), ())) for node in (ROOT, *self.hubs))
+            for block in range(len(self.blocks))
+        ]
 
     @cached_property
     def slices(self) -> dict[int, int]:
@@ -110,25 +107,25 @@ class Factoring:
         for number, block in enumerate(self.blocks):
             reaching = Counter({ROOT: 1})
             for node in (ROOT, *sorted(self.hubs)):
-                children = network.children[node]
-                coins = self._coin_counts[node][number] + self._coin_counts[node][None]
-                settings = reaching[node] << coins
-                exits = [child for child in children if self.block_of((node, child)) == number]
-                total += (
-                    settings * (1 + sum(events[child] for child in exits)) * len(block.features)
-                )
-                reaching.update({child: settings >> 1 for child in children if child in self.hubs})
+                exits, onward = (self._children.get((node, key), ()) for key in (number, None))
+                settings = reaching[node] << (len(exits) + len(onward))
+                total += settings * (1 + sum(events[c] for c in exits)) * len(block.features)
+                for hub in onward:
+                    reaching[hub] += settings >> 1
         return total
 
     @cached_property
-    def _block_of(self) -> dict[int, int]:
-        return {
+    def _children(self) -> dict[tuple[int, int | None], list[int]]:
+        """Each node's children, by the block that the edge belongs to."""
+        block_of = {
             node: number
             for number, block in enumerate(self.blocks)
             for node in block.nodes or [self.network.node_of(block.features[0])]
         }
-
-    @cached_property
-    def _coin_counts(self) -> dict[int, Counter[int | None]]:
-        children = self.network.children
-        return {n: Counter(self.block_of((n, c)) for c in children[n]) for n in (ROOT, *self.hubs)}
+        children: dict[tuple[int, int | None], list[int]] = {}
+        for node, child in self.network.edges:
+            owner = node if child == self.network.sink else child
+            children.setdefault((node, None if child in self.hubs else block_of[owner]), []).append(
+                child
+            )
+        return children

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshap.core.types import FloatArray, IntArray
-from flowshap.flow.coins import chance, feature_states, served_counts
+from flowshap.flow.coins import Snapshot, chance, served_counts
 from flowshap.flow.network import Path
 from flowshap.flow.states import Numbering, StateBuilder
 from flowshap.flow.trees.factoring import Factoring
@@ -62,6 +62,25 @@ class _Entries:
     """Rows of (weight row, slice, path, chance)."""
     rest_counts: list[int] = field(default_factory=list)
     event_counts: list[int] = field(default_factory=list)
+
+
+class _Stage(NamedTuple):
+    path: Path
+    hubs: Snapshot
+    n_slices: int
+    powers: Numbering
+    """Numbers the rows of the stage's weight tables."""
+
+
+class _Settings(NamedTuple):
+    """The settings of a block's coins on one path."""
+
+    before: IntArray
+    """Features x slices x settings."""
+    after: IntArray
+    rows: IntArray
+    chances: FloatArray
+    """Of the coins below the stage."""
 
 
 class Planner:
@@ -117,75 +136,59 @@ class Planner:
             np.concatenate([table.ravel() for table in self._tables]),
         )
 
-    def _add_stage(self, stage: Path) -> None:
+    def _add_stage(self, path: Path) -> None:
         factoring, network = self._factoring, self._factoring.network
-        hubs_served, hubs_total = served_counts(stage, factoring.coins(stage, None))
-        powers = Numbering(2 * len(stage), first=1)
+        coins = factoring.coins(path, None)
+        hubs = Snapshot(network, self._builder).extended(path, coins, factoring.hubs)
+        stage = _Stage(path, hubs, 1 << len(coins), Numbering(2 * len(path), first=1))
         for block in range(len(factoring.blocks)):
-            exits = [
-                c
-                for c in network.children[stage[-1]]
-                if factoring.block_of((stage[-1], c)) == block
-            ]
-            paths = [path for child in exits for path in network.paths((*stage, child))]
-            self._add_block(stage, block, paths, powers, len(hubs_served))
+            self._add_block(stage, block)
 
-        n_coins = np.array([len(network.children[node]) for node in stage]) - hubs_total - 1
+        served, total = served_counts(path, coins)
+        # One child of each node is on an event's path, and so no coin.
+        n_coins = np.array([len(network.children[node]) for node in path]) - total - 1
         points = points_by_grade(n_coins, self._n_grades)
-        settings, setting_of_slice = np.unique(hubs_served, axis=0, return_inverse=True)
-        tables = [weight_table(served, hubs_total, powers.rows(), points) for served in settings]
+        distinct, table_of_slice = np.unique(served, axis=0, return_inverse=True)
+        tables = [weight_table(counts, total, stage.powers.rows(), points) for counts in distinct]
         first = sum(table.size for table in self._tables)
-        self._table_at += (first + setting_of_slice.ravel() * tables[0].size).tolist()
-        self._grade_at += [np.cumsum([0, *points.prod(axis=1)])] * len(hubs_served)
+        self._table_at += (first + table_of_slice.ravel() * tables[0].size).tolist()
+        self._grade_at += [np.cumsum([0, *points.prod(axis=1)])] * stage.n_slices
         self._tables += tables
 
-    def _add_block(
-        self, stage: Path, block: int, paths: list[Path], powers: Numbering, n_slices: int
-    ) -> None:
-        entries = self._entries[block]
-        _, rests, rows, _ = self._states(stage, stage, block, powers)
-        entries.rests.append(rests.reshape(len(rests), -1))
-        entries.rest_rows.append(np.tile(rows, n_slices))
-        entries.rest_counts += [len(rows)] * n_slices
-        if not paths:
-            entries.event_counts += [0] * n_slices
-            return
-        befores, afters, path_rows, chances = zip(
-            *(self._states(stage, path, block, powers) for path in paths), strict=True
-        )
-        entries.befores.append(np.concatenate(befores, axis=2).reshape(len(rests), -1))
-        entries.afters.append(np.concatenate(afters, axis=2).reshape(len(rests), -1))
-        numbers = [self._paths.setdefault(path, len(self._paths)) for path in paths]
-        columns = np.broadcast_arrays(
-            np.concatenate(path_rows),
-            len(self._table_at) + np.arange(n_slices)[:, None],
-            np.repeat(numbers, [len(rows) for rows in path_rows]),
-            np.concatenate(chances),
-        )
-        entries.events.append(np.stack(columns, axis=-1).reshape(-1, 4))
-        entries.event_counts += [columns[0].shape[1]] * n_slices
+    def _add_block(self, stage: _Stage, block: int) -> None:
+        entries, n_features = self._entries[block], len(self._factoring.blocks[block].features)
+        rests = self._states(stage, stage.path, block)
+        entries.rests.append(rests.after.reshape(n_features, -1))
+        entries.rest_rows.append(np.tile(rests.rows, stage.n_slices))
+        entries.rest_counts += [len(rests.rows)] * stage.n_slices
 
-    def _states(
-        self, stage: Path, path: Path, block: int, powers: Numbering
-    ) -> tuple[IntArray, IntArray, IntArray, FloatArray]:
-        """The block's states before and after (features x slices x settings of its coins), and
-        for each setting its row in the weight table and the chance of the coins below the stage."""
-        factoring, members = self._factoring, self._factoring.blocks[block]
-        own = factoring.coins(path, block)
-        coins = [*factoring.coins(stage, None), *own]
-        nodes = factoring.hubs | members.nodes
-        before, after = feature_states(
-            factoring.network, self._builder, path, coins, nodes, members.features
+        exits = [c for _, c in self._factoring.coins(stage.path[-1:], block)]
+        paths = [p for c in exits for p in self._factoring.network.paths((*stage.path, c))]
+        by_path = [self._states(stage, path, block) for path in paths]
+        counts = [len(settings.rows) for settings in by_path]
+        entries.event_counts += [sum(counts)] * stage.n_slices
+        if paths:
+            before, after, rows, chances = (
+                np.concatenate(a, -1) for a in zip(*by_path, strict=True)
+            )
+            entries.befores.append(before.reshape(n_features, -1))
+            entries.afters.append(after.reshape(n_features, -1))
+            numbers = [self._paths.setdefault(path, len(self._paths)) for path in paths]
+            slices = len(self._table_at) + np.arange(stage.n_slices)[:, None]
+            columns = np.broadcast_arrays(rows, slices, np.repeat(numbers, counts), chances)
+            entries.events.append(np.stack(columns, axis=-1).reshape(-1, 4))
+
+    def _states(self, stage: _Stage, path: Path, block: int) -> _Settings:
+        members, coins = self._factoring.blocks[block], self._factoring.coins(path, block)
+        snapshot = stage.hubs.extended(path, coins, members.nodes)
+        served, total = served_counts(path, coins)
+        depth, shape = len(stage.path), (len(members.features), len(served), stage.n_slices)
+        before, after = (
+            snapshot.at_sink(members.features, crossed).reshape(shape).transpose(0, 2, 1)
+            for crossed in (False, True)
         )
-        served, total = served_counts(path, own)
-        depth, shape = len(stage), (len(members.features), -1, len(served))
-        rows = powers(np.hstack([served[:, :depth], (total - served)[:, :depth]]))
-        return (
-            before.reshape(shape),
-            after.reshape(shape),
-            rows,
-            chance(served[:, depth:], total[depth:]),
-        )
+        rows = stage.powers(np.hstack([served[:, :depth], (total - served)[:, :depth]]))
+        return _Settings(before, after, rows, chance(served[:, depth:], total[depth:]))
 
 
 def _padded(pieces: list[IntArray]) -> IntArray:

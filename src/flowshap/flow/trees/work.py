@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from flowshap.core.parallel import stop_if_abandoned
 from flowshap.core.types import BoolArray, FloatArray
 from flowshap.flow.network import ROOT, Network, Path
 from flowshap.flow.setting import Setting
@@ -131,6 +132,7 @@ class TreeWork:
     def credit(self, scene: Scene) -> FloatArray:
         from flowshap.flow.trees.kernels import add_credit, workspace
 
+        stop_if_abandoned()
         table = np.ascontiguousarray(self._states.table(scene).T)
         credit = np.zeros((len(table), len(self.paths), self._n_outputs))
         for forest, plan, n_stacked, most_blocks in self._jobs:

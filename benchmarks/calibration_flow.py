@@ -1,0 +1,68 @@
+"""How often the flow's 95% intervals hold the exact value."""
+
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import flowshap as fs
+from benchmarks.harness import Table
+from tests.flow.worlds import random_world
+
+N_SEEDS = 200
+
+
+def run(data: Path) -> list[Table]:
+    table = Table(
+        "Coverage of the flow's intervals",
+        f"The share of edges, over {N_SEEDS} seeds and 2 rows, whose interval of 1.96 `error_std` "
+        "holds the exact value (with drawn noise, that of a run 500 times as long). Edges with no "
+        "sampling error are left out. The graphs are random and non-linear.",
+        ["what is sampled", "fixed budget", "stopping at `tol`"],
+    )
+    warnings.simplefilter("ignore", fs.FlowshapWarning)
+    world = random_world(5, 5, density=0.7, n_rows=5_003, hidden=0)
+    rows, graph = world.data[1:3], world.graph()
+    for label, walk in (("orderings", True), ("partial orderings", False)):
+        for size in (1, 50, 5_000):
+            case = (world.model, rows, world.data[3 : 3 + size], graph)
+            with mock.patch("flowshap.flow.choice._can_walk", return_value=walk):
+                shares = coverage(case, "sampled", budget=20_000)
+            table.add(f"{label}, {size:,} background rows", *shares)
+    small = random_world(5, 3, density=1, n_rows=20_003, hidden=0)
+    case = (small.model, small.data[1:3], small.data[3:], small.graph())
+    table.add("the background alone", *coverage(case, "auto", budget=30_000))
+    case = categorical_case()
+    table.add("categorical noise alone", *coverage(case, "exact", budget=20_000, reference=10**7))
+    table.add("noise and orderings", *coverage(case, "sampled", budget=20_000, reference=10**7))
+    return [table]
+
+
+def coverage(case: tuple, method: str, budget: int, reference: int | None = None) -> list[str]:
+    long_run = {"tol": 0, "budget": reference, "seed": N_SEEDS} if reference else {}
+    truth = fs.explain_flow(*case, method="exact", **long_run).values
+    shares = []
+    for stopping in ({"tol": 0, "budget": budget}, {"tol": 0.03}):
+        runs = [fs.explain_flow(*case, method=method, seed=s, **stopping) for s in range(N_SEEDS)]
+        errors, misses = np.array([(r.error_std, np.abs(r.values - truth)) for r in runs]).swapaxes(
+            0, 1
+        )
+        sampled = (errors > 1e-9).any(axis=0)
+        shares.append(f"{(misses <= 1.96 * errors + 1e-12)[:, sampled].mean():.1%}")
+    return shares
+
+
+def categorical_case() -> tuple:
+    rng, n = np.random.default_rng(0), 2_000
+    age = rng.normal(size=n)
+    job = (np.outer(age, [-1, 0, 1]) + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    owner = age + job + rng.logistic(size=n) > 1
+    data = pd.DataFrame({"age": age, "job": np.array(list("abc"))[job], "owner": owner})
+    graph = fs.CausalGraph({"job": ["age"], "owner": ["age", "job"]}, mechanisms="linear")
+
+    def model(X: pd.DataFrame) -> pd.Series:
+        return np.tanh(X.age + X.owner) * (1 + (X.job == "c")) - (X.job == "a")
+
+    return model, data[:2], data[2:7], graph.fit(data)

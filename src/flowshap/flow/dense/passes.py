@@ -1,0 +1,98 @@
+"""One pass over the graph, in numbers, for many moments of many walks at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowshap.core.design import Samples
+from flowshap.core.types import AnyArray, FloatArray, IntArray
+from flowshap.flow.network import DRAW, ROOT, Held, Network
+from flowshap.flow.setting import Setting
+
+
+class Layout:
+    """A network as arrays. The root's number, -1, is the last place in each array by node.
+    A *slot* is one variable as one node holds it."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.n_nodes = network.sink + 2
+        self.cause, effect = np.array(network.edges).T
+        self.n_children = np.bincount(self.cause % self.n_nodes, minlength=self.n_nodes)
+        self.first_edge = np.searchsorted(self.cause, [*range(network.sink + 1), ROOT])
+        self.edge_of = {edge: number for number, edge in enumerate(network.edges)}
+        slots = [(node, v) for node in (ROOT, *network.nodes) for v in network.holds(node)]
+        self.slot_of = {slot: number for number, slot in enumerate(slots)}
+        self.slot_node = np.array([node for node, _ in slots])
+        noise = {node for node, variable in slots if variable == DRAW}
+        self.head = np.array([network.children[n][0] if n in noise else n for n in effect])
+        """The node that each edge leads to, looking through noise nodes, which have one child."""
+        self.branches = np.zeros(self.n_nodes, dtype=bool)
+        self.branches[[n for n in network.nodes if network.children[n] != [network.sink]]] = True
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The random part of some samples, for one explained row."""
+
+    rank: IntArray
+    """Edges x orderings: each edge's place among its siblings. Sample s has ordering 2s and its
+    reverse, 2s + 1."""
+    dealing: FloatArray
+    """Nodes x samples: a uniform with which to deal walkers."""
+    records: FloatArray
+    """Width x draws."""
+    noise: dict[int, FloatArray]
+
+    @classmethod
+    def of(cls, setting: Setting, layout: Layout, samples: Samples, record: FloatArray) -> "Draws":
+        network, n_edges = setting.network, len(layout.cause)
+        uniforms, rest = setting.split(samples.points())
+        order = np.argsort(layout.cause + rest[:, :n_edges], axis=1)
+        rank = np.repeat(np.argsort(order, axis=1) - layout.first_edge[layout.cause], 2, axis=0)
+        rank[1::2] = layout.n_children[layout.cause] - 1 - rank[1::2]
+        records = np.repeat(setting.background[:, samples.background], 2, axis=1)
+        records[:, ::2] = record[:, None]
+        uniforms = uniforms.reshape(records.shape[1], uniforms.shape[2])
+        noise = {
+            v: eq.rule.law.infer(records[v], records[eq.fitted].T, uniforms[:, eq.uniforms])
+            for v, eq in network.equations.of.items()
+            if v in network.variables and network.is_noisy(v)
+        }
+        rank = rank.T.astype(np.int16, order="C")
+        return cls(rank, rest[:, n_edges:].T, records, noise)
+
+
+def propagate(
+    layout: Layout, draws: Draws, ordering: IntArray, served: IntArray, old: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Every slot's value, and the features as the sink has them. At each moment, the first
+    `served` children of each node have its new value, and the others its `old` one."""
+    network = layout.network
+    held = np.empty(old.shape)
+    held[layout.slot_of[ROOT, DRAW]] = ordering & ~1
+    behind = draws.rank.take(ordering, axis=1) >= served[layout.cause]
+    any_behind = behind.any(axis=1).tolist()
+
+    def carried(cause: int, effect: int) -> Held:
+        edge = layout.edge_of[cause, effect]
+        slots = {v: layout.slot_of[cause, v] for v in network.holds(cause)}
+        if not any_behind[edge]:
+            return {v: held[slot] for v, slot in slots.items()}
+        return {v: np.where(behind[edge], old[slot], held[slot]) for v, slot in slots.items()}
+
+    def combine(variable: int, draw: Any, parents: list[AnyArray]) -> FloatArray:
+        if not parents:
+            return np.asarray(draws.records[variable].take(draw.astype(np.intp)))
+        rule = network.equations.of[variable].rule
+        fitted = rule.predict(np.array(parents).T)
+        if draw is None:
+            return fitted[:, 0]
+        return rule.law.apply(fitted, draws.noise[variable].take(draw.astype(np.intp), axis=0))
+
+    for node in network.nodes:
+        received = [carried(parent, node) for parent in network.parents[node]]
+        for variable, values in network.recompute(node, received, combine).items():
+            held[layout.slot_of[node, variable]] = values
+    return held, np.array([carried(network.node_of(f), network.sink)[f] for f in network.features])

@@ -1,0 +1,124 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import flowshap as fs
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(0), 1_500
+    a, town = rng.normal(size=n), rng.choice(list("pqr"), n)
+    return pd.DataFrame(
+        {
+            "a": a,
+            "town": town,
+            "line": 2 * a + 3 * (town == "q") + 0.1 * rng.normal(size=n),
+            "curve": a**2 + 0.1 * rng.normal(size=n),
+            "kind": np.where(np.abs(a + 0.1 * rng.normal(size=n)) > 1, "far", "near"),
+        }
+    )
+
+
+def credit(graph, data, node):
+    model = lambda X: 1.0 * (X[node] == "far") if node == "kind" else X[node]  # noqa: E731
+    return fs.explain_flow(model, data[:5], data[5:6], graph).edge("a", node)
+
+
+def test_every_way_to_give_edges_makes_the_same_graph():
+    pairs = [("b", "c"), ("a", "b"), ("a", "c"), ("a", "b")]
+    for edges in (pairs, {"c": ["b", "a"], "b": "a"}, nx.DiGraph(pairs), np.array(pairs)):
+        graph = fs.CausalGraph(edges)
+        assert (graph.nodes, graph.edges) == (list("abc"), [("a", "b"), ("a", "c"), ("b", "c")])
+
+
+def test_an_edge_to_a_group_reaches_each_member():
+    assert fs.CausalGraph([("a", "G")], {"G": ["b", "c"]}).edges == [("a", "b"), ("a", "c")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([("a", "b"), ("b", "c"), ("c", "a")],), "cycle: a -> b -> c -> a"),
+        (([("a", "a")],), "cycle: a -> a"),
+        (([("a", "b"), ("b", "c")], {"G": ["a", "c"]}), "groups close a cycle: G -> a -> b -> G"),
+        (([], {"G": ["a"], "H": ["a"]}), "Duplicate names in the groups: 'a'"),
+        (([], {"G": ["G"]}), "holds itself"),
+        (([], {"G": []}), "empty"),
+        ((nx.Graph([("a", "b")]),), "no direction"),
+        ((["ab"],), "not an edge"),
+        (("a -> b",), "read_graph"),
+        (([("a", "b")], None, "lineal"), "Did you mean 'linear'"),
+        (([("a", "b")], None, {"a": "linear"}), "'a' is not a node with causes"),
+        (([(i, i + 1) for i in range(2_000)],), "limit is 2,000"),
+    ],
+)
+def test_bad_graphs_are_refused(arguments, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.CausalGraph(*arguments)
+
+
+def test_auto_takes_trees_only_where_they_fit_better(data):
+    unfitted = fs.CausalGraph({"line": ["a", "town"], "curve": ["a"], "kind": ["a"]})
+    scores = unfitted.fit(data).scores.set_index("node")
+    assert scores["kind"].to_dict() == {"line": "linear", "curve": "trees", "kind": "trees"}
+    assert (scores["score"] > 0.7).all() and not unfitted.fitted
+    poor = fs.CausalGraph({"curve": ["a"]}, mechanisms="linear").fit(data)
+    assert poor.scores["score"].item() < 0.1
+
+
+def test_a_fit_depends_on_neither_row_order_nor_units_nor_how_rows_are_repeated(data):
+    graph = fs.CausalGraph({"curve": ["a", "town"]})
+    expected = credit(graph.fit(pd.concat([data, data[:100]])), data, "curve")
+    weights = np.r_[np.full(100, 2), np.ones(1_400)]
+    shuffled = data.sample(frac=1, random_state=0)
+    weighted = graph.fit(shuffled, weights=weights[shuffled.index])
+    np.testing.assert_array_equal(credit(weighted, data, "curve"), expected)
+    scaled = data.assign(a=data.a * 2.0**-30, curve=data.curve * 2.0**30)
+    rescaled = credit(graph.fit(scaled, weights=weights), scaled, "curve") / 2.0**30
+    np.testing.assert_allclose(rescaled, expected, rtol=1e-9)
+
+
+def test_estimators_are_fitted_as_copies_or_used_as_they_are(data):
+    encode = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
+    pipeline, bare = make_pipeline(encode, LinearRegression()), LinearRegression()
+    change = (data.a[:5] - data.a[5]).to_numpy()
+    for mechanism in (bare, pipeline):
+        graph = fs.CausalGraph({"line": ["a", "town"]}, mechanisms={"line": mechanism}).fit(data)
+        np.testing.assert_allclose(credit(graph, data, "line"), 2 * change, rtol=0.01)
+    assert not hasattr(bare, "coef_")
+    pipeline.fit(data[["town", "a"]], 7 * data.a)
+    graph = fs.CausalGraph({"line": ["a", "town"]}, mechanisms={"line": pipeline})
+    np.testing.assert_allclose(credit(graph, data, "line"), 7 * change)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_classifier_gives_a_nodes_levels(data, fitted):
+    forest = RandomForestClassifier(10, min_samples_leaf=20, random_state=0)
+    mechanism = forest.fit(data[["a"]], data.kind) if fitted else forest
+    graph = fs.CausalGraph({"kind": ["a"]}, mechanisms={"kind": mechanism}).fit(data)
+    rows = pd.DataFrame({"a": [2.5, 0, 0, 0, 0, 0], "kind": ["far", *["near"] * 5]})
+    assert credit(graph, rows, "kind") == pytest.approx([1, 0, 0, 0, 0], abs=0.02)
+
+
+def test_an_estimator_on_other_columns_is_refused(data):
+    mechanism = LinearRegression().fit(data[["curve"]], data.line)
+    graph = fs.CausalGraph({"line": ["a"]}, mechanisms={"line": mechanism})
+    with pytest.raises(fs.FlowshapError, match="fitted on 'curve', but the node's parents are 'a'"):
+        credit(graph, data, "line")
+
+
+@pytest.mark.parametrize("kind", ["linear", "trees"])
+def test_mechanisms_take_missing_parents_and_constant_nodes(data, kind):
+    holes = data.assign(
+        a=data.a.where(data.index % 4 > 0), town=data.town.where(data.index % 3 > 0), one=1.0
+    )
+    graph = fs.CausalGraph({"line": ["a", "town"], "one": ["a"]}, mechanisms=kind).fit(holes)
+    assert np.abs(credit(graph, holes, "line")).min() > 0
+    assert not credit(graph, holes, "one").any()

@@ -1,0 +1,60 @@
+"""Imports point one way, and cost nothing until they are needed."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import flowshap as fs
+
+LAYERS = [
+    {"core"},
+    {"results", "trees"},
+    {"engine"},
+    {"graph"},
+    {"approaches"},
+    {"flow", "values"},
+    {"files", "plots"},
+    {"reporting"},
+    {"api"},
+    {"cli"},
+    {"__main__"},
+]
+CONVENIENCES = {("results", "plots"), ("results", "files"), ("graph", "plots")}
+"""`result.plot()`, `result.save()` and `graph.plot()` reach up when they are called."""
+READ_RESULTS_ONLY = {"plots", "reporting"}
+
+
+def imports():
+    package = Path(fs.__file__).parent
+    for path in package.rglob("*.py"):
+        source = path.relative_to(package).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom | ast.Import) and source != "__init__":
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    top, target, *_ = f"{prefix}{alias.name}.".split(".")
+                    if top == "flowshap" and target not in (source, "__version__"):
+                        yield source, target or "api", node.col_offset > 0
+
+
+def test_imports_point_one_way():
+    level = {name: number for number, names in enumerate(LAYERS) for name in names}
+    found = set(imports())
+    assert len(found) > 20
+    for source, target, lazy in found:
+        assert level[target] < level[source] or (lazy and (source, target) in CONVENIENCES), (
+            source,
+            target,
+        )
+        if source in READ_RESULTS_ONLY:
+            assert target not in {"trees", "engine", "approaches", "flow", "values"}
+
+
+def test_the_public_names_load_no_heavy_library():
+    code = "import sys; from flowshap import *; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    heavy = {"matplotlib", "jax", "numba", "sklearn", "xgboost", "lightgbm", "dask", "scipy.stats"}
+    assert "flowshap.api" in loaded.stdout and not heavy & set(loaded.stdout.split())
