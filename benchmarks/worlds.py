@@ -100,6 +100,11 @@ def _with_labels(x: pd.DataFrame) -> Any:
     return x.a + np.tanh(x.b) * (1 + (x.d == "yes")) + 1.5 * (x.c == "north") - (x.c == "south")
 
 
+def _of_labels(x: pd.DataFrame) -> Any:
+    return (x.a == "high") * (1 + (x.b == "yes")) + 1.5 * (x.c == "north") - (x.d == "yes")
+
+
+_REGIONS, _ANSWERS = Labels({"east": 0, "north": 2, "south": -2}), Labels({"no": 0, "yes": 1.5})
 _LOADINGS = {"a": 0.9, "b": 0.8, "c": 0.7, "d": -0.5}
 
 WORLDS = {
@@ -115,12 +120,15 @@ WORLDS = {
         _smooth,
     ),
     "mixed": World(
+        {"a": _loading(0.9), "b": _loading(0.7), "c": _REGIONS, "d": _ANSWERS}, _with_labels
+    ),
+    "labels": World(
         {
-            "a": _loading(0.9),
-            "b": _loading(0.7),
-            "c": Labels({"east": 0, "north": 2, "south": -2}),
-            "d": Labels({"no": 0, "yes": 1.5}),
+            "a": Labels({"high": 2, "low": -2, "mid": 0}),
+            "b": _ANSWERS,
+            "c": _REGIONS,
+            "d": _ANSWERS,
         },
-        _with_labels,
+        _of_labels,
     ),
 }

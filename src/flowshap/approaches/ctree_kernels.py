@@ -338,9 +338,9 @@ def _argsort(ranks: IntArray) -> IntArray:
             starts[((rank >> shift) & 255) + 1] += 1
         for digit in range(256):
             starts[digit + 1] += starts[digit]
-        for i in order:
-            digit = (ranks[i] >> shift) & 255
-            spare[starts[digit]] = i
+        for row in order:
+            digit = (ranks[row] >> shift) & 255
+            spare[starts[digit]] = row
             starts[digit] += 1
         order, spare, shift = spare, order, shift + 8
     return order

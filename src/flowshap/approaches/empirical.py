@@ -85,7 +85,7 @@ class _Space(Dependence):
 class _Neighbours(Weigher):
     def __init__(self, space: _Space, known: BoolArray, sigma: float) -> None:
         self._space, self._known = space, known
-        self._scale = 1 / (sigma * max(known.sum(), 1) * np.sqrt(2))
+        self._scale = 1 / (sigma * max(int(known.sum()), 1) * np.sqrt(2))
         self._columns = known & space.has_numbers
         self._usual: tuple[FloatArray, FloatArray] | None = None
 
@@ -175,7 +175,7 @@ def _choose_sigmas(settings: Empirical, training: Training) -> FloatArray:
         best.append(np.log(_best_sigma(np.hstack(errors))))
         n_known.append(np.mean(widths))
     sizes = np.arange(len(training.columns) + 1)
-    return np.asarray(np.exp(np.interp(sizes, np.maximum.accumulate(n_known), best)))
+    return np.asarray(np.exp(np.interp(sizes, np.maximum.accumulate(n_known), best)).round(6))
 
 
 def _best_sigma(errors: FloatArray) -> float:
@@ -212,4 +212,5 @@ def _trial_errors(
 def _spread_over(weights: FloatArray, n_picks: int) -> IntArray:
     """Positions at even steps through the cumulative weight."""
     bounds = weights.cumsum()
-    return np.searchsorted(bounds, (np.arange(n_picks) + 0.5) / n_picks * bounds[-1])
+    steps: FloatArray = (np.arange(n_picks) + 0.5) / n_picks * bounds[-1]
+    return np.searchsorted(bounds, steps)

@@ -1,7 +1,7 @@
 """The background rows nearest to each explained row, and their kernel weights."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def neighbours(
 
 
 @kernel
-def _doubled(array: FloatArray) -> FloatArray:
+def _doubled(array: Any) -> Any:
     longer = np.empty(2 * len(array), array.dtype)
     for i in range(len(array)):
         longer[i] = array[i]

@@ -26,8 +26,8 @@ class Essentials(Dependence):
         self.first_row = rows[0]
         self.essential_of = np.full(len(training.columns), -1)
         places: dict[tuple[str, bytes], int] = {}
-        kept = []
-        for position in np.flatnonzero(self._survey.varies):
+        kept: list[int] = []
+        for position in np.flatnonzero(self._survey.varies).tolist():
             key = training.columns[position].kind, rows[:, position].tobytes()
             if key not in places:
                 places[key] = len(kept)

@@ -103,17 +103,21 @@ class _Regressions(Dependence):
         return _Fitted(self, known, self._learn([known], [np.arange(len(self._targets))]))
 
     def _masked_copies(self, player_of_column: IntArray) -> tuple[list[BoolArray], list[IntArray]]:
-        """Coalitions, of every size equally often, and the background rows to show under each."""
+        """Coalitions, and the background rows to show under each: all of both if that is
+        affordable, and otherwise a share of the rows under random coalitions of every size."""
         random, n_rows = generator(self._seed, 1), len(self._targets)
-        players, player_of_column = np.unique(player_of_column, return_inverse=True)
-        sizes = 1 + np.arange(_MOST_MASKS) % max(len(players) - 1, 1)
-        ranks = random.random((_MOST_MASKS, len(players))).argsort(axis=1)
-        masks = (ranks < sizes[:, None])[:, player_of_column]
+        player_of_column = np.unique(player_of_column, return_inverse=True)[1]
+        n_players = int(player_of_column.max()) + 1
         affordable = min(_SURROGATE_ROWS, _SURROGATE_CELLS // self.inputs.width)
-        n_copies = np.clip(affordable // n_rows, 1, _MOST_COPIES)
+        n_copies = int(np.clip(affordable // n_rows, 1, _MOST_COPIES))
+        if 2**n_players - 1 <= n_copies:
+            masks = (np.arange(1, 2**n_players)[:, None] >> player_of_column) & 1 == 1
+            return list(masks), [np.arange(n_rows)] * len(masks)
         rows = np.concatenate([random.permutation(n_rows) for _ in range(n_copies)])
         parts = np.array_split(rows, min(_MOST_MASKS, len(rows)))
-        return list(masks[: len(parts)]), parts
+        sizes = 1 + np.arange(len(parts)) % n_players
+        ranks = random.random((len(parts), n_players)).argsort(axis=1)
+        return list((ranks < sizes[:, None])[:, player_of_column]), parts
 
     def _learn(self, masks: list[BoolArray], parts: list[IntArray]) -> list[Any]:
         """A fitted regressor per target, on each part of the background under its mask."""

@@ -44,7 +44,7 @@ class Inputs:
             blocks = [np.where(known, cells, np.nan) if self._masked else cells[:, known]]
         else:
             blocks = [np.empty((len(rows), 0))]
-            for position in np.flatnonzero(known | self._masked):
+            for position in np.flatnonzero(known | self._masked).tolist():
                 block = _indicators(survey, position, classes[position])
                 if not survey.unordered[position]:
                     block = np.column_stack([numbers[:, position], block])
@@ -103,7 +103,7 @@ class Additive:
         survey, blocks = self._survey, []
         numbers, classes = survey.standardise(rows), survey.classes(rows)
         inside = numbers.clip(*self._range)
-        for position in np.flatnonzero(known):
+        for position in np.flatnonzero(known).tolist():
             block = _indicators(survey, position, classes[position])
             if not survey.unordered[position]:
                 knots = self._knots[position]

@@ -71,7 +71,7 @@ class Survey:
     def classes(self, rows: FloatArray) -> IntArray:
         """Columns x rows: the class of each familiar cell, and some valid class for the rest."""
         classes = np.array(np.isnan(rows.T), dtype=np.int32, order="C")
-        for position in np.flatnonzero(self.unordered):
+        for position in np.flatnonzero(self.unordered).tolist():
             classes[position] = self._levels[position].searchsorted(rows[:, position])
         return np.minimum(classes, self.n_classes[:, None] - 1, out=classes)
 

@@ -82,7 +82,7 @@ class Coding:
         arguments have a line per output or column, and `uniforms` is overwritten."""
         survey, n_columns = self.survey, len(self.survey.columns)
         classes = {}
-        for place in np.flatnonzero(self._widths[columns] > 1):
+        for place in np.flatnonzero(self._widths[columns] > 1).tolist():
             first = n_columns + self._first_class[columns[place]]
             logits = outputs[first : first + self._widths[columns[place]]]
             shares = np.exp(logits - logits.max(axis=0)).cumsum(axis=0)
@@ -106,16 +106,15 @@ class _Autoencoder(Dependence):
     coalition_cost = 64
 
     def __init__(self, training: Training, settings: VAEAC) -> None:
-        from flowshap.approaches.vaeac_training import Lessons, train
+        from flowshap.approaches.vaeac_training import train
 
         self.coding, self.latent = Coding(Survey.of(training)), settings.latent
         self.n_uniforms = settings.latent + len(training.columns)
         self.networks: dict[str, nets.Network] = {}
         self._curve: list[tuple[float, float]] = []
         if training.columns:
-            rows, players = training.background.rows, training.player_of_column
-            lessons = Lessons(self.coding, rows, players, settings.latent)
-            self.networks, self._curve = train(settings, lessons, training.seed)
+            players, seed = training.player_of_column, training.seed
+            self.networks, self._curve = train(settings, self.coding, players, seed)
 
     @property
     def info(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Training VAEAC's networks with JAX. It is imported only to fit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 
 from flowshap.approaches import vaeac_networks as nets
 from flowshap.approaches.vaeac_networks import Array, Network
@@ -18,7 +19,9 @@ from flowshap.core.types import FloatArray, IntArray
 if TYPE_CHECKING:
     from flowshap.approaches.vaeac import VAEAC, Coding
 
-_STEPS_PER_EPOCH = 100
+_STEPS_PER_EPOCH = 50, 100
+"""An epoch is one pass over the rows, but within bounds that keep early stopping prompt."""
+_STALLS_PER_HALVING = 4
 _TRIAL_EPOCHS = 2
 _VALIDATION_ROWS = 2_048
 _IMPORTANCE_DRAWS = 8
@@ -27,98 +30,94 @@ _AVERAGING = 0.99
 _LEAST_PROGRESS = 1e-3
 _FAR = 30.0
 
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam())
+
 Networks = dict[str, Network]
 Batch = dict[str, Array]
+Unflatten = Callable[[Array], Networks]
+"""The optimiser sees all weights as one vector, which is quicker to compile."""
 
 
-@dataclass(frozen=True, eq=False)
-class Lessons:
+class _Lessons:
     """The background, ready to be dealt out in masked batches."""
 
-    coding: "Coding"
-    rows: FloatArray
-    player_of_column: IntArray
-    latent: int
-
-    def __post_init__(self) -> None:
-        coding = self.coding
-        ends = coding.stretches.ends(self.rows).clip(-_FAR, _FAR).transpose(0, 2, 1)
+    def __init__(self, coding: "Coding", player_of_column: IntArray, latent: int) -> None:
+        rows = coding.survey.background.rows
+        ends = coding.stretches.ends(rows).clip(-_FAR, _FAR).transpose(0, 2, 1)
         tables = {
-            "features": coding.features(self.rows),
+            "features": coding.features(rows),
             "middle": ends.mean(axis=0),
             "half": np.maximum(ends[1] - ends[0], 1e-6) / 2,
-            "is_number": ~np.isnan(self.rows) & ~coding.survey.unordered,
+            "is_number": ~np.isnan(rows) & ~coding.survey.unordered,
         }
-        vars(self)["tables"] = {
-            name: jnp.asarray(table, jnp.float32) for name, table in tables.items()
-        } | {"owner": jnp.asarray(coding.owner, jnp.int32)}
+        single = {name: table.astype(np.float32) for name, table in tables.items()}
+        self.tables = jax.device_put(single | {"owner": coding.owner.astype(np.int32)})
+        self._players = np.unique(player_of_column, return_inverse=True)[1]
+        self._latent = latent
 
     def deal(self, weights: FloatArray, shape: tuple[int, ...], draws: int, random: Any) -> Batch:
         """Rows by weight, each with a coalition whose size is uniform."""
         n = int(np.prod(shape))
         steps = (np.arange(n) + random.random()) / n * weights.sum()
         rows = random.permutation(np.searchsorted(weights.cumsum()[:-1], steps)).reshape(shape)
-        players, player_of_column = np.unique(self.player_of_column, return_inverse=True)
-        ranks = random.random((*shape, len(players))).argsort(axis=-1)
-        hidden = (ranks <= random.integers(len(players), size=(*shape, 1)))[..., player_of_column]
-        noise = random.standard_normal((*shape, draws, self.latent), np.float32)
+        n_players = self._players.max() + 1
+        ranks = random.random((*shape, n_players)).argsort(axis=-1)
+        hidden = (ranks <= random.integers(n_players, size=(*shape, 1)))[..., self._players]
+        noise = random.standard_normal((*shape, draws, self._latent), np.float32)
         return {"rows": rows.astype(np.int32), "hidden": hidden.astype(np.float32), "noise": noise}
 
 
 def train(
-    settings: "VAEAC", lessons: Lessons, seed: int
+    settings: "VAEAC", coding: "Coding", player_of_column: IntArray, seed: int
 ) -> tuple[Networks, list[tuple[float, float]]]:
     """The networks of the best epoch, and each epoch's training and validation loss."""
-    survey, tables, random = lessons.coding.survey, vars(lessons)["tables"], generator(seed)
-    held = survey.hold_out(settings.validation_share, random)
-    kept = survey.counts - held
+    lessons, random = _Lessons(coding, player_of_column, settings.latent), generator(seed)
+    held = coding.survey.hold_out(settings.validation_share, random)
+    kept: FloatArray = coding.survey.counts - held
     if not (held.any() and kept.any()):
-        held = kept = survey.counts
+        held = kept = coding.survey.counts
     validation = lessons.deal(held, (_VALIDATION_ROWS,), _IMPORTANCE_DRAWS, random)
-    # An epoch is one pass over the rows, but within bounds that keep early stopping prompt.
-    n_steps = int(
-        np.clip(kept.sum() // settings.batch_size, _STEPS_PER_EPOCH // 2, _STEPS_PER_EPOCH)
-    )
-    n_columns = len(survey.columns)
+    n_steps = int(np.clip(kept.sum() // settings.batch_size, *_STEPS_PER_EPOCH))
 
-    def advance(run: _Run, rate: float) -> None:
+    def advance(run: _Run) -> None:
         batches = lessons.deal(kept, (n_steps, settings.batch_size), 1, random)
-        run.state, loss = _epoch(run.state, tables, batches, rate, n_columns)
-        run.record(
-            float(loss), float(_validation_loss(run.state[1], tables, validation, n_columns))
-        )
+        run.advance(lessons.tables, batches, validation)
 
-    runs = [_Run(_initial(settings, lessons.coding, random)) for _ in range(settings.starts)]
+    starts = (_initial(settings, coding, random) for _ in range(settings.starts))
+    runs = [_Run(networks, float(settings.learning_rate)) for networks in starts]
     for run in runs:
         for _ in range(min(_TRIAL_EPOCHS, settings.max_epochs)):
-            advance(run, settings.learning_rate)
+            advance(run)
     run = min(runs, key=lambda trial: trial.least_loss)
-    rate = settings.learning_rate
     while len(run.curve) < settings.max_epochs and run.stalled < settings.patience:
-        if run.stalled and run.stalled % 4 == 0:
-            rate /= 2
-        advance(run, rate)
-    if run.best is None:
-        raise FlowshapError("VAEAC's training diverged. Lower `learning_rate`.")
-    return jax.tree.map(partial(np.array, dtype=np.float64), run.best), run.curve
+        advance(run)
+    return run.best_networks(), run.curve
 
 
 class _Run:
-    def __init__(self, networks: Networks) -> None:
-        networks = jax.tree.map(jnp.asarray, networks)
-        self.state = networks, networks, _OPTIMISER.init(networks), jnp.zeros((), jnp.float32)
+    def __init__(self, networks: Networks, rate: float) -> None:
+        weights, self._unflatten = ravel_pytree(networks)
+        self._state = weights, weights, _OPTIMISER.init(weights), jnp.zeros((), jnp.float32)
+        self._rate, self._best = rate, None
         self.curve: list[tuple[float, float]] = []
-        self.best: Networks | None = None
         self.least_loss, self.stalled = np.inf, 0
 
-    def record(self, training: float, validation: float) -> None:
-        self.curve.append((training, validation))
-        self.stalled = 0 if validation < self.least_loss - _LEAST_PROGRESS else self.stalled + 1
-        if validation < self.least_loss:
-            self.best, self.least_loss = self.state[1], validation
+    def advance(self, tables: Batch, batches: Batch, validation: Batch) -> None:
+        self._state, training = _epoch(self._unflatten, self._state, tables, batches, self._rate)
+        average = self._state[1]
+        loss = float(_validation_loss(self._unflatten, average, tables, validation))
+        self.curve.append((float(training), loss))
+        self.stalled = 0 if loss < self.least_loss - _LEAST_PROGRESS else self.stalled + 1
+        if loss < self.least_loss:
+            self._best, self.least_loss = average, loss
+        if self.stalled and self.stalled % _STALLS_PER_HALVING == 0:
+            self._rate /= 2
 
-
-_OPTIMISER = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam())
+    def best_networks(self) -> Networks:
+        if self._best is None or not np.isfinite(self.curve).all():
+            raise FlowshapError("VAEAC's training diverged. Lower `learning_rate`.")
+        as_doubles = partial(np.array, dtype=np.float64)
+        return dict(jax.tree.map(as_doubles, self._unflatten(self._best)))
 
 
 def _initial(settings: "VAEAC", coding: "Coding", random: np.random.Generator) -> Networks:
@@ -133,10 +132,11 @@ def _initial(settings: "VAEAC", coding: "Coding", random: np.random.Generator) -
     }
 
 
-def _terms(networks: Networks, tables: Batch, batch: Batch, n_columns: int) -> tuple[Array, ...]:
+def _terms(networks: Networks, tables: Batch, batch: Batch) -> tuple[Array, ...]:
     """Per row and draw, the log-likelihood of the hidden cells and the log ratio of the latent's
     densities under the full and masked encoders; and per row, that ratio's mean."""
     rows, hidden, noise = batch["rows"], batch["hidden"], batch["noise"]
+    n_columns = hidden.shape[-1]
     features, hidden_features = tables["features"][rows], hidden[:, tables["owner"]]
     masked = jnp.concatenate([features * (1 - hidden_features), hidden], axis=-1)
     prior_mean, prior_scale, skip, direct = nets.encode_masked(jnp, networks, masked)
@@ -171,29 +171,30 @@ def _log_logistic_mass(middle: Array, half: Array, location: Array, scale: Array
     return jnp.log(-jnp.expm1(-2 * reach) / jnp.minimum(2 * half, 1)) - ends
 
 
-@partial(jax.jit, static_argnums=4)
-def _epoch(
-    state: Any, tables: Batch, batches: Batch, rate: float, n_columns: int
+def _train_epoch(
+    unflatten: Unflatten, state: Any, tables: Batch, batches: Batch, rate: float
 ) -> tuple[Any, Array]:
-    def loss(networks: Networks, batch: Batch) -> Array:
-        likelihood, _, divergence = _terms(networks, tables, batch, n_columns)
+    def loss(weights: Array, batch: Batch) -> Array:
+        likelihood, _, divergence = _terms(unflatten(weights), tables, batch)
         return divergence.mean() - likelihood.mean()
 
     def step(state: Any, batch: Batch) -> tuple[Any, Array]:
-        networks, average, moments, count = state
-        value, gradients = jax.value_and_grad(loss)(networks, batch)
-        updates, moments = _OPTIMISER.update(gradients, moments)
-        networks = jax.tree.map(lambda old, change: old - rate * change, networks, updates)
-        fresh = jnp.maximum(1 - _AVERAGING, 5 / (5 + count))
-        average = optax.incremental_update(networks, average, fresh)
-        return (networks, average, moments, count + 1), value
+        weights, average, moments, count = state
+        value, gradient = jax.value_and_grad(loss)(weights, batch)
+        update, moments = _OPTIMISER.update(gradient, moments)
+        weights -= rate * update
+        average += jnp.maximum(1 - _AVERAGING, 5 / (5 + count)) * (weights - average)
+        return (weights, average, moments, count + 1), value
 
     state, values = jax.lax.scan(step, state, batches)
     return state, values.mean()
 
 
-@partial(jax.jit, static_argnums=3)
-def _validation_loss(networks: Networks, tables: Batch, batch: Batch, n_columns: int) -> Array:
+def _judge(unflatten: Unflatten, weights: Array, tables: Batch, batch: Batch) -> Array:
     """Minus the importance-weighted bound."""
-    likelihood, ratio, _ = _terms(networks, tables, batch, n_columns)
+    likelihood, ratio, _ = _terms(unflatten(weights), tables, batch)
     return jnp.log(ratio.shape[1]) - jax.nn.logsumexp(likelihood - ratio, axis=1).mean()
+
+
+_epoch = jax.jit(_train_epoch, static_argnums=0)
+_validation_loss = jax.jit(_judge, static_argnums=0)

@@ -144,7 +144,7 @@ class Sample:
         slopes = self.spread_out @ weighted / (weighted @ self.middles[root])
         slopes[list(roots)] = 0
         tables = np.empty((2, curved.sum(), *[kernels.TABLE_CELLS + 1] * 2), dtype=np.float32)
-        for place, column in enumerate(np.flatnonzero(curved)):
+        for place, column in enumerate(np.flatnonzero(curved).tolist()):
             whole = self.observed[[root, column]].all(axis=0)
             given = (self.middles[root] + self.jitter[root])[whole]
             tables[:, place] = _curved_pair(
