@@ -12,21 +12,19 @@ import flowshap as fs
 PAGE = Path(__file__).parents[2] / "docs" / "command-line.md"
 
 
-def test_the_shell_examples_run(tmp_path):
-    script = "\n".join(re.findall(r"^```sh\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S))
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    run = subprocess.run(
-        ["sh", "-e", "-c", script],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert run.returncode == 0, run.stderr
-    assert "Warning" not in run.stderr
-    for written in re.findall(r"-o (\S+)", script):
-        assert (tmp_path / written).stat().st_size
-    sources = pd.read_csv(tmp_path / "sources.csv")[["age", "bmi", "bp"]]
-    np.testing.assert_allclose(
-        sources.sum(axis=1), fs.load(tmp_path / "flow.flowshap")[38].sources().values.sum()
-    )
+def test_the_shell_examples_run(tmp_path, monkeypatch, flowshap):
+    """flowshap's own lines run in this process, to spare the imports."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    blocks = re.findall(r"^```sh\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S)
+    for block in blocks:
+        if not block.startswith("flowshap "):
+            subprocess.run(["sh", "-e", "-c", block], check=True)
+            continue
+        for line in block.replace("\\\n", "").splitlines():
+            assert "Warning" not in flowshap(line.removeprefix("flowshap ")).err
+    for written in re.findall(r"-o (\S+)", "".join(blocks)):
+        assert Path(written).stat().st_size
+    sources = pd.read_csv("sources.csv")[["age", "bmi", "bp"]]
+    np.testing.assert_allclose(sources.iloc[0], fs.load("flow.flowshap")[38].sources().values)
