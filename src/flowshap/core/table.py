@@ -121,7 +121,7 @@ def as_name(name: object) -> Name:
 
 def as_names(names: Any) -> tuple[Name, ...]:
     """One name or several, as a tuple."""
-    several = [names] if isinstance(names, str | numbers.Integral) else names
+    several = [names] if isinstance(names, str) or not np.iterable(names) else names
     return tuple(as_name(name) for name in several)
 
 
