@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import Field, dataclass, fields, is_dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -89,7 +89,7 @@ def _label(approach: Any) -> str:
         return f"[{', '.join(map(_label, approach))}]"
     if not isinstance(approach, Approach):
         return str(approach)
-    settings = fields(approach) if is_dataclass(approach) else ()
+    settings: Sequence[Field[Any]] = fields(approach) if is_dataclass(approach) else ()
     shown = [(s.name, _label(getattr(approach, s.name)), _label(s.default)) for s in settings]
     changed = "; ".join(f"{name}={value}" for name, value, default in shown if value != default)
     return f"{approach.name} ({changed})" if changed else approach.name

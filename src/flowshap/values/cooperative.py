@@ -1,7 +1,6 @@
 """Shapley values of any cooperative game."""
 
 import math
-import numbers
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from itertools import compress
@@ -84,7 +83,7 @@ class _Calls:
     def _call(self, members: Iterable[Any]) -> float:
         coalition = frozenset(members)
         worth = self._value(coalition)
-        if not isinstance(worth, numbers.Real | np.bool_) or not math.isfinite(worth):
+        if np.ndim(worth) or not hasattr(worth, "__float__") or not math.isfinite(worth):
             raise FlowshapError(
                 f"`value` must return a finite number, but gave {worth!r} for the coalition "
                 f"{{{', '.join(repr(name) for name in self._players if name in coalition)}}}."
