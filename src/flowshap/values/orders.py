@@ -31,7 +31,8 @@ class Order(ABC):
 
 class Owen(Order):
     """The members of a group enter together, so each group's credits sum to its credit as one
-    player. A member may be another group, by name or in place, and a feature in no group stands alone:
+    player. A member may be another group, by name or in place, and a feature in no group stands
+    alone:
 
         Owen({"weather": ["wind", {"heat": ["temp", "felt"]}]})
     """
