@@ -29,7 +29,7 @@ class Fitted:
 
     def draws(self, known, frame, n_draws=2000):
         """Each hidden column's cells, by name: rows x draws."""
-        shape = (1, n_draws, self.conditionals.n_uniforms)
+        shape = (len(frame), n_draws, self.conditionals.n_uniforms)
         cells = self.given(known).draw(self.encode(frame), np.random.default_rng(0).random(shape))
         hidden = [name for name in self.schema.names if name not in known]
         return dict(zip(hidden, cells.transpose(2, 0, 1), strict=True))

@@ -45,6 +45,18 @@ def test_one_background_row_gives_the_differences_from_it(name):
     np.testing.assert_allclose(result.values, [[1, 3]])
 
 
+@pytest.mark.parametrize("name", ["empirical", "ctree", "vine", "regression"])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_do_not_matter(name, unit):
+    def values(scale):
+        rows, background = (frame.assign(a=frame.a * scale) for frame in (ROWS, BACKGROUND[:400]))
+        return fs.explain(
+            lambda x: x.a / scale + x.b, rows[["a", "b"]], background, approach=name
+        ).values
+
+    np.testing.assert_allclose(values(unit), values(1), atol=1e-6)
+
+
 @pytest.mark.parametrize(("extra", "module"), [("vine", "pyvinecopulib"), ("vaeac", "jax")])
 def test_a_missing_extra_gives_the_install_command(monkeypatch, extra, module):
     monkeypatch.setitem(sys.modules, module, None)

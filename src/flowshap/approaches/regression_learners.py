@@ -102,13 +102,14 @@ class Additive:
     def _blocks(self, rows: FloatArray, known: BoolArray) -> list[FloatArray]:
         survey, blocks = self._survey, []
         numbers, classes = survey.standardise(rows), survey.classes(rows)
-        inside = numbers.clip(*self._range)
+        # A trend must not run on past the background, where the model may well be flat.
+        numbers = numbers.clip(*self._range)
         for position in np.flatnonzero(known).tolist():
             block = _indicators(survey, position, classes[position])
             if not survey.unordered[position]:
                 knots = self._knots[position]
-                # Bends are on the scale of the bulk, and stop where the background does.
-                gaps = inside[:, position, None] - knots
+                # Bends are on the scale of the bulk, which outliers do not stretch.
+                gaps = numbers[:, position, None] - knots
                 bends = np.abs(gaps) * (_BEND_SCALE / (knots[-1] - knots[0] or 1))
                 block = np.column_stack([numbers[:, position], bends, block])
             blocks.append(block)

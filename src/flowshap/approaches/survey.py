@@ -42,7 +42,8 @@ class Survey:
         lowest = np.nan_to_num(np.fmin.reduce(rows))
         mean = lowest + counts @ np.where(present, rows - lowest, 0) / mass
         centred = np.where(present, rows - mean, 0)
-        spread = np.sqrt(counts @ centred**2 / mass)
+        reach = np.maximum(np.abs(centred).max(axis=0), np.finfo(float).tiny)  # against overflow
+        spread = reach * np.sqrt(counts @ (centred / reach) ** 2 / mass)
         spread[spread == 0] = 1
         scaled = np.ascontiguousarray((centred / spread).T)
         incomplete = np.asarray(~present.all(axis=0))
