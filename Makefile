@@ -1,20 +1,31 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests' data is small, so more threads per worker would only fight each other.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmarks paper
+.PHONY: demo test lint wheel benchmarks paper
 
 demo: $(VENV)/.base
 	$(BIN)/flowshap demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(TESTS)
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The wheel is built from the sdist, and must run the demo in an empty environment.
+wheel: $(VENV)/.dev
+	rm -rf dist
+	$(BIN)/python -m build >/dev/null
+	set -e; trial=$$(mktemp -d); trap 'rm -rf "$$trial"' EXIT; \
+	$(BIN)/python -m venv "$$trial/env"; \
+	"$$trial/env/bin/python" -m pip install --quiet --constraint constraints.txt dist/*.whl; \
+	cd "$$trial"; env/bin/flowshap demo
 
 benchmarks: $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(TOPICS)

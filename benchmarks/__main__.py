@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "benchmarks.md"
+DOCS = HERE.parent / "docs"
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("topics", nargs="*", help=f"any of {', '.join(topics)}; default all")
     parser.add_argument("--data", type=Path, default=shared / "data", help="the data folder")
-    parser.add_argument("--write", action="store_true", help=f"also update docs/{PAGE.name}")
+    parser.add_argument("--write", action="store_true", help="also update the manual")
     arguments = parser.parse_args()
     if unknown := set(arguments.topics) - set(topics):
         parser.error(f"unknown topics: {', '.join(sorted(unknown))}")
@@ -33,9 +33,11 @@ def main() -> None:
 
 
 def replace_section(topic: str, text: str) -> None:
+    """Each topic's tables stand between two comments, on one page of the manual."""
     opening, closing = f"<!-- {topic} -->\n", f"<!-- /{topic} -->\n"
-    before, *after = re.split(f"{opening}.*?{closing}", PAGE.read_text("utf-8"), flags=re.DOTALL)
-    PAGE.write_text("".join([before, opening, text, closing, *after]), "utf-8")
+    (page,) = (page for page in DOCS.glob("*.md") if opening in page.read_text("utf-8"))
+    before, after = re.split(f"{opening}.*?{closing}", page.read_text("utf-8"), flags=re.DOTALL)
+    page.write_text(before + opening + text + closing + after, "utf-8")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def connected(address: str | None) -> Iterator[Callable[[], AbstractContextManag
     try:
         from distributed import Client
     except ImportError as error:
-        raise FlowshapError('--scheduler needs Dask: pip install "flowshap[dask]"') from error
+        raise FlowshapError('--scheduler needs Dask: pip install ".[dask]" in a clone') from error
     import joblib
 
     try:

@@ -1,8 +1,8 @@
 """Running one function over chunks of rows: in this thread, in threads, or through joblib."""
 
+import hashlib
 import sys
 import threading
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
@@ -113,7 +113,8 @@ def _through_joblib(
     import joblib
 
     # joblib's Dask backend sends a large argument to each worker once.
-    token, parcel = uuid.uuid4().hex, cloudpickle.dumps(work)
+    parcel = cloudpickle.dumps(work)
+    token = hashlib.sha256(parcel).hexdigest()
     done = failures = 0
     while done < len(chunks):
         run = joblib.Parallel(n_workers, return_as="generator", max_nbytes=None, batch_size=1)
@@ -128,7 +129,8 @@ def _through_joblib(
 
 
 def _run(token: str, parcel: bytes, chunk: Any) -> Any:
-    """A worker unpacks the work once, and keeps the plans that it builds between chunks."""
+    """A worker unpacks the work once, and keeps the plans that it builds between chunks
+    and calls."""
     import cloudpickle
 
     work = _unpacked.get(token)

@@ -72,7 +72,7 @@ class Snapshot:
 
 
 def served_counts(path: Path, coins: Sequence[Coin]) -> tuple[IntArray, IntArray]:
-    """How many coins of each node on the path are served (settings x nodes), and out of how many."""
+    """Settings x nodes of the path: how many of the node's coins are served; and of how many."""
     served = np.zeros((1 << len(coins), len(path)), dtype=np.int8)
     for bit, (node, _) in enumerate(coins):
         served[1 << bit : 2 << bit] = served[: 1 << bit]
