@@ -7,7 +7,7 @@ from scipy.stats import qmc
 from flowshap.core.background import Background
 from flowshap.core.design import Design
 from flowshap.core.options import Options
-from flowshap.core.sobol import SobolStreams
+from flowshap.core.sobol import SobolStreams, _directions, _reverse_bits
 
 
 def test_scrambled_points_fill_the_same_boxes_as_sobols():
@@ -63,3 +63,13 @@ def test_a_designs_intervals_hold_a_known_mean(n_rows):
         miss = estimate.values.item() - 0.7 * (1 - np.cos(3)) / 3 - effects.mean()
         hits += abs(miss) <= 1.96 * estimate.error.item()
     assert 0.91 <= hits / 300 <= 0.985
+
+
+def test_direction_numbers_are_scipys():
+    theirs = qmc.Sobol(3000, scramble=False, bits=32)._sv.T
+    np.testing.assert_array_equal(_reverse_bits(_directions(3000)), theirs)
+
+
+def test_dimensions_past_the_table_are_independent_of_their_twins():
+    points = SobolStreams(400, qmc.Sobol.MAXDIM + 5, seed=0).points(np.arange(400), np.full(400, 3))
+    assert abs(np.corrcoef(points[:, 4], points[:, -1])[0, 1]) < 0.15

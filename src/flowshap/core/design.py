@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+import pandas as pd
 
 from flowshap.core.background import Background
 from flowshap.core.errors import FlowshapError
@@ -242,11 +243,9 @@ class Design:
     def _controls(self, n_samples: int) -> FloatArray:
         """Standardised quantities of known mean: the predictions and, given enough samples to fit
         them too, the ranks of each column."""
-        from scipy.stats import rankdata
-
         controls, rows, weights = self._predictions, self._background.rows, self._background.weights
         if n_samples >= _SAMPLES_PER_CONTROL * (self._spare + rows.shape[1]):
-            ranks = rankdata(np.nan_to_num(rows, nan=-np.inf), axis=0)
+            ranks = pd.DataFrame(rows).rank(na_option="top").to_numpy()
             crowded = [np.unique(column, return_counts=True)[1].max() for column in ranks.T]
             # A column that rarely varies may be constant in a sample, which could not fit it.
             controls = np.c_[controls, ranks[:, np.array(crowded) < 0.9 * len(rows)]]

@@ -6,7 +6,8 @@ linear scrambling in SciPy, which matters for error bars.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
 
 import numpy as np
 
@@ -50,11 +51,29 @@ class SobolStreams:
 
 @lru_cache(maxsize=16)
 def _directions(n_dimensions: int) -> IntArray:
-    """Sobol's direction numbers, bits by dimensions, with the first digit in the lowest bit."""
-    from scipy.stats import qmc
+    """Sobol's direction numbers, bits by dimensions, with the first digit in the lowest bit.
+    Past the table's end they repeat, which their own scrambles make harmless."""
+    dimensions = np.arange(n_dimensions)
+    polynomials, initial = (table[dimensions % len(table)] for table in _joe_and_kuo())
+    degrees = np.log2(polynomials).astype(int)
+    numbers = np.ones((_BITS, n_dimensions), dtype=np.int64)
+    for degree in np.unique(degrees[degrees > 0]):
+        these, back = np.flatnonzero(degrees == degree), np.arange(1, degree + 1)[:, None]
+        coefficients = (polynomials[these] >> (degree - back)) & 1
+        numbers[:degree, these] = initial[these, :degree].T
+        for bit in range(degree, _BITS):
+            terms = coefficients * (numbers[bit - back, these] << back)
+            numbers[bit, these] = numbers[bit - degree, these] ^ np.bitwise_xor.reduce(terms)
+    return _reverse_bits((numbers << np.arange(_BITS)[::-1, None]).astype(np.uint32))
 
-    # SciPy offers them only as a private attribute; a test compares our points with its own.
-    return _reverse_bits(qmc.Sobol(n_dimensions, scramble=False, bits=_BITS)._sv.T)
+
+@cache
+def _joe_and_kuo() -> tuple[IntArray, IntArray]:
+    """Each dimension's polynomial and first numbers. They are read from SciPy's own file, as
+    importing `scipy.stats` takes most of a second; a test compares our points with SciPy's."""
+    path = files("scipy") / "stats" / "_sobol_direction_numbers.npz"
+    with path.open("rb") as file, np.load(file) as tables:
+        return tables["poly"], tables["vinit"]
 
 
 def _reverse_bits(values: IntArray) -> IntArray:
