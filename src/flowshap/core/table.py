@@ -55,7 +55,8 @@ class Table:
             given = range(width) if names is None else names
         else:
             given = self._data.column_names if self.library == "pyarrow" else self._data.columns
-        self.names = tuple(as_name(name) for name in given)
+        self._keys = list(given)
+        self.names = tuple(as_name(name) for name in self._keys)
         require_distinct(self.names, f"the columns of {role}")
         self._positions = {name: position for position, name in enumerate(self.names)}
 
@@ -73,9 +74,9 @@ class Table:
 
     def column(self, name: Name) -> RawColumn:
         require_known([name], self._positions, f"a column of {self.role}")
-        series, dtype, missing = self._series(self._positions[name])
+        values, dtype, missing = self._values(self._positions[name])
         try:
-            cells, labels, ordered, categories = _as_cells(series)
+            cells, labels, ordered, categories = _as_cells(values)
         except TypeError as error:
             raise FlowshapError(
                 f"Column {name!r} of {self.role} holds neither numbers nor labels ({error})."
@@ -86,29 +87,32 @@ class Table:
                 "Replace that with a number or a missing value."
             )
         gaps = np.isnan(cells)
-        if series.dtype == object and self.library in ("pandas", "numpy"):
-            missing = series.iloc[gaps.argmax()] if gaps.any() else np.nan
-        single = str(series.dtype).lower() in ("float32", "float[pyarrow]")
+        if values.dtype == object and self.library in ("pandas", "numpy"):
+            missing = values.iloc[gaps.argmax()] if gaps.any() else np.nan
+        single = getattr(values.dtype, "numpy_dtype", values.dtype) == np.float32
         storage = Storage(dtype, categories, missing, bool(gaps.any()), single)
         return RawColumn(cells, labels, ordered, storage)
 
-    def _series(self, position: int) -> tuple[Any, Any, Any]:
-        """A column as a pandas Series, its own dtype, and its marker of missing numbers."""
+    def _values(self, position: int) -> tuple[Any, Any, Any]:
+        """A column's values, its own dtype, and its marker of missing numbers. The values are a
+        pandas Series or, for floats, may be an array, which is far quicker to make."""
         if self.library == "pandas":
-            series = self._data[self._data.columns[position]]
-            return series, series.dtype, None
+            series = self._data[self._keys[position]]
+            return series.to_numpy() if series.dtype == np.float64 else series, series.dtype, None
         if self.library == "numpy":
             values = self._data[:, position]
+            if values.dtype.kind == "f":
+                return values, values.dtype, None
             dtype = object if values.dtype.kind in "OUS" else None
             return pd.Series(values, dtype=dtype, copy=False), values.dtype, None
         if self.library == "polars":
             native = self._data.to_series(position)
             dtype, nulls = native.dtype, native.null_count()
+            values = native.to_numpy() if dtype.is_float() else native.to_pandas()
         else:
             native = self._data.column(position)
-            dtype, nulls = native.type, native.null_count
-        series = native.to_pandas()
-        return series, dtype, np.nan if series.isna().sum() > nulls else None
+            dtype, nulls, values = native.type, native.null_count, native.to_pandas()
+        return values, dtype, np.nan if np.count_nonzero(pd.isna(values)) > nulls else None
 
 
 def as_name(name: object) -> Name:
@@ -155,6 +159,8 @@ def _as_cells(
     series: Any,
 ) -> tuple[FloatArray, tuple[Hashable, ...] | None, bool, tuple[Hashable, ...] | None]:
     """Cells, labels, whether those are ordered, and the declared categories."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind == "f":
+        return np.asarray(series, dtype=np.float64), None, False, None
     if isinstance(series.dtype, pd.CategoricalDtype):
         categories = tuple(series.cat.categories.tolist())
         return _from_codes(series.cat.codes), categories, bool(series.cat.ordered), categories
