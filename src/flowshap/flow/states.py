@@ -136,15 +136,18 @@ class States:
         self, variable: int, equation: Equation, table: FloatArray, scene: Scene
     ) -> FloatArray:
         recipe, law = self.recipes[variable], equation.rule.law
-        fitted = own = np.moveaxis(scene.records[equation.fitted], 0, -1)
+        fitted = own = np.ascontiguousarray(scene.records[equation.fitted].transpose(1, 2, 0))
         if len(recipe.inputs):
             starts = np.array([self.spans[parent].start for parent in equation.parents])
-            cells = table[(recipe.inputs + starts).T].reshape(len(starts), -1)
+            cells = table.take((recipe.inputs + starts).T, axis=0).reshape(len(starts), -1)
             new = equation.rule.predict(cells.T).reshape(len(recipe.inputs), *own.shape[1:])
             if not recipe.noisy:
                 return new[..., 0]
             fitted = np.concatenate([own, new])
         observed = scene.records[variable][recipe.origins]
         uniforms = scene.uniforms[recipe.draws, :, equation.uniforms]
-        noise = law.infer(observed, own[recipe.origins], uniforms)
-        return law.apply(fitted[recipe.input_of_state], noise[recipe.draw_of_state])
+        noise = law.infer(observed, own.take(recipe.origins, axis=0), uniforms)
+        # `take` copies whole rows, several times faster than indexing does.
+        return law.apply(
+            fitted.take(recipe.input_of_state, axis=0), noise.take(recipe.draw_of_state, axis=0)
+        )

@@ -90,19 +90,26 @@ class Race:
         return len(self.levels)
 
     def infer(self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray) -> FloatArray:
+        from flowshap.graph.noise_kernels import set_clocks
+
         level, known = _locate(observed, self.levels)
-        # The winner rang at an exponential time; having no memory, each other clock rings an
-        # exponential time of its own later.
-        waits = np.broadcast_to(-np.log(uniforms), fitted.shape).copy()
-        first = np.take_along_axis(waits, level, axis=-1)
-        np.put_along_axis(waits, level, 0, axis=-1)
-        waits += first * _probabilities(fitted)
-        return np.concatenate([observed[..., None], known[..., None], 1 / waits], axis=-1)
+        noise = np.empty((*observed.shape, 2 + len(self.levels)))
+        noise[..., 0], noise[..., 1] = observed, known
+        waits = np.negative(np.log(uniforms), out=np.empty(fitted.shape))
+        set_clocks(level.ravel(), _rows(fitted), _rows(waits), _SMALLEST_PROBABILITY, _rows(noise))
+        return noise
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
-        speeds = np.maximum(fitted, _SMALLEST_PROBABILITY)
-        speeds *= noise[..., 2:]
-        return np.where(noise[..., 1], self.levels[speeds.argmax(axis=-1)], noise[..., 0])
+        from flowshap.graph.noise_kernels import run_races
+
+        winners = np.empty(fitted.shape[:-1], dtype=np.intp)
+        run_races(_rows(fitted), _rows(noise), _SMALLEST_PROBABILITY, winners.ravel())
+        return np.where(noise[..., 1], self.levels[winners], noise[..., 0])
+
+
+def _rows(array: FloatArray) -> FloatArray:
+    """Always the same kind of array, so that each kernel is compiled once."""
+    return np.require(array, requirements="CW").reshape(-1, array.shape[-1])
 
 
 def _probabilities(fitted: FloatArray) -> FloatArray:
