@@ -73,16 +73,30 @@ def test_auto_takes_trees_only_where_they_fit_better(data):
     assert poor.scores["score"].item() < 0.1
 
 
-def test_a_fit_depends_on_neither_row_order_nor_units_nor_how_rows_are_repeated(data):
+def test_a_fit_depends_on_neither_row_order_nor_units_nor_the_scale_of_weights(data):
     graph = fs.CausalGraph({"curve": ["a", "town"]})
-    expected = credit(graph.fit(pd.concat([data, data[:100]])), data, "curve")
     weights = np.r_[np.full(100, 2), np.ones(1_400)]
+    expected = credit(graph.fit(data, weights=64 * weights), data, "curve")
     shuffled = data.sample(frac=1, random_state=0)
     weighted = graph.fit(shuffled, weights=weights[shuffled.index])
     np.testing.assert_array_equal(credit(weighted, data, "curve"), expected)
     scaled = data.assign(a=data.a * 2.0**-30, curve=data.curve * 2.0**30)
     rescaled = credit(graph.fit(scaled, weights=weights), scaled, "curve") / 2.0**30
     np.testing.assert_allclose(rescaled, expected, rtol=1e-9)
+
+
+def test_a_linear_fit_counts_a_weight_of_two_as_a_repeated_row(data):
+    graph = fs.CausalGraph({"curve": ["a", "town"]}, mechanisms="linear")
+    weighted = graph.fit(data, weights=1 + (data.a > 0))
+    repeated = graph.fit(pd.concat([data, data[data.a > 0]]))
+    np.testing.assert_allclose(credit(weighted, data, "curve"), credit(repeated, data, "curve"))
+
+
+def test_whole_weights_do_not_make_noise_look_explained():
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    graph = fs.CausalGraph({"c": ["a", "b"]}).fit(noise, weights=rng.integers(50, 200, 300))
+    assert graph.scores.score[0] < 0.1
 
 
 def test_estimators_are_fitted_as_copies_or_used_as_they_are(data):

@@ -20,8 +20,6 @@ from flowshap.graph.shape import Shape
 if TYPE_CHECKING:
     from flowshap.graph.check import GraphCheck
 
-_MOST_REPEATED_ROWS = 1_000_000
-
 
 class CausalGraph:
     """Which features cause which, and how.
@@ -169,11 +167,9 @@ def _by_node(mechanisms: str | Mapping[Name, Any], shape: Shape) -> dict[Name, A
 
 
 def _in_fixed_order(rows: FloatArray, weights: Any) -> tuple[FloatArray, FloatArray]:
-    """Sorted rows, so that their order cannot matter. Whole weights become repeated rows."""
+    """Sorted rows, so that their order cannot matter. A weight never becomes repeated rows: with
+    copies on both sides of the held-out split, learning rows by heart would pass for a good fit."""
     given = checked_weights(weights, len(rows))
     order = np.lexsort((given, *rows.T[::-1]))
-    if (given % 1 == 0).all() and given.sum() <= max(_MOST_REPEATED_ROWS, len(rows)):
-        order = np.repeat(order, given[order].astype(int))
-        return rows[order], np.ones(len(order))
     order = order[given[order] > 0]
     return rows[order], given[order] / given[order].mean()
