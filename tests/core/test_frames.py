@@ -110,3 +110,18 @@ def test_bad_rows_are_refused(rows, message):
     explainer = fs.Explainer(lambda X: X.a + X.b, {"a": 0.0, "b": 0.0}, approach="marginal")
     with pytest.raises(fs.FlowshapError, match=message):
         explainer(rows)
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "sort"),
+    [
+        ("flag", "no", "booleans"),
+        ("flag", 0.5, "booleans"),
+        ("text", 1, "text"),
+        ("day", "2020-01-01", "dates"),
+    ],
+)
+def test_a_label_of_another_sort_is_refused_rather_than_cast(column, cell, sort):
+    schema, _, _ = encoded(FRAME[[column]])
+    with pytest.raises(fs.FlowshapError, match=f"'{column}' should hold {sort}"):
+        schema.encode(Table({column: cell}, "X"))

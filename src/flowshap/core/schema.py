@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Number
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -58,6 +59,7 @@ class Column:
             labels = None
         else:
             cells, labels = _as_positions(raw, self.labels)
+            self._refuse_strangers(labels[len(self.labels) :], role)
         storage = self.storage
         if raw.storage.has_missing and not storage.has_missing and labels is not None:
             missing = raw.storage.missing if storage.missing is not None else None
@@ -69,6 +71,17 @@ class Column:
         if labels == self.labels and storage is self.storage:
             return cells, self
         return cells, replace(self, labels=labels, storage=storage)
+
+    def _refuse_strangers(self, new: Sequence[Hashable], role: str) -> None:
+        """The column's dtype would turn a label of another sort into something else: "no" into
+        True, or 1 into "1.0"."""
+        sorts = {_sort_of(label) for label in self.labels or ()} if new else set()
+        for label in new:
+            if sorts and _sort_of(label) not in sorts:
+                raise FlowshapError(
+                    f"Column {self.name!r} should hold {' or '.join(sorted(sorts))}, but {role} "
+                    f"has {label!r} in it. Give the column one dtype in all your data."
+                )
 
     def _as_numbers(self, raw: RawColumn, role: str) -> FloatArray:
         labels = raw.labels or ()
@@ -166,6 +179,14 @@ class Schema:
 def look_up(codes: FloatArray, table: FloatArray) -> FloatArray:
     """`table[codes]`, with NaN where a code is missing or past the table's end."""
     return np.append(table, np.nan)[np.fmin(codes, len(table)).astype(np.intp)]
+
+
+def _sort_of(label: Hashable) -> str:
+    if isinstance(label, bool | np.bool_):
+        return "booleans"
+    if isinstance(label, Number):
+        return "numbers"
+    return "text" if isinstance(label, str) else "dates or other objects"
 
 
 def _describe(name: Name, raw: RawColumn, categorical: bool) -> Column:
