@@ -1,6 +1,6 @@
 """Everything that a solver is built from: the model, the background and the options."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
@@ -17,6 +17,7 @@ from flowshap.core.outputs import feature_names
 from flowshap.core.schema import Column, Schema
 from flowshap.core.table import Table, as_names
 from flowshap.core.types import FloatArray, Frame, Name
+from flowshap.core.writers import WRITERS
 from flowshap.engine.predictor import Predictor
 
 
@@ -117,13 +118,15 @@ def for_rows(
     model: Any, rows: Frame, background: Frame, given: CommonOptions
 ) -> tuple[Frame, CommonOptions]:
     """The background and options for an explainer that is made for known rows: where nothing
-    else names the model's columns, or those of a background array, the rows do."""
+    else names the model's columns the rows do, and a background that is no frame becomes one
+    like them."""
     table = Table(rows, "X")
     if not table.named:
         return background, given
-    if isinstance(background, np.ndarray | list):
-        Table(background, "the background", table.names)
-        background = pd.DataFrame(np.atleast_2d(background), columns=table.names).infer_objects()
+    if isinstance(background, np.ndarray | list | pd.Series | Mapping):
+        loose = Table(background, "the background", table.names)
+        columns = loose.typed_like(table)
+        background = WRITERS[table.library].frame(loose.names, columns)
     if given.get("features") is None and feature_names(model, table.names) is None:
         given = given | {"features": table.names}
     return background, given
