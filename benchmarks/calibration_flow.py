@@ -1,6 +1,7 @@
 """How often the flow's 95% intervals hold the exact value."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 import flowshap as fs
+from benchmarks.flow import Study
 from benchmarks.harness import Table
 from tests.flow.worlds import random_world
 
-N_SEEDS = 200
+N_SEEDS = 100
 
 
 def run(data: Path) -> list[Table]:
@@ -19,7 +21,7 @@ def run(data: Path) -> list[Table]:
         "Coverage of the flow's intervals",
         f"The share of edges, over {N_SEEDS} seeds and 2 rows, whose interval of 1.96 `error_std` "
         "holds the exact value (with drawn noise, that of a run 500 times as long). Edges with no "
-        "sampling error are left out. The graphs are random and non-linear.",
+        "sampling error are left out. But for NHANES, the graphs are small, random and non-linear.",
         ["what is sampled", "fixed budget", "stopping at `tol`"],
     )
     warnings.simplefilter("ignore", fs.FlowshapWarning)
@@ -37,15 +39,29 @@ def run(data: Path) -> list[Table]:
     case = categorical_case()
     table.add("categorical noise alone", *coverage(case, "exact", budget=20_000, reference=10**7))
     table.add("noise and orderings", *coverage(case, "sampled", budget=20_000, reference=10**7))
+    study = Study.of(data)
+    for size in (1, 100):
+        case = (study.models["Cox booster"], study.rows[500:502], study.rows[:size], study.graph())
+        shares = coverage(case, "sampled", budget=100_000, n_seeds=25, tol=0.01, output="raw")
+        table.add(f"orderings on NHANES, {size} background rows (25 seeds)", *shares)
     return [table]
 
 
-def coverage(case: tuple, method: str, budget: int, reference: int | None = None) -> list[str]:
-    long_run = {"tol": 0, "budget": reference, "seed": N_SEEDS} if reference else {}
-    truth = fs.explain_flow(*case, method="exact", **long_run).values
+def coverage(
+    case: tuple,
+    method: str,
+    budget: int,
+    reference: int | None = None,
+    n_seeds: int = N_SEEDS,
+    tol: float = 0.03,
+    output: str | None = None,
+) -> list[str]:
+    explain = partial(fs.explain_flow, *case, output=output)
+    long_run = {"tol": 0, "budget": reference, "seed": n_seeds} if reference else {}
+    truth = explain(method="exact", **long_run).values
     shares = []
-    for stopping in ({"tol": 0, "budget": budget}, {"tol": 0.03}):
-        runs = [fs.explain_flow(*case, method=method, seed=s, **stopping) for s in range(N_SEEDS)]
+    for stopping in ({"tol": 0, "budget": budget}, {"tol": tol}):
+        runs = [explain(method=method, seed=seed, **stopping) for seed in range(n_seeds)]
         errors, misses = np.array([(r.error_std, np.abs(r.values - truth)) for r in runs]).swapaxes(
             0, 1
         )

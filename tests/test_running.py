@@ -96,8 +96,8 @@ def test_ctrl_c_stops_work_that_would_take_hours(model):
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
         from tests.test_rules import *
-        explainer = flow({model}, people(), method="sampled", tol=0, budget=10**9, n_jobs=2, progress=True)
-        explainer(people())
+        endless = dict(method="sampled", tol=0, budget=10**9)
+        flow({model}, people(), n_jobs=2, progress=True, **endless)(people())
         """,
         cwd=ROOT,
     )

@@ -18,8 +18,8 @@ class Background:
     weights: FloatArray
     """Positive, and summing to 1."""
     size: float
-    """How many observations the rows stand for: the sum of the weights given, and at least one
-    for each distinct row."""
+    """How many observations the rows stand for: whole weights are counts, and any others only
+    shares among the rows given."""
 
     @classmethod
     def of(cls, rows: FloatArray, weights: Any = None) -> Self:
@@ -30,7 +30,8 @@ class Background:
         same = (rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1]))
         starts = np.flatnonzero(np.r_[True, ~same.all(axis=1)])
         merged = np.add.reduceat(given[order], starts)
-        return cls(rows[starts], merged / merged.sum(), max(float(merged.sum()), len(starts)))
+        size = merged.sum() if (given % 1 == 0).all() else len(order)
+        return cls(rows[starts], merged / merged.sum(), float(size))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -96,8 +96,12 @@ class Design:
                 f"least {fewest * sample_cost:,} model rows per explained row."
             )
         usable = affordable - self._spare
+        if cheapest:  # a row stops at the first round that it may not afford, so keep them small
+            usable = min(usable, max(8, usable // 3))
         self._strata = min(_MOST_STRATA, len(background), usable // 2)
-        self._replicates = min(1 + ceil(_FEWEST_CONTRASTS / self._strata), usable // self._strata)
+        # Among a few strata, one may hold most of the variance and must have contrasts enough.
+        wanted = _FEWEST_CONTRASTS * (2 if 1 < self._strata <= _FEWEST_CONTRASTS else 1)
+        self._replicates = min(1 + ceil(wanted / self._strata), usable // self._strata)
         n_streams = self._strata * self._replicates
         self._sobol = SobolStreams(n_streams, 1 + n_dimensions, options.seed)
         self._rounds = self._schedule(
@@ -123,7 +127,6 @@ class Design:
         """Run rounds for some rows, each until it converges or its budget is spent. Where
         costs vary, `measure` keeps count of each row's in `spent`."""
         sums = np.empty(0)
-        widening = interval_factor(self.n_contrasts)
 
         def step(number: int, active: IntArray) -> tuple[FloatArray, FloatArray, int]:
             nonlocal sums
@@ -133,8 +136,7 @@ class Design:
                 sums = np.zeros(measured.shape)
             kept = current.start / current.stop
             sums[active] = merged = kept * sums[active] + (1 - kept) * measured
-            error = widening * np.sqrt(np.einsum("rc...,rc...->r...", merged[:, 1:], merged[:, 1:]))
-            return merged[:, 0], error, len(samples) * self._cost
+            return merged[:, 0], _error(merged[:, 1:]), len(samples) * self._cost
 
         def exhausted(number: int) -> BoolArray:
             dearest = (self._size(self._rounds[number]) + self._spare) * self._cost
@@ -158,8 +160,7 @@ class Design:
 
     def _schedule(self, affordable: int, cover: bool, at_best: int) -> list[_Round]:
         """Double the samples each round, then spend what is left. If cheap samples may stretch
-        the budget to `at_best`, rounds stay small, as a row stops at the first it may not afford.
-        """
+        the budget to `at_best`, rounds stay small."""
         one_cover = self._size(_Round(True, 0, 1))
         covering = cover or len(self._background) <= _LARGEST_COVERED_AT_ONCE
         shares, repeated = self._background.weights, affordable - len(self._background)
@@ -253,6 +254,19 @@ class Design:
         centred -= weights @ centred
         spread = np.sqrt(weights @ centred**2)
         return np.asarray(centred / np.where(spread > 0, spread, 1))
+
+
+def _error(contrasts: FloatArray) -> FloatArray:
+    """The standard error, widened as far as it rests on few of the contrasts (Satterthwaite): with
+    trees, a term's variance often comes from one stratum or a rare jump."""
+    squares = contrasts**2
+    variance, n = squares.sum(axis=1), contrasts.shape[1]
+    squares /= np.where(variance > 0, variance, 1)[:, None]
+    concentration = np.maximum(np.einsum("rc...,rc...->r...", squares, squares), 1 / n)
+    degrees = np.arange(min(2, n), n + 1)
+    return np.asarray(
+        np.sqrt(variance) * np.interp(3 / concentration - 2, degrees, interval_factor(degrees))
+    )
 
 
 def _leading_direction(predictions: FloatArray) -> FloatArray:

@@ -61,7 +61,7 @@ def refine(
     return Estimate(values, error, model_rows, converged)
 
 
-def interval_factor(degrees_of_freedom: float | FloatArray) -> FloatArray:
+def interval_factor(degrees_of_freedom: float | FloatArray | IntArray) -> FloatArray:
     """Widens an estimated standard error so that 1.96 of them make a 95% interval (Student)."""
     from scipy.special import ndtri, stdtrit
 

@@ -24,9 +24,9 @@ from flowshap.flow.setting import Setting
 from flowshap.flow.trees.leaves import Leaves
 from flowshap.flow.trees.work import Part, TreeWork, divide, price
 
-_USUAL_SAMPLES = 256
+_USUAL_SAMPLES = 768
 """About what sampling takes to reach the default `tol`."""
-_USUAL_BACKGROUND_SAMPLES = 1_024
+_USUAL_BACKGROUND_SAMPLES = 2_048
 _WORTH_OF_EXACTNESS = 4
 """An exact result is preferred until it costs this many times a sampled one."""
 _LONGEST_EXACT_NANOSECONDS = 120e9

@@ -38,7 +38,7 @@ class Ledger:
         n_edges, n_nodes = len(diagram.edges), len(diagram.nodes) - 1
         self.edges = slice(0, n_edges)
         self._nodes = slice(n_edges, n_edges + n_nodes)
-        self._numbers = np.empty(0, dtype=np.int64)
+        self._numbers: IntArray = np.empty(0, dtype=np.int64)
         onto_edges = sparse.eye_array(n_edges) if paths is None else _incidence(network, paths)
         causes = [diagram.nodes.index(cause) for cause, _ in diagram.edges]
         outflow = sparse.coo_array((np.ones(n_edges), (causes, range(n_edges))), (n_nodes, n_edges))
@@ -52,7 +52,7 @@ class Ledger:
     def terms(self, credit: FloatArray) -> FloatArray:
         """Replace the last axis but one, of paths or edges, by the terms."""
         leading = np.moveaxis(credit, -2, 0)
-        terms = self._matrix @ leading.reshape(len(leading), -1)
+        terms: FloatArray = self._matrix @ leading.reshape(len(leading), -1)
         return np.moveaxis(terms.reshape(-1, *leading.shape[1:]), 0, -2)
 
     def finish(self, estimate: Estimate) -> FlowEstimate:

@@ -81,7 +81,8 @@ def _offsets(
 ) -> tuple[dict[tuple[int, int], IntArray], dict[tuple[int, int], int]]:
     """For each edge, the paths under the siblings that come before it: in each ordering (as a
     column), and in the fixed order that numbers the paths."""
-    delays, path_offsets, first = {}, {}, 0
+    delays: dict[tuple[int, int], IntArray] = {}
+    path_offsets, first = {}, 0
     for node in (ROOT, *network.nodes):
         children = network.children[node]
         sizes = np.array([network.path_counts[child] for child in children])

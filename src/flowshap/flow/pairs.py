@@ -86,7 +86,8 @@ class PairMean:
     ) -> FloatArray:
         """Rows x sums x terms x outputs."""
         width, n_rows = records.shape
-        step, total = max(1, self._lanes // n_rows), 0.0
+        step = max(1, self._lanes // n_rows)
+        total: FloatArray = np.zeros(())
         for first in range(0, len(background), step):
             part = slice(first, first + step)
             pairs = np.empty((width, 2, n_rows, len(background[part])))
@@ -96,7 +97,7 @@ class PairMean:
                 self._setting.split(points[part])[0].transpose(1, 0, 2), (1, n_rows, 1)
             )
             credit = self._work.credit(Scene(pairs.reshape(width, 2, -1), uniforms))
-            total += weights[:, part] @ credit.reshape(n_rows, pairs.shape[-1], -1)
+            total = total + weights[:, part] @ credit.reshape(n_rows, pairs.shape[-1], -1)
         return np.reshape(total, (n_rows, len(weights), *credit.shape[1:]))
 
 

@@ -12,7 +12,7 @@ from flowshap.engine.problem import Problem
 from flowshap.flow.network import Network
 
 _BLACK_BOX_NANOSECONDS = 1_000.0
-_ROW_HANDLING_NANOSECONDS = 40.0
+_ROW_HANDLING_NANOSECONDS = 150.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Setting:
 
     @property
     def n_background(self) -> int:
-        return self.background.shape[1]
+        return len(self.problem.background)
 
     @property
     def n_outputs(self) -> int:

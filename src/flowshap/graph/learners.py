@@ -123,7 +123,7 @@ def learn_trees(task: Task, held_out: Task) -> Learnt:
         "tol": 1e-4,
     }
     if task.levels is None:
-        centre, spread = task.target.mean(), task.target.std() or 1.0
+        centre, spread = float(task.target.mean()), float(task.target.std()) or 1.0
         trees = HistGradientBoostingRegressor(max_iter=300, learning_rate=0.15, **settings)
         trees.set_params(tol=1e-5)
     else:

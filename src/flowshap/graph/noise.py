@@ -109,7 +109,7 @@ class Race:
 
 def _rows(array: FloatArray) -> FloatArray:
     """Always the same kind of array, so that each kernel is compiled once."""
-    return np.require(array, requirements="CW").reshape(-1, array.shape[-1])
+    return np.require(array, requirements=["C", "W"]).reshape(-1, array.shape[-1])
 
 
 def _probabilities(fitted: FloatArray) -> FloatArray:

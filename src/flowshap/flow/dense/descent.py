@@ -79,7 +79,7 @@ class _Families:
         """Systematic sampling: each item gets its expected count, rounded up or down."""
         before = np.cumsum(expected) - expected
         lower = before + (uniform - before[self.starts])[self.owner]
-        return (np.floor(lower + expected) - np.floor(lower)).astype(np.intp)
+        return np.asarray(np.floor(lower + expected) - np.floor(lower), dtype=np.intp)
 
 
 class Descents:

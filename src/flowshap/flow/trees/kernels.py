@@ -7,7 +7,7 @@ terms are left. A term's credit for an event is its change there, times the chan
 conditions, integrated over the nodes' chances of having served a child.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -17,9 +17,14 @@ from flowshap.core.types import AnyArray, FloatArray, IntArray
 from flowshap.flow.trees.leaves import Forest
 from flowshap.flow.trees.plan import Plan
 
-_ONE = np.uint64(1)
-_NONE, _ALL, _SOME = 0, 1, 2
+Four = tuple[float, float, float, float]
+"""Points are handled four at a time, in registers: most rules are too short for a loop to pay."""
+
+_NOTHING: Four = (0.0, 0.0, 0.0, 0.0)
+_ONE, _TWO, _THREE = np.arange(1, 4, dtype=np.uint64)  # unsigned indices skip numba's wraparound
+_MOVED, _NEVER, _ALWAYS = range(3)
 _CONDITIONS, _WORDS, _SPLITS, _TERMS = range(4)
+"""Places in `Terms.used`."""
 
 
 class Bins(NamedTuple):
@@ -27,7 +32,7 @@ class Bins(NamedTuple):
 
     rank: IntArray
     """Per bin, how many occupied ones are at or below it."""
-    count: IntArray
+    n_occupied: IntArray
     has_missing: AnyArray
     vector_at: IntArray
     vectors: AnyArray
@@ -48,6 +53,17 @@ class Terms(NamedTuple):
     conditions: IntArray
     """Per term, their count and then the conditions."""
     value: FloatArray
+
+
+class Pool(NamedTuple):
+    """One slice's work. For each condition and grade in use, `numbers` holds its chance at each
+    point, and then what a change in it is worth there."""
+
+    numbers: FloatArray
+    at: IntArray
+    """Conditions x grades; -1 if not in use."""
+    used: IntArray
+    """The (condition, grade) pairs in use."""
 
 
 def workspace(
@@ -95,14 +111,15 @@ def add_credit(
     """`table` is lanes x states, and `credit` lanes x paths x outputs."""
     for lane in range(len(table)):
         _bin_states(forest, plan, bins, table[lane])
-        tree = 0
+        tree = np.int64(0)  # a literal would make numba compile the callee twice
         while tree < len(forest.roots):
             tree = _collect_terms(forest, plan, bins, terms, stack, tree)
-            _integrate(plan, terms, credit[lane])
+            _credit_terms(plan, terms, credit[lane])
 
 
 @kernel
 def _bin_states(forest: Forest, plan: Plan, bins: Bins, values: FloatArray) -> None:
+    """Fill `bins` from the value of every state."""
     edges, rank, vectors, entry_state = forest.edges, bins.rank, bins.vectors, plan.entry_state
     place = np.empty(len(values), dtype=np.int64)
     for column in range(len(plan.block_of)):
@@ -130,7 +147,7 @@ def _bin_states(forest: Forest, plan: Plan, bins: Bins, values: FloatArray) -> N
         for number in range(n_edges + 1):
             count += rank[first_bin + number]
             rank[first_bin + number] = count
-        bins.count[column], bins.has_missing[column] = count, missing
+        bins.n_occupied[column], bins.has_missing[column] = count, missing
 
         n_words, at = plan.rest_words[block] + 2 * plan.event_words[block], bins.vector_at[column]
         for state in states:
@@ -159,8 +176,8 @@ def _mixed(number: int) -> np.uint64:
 
 @kernel
 def _collect_terms(
-    forest: Forest, plan: Plan, bins: Bins, terms: Terms, stack: IntArray, tree: int
-) -> int:
+    forest: Forest, plan: Plan, bins: Bins, terms: Terms, stack: IntArray, tree: Any
+) -> Any:
     """Walk trees from `tree` on while there is room for their terms; return the next one.
     A line of `stack` is a node, a count, and that many conditions."""
     used, n_blocks, mask = terms.used, len(plan.degree), len(terms.split_key) - 1
@@ -211,7 +228,9 @@ def _collect_terms(
             first_bin, split = forest.edge_at[column] + column, -2 - np.int64(node)
             if not forest.by_level[column]:
                 below = rank[first_bin + forest.last_left_bin[node]]
-                if not bins.has_missing[column] and (below == 0 or below == bins.count[column]):
+                if not bins.has_missing[column] and (
+                    below == 0 or below == bins.n_occupied[column]
+                ):
                     stack[top, 0] = left[node] if below else right[node]
                     continue
                 split = 2 * (first_bin + column + below) + (
@@ -243,12 +262,12 @@ def _collect_terms(
 
 @kernel
 def _split_condition(
-    forest: Forest, plan: Plan, bins: Bins, terms: Terms, node: int, condition: int, slot: int
+    forest: Forest, plan: Plan, bins: Bins, terms: Terms, node: int, condition: int, slot: Any
 ) -> None:
     """Record in `slot` the two conditions that a split makes of one; -1 for an empty side."""
     column, used, block = forest.feature[node], terms.used, terms.block[condition]
     n_words = plan.rest_words[block] + 2 * plan.event_words[block]
-    first_bin, count = forest.edge_at[column] + column, bins.count[column]
+    first_bin, count = forest.edge_at[column] + column, bins.n_occupied[column]
     own = bins.vectors[bins.vector_at[column] :]
     whole = terms.vectors[terms.vector_at[condition] :]
     left, right = terms.vectors[used[_WORDS] :], terms.vectors[used[_WORDS] + n_words :]
@@ -287,160 +306,213 @@ def _split_condition(
 
 
 @kernel
-def _moved_conditions(plan: Plan, terms: Terms) -> AnyArray:
-    """Slices x conditions: whether any event of the slice changes the condition."""
-    moved = np.zeros((len(plan.table_at), terms.used[_CONDITIONS]), dtype=np.bool_)
-    for condition in range(len(plan.degree), moved.shape[1]):
-        block = terms.block[condition]
-        before, n_words = (
-            terms.vector_at[condition] + plan.rest_words[block],
-            plan.event_words[block],
-        )
-        first, stop = plan.event_at[block, 0], plan.event_at[block, -1]
-        for word in range(n_words):
-            flips = terms.vectors[before + word] ^ terms.vectors[before + n_words + word]
-            while flips:
-                event = first + 64 * word + np.int64(trailing_zeros(flips))
-                moved[plan.event_slice[min(event, stop - 1)], condition] = True
-                flips &= flips - _ONE
-    return moved
+def _credit_terms(plan: Plan, terms: Terms, credit: FloatArray) -> None:
+    """`credit` is paths x outputs."""
+    n_conditions, n_terms, conditions = (
+        terms.used[_CONDITIONS],
+        terms.used[_TERMS],
+        terms.conditions,
+    )
+    n_slices, n_grades = len(plan.table_at), plan.grade_at.shape[1] - 1
+    widest = 0
+    for number in range(n_slices):
+        widest = max(widest, plan.grade_at[number, n_grades])
+    pool = Pool(
+        np.empty(2 * widest * n_conditions),
+        np.full((n_conditions, n_grades), -1),
+        np.empty((n_conditions * n_grades, 2), dtype=np.int64),
+    )
+    status = np.empty((n_conditions, 3), dtype=np.uint64)
+    wanted, chosen = np.empty(n_terms, dtype=np.uint64), np.empty(n_terms + 1, dtype=np.int64)
+
+    for first in range(0, n_slices, 64):
+        _survey(plan, terms, first, status)
+        for output in range(credit.shape[1]):
+            for term in range(n_terms):
+                moved = never = np.uint64(0)
+                for held in range(1, 1 + conditions[term, 0]):
+                    moved |= status[conditions[term, held], _MOVED]
+                    never |= status[conditions[term, held], _NEVER]
+                wanted[term] = (moved & ~never) * np.uint64(terms.value[term, output] != 0)
+            for number in range(first, min(first + 64, n_slices)):
+                bit, n_chosen = _ONE << np.uint64(number - first), 0
+                for term in range(n_terms):
+                    chosen[n_chosen] = term
+                    n_chosen += (wanted[term] & bit) != 0
+                if n_chosen:
+                    n_used = _weigh(plan, terms, number, status, chosen[:n_chosen], output, pool)
+                    _pay(plan, terms, number, pool, n_used, credit[:, output])
+
+
+@kernel
+def _load(numbers: FloatArray, position: int) -> Four:
+    at = np.uint64(position)
+    return numbers[at], numbers[at + _ONE], numbers[at + _TWO], numbers[at + _THREE]
+
+
+@kernel
+def _store(numbers: FloatArray, position: int, four: Four) -> None:
+    at = np.uint64(position)
+    numbers[at], numbers[at + _ONE], numbers[at + _TWO], numbers[at + _THREE] = four
+
+
+@kernel
+def _plus(a: Four, b: Four) -> Four:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
+
+
+@kernel
+def _times(a: Four, b: Four) -> Four:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]
 
 
 @kernel
 def _bits(vectors: AnyArray, first: int, stop: int) -> np.uint64:
     """The bits from position `first` on, up to `stop` or the end of their word."""
-    bits = vectors[first >> 6] >> np.uint64(first & 63)
-    return bits if stop - first >= 64 else bits & ((_ONE << np.uint64(stop - first)) - _ONE)  # type: ignore[no-any-return]
+    count = np.uint64(min(stop - first, 64))
+    word: np.uint64 = vectors[np.uint64(first >> 6)]
+    return (word >> np.uint64(first & 63)) & (~np.uint64(0) >> (np.uint64(64) - count))
 
 
 @kernel
-def _integrate(plan: Plan, terms: Terms, credit: FloatArray) -> None:
-    moved = _moved_conditions(plan, terms)
-    vectors, conditions, weights = terms.vectors, terms.conditions, plan.weights
-    n_conditions, n_grades = moved.shape[1], plan.grade_at.shape[1] - 1
-    widest = 0
-    for number in range(len(moved)):
-        widest = max(widest, plan.grade_at[number, -1])
-    # Per condition and grade in use: its chances at the points, then the credit of a change in it.
-    pool = np.empty(2 * widest * n_conditions)
-    product = np.empty(widest)
-    pool_at = np.full((n_conditions, n_grades), -1)
-    opened = np.empty((n_conditions * n_grades, 2), dtype=np.int64)
-    status, status_slice = np.empty(n_conditions, dtype=np.int8), np.full(n_conditions, -1)
-    factors = np.empty(conditions.shape[1], dtype=np.int64)
+def _survey(plan: Plan, terms: Terms, first: int, status: AnyArray) -> None:
+    """For 64 slices from `first`, one bit each: whether some event moves a condition and, if
+    none does, whether it never or always holds."""
+    vectors, rest_at, event_at = terms.vectors, plan.rest_at, plan.event_at
+    for condition in range(len(plan.degree), len(status)):
+        block, origin = terms.block[condition], 64 * terms.vector_at[condition]
+        rests = origin - rest_at[block, 0]
+        events = origin + 64 * plan.rest_words[block] - event_at[block, 0]
+        later = 64 * plan.event_words[block]
+        moved = holds = fails = np.uint64(0)
+        for number in range(first, min(first + 64, len(plan.table_at))):
+            flips = present = absent = np.uint64(0)
+            bit, stop = events + event_at[block, number], events + event_at[block, number + 1]
+            while bit < stop:
+                flips |= _bits(vectors, bit, stop) ^ _bits(vectors, bit + later, stop + later)
+                bit = (bit | 63) + 1
+            bit, stop = rests + rest_at[block, number], rests + rest_at[block, number + 1]
+            while bit < stop:
+                bits = _bits(vectors, bit, stop)
+                present |= bits
+                # The first word belongs to an empty condition, so it is all ones.
+                absent |= bits ^ _bits(vectors, bit & 63, (bit & 63) + stop - bit)
+                bit = (bit | 63) + 1
+            place = np.uint64(number - first)
+            moved |= np.uint64(flips != 0) << place
+            holds |= np.uint64(present != 0) << place
+            fails |= np.uint64(absent != 0) << place
+        status[condition, _MOVED] = moved
+        status[condition, _NEVER], status[condition, _ALWAYS] = ~(moved | holds), ~(moved | fails)
 
-    for task in range(len(moved) * credit.shape[1]):
-        number, output = divmod(task, credit.shape[1])
-        width, n_opened, pool_used = plan.grade_at[number, -1], 0, 0
-        for term in range(terms.used[_TERMS]):
-            wanted = False
-            for held in range(conditions[term, 0]):
-                wanted |= moved[number, conditions[term, 1 + held]]
-            if not wanted or terms.value[term, output] == 0:
+
+@kernel
+def _weigh(
+    plan: Plan,
+    terms: Terms,
+    number: int,
+    status: AnyArray,
+    chosen: IntArray,
+    output: int,
+    pool: Pool,
+) -> int:
+    """Add up what a change in each condition is worth to the chosen terms in one slice. Returns
+    how many (condition, grade) pairs that took."""
+    vectors, conditions, weights, numbers = (
+        terms.vectors,
+        terms.conditions,
+        plan.weights,
+        pool.numbers,
+    )
+    grade_at, here = plan.grade_at[number], _ONE << np.uint64(number & 63)
+    factors = np.empty(conditions.shape[1], dtype=np.uint64)
+    places = np.empty(conditions.shape[1], dtype=np.int64)
+    n_used, free, width = 0, 0, grade_at[-1]
+    for term in chosen:
+        n_factors = degree = 0
+        for held in range(1, 1 + conditions[term, 0]):
+            condition = factors[n_factors] = np.uint64(conditions[term, held])
+            counts = (status[condition, _ALWAYS] & here) == 0
+            n_factors += counts
+            degree += counts * plan.degree[terms.block[condition]]
+        grade = np.uint64(degree >> 1)
+        n_points = grade_at[grade + _ONE] - grade_at[grade]
+
+        for factor in range(n_factors):
+            condition = factors[factor]
+            places[factor] = pool.at[condition, grade]
+            if places[factor] >= 0:
                 continue
-
-            n_factors = degree = 0
-            for held in range(conditions[term, 0]):
-                condition = conditions[term, 1 + held]
-                block = terms.block[condition]
-                if not moved[number, condition]:
-                    if status_slice[condition] != number:
-                        shift = 64 * terms.vector_at[condition] - plan.rest_at[block, 0]
-                        bit, stop = (
-                            plan.rest_at[block, number] + shift,
-                            plan.rest_at[block, number + 1] + shift,
-                        )
-                        some = others = False
-                        while bit < stop:
-                            end = min(stop, (bit | 63) + 1)
-                            bits = _bits(vectors, bit, end)
-                            some |= bits != 0
-                            others |= bits != ~np.uint64(0) >> np.uint64(64 - (end - bit))
-                            bit = end
-                        status[condition] = _SOME if some and others else _ALL if some else _NONE
-                        status_slice[condition] = number
-                    if status[condition] == _NONE:
-                        n_factors = 0
-                        break
-                    if status[condition] == _ALL:
-                        continue
-                factors[n_factors] = condition
-                n_factors, degree = n_factors + 1, degree + plan.degree[block]
-            grade = degree // 2
-            n_points = np.uint64(plan.grade_at[number, grade + 1] - plan.grade_at[number, grade])
-            rule = plan.table_at[number] + plan.grade_at[number, grade]
-
-            for factor in range(n_factors):
-                condition = factors[factor]
-                if pool_at[condition, grade] >= 0:
-                    continue
-                pool_at[condition, grade], at = pool_used, np.uint64(pool_used)
-                opened[n_opened, 0], opened[n_opened, 1] = condition, grade
-                n_opened, pool_used = n_opened + 1, pool_used + 2 * np.int64(n_points)
-                for point in range(n_points + n_points):
-                    pool[at + point] = 0
-                block = terms.block[condition]
-                shift = 64 * terms.vector_at[condition] - plan.rest_at[block, 0]
+            places[factor] = pool.at[condition, grade] = free
+            pool.used[n_used, 0], pool.used[n_used, 1] = condition, grade
+            block, rule = terms.block[condition], plan.table_at[number] + grade_at[grade]
+            shift = 64 * terms.vector_at[condition] - plan.rest_at[block, 0]
+            for point in range(0, n_points, 4):
                 bit, stop = (
                     plan.rest_at[block, number] + shift,
                     plan.rest_at[block, number + 1] + shift,
                 )
+                chances = _NOTHING
                 while bit < stop:
                     bits = _bits(vectors, bit, stop)
                     while bits:
-                        rest = bit - shift + np.int64(trailing_zeros(bits))
-                        row = np.uint64(rule + plan.rest_row[rest] * width)
-                        for point in range(n_points):
-                            pool[at + point] += weights[row + point]
+                        row = plan.rest_row[np.uint64(bit - shift) + trailing_zeros(bits)]
+                        chances = _plus(chances, _load(weights, rule + row * width + point))
                         bits &= bits - _ONE
                     bit = (bit | 63) + 1
+                _store(numbers, free + point, chances)
+                _store(numbers, free + n_points + point, _NOTHING)
+            n_used, free = n_used + 1, free + n_points + n_points
 
-            for pivot in range(n_factors):
-                if not moved[number, factors[pivot]]:
-                    continue
-                for point in range(n_points):
-                    product[point] = terms.value[term, output]
-                for factor in range(n_factors):
-                    if factor != pivot:
-                        at = np.uint64(pool_at[factors[factor], grade])
-                        for point in range(n_points):
-                            product[point] *= pool[at + point]
-                at = np.uint64(pool_at[factors[pivot], grade]) + n_points
-                for point in range(n_points):
-                    pool[at + point] += product[point]
-
-        for index in range(n_opened):
-            condition, grade = opened[index, 0], opened[index, 1]
-            n_points = np.uint64(plan.grade_at[number, grade + 1] - plan.grade_at[number, grade])
-            at, pool_at[condition, grade] = np.uint64(pool_at[condition, grade]) + n_points, -1
-            if not moved[number, condition]:
+        for pivot in range(n_factors):
+            if not status[factors[pivot], _MOVED] & here:
                 continue
-            block, rule = (
-                terms.block[condition],
-                plan.table_at[number] + plan.grade_at[number, grade],
-            )
-            for point in range(n_points):
-                pool[at + point] *= weights[np.uint64(rule) + point]
-            shift = (
-                64 * (terms.vector_at[condition] + plan.rest_words[block]) - plan.event_at[block, 0]
-            )
-            later = 64 * plan.event_words[block]
-            bit, stop = (
-                plan.event_at[block, number] + shift,
-                plan.event_at[block, number + 1] + shift,
-            )
-            while bit < stop:
-                after = _bits(vectors, bit + later, stop + later)
-                flips = _bits(vectors, bit, stop) ^ after
-                while flips:
-                    place = trailing_zeros(flips)
-                    event = bit - shift + np.int64(place)
-                    row, total = np.uint64(rule + plan.event_row[event] * width), 0.0
-                    for point in range(n_points):
-                        total += pool[at + point] * weights[row + point]
-                    sign = 1.0 if (after >> place) & _ONE else -1.0
-                    credit[plan.event_path[event], output] += (
-                        sign * plan.event_chance[event] * total
+            worth, value = places[pivot] + n_points, terms.value[term, output]
+            for point in range(0, n_points, 4):
+                product = (value, value, value, value)
+                for other in range(n_factors - 1):
+                    product = _times(
+                        product, _load(numbers, places[other + (other >= pivot)] + point)
                     )
-                    flips &= flips - _ONE
-                bit = (bit | 63) + 1
+                _store(numbers, worth + point, _plus(product, _load(numbers, worth + point)))
+    return n_used
+
+
+@kernel
+def _pay(
+    plan: Plan, terms: Terms, number: int, pool: Pool, n_used: int, credit: FloatArray
+) -> None:
+    """Credit each event of a slice with the worth of the conditions that it changes."""
+    vectors, weights, numbers, grade_at = (
+        terms.vectors,
+        plan.weights,
+        pool.numbers,
+        plan.grade_at[number],
+    )
+    for index in range(n_used):
+        condition, grade = pool.used[index, 0], pool.used[index, 1]
+        n_points = grade_at[grade + 1] - grade_at[grade]
+        worth, pool.at[condition, grade] = pool.at[condition, grade] + n_points, -1
+        block, rule = terms.block[condition], plan.table_at[number] + grade_at[grade]
+        for point in range(0, n_points, 4):
+            weighted = _times(_load(numbers, worth + point), _load(weights, rule + point))
+            _store(numbers, worth + point, weighted)
+        shift = 64 * (terms.vector_at[condition] + plan.rest_words[block]) - plan.event_at[block, 0]
+        later = 64 * plan.event_words[block]
+        bit, stop = plan.event_at[block, number] + shift, plan.event_at[block, number + 1] + shift
+        while bit < stop:
+            after = _bits(vectors, bit + later, stop + later)
+            flips = _bits(vectors, bit, stop) ^ after
+            while flips:
+                place = trailing_zeros(flips)
+                event = np.uint64(bit - shift) + place
+                row, sums = rule + plan.event_row[event] * grade_at[-1], _NOTHING
+                for point in range(0, n_points, 4):
+                    sums = _plus(
+                        sums, _times(_load(numbers, worth + point), _load(weights, row + point))
+                    )
+                total = sums[0] + sums[1] + sums[2] + sums[3]
+                sign = 2.0 * np.float64((after >> place) & _ONE) - 1.0
+                credit[np.uint64(plan.event_path[event])] += sign * plan.event_chance[event] * total
+                flips &= flips - _ONE
+            bit = (bit | 63) + 1

@@ -17,7 +17,7 @@ from flowshap.flow.coins import Snapshot, chance, served_counts
 from flowshap.flow.network import Path
 from flowshap.flow.states import Numbering, StateBuilder
 from flowshap.flow.trees.factoring import Factoring
-from flowshap.flow.trees.quadrature import points_by_grade, weight_table
+from flowshap.flow.trees.quadrature import grade_starts, points_by_grade, weight_table
 
 WORD = 64
 
@@ -152,7 +152,7 @@ class Planner:
         tables = [weight_table(counts, total, stage.powers.rows(), points) for counts in distinct]
         first = sum(table.size for table in self._tables)
         self._table_at += (first + table_of_slice.ravel() * tables[0].size).tolist()
-        self._grade_at += [np.cumsum([0, *points.prod(axis=1)])] * stage.n_slices
+        self._grade_at += [grade_starts(points)] * stage.n_slices
         self._tables += tables
 
     def _add_block(self, stage: _Stage, block: int) -> None:
@@ -199,4 +199,4 @@ def _padded(pieces: list[IntArray]) -> IntArray:
 
 def _starts(counts: list[list[int]]) -> IntArray:
     ends = np.cumsum(counts).reshape(len(counts), -1)
-    return np.c_[ends - counts, ends[:, -1]]
+    return np.column_stack([ends - counts, ends[:, -1]])

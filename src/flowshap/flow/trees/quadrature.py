@@ -17,6 +17,11 @@ def points_by_grade(n_coins: IntArray, n_grades: int) -> IntArray:
     return np.minimum(np.arange(1, n_grades + 1)[:, None], n_coins // 2 + 1)
 
 
+def grade_starts(points: IntArray) -> IntArray:
+    """Where each grade begins in a row of the table. Each is padded to a multiple of four."""
+    return np.cumsum([0, *(-(-points.prod(axis=1) // 4) * 4)])
+
+
 def weight_table(
     hubs_served: IntArray, hubs_total: IntArray, powers: IntArray, points: IntArray
 ) -> FloatArray:
@@ -32,7 +37,7 @@ def weight_table(
             )
             factor = np.vstack([weights, t ** served[:, node] * (1 - t) ** unserved[:, node]])
             table = (table[:, :, None] * factor[:, None, :]).reshape(len(table), -1)
-        grades.append(table)
+        grades.append(np.pad(table, ((0, 0), (0, -table.shape[1] % 4))))
     return np.hstack(grades)
 
 

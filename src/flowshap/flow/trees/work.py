@@ -25,7 +25,7 @@ _MOST_PATHS_PLANNED = 20_000
 _SMALL_PLAN = 200_000
 
 # The price list, in nanoseconds per pair of rows, fitted to timings of the kernel.
-_PER_PLAN, _PER_ENTRY, _PER_VISIT, _PER_TERM_AND_SLICE, _PER_POINT = 8_000, 2.5, 15, 4, 0.25
+_PER_PLAN, _PER_ENTRY, _PER_VISIT, _PER_TERM_AND_SLICE, _PER_POINT = 8_000, 4, 30, 8, 0.5
 _OPEN_SIDES = 0.72
 """The share of a split's two sides that a pair's states reach, on average."""
 
