@@ -125,3 +125,34 @@ def test_a_label_of_another_sort_is_refused_rather_than_cast(column, cell, sort)
     schema, _, _ = encoded(FRAME[[column]])
     with pytest.raises(fs.FlowshapError, match=f"'{column}' should hold {sort}"):
         schema.encode(Table({column: cell}, "X"))
+
+
+@pytest.mark.parametrize("loosen", [lambda row: row, dict, np.array])
+def test_a_loose_background_row_takes_the_rows_dtypes(loosen):
+    frame = FRAME[["count", "text", "plain", "grade", "flag"]]
+
+    def model(rows):
+        assert rows.dtypes.equals(frame.dtypes)
+        return rows["count"] * rows.grade.cat.codes + rows.text.isna() * rows.plain.cat.codes
+
+    expected = fs.explain_flow(model, frame, frame[1:2], [])
+    result = fs.explain_flow(model, frame, loosen(frame.iloc[1]), [])
+    np.testing.assert_array_equal(result.values, expected.values)
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_a_loose_background_row_takes_the_rows_library(convert):
+    rows = convert(FRAME[["count", "text", "grade"]])
+
+    def model(frame):
+        assert type(frame) is type(rows)
+        return frame["count"].to_numpy() + 10 * pd.isna(frame["text"].to_pandas())
+
+    background = {"count": 0, "text": np.nan, "grade": "a"}
+    result = fs.explain(model, rows, background, approach="marginal")
+    np.testing.assert_allclose(result.values, [[1, -10, 0], [2, 0, 0], [3, -10, 0]], atol=1e-12)
+
+
+def test_a_row_given_as_a_series_keeps_its_label():
+    frame = pd.DataFrame({"a": [1.0, 2.0]}, index=[7, 38])
+    assert fs.explain_flow(lambda rows: rows.a, frame.loc[38], frame, []).index.tolist() == [38]

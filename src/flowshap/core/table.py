@@ -93,6 +93,17 @@ class Table:
         storage = Storage(dtype, categories, missing, bool(gaps.any()), single)
         return RawColumn(cells, labels, ordered, storage)
 
+    def typed_like(self, other: "Table") -> list[Any]:
+        """The columns as pandas Series, with what an array or a lone row cannot tell taken from
+        `other`: categories, and the dtype of labels that are all missing."""
+        columns = []
+        for position, name in enumerate(self.names):
+            column = pd.Series(self._values(position)[0]).reset_index(drop=True).infer_objects()
+            if name in other._positions:
+                column = _typed_like(column, other._values(other._positions[name])[0].dtype)
+            columns.append(column)
+        return columns
+
     def _values(self, position: int) -> tuple[Any, Any, Any]:
         """A column's values, its own dtype, and its marker of missing numbers. The values are a
         pandas Series or, for floats, may be an array, which is far quicker to make."""
@@ -136,7 +147,7 @@ def library_of(value: object) -> str:
 
 def _recognise(data: Frame, role: str) -> tuple[str, Any]:
     if isinstance(data, pd.Series):
-        data = data.to_dict()
+        data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
     if isinstance(data, Mapping):
         one_row = all(np.ndim(cell) == 0 for cell in data.values())
         data = pd.DataFrame([data] if one_row else data)
@@ -153,6 +164,16 @@ def _recognise(data: Frame, role: str) -> tuple[str, Any]:
             f"not {type(data).__name__} with {array.ndim} dimensions."
         )
     return "numpy", np.atleast_2d(array)
+
+
+def _typed_like(column: Any, dtype: Any) -> Any:
+    if isinstance(dtype, pd.CategoricalDtype):
+        new = [label for label in column.dropna().unique() if label not in dtype.categories]
+        wider = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype
+        return column.astype(wider)
+    if dtype.kind in "OM" and column.isna().all():
+        return column.astype(object).astype(dtype)
+    return column
 
 
 def _as_cells(
