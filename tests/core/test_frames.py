@@ -156,3 +156,16 @@ def test_a_loose_background_row_takes_the_rows_library(convert):
 def test_a_row_given_as_a_series_keeps_its_label():
     frame = pd.DataFrame({"a": [1.0, 2.0]}, index=[7, 38])
     assert fs.explain_flow(lambda rows: rows.a, frame.loc[38], frame, []).index.tolist() == [38]
+
+
+@pytest.mark.parametrize("categorical", [0, [0], pd.Index([0, 1]), np.array([0, 1])])
+def test_categorical_columns_are_named_in_any_collection(categorical):
+    codes = np.random.default_rng(0).integers(4, size=(50, 2))
+
+    def model(rows):
+        assert (rows[:, 0] % 1 == 0).all()
+        return rows[:, 0]
+
+    fs.explain_flow(model, codes[:2], codes, [(1, 0)], categorical=categorical)
+    result = fs.explain(model, codes[:2], codes, categorical=categorical, tol=0.5)
+    np.testing.assert_allclose(result.values.sum(axis=1), codes[:2, 0] - codes[:, 0].mean())

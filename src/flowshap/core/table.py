@@ -135,7 +135,9 @@ def as_name(name: object) -> Name:
 
 
 def as_names(names: Any) -> tuple[Name, ...]:
-    """One name or several, as a tuple."""
+    """One name, several or None, as a tuple."""
+    if names is None:
+        return ()
     several = [names] if isinstance(names, str) or not np.iterable(names) else names
     return tuple(as_name(name) for name in several)
 

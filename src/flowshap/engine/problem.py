@@ -45,7 +45,7 @@ class Problem:
         and `fitted` columns that a graph has already described."""
         options = Options.of(given)
         features = model_features(model, table, given.get("features"))
-        categorical = as_names(given.get("categorical") or ())
+        categorical = as_names(given.get("categorical", ()))
         schema, rows = Schema.read(table, [*features, *also], categorical, fitted)
         background = Background.of(rows, given.get("weights"))
         adapted = Model.adapt(model, schema, features, background.rows, given.get("output"))
