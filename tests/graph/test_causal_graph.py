@@ -136,3 +136,23 @@ def test_mechanisms_take_missing_parents_and_constant_nodes(data, kind):
     graph = fs.CausalGraph({"line": ["a", "town"], "one": ["a"]}, mechanisms=kind).fit(holes)
     assert np.abs(credit(graph, holes, "line")).min() > 0
     assert not credit(graph, holes, "one").any()
+
+
+def test_a_node_that_cannot_be_fitted_is_named_with_the_reason(data):
+    odd = data[:50].assign(empty=np.nan, day=pd.date_range("2020", periods=50))
+    with pytest.raises(fs.FlowshapError, match=r"\(0\) have a value of 'empty'"):
+        fs.CausalGraph([("a", "empty")]).fit(odd)
+    with pytest.raises(fs.FlowshapError, match="'day' has another label in every row"):
+        fs.CausalGraph([("a", "day")]).fit(odd)
+
+
+def test_a_level_that_the_background_lacks_points_to_a_way_out_that_works(data):
+    forest = RandomForestClassifier(3, random_state=0).fit(data[["a"]], data.town)
+    graph = fs.CausalGraph([("a", "town")], mechanisms={"town": forest})
+
+    def explain(graph):
+        return fs.explain_flow(lambda r: r.town == "q", data[:1], data[1:2], graph, tol=0.2)
+
+    with pytest.raises(fs.FlowshapError, match=r"graph\.fit\(data\)"):
+        explain(graph)
+    assert explain(graph.fit(data)).predictions[0] == (data.town[0] == "q")

@@ -114,8 +114,9 @@ def _task(specification: Any, data: NodeData, seed: int) -> Task:
     node = data.node
     if len(data.values) < max(_FEWEST_ROWS, len(data.parents) + 2):
         raise FlowshapError(
-            f"Too few rows ({len(data.values)}) to fit the mechanism of {node.name!r}. Fit the "
-            "graph on more with graph.fit(data), and pass the graph that this returns."
+            f"Too few rows ({len(data.values)}) have a value of {node.name!r} to fit its "
+            "mechanism. Fit the graph on more with graph.fit(data), and pass the graph that this "
+            "returns."
         )
     for column in (node, *data.parents):
         limits.LEVELS.check(len(column.levels), f"Column {column.name!r}")
@@ -129,6 +130,11 @@ def _task(specification: Any, data: NodeData, seed: int) -> Task:
         return Task(data.parents, data.cells, data.values, data.weights, None, seed)
     levels, target = np.unique(data.values, return_inverse=True)
     limits.LEVELS.check(len(levels), f"Column {node.name!r}")
+    if len(levels) == len(target):
+        raise FlowshapError(
+            f"{node.name!r} has another label in every row, so no mechanism can be learnt for "
+            "it. Leave identifiers out of the graph, and turn dates into numbers."
+        )
     return Task(data.parents, data.cells, target.astype(np.float64), data.weights, levels, seed)
 
 
@@ -137,8 +143,6 @@ def _held_out(task: Task) -> BoolArray:
     order = generator(task.seed).permutation(len(task.target))
     if task.levels is not None:
         order = np.delete(order, np.unique(task.target[order], return_index=True)[1])
-    if not len(order):
-        raise FlowshapError("A node has another level in every row. Leave identifiers out.")
     held = np.zeros(len(task.target), dtype=bool)
     held[order[: round(_HELD_OUT_SHARE * len(held))]] = True
     return held

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError, listing, require_known
+from flowshap.core.errors import FlowshapError, listing, require_known, suggestion
 from flowshap.core.model import Model
 from flowshap.core.outputs import feature_names
 from flowshap.core.schema import Column, Schema
@@ -119,8 +119,11 @@ def _as_cells(node: Column, values: Any, subject: str) -> FloatArray:
         except (TypeError, ValueError) as error:
             raise FlowshapError(f"{subject} must give numbers ({error}).") from error
     codes, labels = pd.factorize(values)
-    require_known(
-        labels.tolist(), node.labels, f"a level of {node.name!r}, yet its mechanism gives it"
-    )
+    if unknown := [label for label in labels.tolist() if label not in node.labels]:
+        raise FlowshapError(
+            f"{unknown[0]!r} is not a level of {node.name!r}, yet its mechanism gives it. "
+            f"{suggestion(unknown[0], node.labels)} If the background lacks a real level, pass "
+            "graph.fit(data) with data that holds it."
+        )
     positions = [node.labels.index(label) for label in labels.tolist()]
     return np.array([*positions, np.nan])[codes]  # type: ignore[no-any-return]
