@@ -129,3 +129,10 @@ def test_the_repr_shows_the_strongest_edges(chain):
     flow = chain.flow()
     cause, effect = flow.edges[np.abs(flow.values[0]).argmax()]
     assert f"{cause} -> {effect}" in repr(flow[0]).splitlines()[4]
+
+
+def test_what_if_refuses_a_bare_pair_rather_than_break_two_other_edges():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["a", "b"])
+    explainer = fs.FlowExplainer(lambda rows: rows.a + rows.b, data, [("a", "b")])
+    with pytest.raises(fs.FlowshapError, match=r"list of \(cause, effect\) pairs"):
+        explainer.what_if(data[:1], ("a", "b"))

@@ -16,6 +16,7 @@ from flowshap.flow.solver import FlowSolver, SolvedRows
 from flowshap.flow.what_if import BrokenLinks
 from flowshap.graph import CausalGraph
 from flowshap.graph.equations import Equations
+from flowshap.graph.shape import as_edge
 from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
@@ -79,7 +80,8 @@ class FlowExplainer(BaseExplainer):
     def what_if(self, X: Frame, broken: Iterable[Edge]) -> Frame:
         """A pandas table of each row's prediction, and of what it would be if the `broken` edges
         carried the background's values, as a mean over the background."""
-        edges = {self.diagram.edges[self.diagram.position(*edge)] for edge in broken}
+        pairs = [as_edge(edge, "`broken` is a list of (cause, effect) pairs.") for edge in broken]
+        edges = {self.diagram.edges[self.diagram.position(*pair)] for pair in pairs}
         given, rows, problem, solver = self._encode(X)
         assert isinstance(solver, FlowSolver)
         run = Run.of(given, rows, problem, BrokenLinks(solver.general, edges))

@@ -135,10 +135,11 @@ def _nodes_and_edges(edges: Any) -> tuple[tuple[Name, ...], list[Edge]]:
     forms = "(cause, effect) pairs, a dict of {effect: [causes]} or a networkx DiGraph"
     if isinstance(edges, str) or not isinstance(edges, Iterable):
         raise FlowshapError(f"A graph takes {forms}. For a file, use flowshap.read_graph.")
-    pairs = []
-    for edge in edges:
-        if isinstance(edge, str) or not isinstance(edge, Collection) or len(edge) != 2:
-            raise FlowshapError(f"{edge!r} is not an edge. A graph takes {forms}.")
-        cause, effect = as_names(edge)
-        pairs.append((cause, effect))
-    return (), pairs
+    return (), [as_edge(edge, f"A graph takes {forms}.") for edge in edges]
+
+
+def as_edge(edge: Any, way_out: str) -> Edge:
+    if isinstance(edge, str) or not isinstance(edge, Collection) or len(edge) != 2:
+        raise FlowshapError(f"{edge!r} is not an edge. {way_out}")
+    cause, effect = as_names(edge)
+    return cause, effect
