@@ -94,6 +94,11 @@ class Result(ABC):
 
     def rows(self, key: Any) -> Self:
         """Rows by position: an integer, a slice, a list or a mask."""
+        if isinstance(key, str):
+            raise FlowshapError(
+                f"Rows are chosen by position, not by {key!r}. For a feature use "
+                f"result[:, {key!r}], and for a class result.for_class({key!r})."
+            )
         chosen = np.arange(self.n_rows)[key]
         rows = np.atleast_1d(chosen)
         names = self._BY_ROW + self._BY_ROW_AND_OUTPUT
@@ -190,7 +195,7 @@ def positions_of(key: Any, labels: Sequence[Hashable], what: str) -> tuple[list[
     integers are positions and strings are labels."""
     if isinstance(key, str):
         return positions_of([key], labels, what)[0], True
-    if isinstance(key, list | tuple) and any(isinstance(item, str) for item in key):
+    if np.ndim(key) == 1 and any(isinstance(item, str) for item in key):
         require_known(key, labels, what)
         return [labels.index(item) for item in key], False
     chosen = np.arange(len(labels))[key]

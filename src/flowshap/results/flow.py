@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from flowshap.core.errors import FlowshapError, require_known
+from flowshap.core.table import as_names
 from flowshap.core.types import Edge, FloatArray, Frame, IntArray, Name
 from flowshap.results.base import Result, axis_keys, objects, positions_of
 from flowshap.results.cells import Cells
@@ -47,7 +48,8 @@ class FlowExplanation(Result):
 
     def __getitem__(self, key: Any) -> Self:
         several = len(self.base) > 1
-        keys = axis_keys(key, 2 + several)
+        # One row has no axis of rows, as its `values` have none.
+        keys = [0] * self.single_row + axis_keys(key, 2 + several - self.single_row)
         if not isinstance(keys[1], slice) or keys[1] != slice(None):
             raise FlowshapError("A flow keeps all its edges. For one, use .edge(cause, effect).")
         result = self.rows(keys[0])
@@ -80,7 +82,7 @@ class FlowExplanation(Result):
     def cut(self, upstream: Iterable[Name]) -> Explanation:
         """The credit on the edges that cross a cut, which adds up to the prediction. The sources
         and the named nodes with their causes lie before the cut; all else lies after it."""
-        named = [upstream] if isinstance(upstream, str | int) else list(upstream)
+        named = as_names(upstream)
         require_known(named, self.diagram.nodes[:-1], "a node that a cut can follow")
         before = {*named, *self.diagram.sources}
         for node in reversed(self.diagram.nodes):
