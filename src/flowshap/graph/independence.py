@@ -27,6 +27,7 @@ _FEWEST_PER_LEVEL = 10
 _PROBED_LEVELS = 8
 _MOST_LEVELS = 300
 _MOST_WAVES = 120
+_VARIABLES_AT_ONCE = 16
 _DETERMINED = 1e-3
 _PENALTIES = np.logspace(-3, 3, 7)
 _UNTESTED = (np.nan, np.nan)
@@ -93,10 +94,14 @@ def _test_on(
     seed: int,
 ) -> list[tuple[float, float]]:
     ridge = _Ridge(_basis(rows, effect, given, seed))
-    if effect.column.kind == "numeric" and not ridge.noise_in(effect.values[rows, None]).size:
+    own, noise = ridge.noise_in([effect.values[rows, None], effect.probes(rows)])
+    if effect.column.kind == "numeric" and not own.size:
         return [_UNTESTED] * len(others)
-    noise = ridge.noise_in(effect.probes(rows))
-    return [_covariation(noise, ridge.noise_in(other.probes(rows))) for other in others]
+    outcomes = []
+    for first in range(0, len(others), _VARIABLES_AT_ONCE):
+        probes = [other.probes(rows) for other in others[first : first + _VARIABLES_AT_ONCE]]
+        outcomes += [_covariation(noise, other) for other in ridge.noise_in(probes)]
+    return outcomes
 
 
 def _basis(rows: BoolArray, effect: Variable, given: Sequence[Variable], seed: int) -> FloatArray:
@@ -132,14 +137,19 @@ class _Ridge:
         losses = n_rows * targets.var(axis=0) - (shares * (2 - shares)).T @ along**2
         freedom = np.maximum(n_rows - 1 - 1.4 * shares.sum(axis=0), 1e-9)  # 1.4 curbs overfitting
         best = (losses / freedom[:, None] ** 2).argmin(axis=0)
-        return self._basis @ (self._whitening @ (shares[:, best] * along)), best
+        slopes = self._whitening @ (shares[:, best] * along)
+        return (slopes.T @ self._basis.T).T, best  # column-major, like the targets
 
-    def noise_in(self, targets: FloatArray) -> FloatArray:
-        """Standardised leave-one-out residuals of the targets that the basis does not determine."""
+    def noise_in(self, blocks: Sequence[FloatArray]) -> list[FloatArray]:
+        """For each block of targets, the standardised leave-one-out residuals of those that the
+        basis does not determine. The blocks share one pass over the basis."""
+        targets = np.vstack([block.T for block in blocks]).T
         fitted, best = self.fit(targets)
         residuals = (targets - targets.mean(axis=0) - fitted) / self._slack[:, best]
         noisy = residuals.var(axis=0) > _DETERMINED * targets.var(axis=0)
-        return _standardised(residuals[:, noisy & (np.ptp(targets, axis=0) > 0)])
+        noisy &= np.ptp(targets, axis=0) > 0
+        owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+        return [_standardised(residuals[:, noisy & (owner == i)]) for i in range(len(blocks))]
 
     @cached_property
     def _slack(self) -> FloatArray:
