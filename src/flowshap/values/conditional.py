@@ -76,6 +76,9 @@ class ConditionalSolver:
         self.compiled = predictor.compiled
         worths = (self._estimator.most_coalitions + 16) * len(problem.base)
         most_rows = 4096 if computes else 128 if samples else 32
+        if self.compiled and not computes:
+            # The model is then cheap beside each coalition's own Python, which a chunk shares.
+            most_rows = 512 if samples else 256
         self.chunk_rows = int(np.clip(_WORTHS_PER_CHUNK // worths, 1, most_rows))
 
     def solve(
