@@ -169,3 +169,20 @@ def test_categorical_columns_are_named_in_any_collection(categorical):
     fs.explain_flow(model, codes[:2], codes, [(1, 0)], categorical=categorical)
     result = fs.explain(model, codes[:2], codes, categorical=categorical, tol=0.5)
     np.testing.assert_allclose(result.values.sum(axis=1), codes[:2, 0] - codes[:, 0].mean())
+
+
+def test_one_calls_new_labels_reach_no_later_call(tmp_path):
+    frame = FRAME[["grade", "flag"]]
+    seen = []
+
+    def model(rows):
+        seen.append((rows.grade.cat.categories.tolist(), str(rows.flag.dtype)))
+        return rows.grade.cat.codes
+
+    explainer = fs.Explainer(model, frame, approach="marginal")
+    for grade in ("private", "other"):
+        explainer({"grade": grade, "flag": None})
+        assert seen[-1] == (["z", "m", "a", grade], "object")
+    explainer(frame).save(tmp_path / "later.flowshap")
+    assert seen[-1] == (["z", "m", "a"], "bool")
+    assert b"other" not in (tmp_path / "later.flowshap").read_bytes()

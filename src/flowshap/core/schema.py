@@ -129,6 +129,14 @@ class Schema:
     def positions(self) -> dict[Name, int]:
         return {name: position for position, name in enumerate(self.names)}
 
+    @property
+    def capacity(self) -> list[tuple[Any, ...]]:
+        """All that `encode` can widen."""
+        return [
+            (c.labels, c.storage.has_missing, type(c.storage.missing), c.storage.single_precision)
+            for c in self.columns
+        ]
+
     def encode(self, table: Table) -> tuple[FloatArray, Self]:
         """The table's rows, and this schema or, if they hold new labels, a wider one."""
         columns, rows = [], np.empty((len(self.columns), table.n_rows))

@@ -97,14 +97,15 @@ class BaseExplainer(ABC):
             features = self._problem.model.features
             just_features = len(table.names) == len(features) != len(self._array_names)
             table = Table(data, "X", features if just_features else self._array_names)
-        problem, solver = self._widened or (self._problem, self._solver)
-        rows, schema = problem.schema.encode(table)
-        if schema is not problem.schema:
-            rows, schema = self._problem.schema.encode(table)
+        rows, schema = self._problem.schema.encode(table)
+        if schema is self._problem.schema:
+            return table, rows, self._problem, self._solver
+        # Only for the same widening: one call's labels must reach no other's model or result.
+        widened = self._widened
+        if widened is None or widened[0].schema.capacity != schema.capacity:
             problem = self._problem.widened(schema)
-            solver = self._build_solver(problem)
-            self._widened = problem, solver
-        return table, rows, problem, solver
+            self._widened = widened = problem, self._build_solver(problem)
+        return table, rows, *widened
 
     def _run(self, data: Frame) -> Run:
         return Run.of(*self._encode(data))
