@@ -123,3 +123,8 @@ def test_what_cannot_be_tested_is_said():
         CHAIN.check(chain("linear", 0), alpha=5)
     with pytest.raises(fs.FlowshapError, match="'d' is not a column"):
         CHAIN.check(chain("linear", 0).drop(columns="d"))
+
+
+def test_an_empty_graph_is_refused():
+    with pytest.raises(fs.FlowshapError, match="no nodes to check"):
+        fs.CausalGraph().check(pd.DataFrame({"a": [1.0, 2.0]}))

@@ -67,6 +67,8 @@ def check_graph(
     ones are scored on all rows. `alpha` bounds the chance that a true graph gets any alarm."""
     if not (isinstance(alpha, int | float) and 0 < alpha < 1):
         raise FlowshapError(f"`alpha` must be between 0 and 1, not {alpha!r}.")
+    if not graph.nodes:
+        raise FlowshapError("The graph has no nodes to check. Give it edges, or `nodes`.")
     limits.CHECKED_NODES.check(len(graph.nodes), "The graph")
     table = Table(data, "the data")
     coded = [column.name for column in graph.columns if column.kind == "unordered"]
