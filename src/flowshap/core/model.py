@@ -80,6 +80,14 @@ class Model:
             predictions[batch] = self._call(rows[batch])
         return predictions
 
+    def _is_binary(self, pairs: FloatArray) -> bool:
+        """Whether two outputs are for the two classes of one label, and not two labels."""
+        if self.n_outputs:
+            return self.n_outputs == 1
+        if self.output.scale == "probability":
+            return not (np.abs(pairs.sum(axis=1) - 1) > ROUNDING).any()
+        return len(self.output.classes or ()) == 2
+
     def _call(self, rows: FloatArray) -> FloatArray:
         returned = self.output.call(self.frame(rows))
         try:
@@ -92,8 +100,7 @@ class Model:
         shape = result.shape
         if result.ndim < 2:
             result = result.reshape((1, -1) if len(rows) == 1 else (-1, 1))
-        binary = self.output.scale == "probability" or len(self.output.classes or ()) == 2
-        if binary and result.shape[1] == 2:
+        if result.shape[1] == 2 and self._is_binary(result):
             raw = self.output.scale == "raw"
             result = result[:, 1:] - result[:, :1] if raw else result[:, 1:]
         if result.shape != (len(rows), self.n_outputs or result.shape[1]) or not result.size:

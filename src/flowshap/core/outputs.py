@@ -115,6 +115,8 @@ def _calls(model: Any) -> Calls:
     raw = {} if margin is None else {"raw": margin}
     labels = getattr(model, "classes_", None)
     classes = None if labels is None or not len(labels) else tuple(np.asarray(labels).tolist())
+    if classes and hasattr(model, "get_booster") and _has_several_targets(model.get_booster()):
+        classes = None
     if hasattr(model, "predict_proba"):
         return {"probability": model.predict_proba, **raw}, classes
     if classes and raw:
@@ -144,8 +146,14 @@ def _xgboost_booster_calls(booster: Any) -> Calls:
         classes = tuple(range(int(learner["learner_model_param"]["num_class"])))
         return {"probability": partial(_softmax_of, margin), "raw": margin}, classes
     if objective == "binary:logistic":
-        return {"probability": predict, "raw": margin}, (0, 1)
+        labels = None if _has_several_targets(booster) else (0, 1)
+        return {"probability": predict, "raw": margin}, labels
     return {"prediction": predict, "raw": margin}, None
+
+
+def _has_several_targets(booster: Any) -> bool:
+    parameters = json.loads(booster.save_config())["learner"]["learner_model_param"]
+    return int(parameters["num_target"]) > 1
 
 
 def _xgboost_predict(booster: Any, margin: bool, frame: Frame) -> Any:
