@@ -156,3 +156,25 @@ def test_a_level_that_the_background_lacks_points_to_a_way_out_that_works(data):
     with pytest.raises(fs.FlowshapError, match=r"graph\.fit\(data\)"):
         explain(graph)
     assert explain(graph.fit(data)).predictions[0] == (data.town[0] == "q")
+
+
+@pytest.mark.parametrize(
+    ("rule", "levels"),
+    [
+        (lambda p: p["a"] > 0, {0, 1}),
+        (lambda p: np.where(p["a"] > 0, 1, 0), {0, 1}),
+        (lambda p: np.sign(p["a"].round()), {-1, 0, 1}),
+    ],
+)
+def test_rows_that_break_a_rule_for_codes_give_the_model_only_real_ones(data, rule, levels):
+    coded = data[["a"]].assign(code=rule({"a": data.a + data.curve - 1}).astype(int))
+    categorical = ["code"] if len(levels) > 2 else []
+    graph = fs.CausalGraph([("a", "code")], mechanisms={"code": rule})
+    seen = set()
+
+    def model(rows):
+        seen.update(rows.code)
+        return rows.code
+
+    fs.explain_flow(model, coded[:30], coded[:30], graph.fit(coded, categorical=categorical))
+    assert seen == levels

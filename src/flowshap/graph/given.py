@@ -13,7 +13,7 @@ from flowshap.core.model import Model
 from flowshap.core.outputs import feature_names
 from flowshap.core.schema import Column, Schema
 from flowshap.core.table import Storage
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.core.types import AnyArray, FloatArray, IntArray
 from flowshap.engine.predictor import Predictor
 from flowshap.graph.mechanism import Rule, all_chances, law_for
 from flowshap.graph.noise import Additive, Exceptions
@@ -25,19 +25,28 @@ class Function:
     function: Callable[[dict[Any, Any]], Any]
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
-        law = Additive() if node.labels is None else Exceptions()
-        return Rule(partial(self._predict, node, parents), law)
+        # A residual added to a level would make a 2 or a -1 of a flag. But two values alone do
+        # not make a flag: the data may have had just two rows.
+        gives = self._call(node, parents, sample).dtype.kind
+        flag = gives == "b" or (gives in "iu" and node.categorical)
+        has_levels = flag or node.labels is not None or node.kind == "unordered"
+        return Rule(
+            partial(self._predict, node, parents), Exceptions() if has_levels else Additive()
+        )
 
-    def _predict(self, node: Column, parents: Sequence[Column], cells: FloatArray) -> FloatArray:
+    def _call(self, node: Column, parents: Sequence[Column], cells: FloatArray) -> AnyArray:
         columns = {p.name: _as_array(p, cells[:, i]) for i, p in enumerate(parents)}
-        subject = f"The mechanism of {node.name!r}"
         try:
-            returned = np.asarray(self.function(columns))
+            return np.asarray(self.function(columns))
         except KeyError as error:
             require_known(
                 error.args, columns, f"a parent of {node.name!r}, yet its mechanism reads it"
             )
             raise
+
+    def _predict(self, node: Column, parents: Sequence[Column], cells: FloatArray) -> FloatArray:
+        subject = f"The mechanism of {node.name!r}"
+        returned = self._call(node, parents, cells)
         if returned.shape not in ((len(cells),), (len(cells), 1)):
             raise FlowshapError(
                 f"{subject} returned shape {returned.shape} for {len(cells)} rows. It gets a 1-D "
