@@ -97,7 +97,7 @@ def _margin(
     values, inverse = np.unique(cells[present], return_inverse=True)
     if len(values) < 2:
         return Margin.constant(values[0] if len(values) else np.nan)
-    return make(values, np.bincount(inverse, counts[present]))
+    return make(values, np.bincount(inverse, counts[present]).astype(float))
 
 
 def _covariance(scores: FloatArray, counts: FloatArray) -> FloatArray:

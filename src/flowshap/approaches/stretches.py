@@ -42,4 +42,4 @@ def _margin(cells: FloatArray, counts: FloatArray) -> Margin:
     values, inverse = np.unique(cells[present], return_inverse=True)
     if len(values) < 2:
         return Margin(LEVELS, np.empty(0), values, np.zeros(3))
-    return Margin.levels(values, np.bincount(inverse, counts[present]))
+    return Margin.levels(values, np.bincount(inverse, counts[present]).astype(float))

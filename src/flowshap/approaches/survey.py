@@ -37,7 +37,7 @@ class Survey:
         # Whole counts must be exactly whole, as they are compared with whole-number settings.
         counts = np.where(np.isclose(counts, counts.round(), 1e-9, 0), counts.round(), counts)
         present = ~np.isnan(rows)
-        varies = ~same_cells(rows, rows[0]).all(axis=0)
+        varies = np.asarray(~same_cells(rows, rows[0]).all(axis=0))
         mass = np.maximum(counts @ present, np.finfo(float).tiny)
         lowest = np.nan_to_num(np.fmin.reduce(rows))
         mean = lowest + counts @ np.where(present, rows - lowest, 0) / mass

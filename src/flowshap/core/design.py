@@ -126,7 +126,7 @@ class Design:
     ) -> Estimate:
         """Run rounds for some rows, each until it converges or its budget is spent. Where
         costs vary, `measure` keeps count of each row's in `spent`."""
-        sums = np.empty(0)
+        sums: FloatArray = np.empty(0)
 
         def step(number: int, active: IntArray) -> tuple[FloatArray, FloatArray, int]:
             nonlocal sums

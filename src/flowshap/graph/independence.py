@@ -155,7 +155,7 @@ class _Ridge:
     def _slack(self) -> FloatArray:
         """One less each row's leverage, under each penalty."""
         leverage = 1 / len(self._basis) + np.square(self._basis @ self._whitening) @ self._shares
-        return np.maximum(1 - leverage, 1e-9)
+        return np.asarray(np.maximum(1 - leverage, 1e-9))
 
 
 def _covariation(one: FloatArray, other: FloatArray) -> tuple[float, float]:
@@ -180,7 +180,7 @@ def _ranks(values: FloatArray) -> FloatArray:
 
 def _hats(ranks: FloatArray, n_knots: int) -> FloatArray:
     distances = np.abs(ranks[:, None] - np.linspace(-1, 1, n_knots)) * (n_knots - 1) / 2
-    return np.maximum(1 - distances, 0)
+    return np.asarray(np.maximum(1 - distances, 0))
 
 
 def _indicators(values: FloatArray, most: int, fewest: int) -> FloatArray:

@@ -68,7 +68,7 @@ class Encoder:
         cells = task.cells[:, plain]
         present = ~np.isnan(cells)
         fills = task.weights @ np.nan_to_num(cells) / np.maximum(task.weights @ present, 1e-300)
-        return cls(plain, np.array(ceilings), fills, ~present.all(axis=0), one_hot)
+        return cls(plain, np.array(ceilings), fills, np.asarray(~present.all(axis=0)), one_hot)
 
     def __call__(self, cells: FloatArray) -> FloatArray:
         plain = cells[:, self.plain] if self.one_hot else cells

@@ -12,4 +12,4 @@ def sigmoid(margin: FloatArray, slope: float = 1.0) -> FloatArray:
 def softmax(margin: FloatArray) -> FloatArray:
     odds = np.exp(margin - margin.max(axis=1, keepdims=True))
     # Added class by class: NumPy's own sum rounds differently for one row than for many.
-    return odds / sum(odds.T, np.zeros(len(odds)))[:, None]
+    return np.asarray(odds / sum(odds.T, np.zeros(len(odds)))[:, None])

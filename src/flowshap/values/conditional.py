@@ -50,7 +50,8 @@ class ConditionalSolver:
         options, predictor, n_players = problem.options, problem.predictor, len(membership)
         sizes = np.unique(np.linspace(1, n_players - 1, _SIZES_TO_PROBE).astype(int))
         probes = [
-            conditionals.given(membership[:size].any(axis=0)) for size in sizes[: n_players - 1]
+            conditionals.given(np.asarray(membership[:size].any(axis=0)))
+            for size in sizes[: n_players - 1]
         ]
         samples = any(isinstance(probe, Sampler) for probe in probes)
         computes = all(isinstance(probe, Regressor) for probe in probes)

@@ -241,7 +241,7 @@ def _allocate(
         levels = np.log2(wish / wish.max())
 
     def counts(level: float) -> IntArray:
-        return np.maximum(least, 2.0 ** np.floor(level + levels)).astype(np.intp)
+        return np.asarray(np.maximum(least, 2.0 ** np.floor(level + levels)), dtype=np.intp)
 
     low, high = 0.0, np.log2(n_draws)
     for _ in range(45):

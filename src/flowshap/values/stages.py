@@ -230,7 +230,7 @@ def _share_out(n_pairs: int, weights: FloatArray, available: FloatArray) -> IntA
         scale = (low + high) / 2
         fits = np.clip(np.floor(scale * weights), fewest, available).sum() <= n_pairs
         low, high = (scale, high) if fits else (low, scale)
-    return np.clip(np.floor(low * weights), fewest, available).astype(np.intp)
+    return np.asarray(np.clip(np.floor(low * weights), fewest, available), dtype=np.intp)
 
 
 def _distinct_masks(n_players: int, size: int, count: int, seed: int) -> BoolArray:

@@ -73,7 +73,7 @@ def propagate(
     held = np.empty(old.shape)
     held[layout.slot_of[ROOT, DRAW]] = ordering & ~1
     behind = draws.rank.take(ordering, axis=1) >= served[layout.cause]
-    any_behind = behind.any(axis=1).tolist()
+    any_behind = np.asarray(behind.any(axis=1))
 
     def carried(cause: int, effect: int) -> Held:
         edge = layout.edge_of[cause, effect]
