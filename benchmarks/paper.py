@@ -1,5 +1,6 @@
 """Table 1 and Figures 6 and 7 of Wang, Wiens and Lundberg, "Shapley Flow" (AISTATS 2021)."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -71,9 +72,10 @@ def errors(data: pd.DataFrame, target: pd.Series, causes: dict) -> dict[str, tup
 
     flow = fs.explain_flow(model, rows, background, graph)
     independent = fs.explain(model, rows, background, approach="marginal").values
+    on_manifold = fs.explain(model, rows, data[-2_000:], approach="empirical", tol=0, budget=2_000)
     estimates = [
         [independent] * 2,
-        [fs.explain(model, rows, data, approach="empirical", tol=0.05).values] * 2,
+        [rebased(on_manifold, flow.base).values] * 2,
         [flow.sources()[:, names].values] * 2,
         [flow.direct().values, flow.total()[:, names].values],
     ]
@@ -81,6 +83,13 @@ def errors(data: pd.DataFrame, target: pd.Series, causes: dict) -> dict[str, tup
         method: (np.abs(for_direct - direct).mean(), np.abs(for_indirect - indirect).mean())
         for method, (for_direct, for_indirect) in zip(METHODS, estimates, strict=True)
     }
+
+
+def rebased(result: "fs.Explanation", base: np.ndarray) -> "fs.Explanation":
+    """The paper's on-manifold game gives the empty coalition the one background row's prediction.
+    That moves every feature's value by the same amount."""
+    shift = (result.base - base) / len(result.feature_names)
+    return replace(result, credit=result.credit + shift, base=base)
 
 
 def intervene(model, graph, mechanisms, rows, background, node) -> np.ndarray:
@@ -98,14 +107,15 @@ def figures(model: object, features: pd.DataFrame) -> Table:
 
     row, background = features.iloc[[38]], features.iloc[[0]]
     flow = fs.explain_flow(model, row, background, nhanes.fitted_graph(features), output="raw")
+    on_manifold = fs.explain(model, row, features, approach="empirical", output="raw")
     results = {
         "Independent": fs.explain(model, row, background, approach="marginal", output="raw")[0],
-        "On-manifold": fs.explain(model, row, features, approach="empirical", output="raw")[0],
+        "On-manifold": rebased(on_manifold, flow.base)[0],
         "ASV": flow.sources()[0],
     }
     OUTPUT.mkdir(exist_ok=True)
     flow[0].plot(OUTPUT / "figure-6a.svg")
-    fs.plots.side_by_side(results).figure.savefig(OUTPUT / "figure-6b.png", bbox_inches="tight")
+    fs.plots.side_by_side(results)[0].figure.savefig(OUTPUT / "figure-6b.png", bbox_inches="tight")
     figure_7(model, features).savefig(OUTPUT / "figure-7.png", dpi=130)
     plt.close("all")
 
@@ -145,5 +155,5 @@ def figure_7(model: object, features: pd.DataFrame) -> object:
         right.plot(magnesium[position], features["Age"][position], "k" + marker, label=label)
     right.set(xlabel="Serum Magnesium", ylabel="Age", xlim=(1.1, 2.2))
     right.set_title("(b) Age given magnesium")
-    right.legend(loc="upper right")
+    right.legend(loc="lower right")
     return figure
