@@ -11,7 +11,7 @@ import numpy as np
 from flowshap.approaches.base import Approach, Training
 from flowshap.core.background import Background
 from flowshap.core.errors import FlowshapError
-from flowshap.core.schema import Column
+from flowshap.core.schema import Column, differ
 from flowshap.core.types import BoolArray, FloatArray, IntArray
 
 
@@ -37,7 +37,7 @@ class Survey:
         # Whole counts must be exactly whole, as they are compared with whole-number settings.
         counts = np.where(np.isclose(counts, counts.round(), 1e-9, 0), counts.round(), counts)
         present = ~np.isnan(rows)
-        varies = np.asarray(~same_cells(rows, rows[0]).all(axis=0))
+        varies = np.asarray(differ(rows, rows[0]).any(axis=0))
         mass = np.maximum(counts @ present, np.finfo(float).tiny)
         lowest = np.nan_to_num(np.fmin.reduce(rows))
         mean = lowest + counts @ np.where(present, rows - lowest, 0) / mass
@@ -93,10 +93,6 @@ class Survey:
         """The part of each row's count that is set aside, observation by observation."""
         pieces = np.ceil(np.minimum(self.counts, 1e12)).astype(np.int64)
         return np.asarray(self.counts * (random.binomial(pieces, share) / pieces))
-
-
-def same_cells(first: FloatArray, second: FloatArray) -> BoolArray:
-    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
 def refuse_many_levels(approach: Approach, training: Training, most: int) -> None:

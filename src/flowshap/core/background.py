@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from flowshap.core.errors import FlowshapError
+from flowshap.core.schema import differ
 from flowshap.core.types import FloatArray
 
 
@@ -27,8 +28,7 @@ class Background:
         order = np.lexsort(rows.T[::-1])
         order = order[given[order] > 0]
         rows = rows[order]
-        same = (rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1]))
-        starts = np.flatnonzero(np.r_[True, ~same.all(axis=1)])
+        starts = np.flatnonzero(np.r_[True, differ(rows[1:], rows[:-1]).any(axis=1)])
         merged = np.add.reduceat(given[order], starts)
         size = merged.sum() if (given % 1 == 0).all() else len(order)
         return cls(rows[starts], merged / merged.sum(), float(size))

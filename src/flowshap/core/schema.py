@@ -17,7 +17,7 @@ import pandas as pd
 
 from flowshap.core.errors import FlowshapError, require_known
 from flowshap.core.table import RawColumn, Storage, Table
-from flowshap.core.types import FloatArray, Frame, Name
+from flowshap.core.types import BoolArray, FloatArray, Frame, Name
 from flowshap.core.writers import WRITERS
 
 Kind = Literal["numeric", "ordered", "unordered"]
@@ -182,6 +182,11 @@ class Schema:
         dtypes = [column.storage.dtype for column in self.columns]
         plain = all(isinstance(dtype, np.dtype) and dtype == np.float64 for dtype in dtypes)
         return plain and not self._native_levels
+
+
+def differ(one: FloatArray, other: FloatArray) -> BoolArray:
+    """Cell by cell, where missing equals missing and differs from every value."""
+    return np.asarray((one != other) & ~(np.isnan(one) & np.isnan(other)))
 
 
 def look_up(codes: FloatArray, table: FloatArray) -> FloatArray:

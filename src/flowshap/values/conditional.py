@@ -8,6 +8,7 @@ import numpy as np
 from flowshap.approaches.base import Regressor, Sampler
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.core.estimate import Estimate
+from flowshap.core.schema import differ
 from flowshap.core.types import BoolArray, FloatArray
 from flowshap.engine.problem import Problem, Solver
 from flowshap.values.estimator import Costs, Estimator, Game, require_enumerable
@@ -29,7 +30,7 @@ def conditional_solver(
 ) -> Solver:
     membership, rows = players.membership, problem.background.rows
     solver = ConditionalSolver(problem, conditionals, name, membership, orderings)
-    varies = membership @ _differs(rows, rows[0]).any(axis=0)
+    varies = membership @ differ(rows, rows[0]).any(axis=0)
     if varies.all() or not varies.any():
         return solver
     rest = ConditionalSolver(
@@ -111,7 +112,7 @@ class _WithoutConstants:
         return self.everyone.compiled
 
     def solve(self, rows: FloatArray) -> Estimate:
-        unusual = _differs(rows, self.constants) @ self.constant_columns
+        unusual = differ(rows, self.constants) @ self.constant_columns
         whole = None
         for solver, which, playing in (
             (self.rest, ~unusual, self.varies),
@@ -134,7 +135,3 @@ def _should_sum(problem: Problem, orderings: Orderings) -> bool:
     if options.method == "exact":
         return require_enumerable(orderings, cost, options) > 0
     return options.method == "auto" and orderings.at_most(min(EXACT_ROWS, options.budget) // cost)
-
-
-def _differs(rows: FloatArray, row: FloatArray) -> BoolArray:
-    return np.asarray((rows != row) & ~(np.isnan(rows) & np.isnan(row)))

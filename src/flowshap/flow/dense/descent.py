@@ -16,6 +16,7 @@ import numpy as np
 
 from flowshap.core.design import Samples
 from flowshap.core.model import BATCH_CELLS
+from flowshap.core.schema import differ
 from flowshap.core.types import FloatArray, IntArray
 from flowshap.flow.dense.guess import LinearFlow, routes
 from flowshap.flow.dense.passes import Draws, Layout, propagate
@@ -166,7 +167,7 @@ class _Walk:
         shifts = np.abs(np.nan_to_num(np.diff(inputs).take(after - 1, axis=1)))
         slot, child = np.nonzero(layout.slot_node[:, None] == head)
         old, new = held[slot, after[child] - 1], held[slot, after[child]]
-        moved = np.bincount(child, (new != old) & ~(np.isnan(new) & np.isnan(old)), len(head)) > 0
+        moved = np.bincount(child, differ(new, old), len(head)) > 0
 
         gradient = self._gradient(inputs, outputs, times, times.starts + n_children // 2)
         effects, change = self._guess.effects(gradient), np.nan_to_num(new - old)[:, None]
