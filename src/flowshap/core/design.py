@@ -85,7 +85,7 @@ class Design:
         sampled."""
         self._background, self._predictions = background, predictions
         self._cost, self._options = sample_cost, options
-        self._order = np.argsort(_leading_direction(predictions), kind="stable")
+        self._order = by_prediction(predictions)
         # Calibration may add a sample per output to each round.
         self._spare = predictions.shape[1] if len(background) > 1 else 0
         affordable = options.budget // sample_cost
@@ -256,6 +256,11 @@ class Design:
         return np.asarray(centred / np.where(spread > 0, spread, 1))
 
 
+def by_prediction(predictions: FloatArray) -> IntArray:
+    """Rows in ascending order of the output that varies most."""
+    return np.argsort(predictions[:, np.ptp(predictions, axis=0).argmax()], kind="stable")
+
+
 def _error(contrasts: FloatArray) -> FloatArray:
     """The standard error, widened as far as it rests on few of the contrasts (Satterthwaite): with
     trees, a term's variance often comes from one stratum or a rare jump."""
@@ -267,10 +272,6 @@ def _error(contrasts: FloatArray) -> FloatArray:
     return np.asarray(
         np.sqrt(variance) * np.interp(3 / concentration - 2, degrees, interval_factor(degrees))
     )
-
-
-def _leading_direction(predictions: FloatArray) -> FloatArray:
-    return predictions[:, np.ptp(predictions, axis=0).argmax()]
 
 
 def _rows_to_span(controls: FloatArray, rows: IntArray) -> IntArray:

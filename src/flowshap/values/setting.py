@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from flowshap.approaches.base import Training
+from flowshap.core.design import by_prediction
 from flowshap.core.errors import FlowshapError
 from flowshap.core.options import CommonOptions
 from flowshap.core.types import Frame, Name
@@ -42,7 +41,7 @@ class Setting:
     def training(self) -> Training:
         problem, background = self.problem, self.problem.background
         predictions = problem.predictions
-        order = np.argsort(predictions[:, np.ptp(predictions, axis=0).argmax()], kind="stable")
+        order = by_prediction(predictions)
         return Training(
             problem.schema.columns,
             replace(background, rows=background.rows[order], weights=background.weights[order]),
