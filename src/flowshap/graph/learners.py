@@ -17,6 +17,7 @@ from flowshap.core.table import Table
 from flowshap.core.types import BoolArray, FloatArray
 from flowshap.engine.predictor import Predictor
 from flowshap.graph.mechanism import Rule, all_chances, law_for
+from flowshap.trees.links import softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,7 @@ def learn_linear(task: Task) -> Learnt:
     slopes = slopes / spread[:, None]
     predict = partial(_affine, encode, slopes, intercept - centre @ slopes)
     if task.levels is not None:
-        return Learnt(partial(_softmax, predict), task.levels)
+        return Learnt(partial(_chances, predict), task.levels)
     return Learnt(predict, None, None if encode.one_hot else slopes[: len(task.parents), 0])
 
 
@@ -222,9 +223,8 @@ def _rescaled(predict: Step, centre: float, spread: float, cells: FloatArray) ->
     return centre + spread * predict(cells)
 
 
-def _softmax(margin: Step, cells: FloatArray) -> FloatArray:
+def _chances(margin: Step, cells: FloatArray) -> FloatArray:
     scores = margin(cells)
     if scores.shape[1] == 1:
         scores = np.c_[np.zeros(len(scores)), scores]
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    return softmax(scores)
