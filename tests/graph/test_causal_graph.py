@@ -73,6 +73,11 @@ def test_auto_takes_trees_only_where_they_fit_better(data):
     assert poor.scores["score"].item() < 0.1
 
 
+def test_trees_take_a_seed_of_any_size(data):
+    fitted = fs.CausalGraph({"curve": ["a"]}, mechanisms="trees").fit(data, seed=2**40)
+    assert fitted.scores["score"].item() > 0.7
+
+
 def test_a_fit_depends_on_neither_row_order_nor_units_nor_the_scale_of_weights(data):
     graph = fs.CausalGraph({"curve": ["a", "town"]})
     weights = np.r_[np.full(100, 2), np.ones(1_400)]

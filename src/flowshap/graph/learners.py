@@ -120,13 +120,12 @@ def learn_trees(task: Task, held_out: Task) -> Learnt:
         "max_depth": 4,
         "max_leaf_nodes": None,
         "n_iter_no_change": 5,
-        "random_state": task.seed,
-        "tol": 1e-4,
+        "random_state": task.seed % 2**32,
+        "tol": 1e-5 if task.levels is None else 1e-4,
     }
     if task.levels is None:
         centre, spread = float(task.target.mean()), float(task.target.std()) or 1.0
         trees = HistGradientBoostingRegressor(max_iter=300, learning_rate=0.15, **settings)
-        trees.set_params(tol=1e-5)
     else:
         centre, spread = 0.0, 1.0
         trees = HistGradientBoostingClassifier(max_iter=100, learning_rate=0.2, **settings)
