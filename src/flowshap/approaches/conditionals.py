@@ -81,7 +81,7 @@ class _Gaps:
         usable = self.source._dependence.informative(rows) & self.known
         if np.count_nonzero(usable) == len(rows) * np.count_nonzero(self.known):
             return [(np.arange(len(rows)), self.known, self.plain)]
-        return [(which, mask, self.source._plain(mask)) for which, mask in _by_pattern(usable)]
+        return [(which, mask, self.source._plain(mask)) for which, mask in by_pattern(usable)]
 
 
 class _GapSampler(_Gaps, Sampler):
@@ -148,7 +148,8 @@ def lend(table: FloatArray, index: IntArray, rows: FloatArray, hidden: BoolArray
     return cells[..., hidden]
 
 
-def _by_pattern(masks: BoolArray) -> Iterator[tuple[IntArray, BoolArray]]:
+def by_pattern(masks: BoolArray) -> Iterator[tuple[IntArray, BoolArray]]:
+    """For each distinct row of `masks`, where it occurs, and the row."""
     packed = np.ascontiguousarray(np.packbits(masks, axis=1))
     _, inverse = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
     for pattern in range(inverse.max() + 1):

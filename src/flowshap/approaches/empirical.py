@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
+from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.survey import Survey, require_between
 from flowshap.core.background import Background
 from flowshap.core.options import whole_number
@@ -99,14 +100,11 @@ class _Neighbours(Weigher):
             return Donors.everyone(survey.background, len(rows))
         # A missing number has no distance to another, so its row is measured without it.
         usable = self._columns & ~np.isnan(rows)
-        if (usable == self._columns).all():
-            patterns, pattern_of_row = usable[:1], np.zeros(len(rows), dtype=np.intp)
-        else:
-            patterns, pattern_of_row = np.unique(usable, axis=0, return_inverse=True)
+        complete = (usable == self._columns).all()
+        groups = [(np.arange(len(rows)), self._columns)] if complete else by_pattern(usable)
         start, stop = np.empty((2, len(rows)), dtype=np.intp)
         indices, weights, used = [], [], 0
-        for number, columns in enumerate(patterns):
-            chosen = pattern_of_row == number
+        for chosen, columns in groups:
             index, weight, ends = self._search(rows[chosen], columns)
             start[chosen], stop[chosen] = used + np.append(0, ends[:-1]), used + ends
             indices.append(index)

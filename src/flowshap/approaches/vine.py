@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from flowshap.approaches.base import Approach, Dependence, Sampler, Training
+from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.copula import Copula
 from flowshap.approaches.essentials import Essentials
 from flowshap.approaches.normal import refuse_unordered
@@ -108,11 +109,10 @@ def _completed(training: Training) -> FloatArray:
     if not training.columns:
         return training.background.rows
     rows, copula = training.background.rows.copy(), Copula().fit(training)
-    patterns, pattern_of_row = np.unique(np.isnan(rows), axis=0, return_inverse=True)
     uniforms = generator(training.seed, 1).uniform(1e-9, 1, (len(rows), 1, rows.shape[1]))
-    for number, missing in enumerate(patterns):
+    for chosen, missing in by_pattern(np.isnan(rows)):
         if missing.any():
-            chosen, sampler = np.flatnonzero(pattern_of_row == number), copula.given(~missing)
+            sampler = copula.given(~missing)
             assert isinstance(sampler, Sampler)
             rows[np.ix_(chosen, missing)] = sampler.draw(rows[chosen], uniforms[chosen])[:, 0]
     return rows
