@@ -84,6 +84,13 @@ class Margins:
         return to_cells(centres, noise, columns, self._layout, self._numbers)
 
 
+def tally(cells: FloatArray, counts: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The distinct values that are present, ascending, and how often each occurs."""
+    present = ~np.isnan(cells)
+    values, inverse = np.unique(cells[present], return_inverse=True)
+    return values, np.bincount(inverse, counts[present]).astype(float)
+
+
 def one_fewer(count: FloatArray | np.floating) -> FloatArray:
     """The divisor of a sample variance, kept positive for fractional counts."""
     return np.asarray(np.maximum(count - 1, count / 2))

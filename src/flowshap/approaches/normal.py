@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowshap.approaches.base import Approach, Dependence, Sampler, Training
-from flowshap.approaches.margins import Margin, Margins, one_fewer
+from flowshap.approaches.margins import Margin, Margins, one_fewer, tally
 from flowshap.core.errors import FlowshapWarning
 from flowshap.core.types import BoolArray, FloatArray, IntArray
 
@@ -93,11 +93,10 @@ class ConditionalNormal(Sampler):
 def _margin(
     cells: FloatArray, counts: FloatArray, make: Callable[[FloatArray, FloatArray], Margin]
 ) -> Margin:
-    present = ~np.isnan(cells)
-    values, inverse = np.unique(cells[present], return_inverse=True)
+    values, totals = tally(cells, counts)
     if len(values) < 2:
         return Margin.constant(values[0] if len(values) else np.nan)
-    return make(values, np.bincount(inverse, counts[present]).astype(float))
+    return make(values, totals)
 
 
 def _covariance(scores: FloatArray, counts: FloatArray) -> FloatArray:

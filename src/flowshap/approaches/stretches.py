@@ -5,7 +5,7 @@ Ties, skew and outliers then need no special care, and a draw is always a value 
 
 import numpy as np
 
-from flowshap.approaches.margins import LEVELS, Margin, Margins
+from flowshap.approaches.margins import LEVELS, Margin, Margins, tally
 from flowshap.core.types import FloatArray
 
 
@@ -38,8 +38,7 @@ class Stretches:
 
 
 def _margin(cells: FloatArray, counts: FloatArray) -> Margin:
-    present = ~np.isnan(cells)
-    values, inverse = np.unique(cells[present], return_inverse=True)
+    values, totals = tally(cells, counts)
     if len(values) < 2:
         return Margin(LEVELS, np.empty(0), values, np.zeros(3))
-    return Margin.levels(values, np.bincount(inverse, counts[present]).astype(float))
+    return Margin.levels(values, totals)
