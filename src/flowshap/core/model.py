@@ -36,13 +36,12 @@ class Model:
         schema: Schema,
         features: Sequence[Name],
         sample: FloatArray,
-        output: str | Output | None = None,
+        output: str | None = None,
         subject: str = "The model",
     ) -> Self:
         """Wrap a model and try it on a few rows of `sample`, so that a broken one fails now."""
         inputs = tuple(schema.positions[name] for name in features)
-        chosen = output if isinstance(output, Output) else choose_output(source, output)
-        untried = cls(source, schema, inputs, chosen, subject=subject)
+        untried = cls(source, schema, inputs, choose_output(source, output), subject=subject)
         rows = sample[np.linspace(0, len(sample) - 1, 5).astype(int)]
         together = untried._call(rows)
         model = replace(untried, n_outputs=together.shape[1])

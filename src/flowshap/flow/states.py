@@ -93,9 +93,8 @@ class StateBuilder:
             recipes[variable] = _Recipe(inputs, noisy, states[:, 0], draw_of_state, draws, origins)
             sizes[variable] += len(states if noisy else inputs)
         starts = np.cumsum([0, *sizes.values()])
-        n_calls = sum(len(recipe.inputs) for recipe in recipes.values())
         spans = {v: slice(starts[i], starts[i + 1]) for i, v in enumerate(sizes)}
-        return States(self._network, recipes, spans, int(starts[-1]), n_calls)
+        return States(self._network, recipes, spans, int(starts[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +116,6 @@ class States:
     spans: dict[int, slice]
     """Each variable's part of the table."""
     size: int
-    n_calls: int
-    """Rows handed to mechanisms, per lane."""
 
     def table(self, scene: Scene) -> FloatArray:
         """The value of every state of every variable: states x lanes."""

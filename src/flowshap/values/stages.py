@@ -18,7 +18,6 @@ from flowshap.values.orderings import Orderings
 _PAIRS_STREAM, _WALKS_STREAM = 11, 12
 _FEWEST_DEGREES = 3
 _PAIRS_PER_SLOPE = 8
-_HC = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +143,7 @@ class _Band:
         """Each pair's residual, enlarged by what it lost to the fit."""
         fitted = self.design @ (self.solution.T @ gaps)
         left = _less_intercepts(gaps, self.counts, self.centred) - fitted
-        return np.asarray(left / np.maximum(1 - self.leverage, 1e-6)[:, None] ** _HC)
+        return np.asarray(left / np.sqrt(np.maximum(1 - self.leverage, 1e-6))[:, None])
 
 
 def _less_intercepts(values: FloatArray, counts: IntArray, centred: BoolArray) -> FloatArray:
