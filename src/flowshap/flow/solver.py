@@ -15,6 +15,10 @@ from flowshap.graph import CausalGraph
 from flowshap.graph.equations import Equations
 from flowshap.results.diagram import Diagram
 
+_USUAL, _NEW_NOISE, _NOT_LINEAR = range(3)
+"""A row's route: it is like the background, has noise where that has none, or rules out the
+closed form."""
+
 
 @dataclass(frozen=True, eq=False)
 class SolvedRows(FlowEstimate):
@@ -64,18 +68,17 @@ class FlowSolver:
         return next(iter(methods)) if len(methods) == 1 else f"mixed (by row: {', '.join(methods)})"
 
     def _routes(self, records: FloatArray) -> IntArray:
-        """0 for a usual row, 1 if it has unusual noise, 2 if it rules out the closed form."""
-        routes = np.zeros(records.shape[1], dtype=np.int8)
+        routes = np.full(records.shape[1], _USUAL, dtype=np.int8)
         for variable in self._silent:
-            routes[~self.equations.lacks_noise(variable, records)] = 1
+            routes[~self.equations.lacks_noise(variable, records)] = _NEW_NOISE
         if isinstance(self._usual, ClosedForm):
-            routes[~is_complete(self.general.network, records)] = 2
+            routes[~is_complete(self.general.network, records)] = _NOT_LINEAR
         return routes
 
     def _method(self, route: int) -> Method:
-        if not route:
+        if route == _USUAL:
             return self._usual
-        linear = bool(route == 1)
+        linear = bool(route == _NEW_NOISE)
         if linear not in self._unusual:
             self._unusual[linear] = choose_method(self.general, linear)
         return self._unusual[linear]
