@@ -26,7 +26,7 @@ class Job:
     """Or "flow"."""
     rows: int
     long_rows: int
-    """About three seconds' work."""
+    """A few seconds' work."""
     budget: int | None = 8_000
     """None for an exact method."""
     background: int = 200
@@ -50,13 +50,13 @@ class Job:
 
 
 JOBS = {
-    "flow, exact for trees": Job("flow", 40, 1_000, None),
+    "flow, exact for trees": Job("flow", 10, 200, None),
     "flow, sampled": Job("flow", 60, 2_000),
-    "marginal, exact for trees": Job("marginal", 10_000, 400_000, None),
+    "marginal, exact for trees": Job("marginal", 10_000, 1_000_000, None),
     "marginal, sampled": Job("marginal", 100, 3_000),
     "Gaussian": Job("gaussian", 64, 2_000),
-    "empirical": Job("empirical", 16, 256),
-    "ctree": Job("ctree", 16, 512),
+    "empirical": Job("empirical", 16, 512),
+    "ctree": Job("ctree", 16, 1_024),
 }
 
 
@@ -123,7 +123,7 @@ def two_cores() -> Table:
         ["method", "rows", "one core", "two cores", "speed-up"],
     )
     in_processes = {
-        f"{name}, plain function": replace(JOBS[name], plain_function=True)
+        f"{name}, plain function": replace(JOBS[name], plain_function=True, long_rows=600)
         for name in ("flow, sampled", "marginal, sampled")
     }
     for name, job in (JOBS | in_processes).items():
@@ -131,7 +131,7 @@ def two_cores() -> Table:
         seconds, values = [], []
         for n_jobs in (1, 2):
             explainer = replace(job, n_jobs=n_jobs).explainer()
-            explainer(rows if job.plain_function and n_jobs > 1 else rows[:2])
+            explainer(rows[: len(rows) // 2 if job.plain_function and n_jobs > 1 else 2])
             taken, result = timed(partial(explainer, rows))
             seconds.append(taken)
             values.append(result.values)
