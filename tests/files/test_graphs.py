@@ -90,6 +90,7 @@ def test_causal_learn_objects():
         ("a -> b\n\nb ->", "Line 3 .* name is missing"),
         ('a -> "b', "Line 1 .* quotes"),
         ("a -> b -> c -> a", "cycle: "),
+        ("age,parent\nparent,child\nchild,score\n", "Row 2 .* its header or an edge"),
         ("group g: a\ngroup g: b", "already a group"),
         ("digraph { Sepal.Length -> b }", "not valid DOT"),
         ("dag { a ->\n}", "Line 2 .* unexpected '}'"),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from flowshap.core.errors import FlowshapError, listing
 from flowshap.files.graphs.sketch import Sketch
-from flowshap.files.header import find_headers, readings_of, records
+from flowshap.files.header import Rows, find_headers, readings_of, records
 from flowshap.files.names import loosely
 
 _TITLES = (("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child"))
@@ -21,6 +21,12 @@ def titled_layout(text: str) -> Layout | None:
     for titles in _TITLES:
         for header in find_headers(readings, titles)[:1]:
             if header.matches == 2:
+                above = readings[header.reading][: header.row]
+                if titles != _TITLES[0] and _are_pairs(above):  # nodes can have such names
+                    raise FlowshapError(
+                        f"Row {header.row + 1} of the edge list, {listing(header.cells)}, could be "
+                        "its header or an edge. Give the list the header cause,effect."
+                    )
                 cause, effect = map([loosely(cell) for cell in header.cells].index, titles)
                 return header.reading, header.row + 1, cause, effect
     return None
@@ -29,7 +35,7 @@ def titled_layout(text: str) -> Layout | None:
 def bare_layout(text: str) -> Layout | None:
     """Two columns and no header: causes, then effects."""
     for separator, rows in readings_of(text).items():
-        if {len(_filled(row)) for row in rows} - {0} == {2}:
+        if _are_pairs(rows):
             top = next(filter(None, map(_filled, rows)))
             if any(loosely(cell) in titles for cell in top for titles in _TITLES):
                 raise FlowshapError(
@@ -59,6 +65,10 @@ def read_edge_list(text: str, layout: Layout) -> Sketch:
         undirected = any(loosely(cell) in _UNORIENTED for cell in row)
         sketch.link([cause], "--" if undirected else "->", [effect])
     return sketch
+
+
+def _are_pairs(rows: Rows) -> bool:
+    return {len(_filled(row)) for row in rows} - {0} == {2}
 
 
 def _filled(row: Sequence[str]) -> list[str]:
