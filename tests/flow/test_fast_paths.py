@@ -28,6 +28,7 @@ from tests.flow.worlds import (
     random_world,
     world_on,
 )
+from tests.trees.models import beside_thresholds, encoded, fitted, problem_of, scales
 
 ENSEMBLES = {
     "xgboost": lambda: XGBRegressor(n_estimators=8, max_depth=6, n_jobs=1),
@@ -75,6 +76,27 @@ def test_trees_equal_enumeration(by_trees, library, seed, density, grouped):
     flow = by_trees(lambda: world.flow(model=model, **shared))
     expected = world.flow(model=lambda X: model.predict(X), **shared)
     assert_same(flow, expected, 1e-5 if library == "xgboost" else 1e-9)  # it sums in float32
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("xgboost", "xgboost rare", "xgboost dart", "xgboost forest", "xgboost stopped"),
+        *("lightgbm", "lightgbm forest", "lightgbm missing 0", "lightgbm stopped"),
+        *("catboost", "histogram", "boosting", "forest"),
+    ],
+)
+def test_trees_equal_enumeration_on_and_beside_thresholds(by_trees, name):
+    (model, frame), output = fitted(name), scales(name)[-1]
+    problem = problem_of(model, frame, output=output)
+    moved = beside_thresholds(problem, encoded(problem, frame))[len(frame) :: 9]
+    rows = problem.model.frame(moved)
+    graph = fs.CausalGraph({"zeros": ["z"]}, mechanisms="linear").fit(frame)
+    shared = {"X": rows, "background": rows[:1], "graph": graph, "method": "exact"}
+    flow = by_trees(lambda: fs.explain_flow(model, output=output, **shared))
+    expected = fs.explain_flow(problem.model.output.call, **shared)
+    rounding = (1e-6 if "xgboost" in name else 1e-12) * np.abs(flow.predictions).max()
+    np.testing.assert_allclose(flow.values, expected.values, rtol=0, atol=rounding)
 
 
 def test_hubs_with_a_deep_model_equal_enumeration():

@@ -223,3 +223,18 @@ def encoded(problem, frame):
     rows, schema = problem.schema.encode(Table(frame, "X"))
     assert schema is problem.schema
     return rows
+
+
+def beside_thresholds(problem, rows):
+    """Real rows with one cell moved onto a threshold, or a float32 or float64 step from it."""
+    ensemble, rng = problem.predictor.trees.evaluator.ensemble, np.random.default_rng(1)
+    moved = [rows]
+    for column, edges in ensemble.edges.items():
+        if problem.schema.columns[column].labels is None:
+            edges = rng.permutation(edges[np.abs(edges) < 1e30])[:150]
+            single = edges.astype(np.float32)
+            steps = [np.nextafter(e, way) for e in (edges, single) for way in (-np.inf, np.inf)]
+            cells = np.repeat(np.concatenate([edges, single, *steps, [0, -0.5, -1, 99]]), 3)
+            moved.append(rows[rng.integers(len(rows), size=len(cells))])
+            moved[-1][:, column] = cells
+    return np.concatenate(moved)

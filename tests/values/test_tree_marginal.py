@@ -15,7 +15,7 @@ from flowshap.trees.terms import Terms
 from flowshap.values import tree_marginal
 from flowshap.values.tree_marginal import TreeMarginal
 from tests.trees import models, naive
-from tests.trees.models import CASES, encoded, fitted, problem_of, scales
+from tests.trees.models import CASES, beside_thresholds, encoded, fitted, problem_of, scales
 from tests.trees.test_pipelines import FOLDED, raw_frame
 
 
@@ -59,7 +59,8 @@ def test_every_library_against_enumeration_of_the_model_itself(name):
     model, frame = fitted(name)
     weights = np.linspace(1, 3, 20)
     problem = problem_of(model, frame[:20], output=scales(name)[-1], weights=weights)
-    rows, players = encoded(problem, frame[:20])[::4], np.arange(frame.shape[1])
+    rows, players = encoded(problem, frame[:20]), np.arange(frame.shape[1])
+    rows = np.concatenate([rows[::4], beside_thresholds(problem, rows)[len(rows) :: 60]])
     background = problem.background
     expected = naive.marginal_values(
         problem.model.predict, rows, background.rows, background.weights, players
