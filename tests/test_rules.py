@@ -201,6 +201,9 @@ def test_the_model_always_gets_the_callers_dtypes():
     causes = CAUSES | {"grade": ["income"], "owner": ["age"], "name": ["age"]}
     result = fs.explain_flow(strict, data[:2], data, causes, tol=0.1)
     assert result.edge("age", "owner").any()
+    for approach in ("marginal", "empirical", "ctree"):
+        values = fs.explain(strict, data[:1], data[:60], approach=approach, tol=0.5)
+        assert values[:, "children"].values.any()
 
 
 @pytest.mark.parametrize("scale", [1e-10, 1e10])
