@@ -30,6 +30,14 @@ def test_a_pages_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_anchors_lead_to_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text("utf-8")):
+        text = (page.parent / (name or page.name)).read_text("utf-8").lower()
+        headings = re.findall(r"(?m)^#+ (.*)", text)
+        assert anchor in [re.sub(r"[^\w -]", "", line).replace(" ", "-") for line in headings]
+
+
 def test_the_api_page_lists_every_public_name():
     text = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert [name for name in fs.__all__ if not re.search(rf"`{name}\b", text)] == []
