@@ -15,7 +15,7 @@ from flowshap.core.outputs import feature_names
 from flowshap.core.types import Frame, Name
 from flowshap.files.data import Dataset, Dialect, Expected, open_source, survey_together
 from flowshap.files.graphs.sketch import Sketch
-from flowshap.files.model_inputs import NUMBERS, expected_inputs
+from flowshap.files.model_inputs import NUMBERS, count_inputs, expected_inputs
 from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
 
@@ -141,9 +141,9 @@ class Inputs:
             Spelling(source.names).of(name) for name in (self._id, self.request.weights) if name
         ]
         features: list[Name] = [*(given or (name for name in source.names if name not in aside))]
-        if _count_inputs(self.model) not in (None, len(features)):
+        if (n_inputs := count_inputs(self.model)) not in (None, len(features)):
             raise FlowshapError(
-                f"The model takes {_count_inputs(self.model)} columns and does not name them, but "
+                f"The model takes {n_inputs} columns and does not name them, but "
                 f"there are {len(features)}: {listing(features)}. List them in the model's order "
                 "with --features."
             )
@@ -166,11 +166,3 @@ class Inputs:
         wanted = [(source, names[location]) for location, source in self._sources.items()]
         datasets = survey_together(wanted, expected, dialect_of(self.request))
         return dict(zip(self._sources, datasets, strict=True))
-
-
-def _count_inputs(model: Any) -> int | None:
-    for method in ("num_features", "num_feature"):  # XGBoost's and LightGBM's boosters
-        if callable(getattr(model, method, None)):
-            return int(getattr(model, method)())
-    names = getattr(model, "feature_names_", None)
-    return len(names) if names else getattr(model, "n_features_in_", None)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,14 @@ def expected_inputs(
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
         return {n: Expected("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
     return _estimator(final, names) if _is_scikit_learns(final) else {}
+
+
+def count_inputs(model: Any) -> int | None:
+    for method in ("num_features", "num_feature"):  # XGBoost's and LightGBM's boosters
+        if callable(getattr(model, method, None)):
+            return int(getattr(model, method)())
+    names = getattr(model, "feature_names_", None)
+    return len(names) if names else getattr(model, "n_features_in_", None)
 
 
 def _is_scikit_learns(step: Any) -> bool:
@@ -101,8 +110,7 @@ def _xgboost_levels(encoding: dict[str, Any]) -> tuple[Hashable, ...]:
     if "offsets" not in encoding:
         return tuple(encoding["values"])
     text, offsets = np.array(encoding["values"]).astype(np.uint8).tobytes(), encoding["offsets"]
-    spans = zip(offsets, offsets[1:], strict=False)  # noqa: RUF007
-    return tuple(text[start:stop].decode(errors="replace") for start, stop in spans)
+    return tuple(text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets))
 
 
 def _lightgbm(
