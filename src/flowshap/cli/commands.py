@@ -139,7 +139,7 @@ def _report(request: requests.Report) -> None:
     result = fs.load(request.result)
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
         raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
-    rows = row_range(request.rows or ":", result.n_rows, request.result)
+    rows = row_range(request.rows, result.n_rows, request.result)
     if len(rows) < result.n_rows:
         result = result.rows(slice(rows.start, rows.stop))
     settings = {"title": request.title, "max_rows": request.max_rows}
