@@ -31,7 +31,7 @@ def row_label(name: object, value: str = "") -> str:
 
 
 def rest_label(how_many: int) -> str:
-    return f"sum of {how_many:,} other{'' if how_many == 1 else 's'}"
+    return f"sum of {words.count(how_many, 'other')}"
 
 
 def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
