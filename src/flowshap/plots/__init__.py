@@ -4,7 +4,6 @@ Each plot draws into `ax`, or into a new figure, and returns the axes. With a `p
 .svg, .png or .pdf it also writes the file. None of them shows the figure.
 """
 
-from flowshap.plots.canvas import PICTURE_SUFFIXES
 from flowshap.plots.default import save_picture
 from flowshap.plots.dependence import scatter
 from flowshap.plots.diagrams import flow, graph
@@ -15,7 +14,6 @@ from flowshap.plots.swarms import beeswarm
 from flowshap.plots.view import flow_view
 
 __all__ = [
-    "PICTURE_SUFFIXES",
     "bar",
     "beeswarm",
     "flow",
