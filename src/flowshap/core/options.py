@@ -1,5 +1,6 @@
 """The options that every explainer takes."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ class Options:
         method, tol = given.get("method", "auto"), given.get("tol")
         budget, n_jobs = given.get("budget"), given.get("n_jobs")
         require_known([method], ("auto", "exact", "sampled"), "a method")
-        if tol is not None and not (isinstance(tol, int | float) and 0 <= tol < float("inf")):
+        if tol is not None and not (isinstance(tol, numbers.Real) and 0 <= tol < math.inf):
             raise FlowshapError(f"`tol` must be a number from 0 up, not {tol!r}.")
         if n_jobs is not None and not (isinstance(n_jobs, numbers.Integral) and n_jobs):
             raise FlowshapError(f"`n_jobs` must be a count, or -1 for all cores, not {n_jobs!r}.")
