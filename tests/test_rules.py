@@ -246,3 +246,21 @@ def test_a_model_that_changes_its_input_does_no_harm():
     result = fs.explain_flow(vandal, data, data, [(0, 1)])
     np.testing.assert_array_equal(data, copy)
     assert_alike(result, fs.explain_flow(lambda X: X[:, 0] * X[:, 1], data, data, [(0, 1)]))
+
+
+def test_survey_weights_are_not_taken_for_counts():
+    def explain(weights):
+        return fs.explain(risk, people()[:3], people(), approach="ctree", weights=weights, tol=0.05)
+
+    assert_alike(explain(np.full(300, 100)), explain(None))
+
+
+@pytest.mark.parametrize("budget", range(10, 130, 10))
+def test_a_tiny_budget_is_refused_or_owns_up_to_its_error(budget):
+    rows, background = people()[:5], people()[10:30]
+    try:
+        result = flow(risk, background, method="sampled", tol=0, budget=budget)(rows)
+    except fs.FlowshapError as error:
+        assert "too small" in str(error) and budget < 120
+    else:
+        assert (result.error_std.max(axis=1) > 1e-6).all()

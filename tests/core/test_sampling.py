@@ -28,7 +28,7 @@ def test_each_point_is_uniform_over_scrambles():
     assert np.abs(counts - 312.5).max() < 4.5 * 312.5**0.5
 
 
-@given(st.integers(1, 3_000), st.integers(6, 5_000), st.integers(1, 3), st.booleans())
+@given(st.integers(1, 3_000), st.integers(8, 5_000), st.integers(1, 3), st.booleans())
 def test_a_design_keeps_its_budget_and_the_backgrounds_mean(n_rows, budget, n_outputs, weighted):
     rng = np.random.default_rng(n_rows)
     background = Background.of(

@@ -79,4 +79,4 @@ def assert_same(one, other):
         np.testing.assert_array_equal(one, other, strict=True)
     else:
         assert one == other
-        assert repr(one) == repr(other)
+        assert repr(one) == repr(other), (one, other)

@@ -182,7 +182,7 @@ def test_another_process_gives_identical_output():
         ({"groups": {"g": ["wind"], "h": ["wind"]}}, "Duplicate"),
         ({"groups": {"day": ["wind"]}}, "name of a feature"),
         ({"groups": {"g": []}}, "empty"),
-        ({"groups": {"g": None}}, "strings or integers"),
+        ({"groups": {"g": 1.5}}, "strings or integers"),
         (
             {"groups": {"g": ["wind", "hum"]}, "order": fs.Asymmetric(["wind", "day", "hum"])},
             "No ordering is allowed",

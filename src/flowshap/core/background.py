@@ -9,6 +9,8 @@ from flowshap.core.errors import FlowshapError
 from flowshap.core.schema import differ
 from flowshap.core.types import FloatArray
 
+_MOST_MEAN_COUNT = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Background:
@@ -19,8 +21,8 @@ class Background:
     weights: FloatArray
     """Positive, and summing to 1."""
     size: float
-    """How many observations the rows stand for: whole weights are counts, and any others only
-    shares among the rows given."""
+    """How many observations the rows stand for: their weights' sum if those are counts,
+    and otherwise the number of rows given."""
 
     @classmethod
     def of(cls, rows: FloatArray, weights: Any = None) -> Self:
@@ -30,11 +32,21 @@ class Background:
         rows = rows[order]
         starts = np.flatnonzero(np.r_[True, differ(rows[1:], rows[:-1]).any(axis=1)])
         merged = np.add.reduceat(given[order], starts)
-        size = merged.sum() if (given % 1 == 0).all() else len(order)
+        size = merged.sum() if _are_counts(given[order], rows) else len(order)
         return cls(rows[starts], merged / merged.sum(), float(size))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+def _are_counts(weights: FloatArray, rows: FloatArray) -> bool:
+    """Whole weights say how often a row recurs, if they are small or the rows are a table of
+    frequencies. Large ones on finely measured rows are survey weights, and to count those would
+    let an approach learn each row by heart."""
+    if (weights % 1).any():
+        return False
+    coarse = (len(np.unique(column)) <= max(2, len(rows) // 2) for column in rows.T)
+    return bool(weights.mean() <= _MOST_MEAN_COUNT) or all(coarse)
 
 
 def checked_weights(weights: Any, n_rows: int) -> FloatArray:

@@ -30,6 +30,9 @@ _FEWEST_CONTRASTS = 15
 _FEWEST_SAMPLES = 32
 _LARGEST_COVERED_AT_ONCE = 256
 _SAMPLES_PER_CONTROL = 24
+_DEGREES_PER_CONTRAST = 1.5
+"""Normal contrasts would earn 3 for each that counts; skewed ones understate their spread most
+when the estimate is furthest off. Set by the measured coverage on tree models."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ class Design:
         # Calibration may add a sample per output to each round.
         self._spare = predictions.shape[1] if len(background) > 1 else 0
         affordable = options.budget // sample_cost
-        fewest = 2 * len(background) + self._spare if cover else 2 + self._spare
+        fewest = 2 * len(background) + self._spare if cover else 2 + 2 * self._spare
         if affordable < fewest:
             raise FlowshapError(
                 f"budget={options.budget:,} is too small: an estimate with an error bar takes at "
@@ -270,7 +273,8 @@ def _error(contrasts: FloatArray) -> FloatArray:
     concentration = np.maximum(np.einsum("rc...,rc...->r...", squares, squares), 1 / n)
     degrees = np.arange(min(2, n), n + 1)
     return np.asarray(
-        np.sqrt(variance) * np.interp(3 / concentration - 2, degrees, interval_factor(degrees))
+        np.sqrt(variance)
+        * np.interp(_DEGREES_PER_CONTRAST / concentration, degrees, interval_factor(degrees))
     )
 
 

@@ -12,14 +12,14 @@ import numpy as np
 
 from flowshap.core.errors import FlowshapError
 from flowshap.core.types import FloatArray
-from flowshap.flow.dense.descent import Descents, walk_costs
+from flowshap.flow.dense.descent import PartialOrderings, walk_costs
 from flowshap.flow.enumeration import MOST_EVENTS, Enumeration, count_events
 from flowshap.flow.ledger import MOST_PATHS, FlowEstimate
 from flowshap.flow.linear import ClosedForm, is_linear
 from flowshap.flow.mixture import Mixture
 from flowshap.flow.network import ROOT
 from flowshap.flow.pairs import ExactOrderings, PathWork
-from flowshap.flow.sampled import Orderings
+from flowshap.flow.sampled import WholeOrderings
 from flowshap.flow.setting import Setting
 from flowshap.flow.trees.leaves import Leaves
 from flowshap.flow.trees.work import Part, TreeWork, divide, price
@@ -82,7 +82,7 @@ def choose_method(setting: Setting, linear: bool) -> Method:
 
 
 def _sampler(setting: Setting) -> Method:
-    return Orderings(setting) if _can_walk(setting) else Descents(setting)
+    return WholeOrderings(setting) if _can_walk(setting) else PartialOrderings(setting)
 
 
 def _can_walk(setting: Setting) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from flowshap.core.types import FloatArray
 from flowshap.flow.ledger import FlowEstimate
 from flowshap.flow.pairs import PairMean
-from flowshap.flow.sampled import Orderings
+from flowshap.flow.sampled import WholeOrderings
 from flowshap.flow.setting import Setting
 from flowshap.flow.trees.work import Part, TreeWork
 
@@ -23,7 +23,7 @@ class Mixture:
             predictor.trees, evaluator=Evaluator.of(replace(leaves.ensemble, value=value))
         )
         problem = replace(setting.problem, predictor=replace(predictor, trees=rest))
-        self._sampled = Orderings(replace(setting, problem=problem))
+        self._sampled = WholeOrderings(replace(setting, problem=problem))
         self._exact = PairMean(setting, TreeWork(setting, exact, list(setting.network.paths())))
         self.chunk_rows = min(self._sampled.chunk_rows, self._exact.chunk_rows)
         n_exact = sum(int(part.chosen.sum()) for part in exact)

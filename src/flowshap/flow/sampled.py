@@ -28,7 +28,7 @@ class _Batch:
     weights: FloatArray
 
 
-class Orderings:
+class WholeOrderings:
     def __init__(self, setting: Setting) -> None:
         self._setting, network = setting, setting.network
         self._n_paths = network.path_counts[ROOT]

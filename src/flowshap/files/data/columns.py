@@ -1,5 +1,6 @@
 """Deciding each column's type from the model and the surveys, and converting cells to it."""
 
+import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -139,7 +140,9 @@ class Converter:
         if not self.typed:
             absent.append("")
             if pc.string_is_ascii(text).false_count:  # macOS keeps accents apart from letters
-                text = pc.utf8_normalize(text, "NFC")
+                distinct = pc.unique(text).drop_null()  # Arrow's own NFC is wrong before version 26
+                composed = [unicodedata.normalize("NFC", label) for label in distinct.to_pylist()]
+                text = pa.array(composed, text.type).take(pc.index_in(text, distinct))
         return pc.if_else(pc.is_in(text, pa.array(absent)), None, text)
 
     def _as_levels(self, cells: Any) -> Any:

@@ -83,7 +83,7 @@ class _Families:
         return np.asarray(np.floor(lower + expected) - np.floor(lower), dtype=np.intp)
 
 
-class Descents:
+class PartialOrderings:
     chunk_rows = 1
 
     def __init__(self, setting: Setting) -> None:

@@ -39,7 +39,6 @@ class Plan(NamedTuple):
     """Rows of the slice's weight table."""
     event_at: IntArray
     event_row: IntArray
-    event_slice: IntArray
     event_path: IntArray
     event_chance: FloatArray
     """Of the coins below the stage."""
@@ -59,7 +58,7 @@ class _Entries:
     afters: list[IntArray] = field(default_factory=list)
     rest_rows: list[IntArray] = field(default_factory=list)
     events: list[FloatArray] = field(default_factory=list)
-    """Rows of (weight row, slice, path, chance)."""
+    """Rows of (weight row, path, chance)."""
     rest_counts: list[int] = field(default_factory=list)
     event_counts: list[int] = field(default_factory=list)
 
@@ -114,7 +113,7 @@ class Planner:
                 state_span[feature] = spans[feature].start, spans[feature].stop
                 states.append(column + spans[feature].start)
         events = np.vstack([piece for entries in self._entries for piece in entries.events])
-        event_row, event_slice, event_path = events[:, :3].T.astype(np.int32, order="C")
+        event_row, event_path = events[:, :2].T.astype(np.int32, order="C")
         rest_words, event_words = np.array(words).T.copy()
         return Plan(
             block_of,
@@ -128,9 +127,8 @@ class Planner:
             np.concatenate([rows for entries in self._entries for rows in entries.rest_rows]),
             _starts([entries.event_counts for entries in self._entries]),
             event_row,
-            event_slice,
             event_path,
-            events[:, 3].copy(),
+            events[:, 2].copy(),
             np.array(self._table_at),
             np.array(self._grade_at),
             np.concatenate([table.ravel() for table in self._tables]),
@@ -174,9 +172,8 @@ class Planner:
             entries.befores.append(before.reshape(n_features, -1))
             entries.afters.append(after.reshape(n_features, -1))
             numbers = [self._paths.setdefault(path, len(self._paths)) for path in paths]
-            slices = len(self._table_at) + np.arange(stage.n_slices)[:, None]
-            columns = np.broadcast_arrays(rows, slices, np.repeat(numbers, counts), chances)
-            entries.events.append(np.stack(columns, axis=-1).reshape(-1, 4))
+            events = np.c_[rows, np.repeat(numbers, counts), chances]
+            entries.events.append(np.tile(events, (stage.n_slices, 1)))
 
     def _states(self, stage: _Stage, path: Path, block: int) -> _Settings:
         members, coins = self._factoring.blocks[block], self._factoring.coins(path, block)
