@@ -13,7 +13,7 @@ from benchmarks.flow import Study
 from benchmarks.harness import Table
 from tests.flow.worlds import random_world
 
-N_SEEDS = 100
+N_SEEDS = 50
 
 
 def run(data: Path) -> list[Table]:
@@ -32,7 +32,7 @@ def run(data: Path) -> list[Table]:
             case = (world.model, rows, world.data[3 : 3 + size], graph)
             with mock.patch("flowshap.flow.choice._can_walk", return_value=walk):
                 shares = coverage(case, "sampled", budget=20_000)
-            table.add(f"{label}, {size:,} background rows", *shares)
+            table.add(f"{label}, background of {size:,}", *shares)
     small = random_world(5, 3, density=1, n_rows=20_003, hidden=0)
     case = (small.model, small.data[1:3], small.data[3:], small.graph())
     table.add("the background alone", *coverage(case, "auto", budget=30_000))
@@ -43,7 +43,7 @@ def run(data: Path) -> list[Table]:
     for size in (1, 100):
         case = (study.models["Cox booster"], study.rows[500:502], study.rows[:size], study.graph())
         shares = coverage(case, "sampled", budget=100_000, n_seeds=25, tol=0.01, output="raw")
-        table.add(f"orderings on NHANES, {size} background rows (25 seeds)", *shares)
+        table.add(f"orderings on NHANES, background of {size} (25 seeds)", *shares)
     return [table]
 
 

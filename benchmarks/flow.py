@@ -79,32 +79,34 @@ class Study:
         return shapflow_credit(model, rows, self.background, self.causes, mechanisms, n_orderings)
 
     def seconds_per_ordering(self, name: str, n_rows: int) -> float:
-        one, five = (timed(partial(self.theirs, name, n_rows, n), 2)[0] for n in (1, 5))
+        self.theirs(name, n_rows, 1)
+        one, five = (timed(partial(self.theirs, name, n_rows, n))[0] for n in (1, 5))
         return (five - one) / 4
 
     def orderings_for_one_percent(self, name: str, exact: "fs.FlowExplanation") -> int:
         """The mean squared error of a single ordering gives that of any number."""
         squares = []
-        for _ in range(40):
+        for _ in range(30):
             credit = self.theirs(name, len(exact), 1)
             values = np.transpose([credit.get(e, np.zeros(len(exact))) for e in exact.edges])
             squares.append(rmse(values, exact.values) ** 2)
         return round(np.mean(squares) / (0.01 * rmse(exact.values)) ** 2)
 
     def budget_for_one_percent(self, name: str, exact: "fs.FlowExplanation") -> int:
-        """The least budget, in steps of a tenth, whose result is that close."""
-        budget = 8_000
+        """Raise the budget, by a little less than the error asks for, until it is enough."""
+        budget = 20_000
         while True:
             flow = self.ours(self.models[name], len(exact), method="sampled", tol=0, budget=budget)
-            if rmse(flow.values, exact.values) <= 0.01 * rmse(exact.values):
+            excess = rmse(flow.values, exact.values) / (0.01 * rmse(exact.values))
+            if excess <= 1:
                 return budget
-            budget = round(1.1 * budget)
+            budget = round(budget * max(1.1, excess**1.3))
 
 
 def run(data: Path) -> list[Table]:
     np.random.seed(0)  # noqa: NPY002 - shapflow draws from the global state
     study = Study.of(data)
-    return [at_equal_error(study), in_orderings(study)]
+    return [in_orderings(study), at_equal_error(study)]
 
 
 def at_equal_error(study: Study) -> Table:
@@ -113,7 +115,7 @@ def at_equal_error(study: Study) -> Table:
         "NHANES: 18 features, 14 XGBoost mechanisms, one background row; both sides get the same "
         "mechanisms and both cores, and shapflow calls them through its own XGBoost wrapper. "
         "The error is the RMSE against the exact result, as a share of "
-        "the credits' RMS. shapflow's orderings come from the error of 40 single orderings on 100 "
+        "the credits' RMS. shapflow's orderings come from the error of 30 single orderings on 100 "
         "rows, and its time from 4 orderings, scaled. flowshap's time is a fresh explainer's.",
         ["model", "rows", "shapflow orderings", "shapflow s", "flowshap s", "its error", "ratio"],
     )
@@ -138,7 +140,7 @@ def at_equal_error(study: Study) -> Table:
 def in_orderings(study: Study) -> Table:
     table = Table(
         "Exact flow beside the paper's setting",
-        f"The same workload with the Cox booster. The paper draws {PAPER_ORDERINGS:,} orderings. "
+        f"The workload of the next table, with the Cox booster. The paper draws {PAPER_ORDERINGS:,} orderings. "
         "Memory is the peak that `tracemalloc` sees.",
         ["task", "flowshap s", "in shapflow orderings", "ratio to the paper's setting", "peak MB"],
     )

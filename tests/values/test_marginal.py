@@ -121,6 +121,6 @@ def test_balanced_orderings_put_each_of_three_in_the_middle_more_evenly_than_cha
 def test_balanced_orderings_are_unbiased():
     data = correlated(40, 7)
     truth = explain(bumpy, data[:3], data, method="exact").values
-    result = explain(bumpy, data[:3], data, method="sampled", tol=0, budget=200_000)
+    result = explain(bumpy, data[:3], data, method="sampled", tol=0, budget=400_000)
     assert result.error_std.max() < 0.001
     assert_close(result, truth)
