@@ -40,6 +40,9 @@ def conditional_solver(
 
 
 class ConditionalSolver:
+    compiled = False
+    """Each coalition takes some Python, so threads would mostly wait for each other."""
+
     def __init__(
         self,
         problem: Problem,
@@ -75,10 +78,9 @@ class ConditionalSolver:
         coalitions = "every coalition" if self._estimator.complete else "sampled coalitions"
         how = f"{coalitions}, {name}{' draws' if drawn else ''}; {predictor.description}"
         self.method = f"{'exact' if exact else 'sampled'} ({how})"
-        self.compiled = predictor.compiled
         worths = (self._estimator.most_coalitions + 16) * len(problem.base)
         most_rows = 4096 if computes else 128 if samples else 32
-        if self.compiled and not computes:
+        if predictor.compiled and not computes:
             # The model is then cheap beside each coalition's own Python, which a chunk shares.
             most_rows = 512 if samples else 256
         self.chunk_rows = int(np.clip(_WORTHS_PER_CHUNK // worths, 1, most_rows))
