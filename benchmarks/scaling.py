@@ -131,7 +131,7 @@ def two_cores() -> Table:
         seconds, values = [], []
         for n_jobs in (1, 2):
             explainer = replace(job, n_jobs=n_jobs).explainer()
-            explainer(rows[: len(rows) // 2 if job.plain_function and n_jobs > 1 else 2])
+            explainer(rows if n_jobs > 1 else rows[:2])  # starts and warms every worker
             taken, result = timed(partial(explainer, rows))
             seconds.append(taken)
             values.append(result.values)
