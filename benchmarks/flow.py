@@ -140,8 +140,8 @@ def at_equal_error(study: Study) -> Table:
 def in_orderings(study: Study) -> Table:
     table = Table(
         "Exact flow beside the paper's setting",
-        f"The workload of the next table, with the Cox booster. The paper draws {PAPER_ORDERINGS:,} orderings. "
-        "Memory is the peak that `tracemalloc` sees.",
+        "The workload of the next table, with the Cox booster. The paper draws "
+        f"{PAPER_ORDERINGS:,} orderings. Memory is the peak that `tracemalloc` sees.",
         ["task", "flowshap s", "in shapflow orderings", "ratio to the paper's setting", "peak MB"],
     )
     name = "Cox booster"
