@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import Table, ratio, timed
 from benchmarks.workloads import nhanes
 from examples import adult
-from flowshap.core.table import Table as Rows
-from flowshap.engine.predictor import Predictor
+from flowshap.data.table import Table as Rows
 from flowshap.engine.problem import Problem
+from flowshap.models.predictor import Predictor
 
 N_ROWS = 30_000
 

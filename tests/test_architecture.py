@@ -8,13 +8,19 @@ from pathlib import Path
 import flowshap as fs
 
 LAYERS = [
-    {"core"},
-    {"results", "trees"},
+    {"types", "errors", "jit", "seeds"},
+    {"limits", "options"},
+    {"data"},
+    {"sampling"},
+    {"models"},
+    {"learn", "results"},
     {"engine"},
     {"graph"},
     {"approaches"},
+    {"games"},
     {"flow", "values"},
-    {"files", "plots"},
+    {"files"},
+    {"plots"},
     {"reporting"},
     {"api"},
     {"cli"},
@@ -48,7 +54,7 @@ def test_imports_point_one_way():
             target,
         )
         if source in READ_RESULTS_ONLY:
-            assert target not in {"trees", "engine", "approaches", "flow", "values"}
+            assert target not in {"learn", "engine", "approaches", "games", "flow", "values"}
 
 
 def test_the_public_names_load_no_heavy_library():

@@ -20,7 +20,7 @@ from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.regression import Regression
 from flowshap.approaches.vaeac import VAEAC
 from flowshap.approaches.vine import Vine
-from flowshap.core.errors import FlowshapError, FlowshapWarning
+from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.graphs import read_graph
 from flowshap.files.saved import load
 from flowshap.flow.explainer import FlowExplainer, explain_flow

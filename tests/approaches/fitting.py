@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowshap.approaches.conditionals import Conditionals
-from flowshap.core.table import Table
+from flowshap.data.table import Table
 from flowshap.values.setting import Setting
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import flowshap as fs
-from flowshap.core import limits
+from flowshap import limits
 
 FILES = "--model scorer:predict --data rows.csv --background train.csv"
 EXPLAIN = f"explain {FILES} --approach marginal"

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowshap import FlowshapError
-from flowshap.core import limits
+from flowshap import FlowshapError, limits
 from flowshap.files.data import Dialect, Expected, delimited, open_source, survey_together
 
 NAMES = ["Age", "Systolic BP", "region"]

@@ -16,10 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from flowshap import FlowshapError
-from flowshap.core.outputs import choose_output, feature_names
 from flowshap.files.data import Dialect, open_source, survey_together
 from flowshap.files.model_inputs import expected_inputs
 from flowshap.files.models import load_model
+from flowshap.models.outputs import choose_output, feature_names
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(

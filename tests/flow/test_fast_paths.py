@@ -28,7 +28,7 @@ from tests.flow.worlds import (
     random_world,
     world_on,
 )
-from tests.trees.models import beside_thresholds, encoded, fitted, problem_of, scales
+from tests.models.trees.models import beside_thresholds, encoded, fitted, problem_of, scales
 
 ENSEMBLES = {
     "xgboost": lambda: XGBRegressor(n_estimators=8, max_depth=6, n_jobs=1),

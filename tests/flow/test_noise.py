@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import flowshap as fs
-from flowshap.graph.noise import Quantile, Race
+from flowshap.graph.noise import GumbelMaxNoise, OrdinalNoise
 from tests.flow.worlds import assert_conserved, assert_within_error
 
 DOUBLING = fs.CausalGraph([("a", "b")], mechanisms={"b": lambda p: 2 * p["a"]})
@@ -138,13 +138,13 @@ def test_a_two_level_node_matches_its_closed_form(method):
     assert abs(flow.edge("p", "b")[0] - 0.75) <= 4 * flow.error_std.max() < 0.01
 
 
-@pytest.mark.parametrize("law", [Quantile, Race])
+@pytest.mark.parametrize("law", [OrdinalNoise, GumbelMaxNoise])
 def test_inferred_noise_reproduces_its_row_and_has_the_right_distribution(law):
     rng, n = np.random.default_rng(0), 40_000
     law = law(np.arange(3.0))
     before, after = np.tile([0.6, 0.3, 0.1], (n, 1)), np.tile([0.2, 0.3, 0.5], (n, 1))
     observed = rng.choice(3, n, p=before[0]).astype(float)
-    noise = law.infer(observed, before, rng.random((n, law.n_uniforms)))
+    noise = law.estimate_noise(observed, before, rng.random((n, law.n_uniforms)))
     np.testing.assert_array_equal(law.apply(before, noise), observed)
     moved = law.apply(after, noise).astype(int)
     np.testing.assert_allclose(np.bincount(moved) / n, after[0], atol=0.01)

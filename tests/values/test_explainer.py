@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import flowshap as fs
-from flowshap.core.model import BATCH_CELLS
+from flowshap.limits import BATCH_CELLS
 from tests.values.twins import assert_adds_up, bumpy, correlated
 
 both = pytest.mark.parametrize("approach", ["marginal", "gaussian"])

@@ -10,13 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import flowshap as fs
-from flowshap.trees.evaluator import Evaluator
-from flowshap.trees.terms import Terms
+from flowshap.models.trees.evaluator import Evaluator
+from flowshap.models.trees.terms import Terms
 from flowshap.values import tree_marginal
 from flowshap.values.tree_marginal import TreeMarginal
-from tests.trees import models, naive
-from tests.trees.models import CASES, beside_thresholds, encoded, fitted, problem_of, scales
-from tests.trees.test_pipelines import FOLDED, raw_frame
+from tests.models.trees import models, naive
+from tests.models.trees.models import CASES, beside_thresholds, encoded, fitted, problem_of, scales
+from tests.models.trees.test_pipelines import FOLDED, raw_frame
 
 
 def credit_of(ensemble, rows, background, weights, players):

@@ -19,11 +19,11 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from flowshap.core.background import Background
-from flowshap.core.errors import FlowshapError
-from flowshap.core.schema import Column
-from flowshap.core.types import BoolArray, FloatArray, IntArray
-from flowshap.engine.linear import Linear
+from flowshap.data.background import Background
+from flowshap.data.schema import Column
+from flowshap.errors import FlowshapError
+from flowshap.models.linear import Linear
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 ITSELF = -1
 """As a donor: the explained row."""

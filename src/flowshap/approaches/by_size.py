@@ -8,8 +8,8 @@ import numpy as np
 from flowshap.approaches.base import Approach, Conditional, Dependence, Training
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.names import as_approach
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import BoolArray, IntArray
+from flowshap.errors import FlowshapError
+from flowshap.types import BoolArray, IntArray
 
 
 @dataclass(frozen=True, init=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowshap.approaches.base import ITSELF, Approach, Dependence, Donors, Training, Weigher
 from flowshap.approaches.survey import Survey, require_between
-from flowshap.core.types import AnyArray, BoolArray, FloatArray
+from flowshap.types import AnyArray, BoolArray, FloatArray
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from flowshap.approaches.base import Approach, Dependence, Regressor, Sampler, Training
 from flowshap.approaches.conditionals import Conditionals, draw
 from flowshap.approaches.names import as_approach
-from flowshap.core.errors import FlowshapError, listing, require_distinct, require_known
-from flowshap.core.table import as_names
-from flowshap.core.types import BoolArray, FloatArray, Name
+from flowshap.data.table import as_names
+from flowshap.errors import FlowshapError, listing, require_distinct, require_known
+from flowshap.types import BoolArray, FloatArray, Name
 
 _ROWS_PER_DRAW = 2048
 """Every draw is a row to condition on next, and a weigher holds many donors for each."""

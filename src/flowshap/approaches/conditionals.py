@@ -17,8 +17,8 @@ from flowshap.approaches.base import (
     Training,
     Weigher,
 )
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.errors import FlowshapError
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _MOST_BYTES = 384 << 20
 _BYTES_PER_COST = 1 << 20

@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from flowshap import limits
 from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
 from flowshap.approaches.survey import Survey, refuse_many_levels, require_between
-from flowshap.core import limits
-from flowshap.core.options import whole_number
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.options import whole_number
+from flowshap.types import BoolArray, FloatArray
 
 
 @dataclass(frozen=True)

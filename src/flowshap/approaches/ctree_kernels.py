@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 UNGROWN, LEAF = -2, -1
 _SINGULAR = 1e-10

@@ -13,10 +13,10 @@ import numpy as np
 from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
 from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.survey import Survey, require_between
-from flowshap.core.background import Background
-from flowshap.core.options import whole_number
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.data.background import Background
+from flowshap.options import whole_number
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _DEFAULT_SIGMA = 0.1
 _SINGULAR = 1e-8

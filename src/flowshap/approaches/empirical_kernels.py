@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.types import FloatArray, IntArray
 
 _TIE = 1e-8
 """Weights this close, relatively, differ only by rounding."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from flowshap.approaches.base import Conditional, Dependence, Regressor, Sampler, Training
 from flowshap.approaches.survey import Survey
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 class Essentials(Dependence):

@@ -7,8 +7,8 @@ import numpy as np
 from flowshap.approaches.base import Conditional, Dependence, Regressor, Training
 from flowshap.approaches.margins import LEVELS, Margin
 from flowshap.approaches.normal import ConditionalNormal, Normal, NormalApproach
-from flowshap.core.types import BoolArray, FloatArray
-from flowshap.engine.linear import Linear
+from flowshap.models.linear import Linear
+from flowshap.types import BoolArray, FloatArray
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ values and its scores start in `numbers`."""
 import numpy as np
 
 from flowshap.approaches.margins import AFFINE, GRID_CELLS, GRID_END, LEVELS
-from flowshap.core.jit import kernel
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.types import FloatArray, IntArray
 
 
 @kernel

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
-from flowshap.core.background import Background
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.data.background import Background
+from flowshap.types import BoolArray, FloatArray
 
 
 @dataclass(frozen=True)

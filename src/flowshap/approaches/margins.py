@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.types import FloatArray, IntArray
 
 AFFINE, LEVELS, RANKS = range(3)
 

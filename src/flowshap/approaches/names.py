@@ -4,7 +4,7 @@ from collections.abc import Collection
 from importlib import import_module
 
 from flowshap.approaches.base import Approach
-from flowshap.core.errors import FlowshapError, require_known
+from flowshap.errors import FlowshapError, require_known
 
 _CLASSES = {
     "marginal": "Marginal",

@@ -8,8 +8,8 @@ import numpy as np
 
 from flowshap.approaches.base import Approach, Dependence, Sampler, Training
 from flowshap.approaches.margins import Margin, Margins, one_fewer, tally
-from flowshap.core.errors import FlowshapWarning
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.errors import FlowshapWarning
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _RIDGE = 1e-11
 """Added to each variance, so that a column which others determine still has a factor."""

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Literal
 import cloudpickle
 import numpy as np
 
+from flowshap import limits
 from flowshap.approaches.base import Approach, Dependence, Regressor, Training
 from flowshap.approaches.essentials import Essentials
 from flowshap.approaches.regression_learners import Additive, Inputs, fit_boosting, fit_clone
 from flowshap.approaches.survey import Survey, refuse_many_levels
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, require_known
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.errors import FlowshapError, require_known
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _FEWEST_ROWS = 10
 _MOST_PLAYERS_FITTED_APART = 6

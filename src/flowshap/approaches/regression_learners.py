@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from flowshap.approaches.survey import Survey
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.errors import FlowshapError
+from flowshap.types import BoolArray, FloatArray
 
 _MOST_KNOTS = 16
 _MOST_SPLINE_TERMS = 1_000

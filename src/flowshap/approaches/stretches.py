@@ -6,7 +6,7 @@ Ties, skew and outliers then need no special care, and a draw is always a value 
 import numpy as np
 
 from flowshap.approaches.margins import LEVELS, Margin, Margins, tally
-from flowshap.core.types import FloatArray
+from flowshap.types import FloatArray
 
 
 class Stretches:

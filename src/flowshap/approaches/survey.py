@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from flowshap.approaches.base import Approach, Training
-from flowshap.core.background import Background
-from flowshap.core.errors import FlowshapError
-from flowshap.core.schema import Column, differ
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.data.background import Background
+from flowshap.data.schema import Column, differ
+from flowshap.errors import FlowshapError
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)

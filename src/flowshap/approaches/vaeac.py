@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from flowshap import limits
 from flowshap.approaches import vaeac_networks as nets
 from flowshap.approaches.base import Approach, Dependence, Sampler, Training
 from flowshap.approaches.essentials import Essentials
 from flowshap.approaches.stretches import Stretches
 from flowshap.approaches.survey import Survey, refuse_many_levels, require_between, require_extra
-from flowshap.core import limits
-from flowshap.core.options import whole_number
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.options import whole_number
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _CELLS_AT_ONCE = 1 << 17
 

@@ -12,9 +12,9 @@ from jax.flatten_util import ravel_pytree
 
 from flowshap.approaches import vaeac_networks as nets
 from flowshap.approaches.vaeac_networks import Array, Network
-from flowshap.core.errors import FlowshapError
-from flowshap.core.sobol import generator
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.errors import FlowshapError
+from flowshap.seeds import generator
+from flowshap.types import FloatArray, IntArray
 
 if TYPE_CHECKING:
     from flowshap.approaches.vaeac import VAEAC, Coding

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from flowshap import limits
 from flowshap.approaches.base import Approach, Dependence, Sampler, Training
 from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.copula import Copula
@@ -20,10 +21,9 @@ from flowshap.approaches.essentials import Essentials
 from flowshap.approaches.normal import refuse_unordered
 from flowshap.approaches.stretches import Stretches
 from flowshap.approaches.survey import require_extra
-from flowshap.core import limits
-from flowshap.core.options import whole_number
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.options import whole_number
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray
 
 if TYPE_CHECKING:
     from flowshap.approaches.vine_trees import Step

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.types import FloatArray, IntArray
 
 TABLE_END, TABLE_CELLS = 4.5, 72
 """A curved pair is tabulated over the root's and the column's scores, from minus to plus this."""

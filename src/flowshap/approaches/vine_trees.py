@@ -9,8 +9,8 @@ from scipy.special import chdtri, ndtr, ndtri
 
 from flowshap.approaches import vine_kernels as kernels
 from flowshap.approaches.stretches import Stretches
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _SINGULAR = 1e-9
 _EDGE = 1e-7

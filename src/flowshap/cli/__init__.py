@@ -11,7 +11,7 @@ import typer
 from flowshap import __version__
 from flowshap.cli.console import warn
 from flowshap.cli.requests import Check, Compare, Demo, Explain, Flow, Report
-from flowshap.core.errors import FlowshapError
+from flowshap.errors import FlowshapError
 
 
 def _run(request: object, **_: object) -> None:

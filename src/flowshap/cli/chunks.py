@@ -16,14 +16,14 @@ from flowshap import __version__
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import Inputs
 from flowshap.cli.requests import Explains
-from flowshap.core.atomic import replacing
-from flowshap.core.errors import FlowshapError, FlowshapWarning
-from flowshap.core.model import ROUNDING
-from flowshap.core.parallel import progress_bar
-from flowshap.core.types import Frame
+from flowshap.errors import FlowshapError, FlowshapWarning
+from flowshap.files.atomic import replacing
 from flowshap.files.saved import SUFFIX, load, save
+from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.concat import first_difference
+from flowshap.sampling.parallel import progress_bar
+from flowshap.types import Frame
 
 _FIRST_ROWS = 64
 _LONG_RUN_ROWS = 1_000

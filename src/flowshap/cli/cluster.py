@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from flowshap.core.errors import FlowshapError
+from flowshap.errors import FlowshapError
 
 _TIMEOUT_SECONDS = 10
 

@@ -24,14 +24,14 @@ from flowshap.cli.outputs import (
 )
 from flowshap.cli.requests import View
 from flowshap.cli.tables import Summary, as_text
-from flowshap.core.errors import FlowshapError, require_distinct
-from flowshap.core.types import Frame, Name
+from flowshap.errors import FlowshapError, require_distinct
 from flowshap.files.data import Expected, open_source, survey_together
 from flowshap.files.export import write_table
 from flowshap.files.graphs import read_sketch
 from flowshap.files.models import load_model
 from flowshap.files.names import Spelling
 from flowshap.results.base import Result
+from flowshap.types import Frame, Name
 
 Explainer = Callable[[Frame], Result]
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from flowshap.cli.requests import Decimal, Explains, ReadsData, UsesModel
-from flowshap.core.errors import FlowshapError, listing
-from flowshap.core.options import CommonOptions
-from flowshap.core.outputs import feature_names
-from flowshap.core.types import Frame, Name
+from flowshap.errors import FlowshapError, listing
 from flowshap.files.data import Dataset, Dialect, Expected, open_source, survey_together
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.model_inputs import NUMBERS, count_inputs, expected_inputs
 from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
+from flowshap.models.outputs import feature_names
+from flowshap.options import CommonOptions
+from flowshap.types import Frame, Name
 
 
 def listed(texts: Iterable[str] | None) -> list[str]:

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from flowshap import limits
 from flowshap.cli.console import Console
 from flowshap.cli.requests import Layout, View
 from flowshap.cli.tables import table_pieces, viewed
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError
+from flowshap.errors import FlowshapError
 from flowshap.files.export import WRITERS, check_sheet_size, write_table
 from flowshap.files.saved import SUFFIX, save_parts
 from flowshap.reporting import report

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from flowshap.cli.requests import Layout, View
-from flowshap.core.types import Frame
 from flowshap.results.base import Result
 from flowshap.results.concat import joined_method
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import Frame
 
 _CREDITS_PER_PIECE = 250_000
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from flowshap import __version__
-from flowshap.core.errors import FlowshapError, FlowshapWarning
-from flowshap.core.estimate import Estimate
-from flowshap.core.model import ROUNDING
-from flowshap.core.parallel import count_workers, map_chunks, progress_bar
-from flowshap.core.table import Table
-from flowshap.core.types import FloatArray, Frame, Name
+from flowshap.data.table import Table
 from flowshap.engine.problem import Problem, Solver
+from flowshap.errors import FlowshapError, FlowshapWarning
+from flowshap.models.adapter import ROUNDING
 from flowshap.results.cells import Cells
+from flowshap.sampling.estimate import Estimate
+from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
+from flowshap.types import FloatArray, Frame, Name
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,18 +7,18 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.core import limits
-from flowshap.core.background import Background
-from flowshap.core.errors import FlowshapError, listing, require_distinct
-from flowshap.core.estimate import Estimate
-from flowshap.core.model import Model
-from flowshap.core.options import CommonOptions, Options
-from flowshap.core.outputs import feature_names
-from flowshap.core.schema import Column, Schema
-from flowshap.core.table import Table, as_names
-from flowshap.core.types import FloatArray, Frame, Name
-from flowshap.core.writers import WRITERS
-from flowshap.engine.predictor import Predictor
+from flowshap import limits
+from flowshap.data.background import Background
+from flowshap.data.schema import Column, Schema
+from flowshap.data.table import Table, as_names
+from flowshap.data.writers import WRITERS
+from flowshap.errors import FlowshapError, listing, require_distinct
+from flowshap.models.adapter import Model
+from flowshap.models.outputs import feature_names
+from flowshap.models.predictor import Predictor
+from flowshap.options import CommonOptions, Options
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import FloatArray, Frame, Name
 
 
 @dataclass(frozen=True, eq=False)

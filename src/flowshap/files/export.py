@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowshap.core import limits
-from flowshap.core.atomic import replacing
-from flowshap.core.types import Frame
+from flowshap.files import limits
+from flowshap.files.atomic import replacing
+from flowshap.types import Frame
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _PLAIN_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?$"

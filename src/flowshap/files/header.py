@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from flowshap.core.types import Name
 from flowshap.files.names import loosely
+from flowshap.types import Name
 
 HEAD_ROWS = 100
 """The header must be among this many rows."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapWarning
+from flowshap.errors import FlowshapWarning
 
 
 def to_json(label: Hashable) -> Any:

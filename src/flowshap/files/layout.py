@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.core.types import AnyArray, Name
 from flowshap.files.labels import from_json, to_json
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells, Labels
 from flowshap.results.diagram import Diagram
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import AnyArray, Name
 
 Shape = tuple[int | None, ...]
 ReadArray = Callable[[str, str, Shape], AnyArray]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.outputs import made_by, unwrap
-from flowshap.core.types import Name
+from flowshap.errors import FlowshapError
 from flowshap.files.data import Expected
+from flowshap.models.outputs import made_by, unwrap
+from flowshap.types import Name
 
 NUMBERS = Expected("numbers")
 

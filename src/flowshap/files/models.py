@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, suggestion
+from flowshap.errors import FlowshapError, suggestion
+from flowshap.files import limits
 from flowshap.files.paths import existing_file
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection
 
-from flowshap.core.types import Name
+from flowshap.types import Name
 
 
 def loosely(name: object) -> str:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from flowshap.core.errors import FlowshapError
+from flowshap.errors import FlowshapError
 
 
 def existing_file(path: str | os.PathLike[str], role: str) -> Path:

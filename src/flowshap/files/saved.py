@@ -15,14 +15,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from flowshap.core import limits
-from flowshap.core.atomic import replacing
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import AnyArray
+from flowshap.errors import FlowshapError
+from flowshap.files import limits
+from flowshap.files.atomic import replacing
 from flowshap.files.layout import Shape, put_together, require, take_apart
 from flowshap.files.paths import existing_file
 from flowshap.results.base import Result
 from flowshap.results.concat import concat
+from flowshap.types import AnyArray
 
 SUFFIX = ".flowshap"
 VERSION = 1

@@ -10,19 +10,19 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import FloatArray
+from flowshap.errors import FlowshapError
+from flowshap.flow.context import FlowContext
 from flowshap.flow.dense.descent import PartialOrderings, walk_costs
 from flowshap.flow.enumeration import MOST_EVENTS, Enumeration, count_events
-from flowshap.flow.ledger import MOST_PATHS, FlowEstimate
+from flowshap.flow.incidence import MOST_PATHS, FlowEstimate
 from flowshap.flow.linear import ClosedForm, is_linear
 from flowshap.flow.mixture import Mixture
 from flowshap.flow.network import ROOT
 from flowshap.flow.pairs import ExactOrderings, PathWork
 from flowshap.flow.sampled import WholeOrderings
-from flowshap.flow.setting import Setting
 from flowshap.flow.trees.leaves import Leaves
 from flowshap.flow.trees.work import Part, TreeWork, divide, price
+from flowshap.types import FloatArray
 
 _USUAL_SAMPLES = 768
 """About what sampling takes to reach the default `tol`."""
@@ -48,77 +48,77 @@ class _Offer:
     build: Callable[[], PathWork]
 
 
-def choose_method(setting: Setting, linear: bool) -> Method:
+def choose_method(context: FlowContext, linear: bool) -> Method:
     """`linear` says whether the explained rows allow the closed form."""
-    options = setting.problem.options
+    options = context.problem.options
     if options.method == "sampled":
-        return _sampler(setting)
-    if linear and is_linear(setting):
+        return _sampler(context)
+    if linear and is_linear(context):
         options.refuse_unused_tol()
-        return ClosedForm(setting)
-    parts = _tree_parts(setting)
-    offer = _best_offer(setting, parts)
+        return ClosedForm(context)
+    parts = _tree_parts(context)
+    offer = _best_offer(context, parts)
     if options.method == "exact":
-        return _insist_on_exact(setting, offer)
+        return _insist_on_exact(context, offer)
 
-    n_background, drawn = setting.n_background, bool(setting.network.n_uniforms)
+    n_background, drawn = context.n_background, bool(context.network.n_uniforms)
     n_samples = max(_USUAL_SAMPLES, min(2 * n_background, _USUAL_BACKGROUND_SAMPLES))
-    per_sample = 2 * min(setting.network.path_counts[ROOT], MOST_PATHS)
-    sampling = min(n_samples * per_sample, options.budget) * setting.row_nanoseconds
+    per_sample = 2 * min(context.network.path_counts[ROOT], MOST_PATHS)
+    sampling = min(n_samples * per_sample, options.budget) * context.row_nanoseconds
     n_pairs = max(_USUAL_SAMPLES, 2 * n_background) if drawn else n_background
     if n_pairs * offer.model_rows <= options.budget and n_pairs * offer.nanoseconds <= sampling * (
         1 if drawn else _WORTH_OF_EXACTNESS
     ):
-        return ExactOrderings(setting, offer.build())
+        return ExactOrderings(context, offer.build())
     if n_samples * offer.model_rows <= options.budget and n_samples * offer.nanoseconds <= sampling:
-        return ExactOrderings(setting, offer.build(), sample_background=True)
+        return ExactOrderings(context, offer.build(), sample_background=True)
     if (
         not drawn
-        and _can_walk(setting)
+        and _can_walk(context)
         and (cheap := _worth_mixing(parts, sampling / n_background))
     ):
-        return Mixture(setting, cheap)
-    return _sampler(setting)
+        return Mixture(context, cheap)
+    return _sampler(context)
 
 
-def _sampler(setting: Setting) -> Method:
-    return WholeOrderings(setting) if _can_walk(setting) else PartialOrderings(setting)
+def _sampler(context: FlowContext) -> Method:
+    return WholeOrderings(context) if _can_walk(context) else PartialOrderings(context)
 
 
-def _can_walk(setting: Setting) -> bool:
+def _can_walk(context: FlowContext) -> bool:
     """Whether the budget allows enough whole orderings, or as many as of anything cheaper."""
-    network, budget = setting.network, setting.problem.options.budget
+    network, budget = context.network, context.problem.options.budget
     per_sample = 2 * network.path_counts[ROOT]
     descent = sum(walk_costs(network))
     n_samples = budget // per_sample
-    if per_sample > 2 * MOST_PATHS or (n_samples < 2 + setting.n_outputs and descent < per_sample):
+    if per_sample > 2 * MOST_PATHS or (n_samples < 2 + context.n_outputs and descent < per_sample):
         return False
     return n_samples >= 48 or per_sample <= 16 * descent
 
 
-def _tree_parts(setting: Setting) -> list[Part]:
-    trees = setting.problem.predictor.trees
+def _tree_parts(context: FlowContext) -> list[Part]:
+    trees = context.problem.predictor.trees
     if trees is None or trees.ensemble is None:
         return []
-    return divide(setting.network, Leaves(trees.ensemble, len(setting.problem.schema.columns)))
+    return divide(context.network, Leaves(trees.ensemble, len(context.problem.schema.columns)))
 
 
-def _best_offer(setting: Setting, parts: list[Part]) -> _Offer:
-    events = count_events(setting.network)
+def _best_offer(context: FlowContext, parts: list[Part]) -> _Offer:
+    events = count_events(context.network)
     # Most of the sink's states turn up on several paths.
     model_rows = min(events, MOST_EVENTS) + 1
-    cost = events / 2 * setting.row_nanoseconds if events <= MOST_EVENTS else np.inf
-    enumeration = _Offer(cost, model_rows, partial(Enumeration, setting))
+    cost = events / 2 * context.row_nanoseconds if events <= MOST_EVENTS else np.inf
+    enumeration = _Offer(cost, model_rows, partial(Enumeration, context))
     if parts and price(parts) < cost:
-        return _Offer(price(parts), 0, partial(TreeWork, setting, parts))
+        return _Offer(price(parts), 0, partial(TreeWork, context, parts))
     return enumeration
 
 
-def _insist_on_exact(setting: Setting, offer: _Offer) -> Method:
-    options, n_background = setting.problem.options, setting.n_background
+def _insist_on_exact(context: FlowContext, offer: _Offer) -> Method:
+    options, n_background = context.problem.options, context.n_background
     way_out = 'Use method="auto", which samples and reports its error.'
     if np.isinf(offer.nanoseconds):
-        events = count_events(setting.network)
+        events = count_events(context.network)
         raise FlowshapError(
             f'method="exact" is out of reach: this graph would take about {_rounded(events)} model '
             f"rows for each pair of an explained and a background row, and the limit is "
@@ -129,7 +129,7 @@ def _insist_on_exact(setting: Setting, offer: _Offer) -> Method:
             f'method="exact" is out of reach: against {n_background:,} background rows it would '
             f"take about {n_background * offer.nanoseconds / 1e9:,.0f} s for each row. {way_out}"
         )
-    if not setting.network.n_uniforms:
+    if not context.network.n_uniforms:
         options.refuse_unused_tol()
     work = offer.build()
     if options.budget_given and n_background * work.model_rows > options.budget:
@@ -137,7 +137,7 @@ def _insist_on_exact(setting: Setting, offer: _Offer) -> Method:
             f'method="exact" takes {n_background * work.model_rows:,} model rows for each '
             f"explained row, which is over budget={options.budget:,}. {way_out}"
         )
-    return ExactOrderings(setting, work)
+    return ExactOrderings(context, work)
 
 
 def _worth_mixing(parts: list[Part], nanoseconds: float) -> list[Part]:

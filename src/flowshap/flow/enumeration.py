@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.types import FloatArray
-from flowshap.flow.coins import Snapshot, chance, coins_on, served_counts
+from flowshap.flow.context import FlowContext
+from flowshap.flow.indicators import Snapshot, chance, indicators_on, served_counts
 from flowshap.flow.network import ROOT, Network
-from flowshap.flow.setting import Setting
-from flowshap.flow.states import Numbering, Scene, StateBuilder
+from flowshap.flow.states import Batch, Numbering, StateBuilder
+from flowshap.limits import BATCH_CELLS
+from flowshap.types import FloatArray
 
 MOST_EVENTS = 2_500_000
 
@@ -23,16 +23,16 @@ def count_events(network: Network) -> int:
 
 
 class Enumeration:
-    def __init__(self, setting: Setting) -> None:
-        self._setting, network = setting, setting.network
+    def __init__(self, context: FlowContext) -> None:
+        self._context, network = context, context.network
         self.paths = list(network.paths())
         builder, numbering = StateBuilder(network), Numbering(len(network.features))
         inputs, weights = [], []
         for path in self.paths:
-            coins = coins_on(network, path)
-            snapshot = Snapshot(network, builder).extended(path, coins, network.nodes)
+            indicators = indicators_on(network, path)
+            snapshot = Snapshot(network, builder).extended(path, indicators, network.nodes)
             before, after = (snapshot.at_sink(network.features, c) for c in (False, True))
-            weight = chance(*served_counts(path, coins))
+            weight = chance(*served_counts(path, indicators))
             inputs.append(np.c_[numbering(before.T), numbering(after.T)].ravel())
             weights.append(np.c_[-weight, weight].ravel())
         self._states = builder.finish()
@@ -41,17 +41,17 @@ class Enumeration:
         ends = np.cumsum([0, *map(len, inputs)])
         self._weights = sparse.csr_array((np.concatenate(weights), np.concatenate(inputs), ends))
 
-        self.description = f"enumeration; {setting.problem.predictor.description}"
+        self.description = f"enumeration; {context.problem.predictor.description}"
         self.model_rows = len(self._inputs)
         self.cells = self.model_rows * network.equations.width // 2
-        self.nanoseconds = self.model_rows * setting.row_nanoseconds
+        self.nanoseconds = self.model_rows * context.row_nanoseconds
 
-    def credit(self, scene: Scene) -> FloatArray:
-        table = self._states.table(scene)
+    def credit(self, batch: Batch) -> FloatArray:
+        table = self._states.table(batch)
         n_lanes = table.shape[1]
         step = max(1, BATCH_CELLS // (n_lanes * self._inputs.shape[1]))
         batches = (self._inputs[at : at + step] for at in range(0, len(self._inputs), step))
-        outputs = np.concatenate([self._setting.predict(table[batch.T]) for batch in batches])
+        outputs = np.concatenate([self._context.predict(table[batch.T]) for batch in batches])
         outputs = outputs.reshape(len(self._inputs), -1)
         # Credit is a difference of outputs, so their common part would only add rounding.
         credit = self._weights @ (outputs - outputs[0])

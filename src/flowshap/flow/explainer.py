@@ -6,20 +6,20 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.options import CommonOptions, Options
-from flowshap.core.table import Table, as_names
-from flowshap.core.types import Edge, FloatArray, Frame
+from flowshap.data.table import Table, as_names
 from flowshap.engine.explainer import BaseExplainer, Run
 from flowshap.engine.problem import Problem, background_table, for_rows, model_features
+from flowshap.errors import FlowshapError
 from flowshap.flow.solver import FlowSolver, SolvedRows
 from flowshap.flow.what_if import BrokenLinks
 from flowshap.graph import CausalGraph
 from flowshap.graph.equations import Equations
 from flowshap.graph.shape import as_edge
+from flowshap.options import CommonOptions, Options
 from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import Edge, FloatArray, Frame
 
 
 class FlowExplainer(BaseExplainer):

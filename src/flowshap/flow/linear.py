@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.core.estimate import Estimate
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.types import AnyArray, BoolArray, FloatArray
-from flowshap.flow.ledger import MOST_PATHS, FlowEstimate, Ledger
+from flowshap.flow.context import FlowContext
+from flowshap.flow.incidence import MOST_PATHS, FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Held, Network
-from flowshap.flow.setting import Setting
+from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import AnyArray, BoolArray, FloatArray
 
 
-def is_linear(setting: Setting) -> bool:
-    network = setting.network
+def is_linear(context: FlowContext) -> bool:
+    network = context.network
     rules = [network.equations.of[v].rule for v in network.variables if network.inputs(v)]
     return (
-        setting.problem.predictor.linear is not None
+        context.problem.predictor.linear is not None
         and all(rule.slopes is not None for rule in rules)
-        and bool(is_complete(network, setting.background).all())
+        and bool(is_complete(network, context.background).all())
     )
 
 
@@ -37,14 +37,14 @@ def is_complete(network: Network, records: FloatArray) -> BoolArray:
 class ClosedForm:
     method = "exact (closed form; linear model)"
 
-    def __init__(self, setting: Setting) -> None:
-        network, linear = setting.network, setting.problem.predictor.linear
+    def __init__(self, context: FlowContext) -> None:
+        network, linear = context.network, context.problem.predictor.linear
         assert linear is not None
         self._network, self._weights = network, linear.weights
-        self._mean = setting.background @ setting.problem.background.weights
+        self._mean = context.background @ context.problem.background.weights
         n_variables = len(network.equations.columns)
         self._slopes = np.zeros((n_variables, n_variables))
-        self._effects = np.zeros((n_variables, setting.n_outputs))
+        self._effects = np.zeros((n_variables, context.n_outputs))
         self._effects[: len(linear.weights)] = linear.weights
         for variable in reversed(network.variables):
             if parents := network.inputs(variable):
@@ -55,9 +55,9 @@ class ClosedForm:
         # Credit is linear in the variables' noise, so one pass on unit vectors serves all rows.
         noise = np.eye(n_variables)
         by_path = network.path_counts[ROOT] * n_variables <= min(MOST_PATHS * 16, BATCH_CELLS)
-        self._ledger = Ledger(network, list(network.paths()) if by_path else None)
+        self._incidence = PathIncidence(network, list(network.paths()) if by_path else None)
         credit = self._path_credit(noise) if by_path else self._edge_credit(noise)
-        self._per_noise = self._ledger.terms(credit)
+        self._per_noise = self._incidence.terms(credit)
         self.chunk_rows = max(1, BATCH_CELLS // self._per_noise[0].size)
 
     def solve(self, records: FloatArray) -> FlowEstimate:
@@ -65,7 +65,7 @@ class ClosedForm:
         changes = np.zeros((len(self._slopes), records.shape[1]))
         changes[variables] = records[variables] - self._mean[variables, None]
         noise = changes - self._slopes.T @ changes
-        return self._ledger.finish(Estimate.exact(np.tensordot(noise.T, self._per_noise, 1)))
+        return self._incidence.finish(Estimate.exact(np.tensordot(noise.T, self._per_noise, 1)))
 
     def _passed_on(self, node: int, received: list[Held], noise: FloatArray) -> Held:
         """The change in what a node holds when it receives some changes and no others."""

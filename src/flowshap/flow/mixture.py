@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from flowshap.core.types import FloatArray
-from flowshap.flow.ledger import FlowEstimate
+from flowshap.flow.context import FlowContext
+from flowshap.flow.incidence import FlowEstimate
 from flowshap.flow.pairs import PairMean
 from flowshap.flow.sampled import WholeOrderings
-from flowshap.flow.setting import Setting
 from flowshap.flow.trees.work import Part, TreeWork
+from flowshap.types import FloatArray
 
 
 class Mixture:
-    def __init__(self, setting: Setting, exact: list[Part]) -> None:
-        from flowshap.trees.evaluator import Evaluator
+    def __init__(self, context: FlowContext, exact: list[Part]) -> None:
+        from flowshap.models.trees.evaluator import Evaluator
 
-        leaves, predictor = exact[0].leaves, setting.problem.predictor
+        leaves, predictor = exact[0].leaves, context.problem.predictor
         assert predictor.trees is not None
         value = leaves.ensemble.value.copy()
         for part in exact:
@@ -22,9 +22,9 @@ class Mixture:
         rest = replace(
             predictor.trees, evaluator=Evaluator.of(replace(leaves.ensemble, value=value))
         )
-        problem = replace(setting.problem, predictor=replace(predictor, trees=rest))
-        self._sampled = WholeOrderings(replace(setting, problem=problem))
-        self._exact = PairMean(setting, TreeWork(setting, exact, list(setting.network.paths())))
+        problem = replace(context.problem, predictor=replace(predictor, trees=rest))
+        self._sampled = WholeOrderings(replace(context, problem=problem))
+        self._exact = PairMean(context, TreeWork(context, exact, list(context.network.paths())))
         self.chunk_rows = min(self._sampled.chunk_rows, self._exact.chunk_rows)
         n_exact = sum(int(part.chosen.sum()) for part in exact)
         self.method = (

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from flowshap.core.types import AnyArray
 from flowshap.graph.equations import Equations
 from flowshap.results.diagram import Diagram
+from flowshap.types import AnyArray
 
 ROOT = -1
 """The virtual node that points at every source."""

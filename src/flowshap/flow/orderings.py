@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowshap.core.types import FloatArray, IntArray
 from flowshap.flow.network import DRAW, ROOT, Held, Network
 from flowshap.flow.states import StateBuilder, States
+from flowshap.types import FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
-class Walks:
+class PlannedWalks:
     """Each arrival at the sink sets one feature. The arrays are orderings x arrivals."""
 
     states: States
@@ -34,7 +34,9 @@ class _Visits:
     first_path: IntArray
 
 
-def plan_walks(network: Network, keys: FloatArray, sample: IntArray, origins: IntArray) -> Walks:
+def plan_walks(
+    network: Network, keys: FloatArray, sample: IntArray, origins: IntArray
+) -> PlannedWalks:
     """Ordering i takes each node's children in the order of `keys[i]`, one per edge, and belongs
     to `sample[i]`. Sample s starts from the background row with the origin `origins[s]`."""
     builder = StateBuilder(network, np.c_[np.zeros_like(origins), origins].ravel())
@@ -73,7 +75,7 @@ def plan_walks(network: Network, keys: FloatArray, sample: IntArray, origins: In
     start = np.stack([held[:, 0] for held in sent.values()], axis=1)
     state = _along(np.hstack([sent[node][:, 1:] for node in sorted(sent)]), order)
     arrays = (start, state, variable_of[senders], at_sink.first_path)
-    return Walks(states, *(array.astype(np.int32) for array in arrays))
+    return PlannedWalks(states, *(array.astype(np.int32) for array in arrays))
 
 
 def _offsets(

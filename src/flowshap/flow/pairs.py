@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.core.design import Samples
-from flowshap.core.estimate import Estimate
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.types import FloatArray, IntArray
-from flowshap.flow.ledger import FlowEstimate, Ledger
+from flowshap.flow.context import FlowContext
+from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import Path
-from flowshap.flow.setting import Setting
-from flowshap.flow.states import Scene
+from flowshap.flow.states import Batch
+from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.design import Samples
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import FloatArray, IntArray
 
 _CHUNK_NANOSECONDS = 1e8
 _FEWEST_SAMPLES = 256
@@ -26,7 +26,7 @@ class PairWork(Protocol):
     cells: int
     nanoseconds: float
 
-    def credit(self, scene: Scene) -> FloatArray:
+    def credit(self, batch: Batch) -> FloatArray:
         """Lanes x terms x outputs."""
 
 
@@ -42,17 +42,19 @@ class PathWork(PairWork, Protocol):
 class PairMean:
     """Exact, unless noise is drawn or `sample_background` allows a large one to be sampled."""
 
-    def __init__(self, setting: Setting, work: PairWork, sample_background: bool = False) -> None:
-        self._setting, self._work = setting, work
+    def __init__(
+        self, context: FlowContext, work: PairWork, sample_background: bool = False
+    ) -> None:
+        self._context, self._work = context, work
         self._lanes = max(1, BATCH_CELLS // work.cells)
         self.design = None
-        n_pairs = setting.n_background
-        if setting.network.n_uniforms or sample_background:
+        n_pairs = context.n_background
+        if context.network.n_uniforms or sample_background:
             # Work that calls no model still draws on the budget, by the time that it takes.
-            affordable = setting.problem.options.budget // (4 * n_pairs + _FEWEST_SAMPLES)
-            in_kind = min(int(work.nanoseconds / setting.row_nanoseconds), affordable)
+            affordable = context.problem.options.budget // (4 * n_pairs + _FEWEST_SAMPLES)
+            in_kind = min(int(work.nanoseconds / context.row_nanoseconds), affordable)
             self._cost = work.model_rows or max(in_kind, 1)
-            self.design = setting.design(0, self._cost, cover=not sample_background)
+            self.design = context.design(0, self._cost, cover=not sample_background)
             n_pairs = self.design.first_round_size
         self.chunk_rows = max(
             1, min(self._lanes, int(_CHUNK_NANOSECONDS / work.nanoseconds / n_pairs))
@@ -65,8 +67,8 @@ class PairMean:
         watched: slice = slice(None),
     ) -> Estimate:
         if self.design is None:
-            n_rows = self._setting.n_background
-            weights = self._setting.problem.background.weights[None]
+            n_rows = self._context.n_background
+            weights = self._context.problem.background.weights[None]
             sums = self._sums(records, np.arange(n_rows), np.empty((n_rows, 0)), weights)
             return Estimate.exact(terms(sums[:, 0]), n_rows * self._work.model_rows)
 
@@ -92,23 +94,25 @@ class PairMean:
             part = slice(first, first + step)
             pairs = np.empty((width, 2, n_rows, len(background[part])))
             pairs[:, 0] = records[:, :, None]
-            pairs[:, 1] = self._setting.background[:, None, background[part]]
+            pairs[:, 1] = self._context.background[:, None, background[part]]
             uniforms = np.tile(
-                self._setting.split(points[part])[0].transpose(1, 0, 2), (1, n_rows, 1)
+                self._context.split(points[part])[0].transpose(1, 0, 2), (1, n_rows, 1)
             )
-            credit = self._work.credit(Scene(pairs.reshape(width, 2, -1), uniforms))
+            credit = self._work.credit(Batch(pairs.reshape(width, 2, -1), uniforms))
             total = total + weights[:, part] @ credit.reshape(n_rows, pairs.shape[-1], -1)
         return np.reshape(total, (n_rows, len(weights), *credit.shape[1:]))
 
 
 class ExactOrderings:
-    def __init__(self, setting: Setting, work: PathWork, sample_background: bool = False) -> None:
-        self._mean = PairMean(setting, work, sample_background)
-        self._ledger = Ledger(setting.network, work.paths)
+    def __init__(
+        self, context: FlowContext, work: PathWork, sample_background: bool = False
+    ) -> None:
+        self._mean = PairMean(context, work, sample_background)
+        self._incidence = PathIncidence(context.network, work.paths)
         n_sums = 1 + self._mean.design.n_contrasts if self._mean.design else 1
-        room = BATCH_CELLS // (n_sums * self._ledger.n_terms * setting.n_outputs)
+        room = BATCH_CELLS // (n_sums * self._incidence.n_terms * context.n_outputs)
         self.chunk_rows = max(1, min(self._mean.chunk_rows, room))
-        sampled = ["noise"] * bool(setting.network.n_uniforms) + ["background"] * sample_background
+        sampled = ["noise"] * bool(context.network.n_uniforms) + ["background"] * sample_background
         self.method = f"exact ({work.description})"
         if sampled:
             self.method = (
@@ -116,6 +120,6 @@ class ExactOrderings:
             )
 
     def solve(self, records: FloatArray) -> FlowEstimate:
-        return self._ledger.finish(
-            self._mean.estimate(records, self._ledger.terms, self._ledger.edges)
+        return self._incidence.finish(
+            self._mean.estimate(records, self._incidence.terms, self._incidence.edges)
         )

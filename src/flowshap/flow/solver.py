@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowshap.core.types import FloatArray, IntArray
 from flowshap.engine.problem import Problem
 from flowshap.flow.choice import Method, choose_method
-from flowshap.flow.ledger import FlowEstimate
+from flowshap.flow.context import FlowContext
+from flowshap.flow.incidence import FlowEstimate
 from flowshap.flow.linear import ClosedForm, is_complete
 from flowshap.flow.network import Network
-from flowshap.flow.setting import Setting
 from flowshap.graph import CausalGraph
 from flowshap.graph.equations import Equations
 from flowshap.results.diagram import Diagram
+from flowshap.types import FloatArray, IntArray
 
 _USUAL, _NEW_NOISE, _NOT_LINEAR = range(3)
 """A row's route: it is like the background, has noise where that has none, or rules out the
@@ -40,7 +40,9 @@ class FlowSolver:
         observed = [variable for variable in equations.of if variable < equations.n_observed]
         self._silent = [v for v in observed if equations.lacks_noise(v, background).all()]
         self.general, usual = (
-            Setting(problem, Network(diagram, equations, problem.model.inputs, silent), background)
+            FlowContext(
+                problem, Network(diagram, equations, problem.model.inputs, silent), background
+            )
             for silent in ((), self._silent)
         )
         self._usual = choose_method(usual, linear=True)

@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.core.types import AnyArray, FloatArray, IntArray
 from flowshap.flow.network import Network
 from flowshap.graph.equations import Equation
+from flowshap.types import AnyArray, FloatArray, IntArray
 
 PAIR = np.array([0, 1])
 """The origins of the two draws when there is one background row."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Batch:
     """The numbers behind the symbols, for many *lanes* (rows, or pairs of rows) at once."""
 
     records: FloatArray
@@ -117,23 +117,23 @@ class States:
     """Each variable's part of the table."""
     size: int
 
-    def table(self, scene: Scene) -> FloatArray:
+    def table(self, batch: Batch) -> FloatArray:
         """The value of every state of every variable: states x lanes."""
-        _, n_origins, n_lanes = scene.records.shape
+        _, n_origins, n_lanes = batch.records.shape
         table = np.empty((self.size, n_lanes))
         for variable, span in self.spans.items():
             values = table[span]
-            values[:n_origins] = scene.records[variable]
+            values[:n_origins] = batch.records[variable]
             if len(values) > n_origins:
                 equation = self.network.equations.of[variable]
-                values[n_origins:] = self._mixed(variable, equation, table, scene)
+                values[n_origins:] = self._mixed(variable, equation, table, batch)
         return table
 
     def _mixed(
-        self, variable: int, equation: Equation, table: FloatArray, scene: Scene
+        self, variable: int, equation: Equation, table: FloatArray, batch: Batch
     ) -> FloatArray:
         recipe, law = self.recipes[variable], equation.rule.law
-        fitted = own = np.ascontiguousarray(scene.records[equation.fitted].transpose(1, 2, 0))
+        fitted = own = np.ascontiguousarray(batch.records[equation.fitted].transpose(1, 2, 0))
         if len(recipe.inputs):
             starts = np.array([self.spans[parent].start for parent in equation.parents])
             cells = table.take((recipe.inputs + starts).T, axis=0).reshape(len(starts), -1)
@@ -141,9 +141,9 @@ class States:
             if not recipe.noisy:
                 return new[..., 0]
             fitted = np.concatenate([own, new])
-        observed = scene.records[variable][recipe.origins]
-        uniforms = scene.uniforms[recipe.draws, :, equation.uniforms]
-        noise = law.infer(observed, own.take(recipe.origins, axis=0), uniforms)
+        observed = batch.records[variable][recipe.origins]
+        uniforms = batch.uniforms[recipe.draws, :, equation.uniforms]
+        noise = law.estimate_noise(observed, own.take(recipe.origins, axis=0), uniforms)
         # `take` copies whole rows, several times faster than indexing does.
         return law.apply(
             fitted.take(recipe.input_of_state, axis=0), noise.take(recipe.draw_of_state, axis=0)

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from flowshap.core.estimate import Estimate
-from flowshap.core.types import Edge, FloatArray
+from flowshap.flow.context import FlowContext
 from flowshap.flow.network import DRAW, ROOT, Held
 from flowshap.flow.pairs import PairMean
-from flowshap.flow.setting import Setting
-from flowshap.flow.states import Scene, StateBuilder
+from flowshap.flow.states import Batch, StateBuilder
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import Edge, FloatArray
 
 
 class BrokenLinks:
@@ -18,8 +18,8 @@ class BrokenLinks:
     method = "what if"
     model_rows = 2
 
-    def __init__(self, setting: Setting, broken: Collection[Edge]) -> None:
-        self._setting, network = setting, setting.network
+    def __init__(self, context: FlowContext, broken: Collection[Edge]) -> None:
+        self._context, network = context, context.network
         builder, names = StateBuilder(network), network.diagram.nodes
         held: dict[int, Held] = {ROOT: {DRAW: np.array(0)}}
 
@@ -40,13 +40,13 @@ class BrokenLinks:
             ]
         )
         self.cells = 4 * network.equations.width
-        self.nanoseconds = self.model_rows * setting.row_nanoseconds
-        self._mean = PairMean(setting, self)
-        self.chunk_rows, self.compiled = self._mean.chunk_rows, setting.problem.predictor.compiled
+        self.nanoseconds = self.model_rows * context.row_nanoseconds
+        self._mean = PairMean(context, self)
+        self.chunk_rows, self.compiled = self._mean.chunk_rows, context.problem.predictor.compiled
 
-    def credit(self, scene: Scene) -> FloatArray:
-        intact, broken = np.split(self._setting.predict(self._states.table(scene)[self._inputs]), 2)
+    def credit(self, batch: Batch) -> FloatArray:
+        intact, broken = np.split(self._context.predict(self._states.table(batch)[self._inputs]), 2)
         return (broken - intact)[:, None]
 
     def solve(self, rows: FloatArray) -> Estimate:
-        return self._mean.estimate(self._setting.network.equations.record(rows))
+        return self._mean.estimate(self._context.network.equations.record(rows))

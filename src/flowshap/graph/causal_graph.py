@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.core.background import checked_weights
-from flowshap.core.errors import FlowshapError, require_known, suggestion
-from flowshap.core.options import whole_number
-from flowshap.core.schema import Column, Schema
-from flowshap.core.table import Storage, Table, as_name, as_names
-from flowshap.core.types import Edge, FloatArray, Frame, Name
+from flowshap.data.background import checked_weights
+from flowshap.data.schema import Column, Schema
+from flowshap.data.table import Storage, Table, as_name, as_names
+from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.graph.fitting import WORDS, Fit, NodeData, as_given, fit_node, is_ready
 from flowshap.graph.shape import Shape
+from flowshap.options import whole_number
+from flowshap.types import Edge, FloatArray, Frame, Name
 
 if TYPE_CHECKING:
     from flowshap.graph.check import GraphCheck

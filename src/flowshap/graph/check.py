@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError
-from flowshap.core.schema import Schema
-from flowshap.core.table import Table, as_names
-from flowshap.core.types import FloatArray, Frame, Name
+from flowshap import limits
+from flowshap.data.schema import Schema
+from flowshap.data.table import Table, as_names
+from flowshap.errors import FlowshapError
 from flowshap.graph.equations import Equations
 from flowshap.graph.fitting import is_ready
 from flowshap.graph.independence import Variable, links_with
 from flowshap.graph.shape import Shape
+from flowshap.types import FloatArray, Frame, Name
 
 if TYPE_CHECKING:
     from flowshap.graph.causal_graph import CausalGraph

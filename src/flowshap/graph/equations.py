@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.schema import Schema
-from flowshap.core.types import BoolArray, FloatArray, Name
+from flowshap.data.schema import Schema
+from flowshap.errors import FlowshapError
 from flowshap.graph.causal_graph import CausalGraph, computed_column
 from flowshap.graph.mechanism import Rule
+from flowshap.types import BoolArray, FloatArray, Name
 
 _NO_NOISE = 1e-11
 

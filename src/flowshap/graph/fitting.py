@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError
-from flowshap.core.outputs import made_by
-from flowshap.core.schema import Column
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray
-from flowshap.graph.given import Estimator, Function, parents_schema
+from flowshap import limits
+from flowshap.data.schema import Column
+from flowshap.errors import FlowshapError
+from flowshap.graph.given import FittedEstimator, Function, parents_schema
 from flowshap.graph.learners import Learnt, Task, fit_copy, learn_linear, learn_trees, learn_with
 from flowshap.graph.mechanism import Mechanism
+from flowshap.models.outputs import made_by
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray
 
 WORDS = ("auto", "linear", "trees")
 _FEWEST_ROWS = 10
@@ -75,7 +75,7 @@ def is_ready(specification: Any) -> bool:
 
 def as_given(specification: Any) -> Fit:
     if hasattr(specification, "predict"):
-        return Fit(Estimator(specification), type(specification).__name__)
+        return Fit(FittedEstimator(specification), type(specification).__name__)
     return Fit(Function(specification), "function")
 
 
@@ -155,7 +155,7 @@ def _learn_pipeline(node: Column, pipeline: Any, task: Task) -> Mechanism:
     if task.levels is not None:
         labels = np.array([node.label(level) for level in task.levels])
         target = labels[task.target.astype(int)]
-    return Estimator(fit_copy(pipeline, frame, target, task.weights))
+    return FittedEstimator(fit_copy(pipeline, frame, target, task.weights))
 
 
 def _constant(value: float, cells: FloatArray) -> FloatArray:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError, listing, require_known, suggestion
-from flowshap.core.model import Model
-from flowshap.core.outputs import feature_names
-from flowshap.core.schema import Column, Schema
-from flowshap.core.table import Storage
-from flowshap.core.types import AnyArray, FloatArray, IntArray
-from flowshap.engine.predictor import Predictor
+from flowshap.data.schema import Column, Schema
+from flowshap.data.table import Storage
+from flowshap.errors import FlowshapError, listing, require_known, suggestion
 from flowshap.graph.mechanism import Rule, all_chances, law_for
-from flowshap.graph.noise import Additive, Exceptions
+from flowshap.graph.noise import AdditiveNoise, LabelOverride
+from flowshap.models.adapter import Model
+from flowshap.models.outputs import feature_names
+from flowshap.models.predictor import Predictor
 from flowshap.results.cells import Cells
+from flowshap.types import AnyArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,8 @@ class Function:
         flag = gives == "b" or (gives in "iu" and node.categorical)
         has_levels = flag or node.labels is not None or node.kind == "unordered"
         return Rule(
-            partial(self._predict, node, parents), Exceptions() if has_levels else Additive()
+            partial(self._predict, node, parents),
+            LabelOverride() if has_levels else AdditiveNoise(),
         )
 
     def _call(self, node: Column, parents: Sequence[Column], cells: FloatArray) -> AnyArray:
@@ -61,7 +62,7 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimator:
+class FittedEstimator:
     """A regressor or classifier that was fitted on the parents' own columns."""
 
     estimator: Any
@@ -90,7 +91,7 @@ class Estimator:
                 "a classifier with `predict_proba`."
             )
         slopes = predictor.linear.weights[:, 0] if predictor.linear else None
-        return Rule(predictor.predict, Additive(), slopes)
+        return Rule(predictor.predict, AdditiveNoise(), slopes)
 
 
 def parents_schema(parents: Sequence[Column], library: str = "pandas") -> Schema:

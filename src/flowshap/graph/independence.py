@@ -14,9 +14,9 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.core.schema import Column
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.data.schema import Column
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 NEGLIGIBLE = 0.03
 """Partial correlations up to this are let pass. With many rows, the regressions' own small errors

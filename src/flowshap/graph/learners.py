@@ -11,13 +11,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.core.model import Model
-from flowshap.core.schema import Column, Schema
-from flowshap.core.table import Table
-from flowshap.core.types import BoolArray, FloatArray
-from flowshap.engine.predictor import Predictor
+from flowshap.data.schema import Column, Schema
+from flowshap.data.table import Table
 from flowshap.graph.mechanism import Rule, all_chances, law_for
-from flowshap.trees.links import softmax
+from flowshap.models.adapter import Model
+from flowshap.models.predictor import Predictor
+from flowshap.models.trees.links import softmax
+from flowshap.types import BoolArray, FloatArray
 
 
 @dataclass(frozen=True, eq=False)

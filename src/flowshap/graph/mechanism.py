@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.core.schema import Column
-from flowshap.core.types import FloatArray
-from flowshap.graph.noise import Additive, NoiseLaw, Quantile, Race
+from flowshap.data.schema import Column
+from flowshap.graph.noise import AdditiveNoise, GumbelMaxNoise, NoiseLaw, OrdinalNoise
+from flowshap.types import FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,9 @@ class Mechanism(Protocol):
 def law_for(node: Column, levels: Sequence[float] | FloatArray | None) -> NoiseLaw:
     """The law for a regression or, given the `levels` that it tells apart, a classifier."""
     if levels is None:
-        return Additive()
+        return AdditiveNoise()
     ordered = node.kind == "ordered" or len(levels) <= 2
-    return (Quantile if ordered else Race)(np.array(levels, dtype=np.float64))
+    return (OrdinalNoise if ordered else GumbelMaxNoise)(np.array(levels, dtype=np.float64))
 
 
 def all_chances(chances: FloatArray) -> FloatArray:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _SMALLEST_PROBABILITY = 1e-12
 
@@ -20,21 +20,23 @@ _SMALLEST_PROBABILITY = 1e-12
 class NoiseLaw(Protocol):
     @property
     def n_uniforms(self) -> int:
-        """How many random numbers `infer` takes; 0 if the noise is determined."""
+        """How many random numbers `estimate_noise` takes; 0 if the noise is determined."""
 
-    def infer(
+    def estimate_noise(
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
     ) -> FloatArray: ...
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray: ...
 
 
-class Additive:
+class AdditiveNoise:
     """The noise is the residual."""
 
     n_uniforms = 0
 
-    def infer(self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray) -> FloatArray:
+    def estimate_noise(
+        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
+    ) -> FloatArray:
         return np.stack([observed, fitted[..., 0]], axis=-1)
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
@@ -46,12 +48,14 @@ class Additive:
         return observed + shift
 
 
-class Exceptions:
+class LabelOverride:
     """For a rule that gives labels: a row that breaks the rule keeps its own label."""
 
     n_uniforms = 0
 
-    def infer(self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray) -> FloatArray:
+    def estimate_noise(
+        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
+    ) -> FloatArray:
         return np.stack([observed, observed != fitted[..., 0]], axis=-1)
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
@@ -59,13 +63,15 @@ class Exceptions:
 
 
 @dataclass(frozen=True, eq=False)
-class Quantile:
+class OrdinalNoise:
     """For ordered levels: a uniform inside the level's part of the cumulative distribution."""
 
     levels: FloatArray
     n_uniforms = 1
 
-    def infer(self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray) -> FloatArray:
+    def estimate_noise(
+        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
+    ) -> FloatArray:
         level, known = _locate(observed, self.levels)
         shares = _probabilities(fitted)
         upper = np.take_along_axis(shares.cumsum(axis=-1), level, axis=-1)
@@ -79,7 +85,7 @@ class Quantile:
 
 
 @dataclass(frozen=True, eq=False)
-class Race:
+class GumbelMaxNoise:
     """For unordered levels: each has an exponential clock that runs at its probability, and the
     first to ring wins. This is the Gumbel-max trick without the logarithms."""
 
@@ -89,7 +95,9 @@ class Race:
     def n_uniforms(self) -> int:
         return len(self.levels)
 
-    def infer(self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray) -> FloatArray:
+    def estimate_noise(
+        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
+    ) -> FloatArray:
         from flowshap.graph.noise_kernels import set_clocks
 
         level, known = _locate(observed, self.levels)

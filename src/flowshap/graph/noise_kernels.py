@@ -1,10 +1,10 @@
-"""The loops of `noise.Race`, whose short last axis NumPy is slow on.
+"""The loops of `noise.GumbelMaxNoise`, whose short last axis NumPy is slow on.
 
 A row of noise holds the observed cell, whether the mechanism knows it, and a pace for each level.
 """
 
-from flowshap.core.jit import strict_kernel
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.jit import strict_kernel
+from flowshap.types import FloatArray, IntArray
 
 
 @strict_kernel

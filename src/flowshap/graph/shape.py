@@ -7,13 +7,13 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, listing
-from flowshap.core.groups import read_groups
-from flowshap.core.schema import name_order
-from flowshap.core.table import as_name, as_names
-from flowshap.core.types import Edge, Name
+from flowshap import limits
+from flowshap.data.groups import read_groups
+from flowshap.data.schema import name_order
+from flowshap.data.table import as_name, as_names
+from flowshap.errors import FlowshapError, listing
 from flowshap.results.diagram import Diagram
+from flowshap.types import Edge, Name
 
 Parents = Mapping[Name, tuple[Name, ...]]
 

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError, listing
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.errors import FlowshapError, listing
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import FloatArray, IntArray
 
 R = TypeVar("R", bound=Result)
 

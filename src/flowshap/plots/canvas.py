@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from flowshap.core.atomic import replacing
-from flowshap.core.errors import FlowshapError
+from flowshap.errors import FlowshapError
+from flowshap.files.atomic import replacing
 from flowshap.plots.look import PAPER, POINTS_PER_INCH, text_width
 
 Target: TypeAlias = str | os.PathLike[str] | None

@@ -10,7 +10,7 @@ from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
 
-from flowshap.core import limits
+from flowshap import limits
 from flowshap.plots import look, words
 from flowshap.plots.canvas import Target, canvas, check_target
 from flowshap.plots.layout import Box, Link, Point, head_width, lay_out

@@ -8,13 +8,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.lines import Line2D
 
-from flowshap.core.errors import FlowshapError, require_known
-from flowshap.core.types import FloatArray, Name
+from flowshap.errors import FlowshapError, require_known
 from flowshap.plots import dots, look, rows, words
 from flowshap.plots.amounts import amounts, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
+from flowshap.types import FloatArray, Name
 
 _MOST_LEVELS = 25
 _CATEGORIES = ("#e69f00", "#332288", "#009e73", "#cc79a7", "#56b4e9", "#000000")

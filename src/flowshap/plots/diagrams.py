@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from flowshap.core.errors import FlowshapError
+from flowshap.errors import FlowshapError
 from flowshap.plots import look, words
 from flowshap.plots.canvas import Target
 from flowshap.plots.cards import Arrow, Card, Entry, draw_diagram

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba
 
-from flowshap.core.types import FloatArray, IntArray
 from flowshap.plots import look, rows, words
 from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
+from flowshap.types import FloatArray, IntArray
 
 # Not the colours of the signs, as these stand for a feature's value.
 VALUES = ListedColormap(mpl.colormaps["viridis"](np.linspace(0.05, 0.92, 256)))

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from flowshap.core.errors import FlowshapError, listing
-from flowshap.core.types import Frame, Name
+from flowshap.errors import FlowshapError, listing
 from flowshap.plots import look, rows, words
 from flowshap.plots.amounts import require_features, strongest
 from flowshap.plots.canvas import Target, canvas, check_target, finish, new_figure, size_for_rows
 from flowshap.plots.rows import Bar
 from flowshap.results.explanation import Explanation
+from flowshap.types import Frame, Name
 
 _PANEL_WIDTH = 200
 _SAGE_COLUMNS = ("feature", "importance", "error_std")

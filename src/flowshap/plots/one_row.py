@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.model import ROUNDING
+from flowshap.errors import FlowshapError
+from flowshap.models.adapter import ROUNDING
 from flowshap.plots import look, rows, words
 from flowshap.plots.amounts import require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import FuncNorm, LinearSegmentedColormap
 
-from flowshap.core.types import FloatArray
 from flowshap.plots import look, rows, words
 from flowshap.plots.amounts import amounts, require_features, strongest
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
+from flowshap.types import FloatArray
 
 _SIGNS = LinearSegmentedColormap.from_list("signs", [look.NEGATIVE, look.PAPER, look.POSITIVE], 255)
 _MOST_COLUMNS = 400

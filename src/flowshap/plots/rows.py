@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from flowshap.core.types import FloatArray
 from flowshap.plots import look, words
 from flowshap.plots.amounts import amounts, strongest
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
+from flowshap.types import FloatArray
 
 BAR_HEIGHT = 0.64
 

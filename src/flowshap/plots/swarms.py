@@ -6,11 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba
 
-from flowshap.core.types import IntArray
 from flowshap.plots import dots, look, rows, words
 from flowshap.plots.amounts import amounts, require_features, strongest
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
+from flowshap.types import IntArray
 
 _NAME_SIZE = 7.0
 _NAME_INDENT = 6.0

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import FloatArray, Name
+from flowshap.errors import FlowshapError
 from flowshap.plots.amounts import amounts, require_count, require_one_output
 from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import FloatArray, Name
 
 Role = Literal["node", "noise", "group", "model"]
 

@@ -6,9 +6,9 @@ import textwrap
 
 import numpy as np
 
-from flowshap.core.types import Name
 from flowshap.results.base import Z95, Result
 from flowshap.results.cells import Cells
+from flowshap.types import Name
 
 MINUS = "\N{MINUS SIGN}"
 ARROW = "\N{RIGHTWARDS ARROW}"

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowshap.core.atomic import replacing
+from flowshap.files.atomic import replacing
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 

@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 from flowshap import plots
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import Frame
+from flowshap.errors import FlowshapError
 from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
 from flowshap.reporting.payload import payload
@@ -22,6 +21,7 @@ from flowshap.reporting.statement import VIEW_NOTES, settings, statement
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import Frame
 
 if TYPE_CHECKING:
     from flowshap.graph.check import GraphCheck
@@ -31,7 +31,7 @@ _COLORS = ("POSITIVE", "NEGATIVE", "NEUTRAL", "INK", "MUTED", "RULE", "GRID", "P
 
 
 @dataclass(frozen=True)
-class _Table:
+class _PageTable:
     headings: list[str]
     numeric: list[bool]
     lines: list[list[str]]
@@ -127,8 +127,8 @@ def _pictures(result: Explanation | FlowExplanation, shows_rows: bool) -> dict[s
     return pictures
 
 
-def _table(frame: Frame) -> _Table:
-    return _Table(
+def _table(frame: Frame) -> _PageTable:
+    return _PageTable(
         [str(name).replace("_", " ") for name in frame.columns],
         [dtype.kind in "fiu" for dtype in frame.dtypes],
         [[_text(value) for value in line] for line in frame.itertuples(index=False)],

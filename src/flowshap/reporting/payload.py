@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.core.types import AnyArray, Name
 from flowshap.plots import words
 from flowshap.plots.amounts import one_class
 from flowshap.plots.view import DEFAULT_EDGES, NEGLIGIBLE, role_of
 from flowshap.results.base import Z95, Result
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import AnyArray, Name
 
 Json = dict[str, Any]
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError, require_known
-from flowshap.core.outputs import Scale
-from flowshap.core.types import AnyArray, BoolArray, FloatArray, Frame, IntArray
+from flowshap.errors import FlowshapError, require_known
+from flowshap.models.outputs import Scale
 from flowshap.results.cells import Cells
+from flowshap.types import AnyArray, BoolArray, FloatArray, Frame, IntArray
 
 Z95 = 1.959963984540054
 """A 95% interval reaches this many `error_std` to each side."""

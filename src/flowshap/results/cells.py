@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.core.schema import Schema
-from flowshap.core.types import FloatArray, IntArray, Name
+from flowshap.data.schema import Schema
+from flowshap.types import FloatArray, IntArray, Name
 
 Labels = tuple[Hashable, ...] | None
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.schema import look_up
+from flowshap.data.schema import look_up
+from flowshap.errors import FlowshapError
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells, Labels
 from flowshap.results.flow import FlowExplanation

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from flowshap.core.errors import FlowshapError, require_known, suggestion
-from flowshap.core.types import Edge, Name
+from flowshap.errors import FlowshapError, require_known, suggestion
+from flowshap.types import Edge, Name
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.core.types import AnyArray, IntArray, Name
 from flowshap.results.base import Result, axis_keys, objects, positions_of
+from flowshap.types import AnyArray, IntArray, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

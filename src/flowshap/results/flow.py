@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError, require_known
-from flowshap.core.table import as_names
-from flowshap.core.types import Edge, FloatArray, Frame, IntArray, Name
+from flowshap.data.table import as_names
+from flowshap.errors import FlowshapError, require_known
 from flowshap.results.base import Result, axis_keys, objects, positions_of
 from flowshap.results.cells import Cells
 from flowshap.results.diagram import Diagram
 from flowshap.results.explanation import Explanation
+from flowshap.types import Edge, FloatArray, Frame, IntArray, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

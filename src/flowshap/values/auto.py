@@ -12,10 +12,10 @@ from flowshap.approaches.base import Approach, Training
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.names import as_approach
-from flowshap.core.background import Background
-from flowshap.core.errors import FlowshapError, FlowshapWarning
-from flowshap.core.sobol import generator
-from flowshap.core.types import FloatArray
+from flowshap.data.background import Background
+from flowshap.errors import FlowshapError, FlowshapWarning
+from flowshap.seeds import generator
+from flowshap.types import FloatArray
 from flowshap.values.game import Rules
 from flowshap.values.msev import scored_coalitions, squared_gaps
 from flowshap.values.orderings import Nested

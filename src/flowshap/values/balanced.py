@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import IntArray
+from flowshap.jit import kernel
+from flowshap.types import IntArray
 
 _SWEEPS = 6
 

@@ -11,12 +11,12 @@ import pandas as pd
 from flowshap.approaches.base import Approach
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.names import as_approach
-from flowshap.core.errors import FlowshapError, require_distinct
-from flowshap.core.estimate import Estimate
-from flowshap.core.options import CommonOptions
-from flowshap.core.types import BoolArray, FloatArray, Frame
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, Solver, for_rows
+from flowshap.errors import FlowshapError, require_distinct
+from flowshap.options import CommonOptions
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import BoolArray, FloatArray, Frame
 from flowshap.values.auto import ApproachLike, choose, quick_approaches
 from flowshap.values.game import Rules
 from flowshap.values.msev import scored_coalitions, squared_gaps

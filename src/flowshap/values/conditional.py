@@ -7,10 +7,10 @@ import numpy as np
 
 from flowshap.approaches.base import Regressor, Sampler
 from flowshap.approaches.conditionals import Conditionals
-from flowshap.core.estimate import Estimate
-from flowshap.core.schema import differ
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.data.schema import differ
 from flowshap.engine.problem import Problem, Solver
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import BoolArray, FloatArray
 from flowshap.values.estimator import Costs, Estimator, Game, require_enumerable
 from flowshap.values.game import ConditionalGame, Rules
 from flowshap.values.orderings import Orderings

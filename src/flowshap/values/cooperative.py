@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, FlowshapWarning, require_distinct
-from flowshap.core.options import Method, Options
-from flowshap.core.types import FloatArray, IntArray
+from flowshap import limits
+from flowshap.errors import FlowshapError, FlowshapWarning, require_distinct
+from flowshap.options import Method, Options
+from flowshap.types import FloatArray, IntArray
 from flowshap.values.estimator import Costs, Draws, Estimator
 from flowshap.values.orders import Order, orderings_of
 

@@ -11,11 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError
-from flowshap.core.estimate import Estimate, refine
-from flowshap.core.options import Options
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap import limits
+from flowshap.errors import FlowshapError
+from flowshap.options import Options
+from flowshap.sampling.estimate import Estimate, refine
+from flowshap.types import BoolArray, FloatArray, IntArray
 from flowshap.values.orderings import Orderings
 from flowshap.values.stages import Pairs, Stage, Walks, first_occurrences
 

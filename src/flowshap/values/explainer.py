@@ -6,11 +6,11 @@ import numpy as np
 
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.marginal import Marginal
-from flowshap.core.options import CommonOptions
-from flowshap.core.types import Frame
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, Solver, for_rows
+from flowshap.options import CommonOptions
 from flowshap.results.explanation import Explanation
+from flowshap.types import Frame
 from flowshap.values.auto import ApproachLike, choose
 from flowshap.values.conditional import conditional_solver
 from flowshap.values.marginal import marginal_solver

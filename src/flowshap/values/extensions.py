@@ -7,8 +7,8 @@ enclose every other chain. Once they agree on the ordering, it is the stationary
 
 import numpy as np
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.types import BoolArray, FloatArray, IntArray
 from flowshap.values.orderings import ranks
 
 _SWEEPS_PER_BLOCK = 32

@@ -8,9 +8,9 @@ import numpy as np
 
 from flowshap.approaches.base import Donors, Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals, lend, pick
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.sobol import SobolStreams
-from flowshap.core.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.sobol import SobolStreams
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 from flowshap.values.estimator import Draws
 
 _DRAWS_STREAM = 13

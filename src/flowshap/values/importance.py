@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from flowshap.approaches.conditionals import Conditionals
-from flowshap.core.errors import FlowshapError, require_known
-from flowshap.core.estimate import interval_factor
-from flowshap.core.options import CommonOptions
-from flowshap.core.parallel import count_workers, map_chunks, progress_bar
-from flowshap.core.sobol import generator
-from flowshap.core.types import FloatArray, Frame, IntArray
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, for_rows
+from flowshap.errors import FlowshapError, require_known
+from flowshap.options import CommonOptions
+from flowshap.sampling.estimate import interval_factor
+from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
+from flowshap.seeds import generator
+from flowshap.types import FloatArray, Frame, IntArray
 from flowshap.values.auto import ApproachLike, choose
 from flowshap.values.conditional import ConditionalSolver
 from flowshap.values.estimator import Draws, Game

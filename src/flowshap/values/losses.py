@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.core.errors import FlowshapError, require_known
-from flowshap.core.model import Model
-from flowshap.core.types import FloatArray
+from flowshap.errors import FlowshapError, require_known
+from flowshap.models.adapter import Model
+from flowshap.types import FloatArray
 
 _LEAST_PROBABILITY = 1e-15
 

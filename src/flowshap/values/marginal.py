@@ -7,14 +7,14 @@ from math import ceil
 
 import numpy as np
 
-from flowshap.core.design import Design, Samples
-from flowshap.core.estimate import Estimate
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.options import DEFAULT_TOL
-from flowshap.core.types import FloatArray, IntArray
-from flowshap.engine.linear import Linear
 from flowshap.engine.problem import Problem, Solver
-from flowshap.trees import UnsupportedTrees
+from flowshap.limits import BATCH_CELLS
+from flowshap.models.linear import Linear
+from flowshap.models.trees import UnsupportedTrees
+from flowshap.options import DEFAULT_TOL
+from flowshap.sampling.design import Design, Samples
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import FloatArray, IntArray
 from flowshap.values.conditional import EXACT_ROWS
 from flowshap.values.estimator import require_enumerable
 from flowshap.values.orderings import Orderings

@@ -5,8 +5,8 @@ The true conditional expectation minimises it, so it ranks approaches without kn
 
 import numpy as np
 
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray
 from flowshap.values.estimator import Draws
 from flowshap.values.game import ConditionalGame, Rules
 from flowshap.values.orderings import Orderings

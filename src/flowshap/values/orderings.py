@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 Terms: TypeAlias = tuple[BoolArray, FloatArray]
 """Coalitions, from the empty one to the full one, and the coefficient of each one's worth in each

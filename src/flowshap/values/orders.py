@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from flowshap.approaches.causal import as_components
-from flowshap.core.errors import FlowshapError, listing, require_known
-from flowshap.core.groups import read_groups
-from flowshap.core.types import BoolArray, Name
+from flowshap.data.groups import read_groups
+from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.graph import CausalGraph
+from flowshap.types import BoolArray, Name
 from flowshap.values.orderings import Nested, Orderings, Tree
 from flowshap.values.precedence import Precedence
 

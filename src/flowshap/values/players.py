@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError, require_distinct, require_known
-from flowshap.core.model import Model
-from flowshap.core.table import as_name, as_names
-from flowshap.core.types import BoolArray, IntArray, Name
+from flowshap.data.table import as_name, as_names
+from flowshap.errors import FlowshapError, require_distinct, require_known
+from flowshap.models.adapter import Model
+from flowshap.types import BoolArray, IntArray, Name
 
 Groups = Mapping[Name, Sequence[Name]]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 from flowshap.values.orderings import Orderings, Terms, ranks
 
 

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any, Self
 
 from flowshap.approaches.base import Training
-from flowshap.core.design import by_prediction
-from flowshap.core.errors import FlowshapError
-from flowshap.core.options import CommonOptions
-from flowshap.core.types import Frame, Name
 from flowshap.engine.problem import Problem, background_table
+from flowshap.errors import FlowshapError
+from flowshap.options import CommonOptions
+from flowshap.sampling.design import by_prediction
+from flowshap.types import Frame, Name
 from flowshap.values.orderings import Orderings
 from flowshap.values.orders import Order, orderings_of
 from flowshap.values.players import Groups, Players

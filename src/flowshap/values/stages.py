@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.core.estimate import interval_factor
-from flowshap.core.sobol import generator
-from flowshap.core.types import BoolArray, FloatArray, IntArray
+from flowshap.sampling.estimate import interval_factor
+from flowshap.seeds import generator
+from flowshap.types import BoolArray, FloatArray, IntArray
 from flowshap.values.orderings import Orderings
 
 _PAIRS_STREAM, _WALKS_STREAM = 11, 12

@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from flowshap.core.estimate import Estimate
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.types import FloatArray, IntArray
 from flowshap.engine.problem import Problem
-from flowshap.trees import UnsupportedTrees
-from flowshap.trees.terms import MOST_PLAYERS_ON_A_PATH, Counts, Terms
+from flowshap.limits import BATCH_CELLS
+from flowshap.models.trees import UnsupportedTrees
+from flowshap.models.trees.terms import MOST_PLAYERS_ON_A_PATH, Counts, Terms
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import FloatArray, IntArray
 
 _PATTERNS_PER_PART = 1 << 22
 _PATTERNS_KEPT = 1 << 24

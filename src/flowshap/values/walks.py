@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.types import FloatArray, IntArray
 
 
 @kernel

@@ -11,16 +11,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowshap.core.errors import FlowshapError, suggestion
+from flowshap.errors import FlowshapError, suggestion
 from flowshap.files.data import numbers
 from flowshap.files.data.expected import Expected
-from flowshap.files.data.survey import Cell, Survey, is_text, undictionary
+from flowshap.files.data.type_inference import Cell, TypeInference, is_text, undictionary
 from flowshap.files.names import loosely
 
 Form = Literal["integers", "floats", "truths", "text", "stored"]
 
 
-def choose_form(surveys: Sequence[Survey], stated_text: bool) -> Form:
+def choose_form(surveys: Sequence[TypeInference], stated_text: bool) -> Form:
     """How to read one column in all the files of a run, so that they agree. `stated_text` says
     that a typed file holds it as text."""
     expected = surveys[0].expected
@@ -59,7 +59,9 @@ def choose_form(surveys: Sequence[Survey], stated_text: bool) -> Form:
     return "integers" if whole and not any(s.dtype for s in surveys) else "floats"
 
 
-def decimal_mark(survey: Survey, neighbours: Iterable[Survey], usual: str | None) -> str:
+def decimal_mark(
+    survey: TypeInference, neighbours: Iterable[TypeInference], usual: str | None
+) -> str:
     """The column's own numbers decide; failing that, the file's other numeric columns do."""
     if len(survey.against) == 2:
         point = survey.against[","]
@@ -80,7 +82,7 @@ def decimal_mark(survey: Survey, neighbours: Iterable[Survey], usual: str | None
     )
 
 
-def stated_mark(survey: Survey, mark: str) -> str:
+def stated_mark(survey: TypeInference, mark: str) -> str:
     if mark in survey.against:
         raise survey.fault(survey.against[mark], f"which is no number with {mark!r} for decimals.")
     return mark
@@ -121,7 +123,7 @@ class Converter:
             series = series.where(series.notna(), np.nan)  # scikit-learn takes None for a label
         return series.astype("category") if expected.category else series
 
-    def refuse_unknown(self, survey: Survey) -> None:
+    def refuse_unknown(self, survey: TypeInference) -> None:
         written = list(survey.labels)
         values = self.compact(pa.array(written, survey.dtype or pa.string())).to_pylist()
         for text, value in zip(written, values, strict=True):

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import Name
-from flowshap.files.data.source import BATCH_ROWS, Batch, Grid
+from flowshap.errors import FlowshapError
+from flowshap.files.data.source import BATCH_ROWS, Grid, RawRows
 from flowshap.files.header import readings_of, records
 from flowshap.files.paths import encoding_of
+from flowshap.types import Name
 
 _BLOCK_BYTES = 1 << 21
 _MOST_BLOCK_BYTES = 1 << 24
@@ -36,7 +36,7 @@ class Delimited(Grid):
             "\n" in cell or "\r" in cell for row in top for cell in row
         )
 
-    def _raw_batches(self) -> Iterator[Batch]:
+    def _raw_batches(self) -> Iterator[RawRows]:
         done = self.header_row + 1
         try:
             if self._suits_arrow:
@@ -44,7 +44,7 @@ class Delimited(Grid):
                     for batch in self._arrow_reader():
                         if any(map(_has_line_break, batch.columns)):
                             break
-                        yield Batch(batch.columns, np.arange(len(batch)) + done + 1)
+                        yield RawRows(batch.columns, np.arange(len(batch)) + done + 1)
                         done += len(batch)
                     else:
                         return

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from flowshap.core.errors import FlowshapError
-from flowshap.files.data.source import BATCH_ROWS, Batch, Source
+from flowshap.errors import FlowshapError
+from flowshap.files.data.source import BATCH_ROWS, RawRows, Source
 
 _BATCH_CELLS = 1 << 19
 
@@ -24,14 +24,14 @@ class Parquet(Source):
             names = file.schema_arrow.names
         self.header = tuple("" if name.startswith("__index_level_") else name for name in names)
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, positions: Sequence[int]) -> Iterator[RawRows]:
         names = [self.header[position] for position in positions]
         done = 0
         with self._opened() as file:
             for batch in file.iter_batches(
                 max(BATCH_ROWS, _BATCH_CELLS // len(names)), columns=names
             ):
-                yield Batch([batch[name] for name in names], np.arange(len(batch)) + done + 1)
+                yield RawRows([batch[name] for name in names], np.arange(len(batch)) + done + 1)
                 done += len(batch)
 
     @contextmanager

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import Frame, IntArray, Name
+from flowshap.errors import FlowshapError
 from flowshap.files.data.columns import Converter, choose_form, decimal_mark, stated_mark
 from flowshap.files.data.delimited import Delimited
 from flowshap.files.data.expected import Expected
 from flowshap.files.data.parquet import Parquet
 from flowshap.files.data.source import Source
-from flowshap.files.data.survey import Survey
+from flowshap.files.data.type_inference import TypeInference
 from flowshap.files.data.workbook import Workbook
 from flowshap.files.paths import existing_file
+from flowshap.types import Frame, IntArray, Name
 
 _UNREAD = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"\x1f\x8b\x08": "compressed"}
 
@@ -142,9 +142,9 @@ def survey_together(
 
 def _survey(
     source: Source, names: Sequence[Name], expected: Mapping[Name, Expected], dialect: Dialect
-) -> tuple[int, dict[Name, Survey]]:
+) -> tuple[int, dict[Name, TypeInference]]:
     surveys = {
-        name: Survey(name, source.title, expected.get(name, Expected()), dialect.missing)
+        name: TypeInference(name, source.title, expected.get(name, Expected()), dialect.missing)
         for name in names
     }
     n_rows = 0

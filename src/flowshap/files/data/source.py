@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, listing, suggestion
-from flowshap.core.types import IntArray, Name
+from flowshap.errors import FlowshapError, listing, suggestion
+from flowshap.files import limits
 from flowshap.files.header import HEAD_ROWS, Header, Rows, find_headers
 from flowshap.files.names import Spelling
+from flowshap.types import IntArray, Name
 
 BATCH_ROWS = 2_000
 """About how many rows to read at once, at least: each batch costs a few calls per column."""
@@ -26,7 +26,7 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 
 
 @dataclass(frozen=True)
-class Batch:
+class RawRows:
     columns: list[Any]
     rows: IntArray
     """Each row's number as a spreadsheet shows it, for messages."""
@@ -44,7 +44,7 @@ class Source(ABC):
     """The decimal mark that such a file has unless its numbers show otherwise."""
 
     @abstractmethod
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]: ...
+    def batches(self, positions: Sequence[int]) -> Iterator[RawRows]: ...
 
     @property
     def names(self) -> list[str]:
@@ -78,10 +78,10 @@ class Grid(Source):
     header_row: int
 
     @abstractmethod
-    def _raw_batches(self) -> Iterator[Batch]:
+    def _raw_batches(self) -> Iterator[RawRows]:
         """All the header's columns, as text."""
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, positions: Sequence[int]) -> Iterator[RawRows]:
         n_totals, last = 0, None
         for raw in self._raw_batches():
             columns = [pc.utf8_trim_whitespace(column) for column in raw.columns]
@@ -93,7 +93,7 @@ class Grid(Source):
                 final = np.flatnonzero(kept)[-1]
                 last = raw.rows[final], [column[final].as_py() for column in columns]
                 chosen = [columns[position] for position in positions]
-                yield Batch([c if kept.all() else c.filter(kept) for c in chosen], raw.rows[kept])
+                yield RawRows([c if kept.all() else c.filter(kept) for c in chosen], raw.rows[kept])
         if last:
             self._refuse_footer(*last, totals_are_levels=n_totals > 1 and 0 in positions)
 
@@ -108,13 +108,13 @@ class Grid(Source):
         self.header, self.header_row = headers[0].cells, headers[0].row
         return headers
 
-    def _from_records(self, numbered: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Batch]:
+    def _from_records(self, numbered: Iterable[tuple[int, Sequence[str]]]) -> Iterator[RawRows]:
         """Rows that have the header's width, gathered into batches."""
         rows = iter(numbered)
         while block := list(islice(rows, BATCH_ROWS)):
             numbers, cells = zip(*block, strict=True)
             columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
-            yield Batch(columns, np.array(numbers))
+            yield RawRows(columns, np.array(numbers))
 
     def _refuse_footer(self, row: int, cells: Sequence[str], totals_are_levels: bool) -> None:
         """A closing note or total would pass for data, unless its label is among numbers."""

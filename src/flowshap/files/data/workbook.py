@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError, listing, require_known
-from flowshap.core.types import Name
-from flowshap.files.data.source import Batch, Grid
+from flowshap.errors import FlowshapError, listing, require_known
+from flowshap.files import limits
+from flowshap.files.data.source import Grid, RawRows
 from flowshap.files.header import HEAD_ROWS
+from flowshap.types import Name
 
 _THREE_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]{3}")
 
@@ -37,9 +37,9 @@ class Workbook(Grid):
                 f"{listing([best.reading, *rivals])}. Name one, as in '{path}#{best.reading}'."
             )
         self.sheet, self.title = best.reading, f"{path}#{best.reading}"
-        self._read: list[Batch] | None = None
+        self._read: list[RawRows] | None = None
 
-    def _raw_batches(self) -> Iterator[Batch]:
+    def _raw_batches(self) -> Iterator[RawRows]:
         if self._read is None:  # parsing is slow, and a workbook is small
             self._read = list(self._from_records(self._records()))
         return iter(self._read)

@@ -2,9 +2,9 @@
 
 import re
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import Name
+from flowshap.errors import FlowshapError
 from flowshap.files.graphs.sketch import Sketch
+from flowshap.types import Name
 
 _DEEPEST = 20
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"'
@@ -19,7 +19,7 @@ _TOKEN = re.compile(
 def read_dagitty(text: str, start: int) -> Sketch:
     """`start` is just past the opening brace."""
     sketch = Sketch()
-    chains = [_Chain(sketch)]  # one for each open brace
+    chains = [_EdgeRun(sketch)]  # one for each open brace
     for token in _TOKEN.finditer(text, start):
         kind, word = token.lastgroup, token[0]
         if kind == "skip":
@@ -35,7 +35,7 @@ def read_dagitty(text: str, start: int) -> Sketch:
                 raise _unexpected(text, token)
             chains[-1].arrow = word
         elif word == "{":
-            chains.append(_Chain(sketch))
+            chains.append(_EdgeRun(sketch))
         else:
             closed = chains.pop()
             if chains:
@@ -45,7 +45,7 @@ def read_dagitty(text: str, start: int) -> Sketch:
     return sketch
 
 
-class _Chain:
+class _EdgeRun:
     """The statements inside one pair of braces."""
 
     def __init__(self, sketch: Sketch) -> None:

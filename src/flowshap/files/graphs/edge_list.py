@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from flowshap.core.errors import FlowshapError, listing
+from flowshap.errors import FlowshapError, listing
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.header import Rows, find_headers, readings_of, records
 from flowshap.files.names import loosely

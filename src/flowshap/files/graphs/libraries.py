@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.table import as_name
+from flowshap.data.table import as_name
+from flowshap.errors import FlowshapError
 from flowshap.files.graphs.sketch import Sketch
 
 _SERIAL_NUMBER = re.compile(r"(n|node)?[0-9]+")

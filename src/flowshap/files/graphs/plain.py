@@ -2,9 +2,9 @@
 
 import re
 
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import Name
+from flowshap.errors import FlowshapError
 from flowshap.files.graphs.sketch import Sketch
+from flowshap.types import Name
 
 ARROW = r"<-{1,2}>|(?<=\s)(?:o-[>o]|<-o|-|[–—])(?=\s)|-{1,2}>|<-{1,2}|-{2,3}|=>|[→⟶←⟵↔]"  # noqa: RUF001
 

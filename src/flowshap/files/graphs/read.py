@@ -6,9 +6,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flowshap.core import limits
-from flowshap.core.errors import require_distinct
-from flowshap.core.types import Name
+from flowshap.errors import require_distinct
+from flowshap.files import limits
 from flowshap.files.graphs.dagitty import read_dagitty
 from flowshap.files.graphs.edge_list import bare_layout, read_edge_list, titled_layout
 from flowshap.files.graphs.libraries import read_causal_learn, read_dot, read_gml
@@ -16,6 +15,7 @@ from flowshap.files.graphs.plain import ARROW, read_plain
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.paths import existing_file, read_text
 from flowshap.graph import CausalGraph
+from flowshap.types import Name
 
 _COMMENTS = r"(?:\s++|(?:#|//)[^\n]*+|/\*.*?\*/)*+"
 _OPENING = r'\b\s*+(?:[\w.]++|"[^"]*+")?' + _COMMENTS + r"\{"

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flowshap.core import limits
-from flowshap.core.errors import FlowshapError
-from flowshap.core.types import Edge, Name
+from flowshap import limits
+from flowshap.errors import FlowshapError
 from flowshap.graph import CausalGraph
+from flowshap.types import Edge, Name
 
 FORWARD = ("->", "-->", "=>", "→", "⟶")
 BACKWARD = ("<-", "<--", "←", "⟵")

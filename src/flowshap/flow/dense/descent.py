@@ -1,39 +1,39 @@
 """Sampling partial orderings.
 
 The joint credit of all paths through a child costs just one pass over the graph. So a visit to a
-node is split among its children exactly, but only some of those visits are split further; for the
-others a guess stands in. A visit that is split, with chance q, counts as
-guess + (split - guess) / q, whose mean is its split. Guess and split carry the same total, so
-every sample adds up and conserves flow.
+node is split among its children exactly, but only some of those visits are split further (Russian
+roulette); for the others a control variate stands in. A visit that is split, with chance q, counts
+as control + (split - control) / q, whose mean is its split. Both carry the same total, so every
+sample adds up and conserves flow.
 
-Each sample has a number of *walkers*, dealt among the children by how much each changes; a visit
-is split if a walker reaches it. That bounds the cost of a sample.
+Each sample has a number of *particles*, dealt among the children by how much each changes; a visit
+is split if a particle reaches it. That bounds the cost of a sample.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flowshap.core.design import Samples
-from flowshap.core.model import BATCH_CELLS
-from flowshap.core.schema import differ
-from flowshap.core.types import FloatArray, IntArray
-from flowshap.flow.dense.guess import LinearFlow, routes
-from flowshap.flow.dense.passes import Draws, Layout, propagate
-from flowshap.flow.ledger import FlowEstimate, Ledger
+from flowshap.data.schema import differ
+from flowshap.flow.context import FlowContext
+from flowshap.flow.dense.control_variate import LinearControl, routes
+from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
+from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Network
-from flowshap.flow.setting import Setting
+from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.design import Samples
+from flowshap.types import FloatArray, IntArray
 
 _ALL = np.iinfo(np.int16).max
 _DEALT_BY = (0.33, 0.33, 0.32, 0.02)
-"""The shares of walkers that go by what the guess misses, by the change in the output before any
-of it cancels, by the change in the features, and evenly, so that every change has a chance."""
+"""The shares of particles that go by what the control misses, by the change in the output before
+any of it cancels, by the change in the features, and evenly, so that every change has a chance."""
 _FEWEST_SAMPLES = 128
-"""Walkers are as many as leave the budget room for this many of the dearest samples."""
+"""Particles are as many as leave the budget room for this many of the dearest samples."""
 
 
 def walk_costs(network: Network) -> tuple[int, int]:
-    """The most model rows that it takes to split the root, and that one walker adds."""
+    """The most model rows that it takes to split the root, and that one particle adds."""
     below, cost = {network.sink: set[int]()}, {network.sink: 0}
     for node in (*reversed(network.nodes), ROOT):
         children = network.children[node]
@@ -47,21 +47,21 @@ def walk_costs(network: Network) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Visits:
+class _OpenVisits:
     """Visits to be split. They are on the last axis of each array, each next to its twin: the
     visit by the same path in the reverse ordering."""
 
     node: IntArray
     ordering: IntArray
     weight: FloatArray
-    walkers: IntArray
+    particles: IntArray
     served: IntArray
     """Per node, how many of its children have its new value."""
     old: FloatArray
     """Per slot, the value that the other children still have."""
 
-    def take(self, positions: IntArray) -> "_Visits":
-        return _Visits(*(array.take(positions, axis=-1) for array in vars(self).values()))
+    def take(self, positions: IntArray) -> "_OpenVisits":
+        return _OpenVisits(*(array.take(positions, axis=-1) for array in vars(self).values()))
 
 
 class _Families:
@@ -86,129 +86,134 @@ class _Families:
 class PartialOrderings:
     chunk_rows = 1
 
-    def __init__(self, setting: Setting) -> None:
-        self._setting, network = setting, setting.network
-        self._layout = layout = Layout(network)
-        self._ledger, self._routes = Ledger(network, None), routes(layout)
-        self.method = f"sampled (partial orderings; {setting.problem.predictor.description})"
-        at_root, per_walker = walk_costs(network)
-        affordable = setting.problem.options.budget // (_FEWEST_SAMPLES * max(per_walker, 1))
-        self._walkers = int(np.clip(affordable, 1, 2 * at_root))
-        self._design = setting.design(
-            len(network.edges) + layout.n_nodes,
-            at_root + self._walkers * per_walker,
+    def __init__(self, context: FlowContext) -> None:
+        self._context, network = context, context.network
+        self._flat = flat = FlatNetwork(network)
+        self._incidence, self._routes = PathIncidence(network, None), routes(flat)
+        self.method = f"sampled (partial orderings; {context.problem.predictor.description})"
+        at_root, per_particle = walk_costs(network)
+        affordable = context.problem.options.budget // (_FEWEST_SAMPLES * max(per_particle, 1))
+        self._particles = int(np.clip(affordable, 1, 2 * at_root))
+        self._design = context.design(
+            len(network.edges) + flat.n_nodes,
+            at_root + self._particles * per_particle,
             cheapest=2 * len(network.children[ROOT]) + 2,
         )
 
     def solve(self, records: FloatArray) -> FlowEstimate:
-        setting, layout, (n_edges, n_terms) = self._setting, self._layout, self._routes.shape
+        context, flat, (n_edges, n_terms) = self._context, self._flat, self._routes.shape
         spent = np.zeros(records.shape[1], dtype=np.int64)
-        guesses = [LinearFlow(layout, record, setting.background) for record in records.T]
-        step = max(1, 2 * BATCH_CELLS // (self._walkers * len(layout.slot_of) + n_terms))
+        controls = [LinearControl(flat, record, context.background) for record in records.T]
+        step = max(1, 2 * BATCH_CELLS // (self._particles * len(flat.slot_of) + n_terms))
 
         def measure(number: int, samples: Samples, active: IntArray) -> FloatArray:
-            sums = np.zeros((len(active), len(samples.weights), n_edges, setting.n_outputs))
+            sums = np.zeros((len(active), len(samples.weights), n_edges, context.n_outputs))
             for first in range(0, len(samples), step):
                 part = samples[first : first + step]
                 for position, row in enumerate(active):
-                    draws = Draws.of(setting, layout, part, records[:, row])
-                    walk = _Walk(setting, layout, guesses[row], draws, n_terms)
-                    walk.run(self._walkers)
+                    draws = SampledOrderings.of(context, flat, part, records[:, row])
+                    walk = _Descent(context, flat, controls[row], draws, n_terms)
+                    walk.run(self._particles)
                     summed = np.tensordot(part.weights, walk.credit, 1)
                     sums[position] += [self._routes @ credit for credit in summed]
                     spent[row] += walk.model_rows
-            return self._ledger.terms(sums)
+            return self._incidence.terms(sums)
 
-        estimate = self._design.estimate(measure, len(spent), self._ledger.edges, spent)
-        return self._ledger.finish(replace(estimate, model_rows=spent))
+        estimate = self._design.estimate(measure, len(spent), self._incidence.edges, spent)
+        return self._incidence.finish(replace(estimate, model_rows=spent))
 
 
-class _Walk:
+class _Descent:
     """Some samples for one row, followed from the root down, a level at a time."""
 
     def __init__(
-        self, setting: Setting, layout: Layout, guess: LinearFlow, draws: Draws, n_terms: int
+        self,
+        context: FlowContext,
+        flat: FlatNetwork,
+        control: LinearControl,
+        draws: SampledOrderings,
+        n_terms: int,
     ) -> None:
-        self._setting, self._layout, self._guess, self._draws = setting, layout, guess, draws
-        self.credit = np.zeros((draws.rank.shape[1] // 2, n_terms, setting.n_outputs))
+        self._context, self._flat, self._control, self._draws = context, flat, control, draws
+        self.credit = np.zeros((draws.rank.shape[1] // 2, n_terms, context.n_outputs))
         """Samples x (edges, then routes) x outputs."""
         self.model_rows = 0
 
-    def run(self, walkers: int) -> None:
-        layout, n = self._layout, 2 * len(self.credit)
-        old = np.zeros((len(layout.slot_of), n))
-        old[layout.slot_of[ROOT, DRAW]] = np.arange(n) | 1
-        served = np.full((layout.n_nodes, n), _ALL, dtype=np.int16)
-        visits = _Visits(
-            np.full(n, ROOT), np.arange(n), np.full(n, 0.5), np.full(n, walkers), served, old
+    def run(self, particles: int) -> None:
+        flat, n = self._flat, 2 * len(self.credit)
+        old = np.zeros((len(flat.slot_of), n))
+        old[flat.slot_of[ROOT, DRAW]] = np.arange(n) | 1
+        served = np.full((flat.n_nodes, n), _ALL, dtype=np.int16)
+        visits = _OpenVisits(
+            np.full(n, ROOT), np.arange(n), np.full(n, 0.5), np.full(n, particles), served, old
         )
-        at_once = max(2_000, BATCH_CELLS // (8 * len(layout.slot_of)))
+        at_once = max(2_000, BATCH_CELLS // (8 * len(flat.slot_of)))
         while len(visits.node):
-            block = np.repeat(np.cumsum(layout.n_children[visits.node] + 1)[1::2] // at_once, 2)
+            block = np.repeat(np.cumsum(flat.n_children[visits.node] + 1)[1::2] // at_once, 2)
             below = [self._split(visits.take(np.flatnonzero(block == b))) for b in np.unique(block)]
             fields = zip(*(vars(part).values() for part in below), strict=True)
-            visits = _Visits(*(np.concatenate(arrays, axis=-1) for arrays in fields))
+            visits = _OpenVisits(*(np.concatenate(arrays, axis=-1) for arrays in fields))
 
-    def _split(self, visits: _Visits) -> _Visits:
+    def _split(self, visits: _OpenVisits) -> _OpenVisits:
         """Credit each visit's children, and return the visits to them that are split in turn."""
-        layout, draws = self._layout, self._draws
-        n_children = layout.n_children[visits.node]
+        flat, draws = self._flat, self._draws
+        n_children = flat.n_children[visits.node]
         times, children = _Families(n_children + 1), _Families(n_children)
         moments = visits.take(times.owner)
         moments.served[moments.node, np.arange(len(times.owner))] = times.place
-        held, inputs = propagate(layout, draws, moments.ordering, moments.served, moments.old)
+        held, inputs = propagate(flat, draws, moments.ordering, moments.served, moments.old)
         outputs = self._predict(inputs)
 
         # What serving each child does: to the output, the features and the child's own slots.
         owner, weight = children.owner, visits.weight[children.owner]
-        edge = layout.first_edge[visits.node][owner] + children.place
+        edge = flat.first_edge[visits.node][owner] + children.place
         after = times.starts[owner] + draws.rank[edge, visits.ordering[owner]] + 1
-        head, gain = layout.head[edge], outputs[after] - outputs[after - 1]
+        head, gain = flat.head[edge], outputs[after] - outputs[after - 1]
         shifts = np.abs(np.nan_to_num(np.diff(inputs).take(after - 1, axis=1)))
-        slot, child = np.nonzero(layout.slot_node[:, None] == head)
+        slot, child = np.nonzero(flat.slot_node[:, None] == head)
         old, new = held[slot, after[child] - 1], held[slot, after[child]]
         moved = np.bincount(child, differ(new, old), len(head)) > 0
 
         gradient = self._gradient(inputs, outputs, times, times.starts + n_children // 2)
-        effects, change = self._guess.effects(gradient), np.nan_to_num(new - old)[:, None]
+        effects, change = self._control.effects(gradient), np.nan_to_num(new - old)[:, None]
         unexplained = gain.copy()
         np.subtract.at(unexplained, child, change * effects[slot, owner[child]])
         gross = np.sqrt(np.einsum("fc,fck->kc", shifts**2, (gradient**2).take(owner, axis=1)))
         sizes = [
-            size * (moved & layout.branches[head])
+            size * (moved & flat.branches[head])
             for size in (abs(unexplained.T), gross, shifts, 1.0)
         ]
-        split, walkers, boost = self._deal(visits, children, sizes)
+        split, particles, boost = self._deal(visits, children, sizes)
 
-        guessed, sample = (weight * (1 - boost))[:, None], visits.ordering[owner] // 2
+        controlled, sample = (weight * (1 - boost))[:, None], visits.ordering[owner] // 2
         injected = np.zeros(effects.shape)
-        injected[slot, owner[child]] = change * guessed[child]
-        flow = self._guess.credit(injected, gradient, effects).transpose(1, 0, 2)
+        injected[slot, owner[child]] = change * controlled[child]
+        flow = self._control.credit(injected, gradient, effects).transpose(1, 0, 2)
         samples, firsts = np.unique(visits.ordering // 2, return_index=True)
-        self.credit[samples, : len(layout.cause)] += np.add.reduceat(flow, firsts)
+        self.credit[samples, : len(flat.cause)] += np.add.reduceat(flow, firsts)
         np.add.at(self.credit, (sample, edge), weight[:, None] * gain)
-        np.add.at(self.credit, (sample, len(layout.cause) + head), guessed * unexplained)
+        np.add.at(self.credit, (sample, len(flat.cause) + head), controlled * unexplained)
 
         moments.old[slot, after[child]] = old
         below = moments.take(after[split])
-        return replace(below, node=head[split], weight=(weight * boost)[split], walkers=walkers)
+        return replace(below, node=head[split], weight=(weight * boost)[split], particles=particles)
 
     def _deal(
-        self, visits: _Visits, children: _Families, sizes: list[FloatArray]
+        self, visits: _OpenVisits, children: _Families, sizes: list[FloatArray]
     ) -> tuple[IntArray, IntArray, FloatArray]:
-        """The children that get walkers, alike for twins; their walkers; and for every child
+        """The children that get particles, alike for twins; their particles; and for every child
         1 / q if it got any, else 0. Each of `sizes` has measures of how much a child changes."""
         shares = np.zeros(len(children.owner))
         for size, part in zip(sizes, _DEALT_BY, strict=True):
             shares += part * children.shares(children.shares(np.atleast_2d(size)).sum(axis=0))
         twin = children.starts[children.owner ^ 1] + children.place
-        expected = visits.walkers[children.owner] * children.shares(shares + shares[twin])
-        walkers = children.deal(expected, self._draws.dealing[visits.node, visits.ordering // 2])
-        forward = np.flatnonzero((walkers > 0) & (children.owner % 2 == 0))
+        expected = visits.particles[children.owner] * children.shares(shares + shares[twin])
+        particles = children.deal(expected, self._draws.dealing[visits.node, visits.ordering // 2])
+        forward = np.flatnonzero((particles > 0) & (children.owner % 2 == 0))
         split = np.c_[forward, twin[forward]].ravel()
         boost = np.zeros(len(shares))
         boost[split] = 1 / np.minimum(expected[split], 1)
-        return split, np.repeat(walkers[forward], 2), boost
+        return split, np.repeat(particles[forward], 2), boost
 
     def _gradient(
         self, inputs: FloatArray, outputs: FloatArray, times: _Families, middle: IntArray
@@ -230,4 +235,4 @@ class _Walk:
 
     def _predict(self, inputs: FloatArray) -> FloatArray:
         self.model_rows += inputs.shape[1]
-        return self._setting.predict(inputs)
+        return self._context.predict(inputs)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.core.design import Samples
-from flowshap.core.types import AnyArray, FloatArray, IntArray
+from flowshap.flow.context import FlowContext
 from flowshap.flow.network import DRAW, ROOT, Held, Network
-from flowshap.flow.setting import Setting
+from flowshap.sampling.design import Samples
+from flowshap.types import AnyArray, FloatArray, IntArray
 
 
-class Layout:
+class FlatNetwork:
     """A network as arrays. The root's number, -1, is the last place in each array by node.
     A *slot* is one variable as one node holds it."""
 
@@ -33,30 +33,34 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class SampledOrderings:
     """The random part of some samples, for one explained row."""
 
     rank: IntArray
     """Edges x orderings: each edge's place among its siblings. Sample s has ordering 2s and its
     reverse, 2s + 1."""
     dealing: FloatArray
-    """Nodes x samples: a uniform with which to deal walkers."""
+    """Nodes x samples: a uniform with which to deal particles."""
     records: FloatArray
     """Width x draws."""
     noise: dict[int, FloatArray]
 
     @classmethod
-    def of(cls, setting: Setting, layout: Layout, samples: Samples, record: FloatArray) -> "Draws":
-        network, n_edges = setting.network, len(layout.cause)
-        uniforms, rest = setting.split(samples.points())
-        order = np.argsort(layout.cause + rest[:, :n_edges], axis=1)
-        rank = np.repeat(np.argsort(order, axis=1) - layout.first_edge[layout.cause], 2, axis=0)
-        rank[1::2] = layout.n_children[layout.cause] - 1 - rank[1::2]
-        records = np.repeat(setting.background[:, samples.background], 2, axis=1)
+    def of(
+        cls, context: FlowContext, flat: FlatNetwork, samples: Samples, record: FloatArray
+    ) -> "SampledOrderings":
+        network, n_edges = context.network, len(flat.cause)
+        uniforms, rest = context.split(samples.points())
+        order = np.argsort(flat.cause + rest[:, :n_edges], axis=1)
+        rank = np.repeat(np.argsort(order, axis=1) - flat.first_edge[flat.cause], 2, axis=0)
+        rank[1::2] = flat.n_children[flat.cause] - 1 - rank[1::2]
+        records = np.repeat(context.background[:, samples.background], 2, axis=1)
         records[:, ::2] = record[:, None]
         uniforms = uniforms.reshape(records.shape[1], uniforms.shape[2])
         noise = {
-            v: eq.rule.law.infer(records[v], records[eq.fitted].T, uniforms[:, eq.uniforms])
+            v: eq.rule.law.estimate_noise(
+                records[v], records[eq.fitted].T, uniforms[:, eq.uniforms]
+            )
             for v, eq in network.equations.of.items()
             if v in network.variables and network.is_noisy(v)
         }
@@ -65,19 +69,23 @@ class Draws:
 
 
 def propagate(
-    layout: Layout, draws: Draws, ordering: IntArray, served: IntArray, old: FloatArray
+    flat: FlatNetwork,
+    draws: SampledOrderings,
+    ordering: IntArray,
+    served: IntArray,
+    old: FloatArray,
 ) -> tuple[FloatArray, FloatArray]:
     """Every slot's value, and the features as the sink has them. At each moment, the first
     `served` children of each node have its new value, and the others its `old` one."""
-    network = layout.network
+    network = flat.network
     held = np.empty(old.shape)
-    held[layout.slot_of[ROOT, DRAW]] = ordering & ~1
-    behind = draws.rank.take(ordering, axis=1) >= served[layout.cause]
+    held[flat.slot_of[ROOT, DRAW]] = ordering & ~1
+    behind = draws.rank.take(ordering, axis=1) >= served[flat.cause]
     any_behind = np.asarray(behind.any(axis=1))
 
     def carried(cause: int, effect: int) -> Held:
-        edge = layout.edge_of[cause, effect]
-        slots = {v: layout.slot_of[cause, v] for v in network.holds(cause)}
+        edge = flat.edge_of[cause, effect]
+        slots = {v: flat.slot_of[cause, v] for v in network.holds(cause)}
         if not any_behind[edge]:
             return {v: held[slot] for v, slot in slots.items()}
         return {v: np.where(behind[edge], old[slot], held[slot]) for v, slot in slots.items()}
@@ -94,5 +102,5 @@ def propagate(
     for node in network.nodes:
         received = [carried(parent, node) for parent in network.parents[node]]
         for variable, values in network.recompute(node, received, combine).items():
-            held[layout.slot_of[node, variable]] = values
+            held[flat.slot_of[node, variable]] = values
     return held, np.array([carried(network.node_of(f), network.sink)[f] for f in network.features])

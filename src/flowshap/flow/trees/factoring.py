@@ -1,7 +1,7 @@
 """Splitting a network into hubs and the blocks that are independent given them.
 
 A node's random order is the same as each child being served with a chance t, itself uniform. Given
-those chances and the coins that lead to *hubs*, nodes that are not joined except through hubs
+those chances and the indicators that lead to *hubs*, nodes that are not joined except through hubs
 have independent states. So a plan grows as the sum of the blocks' sizes, not their product.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from flowshap.flow.coins import Coin
+from flowshap.flow.indicators import Indicator
 from flowshap.flow.network import ROOT, Network, Path
 
 
@@ -67,7 +67,7 @@ class Factoring:
                 yield stage
             pending += [(*stage, child) for child in reversed(children) if child in self.hubs]
 
-    def coins(self, path: Path, block: int | None) -> list[Coin]:
+    def indicators(self, path: Path, block: int | None) -> list[Indicator]:
         """Those that decide a block's states or, with None, that lead to hubs."""
         taken = set(pairwise(path))
         edges = ((node, child) for node in path for child in self._children.get((node, block), ()))
@@ -75,7 +75,7 @@ class Factoring:
 
     @cached_property
     def degrees(self) -> list[int]:
-        """Per block, the most coins that one node has for it: the degree of its chances in t."""
+        """Per block, the most indicators of one node for it: the degree of its chances in t."""
         return [
             max(len(self._children.get((node, block), ())) for node in (ROOT, *self.hubs))
             for block in range(len(self.blocks))
@@ -83,7 +83,7 @@ class Factoring:
 
     @cached_property
     def slices(self) -> dict[int, int]:
-        """How many settings of the hubs' coins there are over all stages, by the stage's length."""
+        """How many settings the hubs' indicators have over all stages, by the stage's length."""
         by_length: Counter[int] = Counter()
         reaching = {ROOT: 1}
         while reaching:

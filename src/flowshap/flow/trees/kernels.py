@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from flowshap.core.jit import kernel
-from flowshap.core.types import AnyArray, FloatArray, IntArray
-from flowshap.flow.trees.leaves import Forest
+from flowshap.flow.trees.leaves import FlatTrees
 from flowshap.flow.trees.plan import Plan
+from flowshap.jit import kernel
+from flowshap.types import AnyArray, FloatArray, IntArray
 
 Four = tuple[float, float, float, float]
 """Points are handled four at a time, in registers: most rules are too short for a loop to pay."""
@@ -24,10 +24,10 @@ _NOTHING: Four = (0.0, 0.0, 0.0, 0.0)
 _ONE, _TWO, _THREE = np.arange(1, 4, dtype=np.uint64)  # unsigned indices skip numba's wraparound
 _MOVED, _NEVER, _ALWAYS = range(3)
 _CONDITIONS, _WORDS, _SPLITS, _TERMS = range(4)
-"""Places in `Terms.used`."""
+"""Places in `LeafTerms.used`."""
 
 
-class Bins(NamedTuple):
+class StateBins(NamedTuple):
     """The bins that a pair's states occupy, in rank order, with the missing one last."""
 
     rank: IntArray
@@ -39,7 +39,7 @@ class Bins(NamedTuple):
     """Per rank, the entries in that bin or, for a numeric column, at or below it."""
 
 
-class Terms(NamedTuple):
+class LeafTerms(NamedTuple):
     used: IntArray
     block: IntArray
     """Per condition. The first are each block's empty condition, which every entry meets."""
@@ -67,14 +67,14 @@ class Pool(NamedTuple):
 
 
 def workspace(
-    forest: Forest, plan: Plan, n_stacked: int, most_blocks: int
-) -> tuple[Bins, Terms, IntArray]:
+    forest: FlatTrees, plan: Plan, n_stacked: int, most_blocks: int
+) -> tuple[StateBins, LeafTerms, IntArray]:
     words = plan.rest_words + 2 * plan.event_words
     n_states = plan.state_span[:, 1] - plan.state_span[:, 0]
     n_ranks = np.minimum(np.diff(forest.edge_at) + 1, n_states) + 1
     vector_at = np.cumsum([0, *(n_ranks * words[plan.block_of] * (plan.block_of >= 0))])
     n_columns = len(plan.block_of)
-    bins = Bins(
+    bins = StateBins(
         np.zeros(len(forest.edges) + n_columns, dtype=np.int32),
         np.zeros(n_columns, dtype=np.int32),
         np.zeros(n_columns, dtype=bool),
@@ -83,7 +83,7 @@ def workspace(
     )
     room = len(words) + 2 * int(forest.sizes.max()) + min(4096, (1 << 22) // int(words.max()))
     n_slots = 1 << (2 * room).bit_length()
-    terms = Terms(
+    terms = LeafTerms(
         np.zeros(4, dtype=np.int64),
         np.empty(room, dtype=np.int32),
         np.empty(room, dtype=np.int64),
@@ -100,10 +100,10 @@ def workspace(
 
 @kernel
 def add_credit(
-    forest: Forest,
+    forest: FlatTrees,
     plan: Plan,
-    bins: Bins,
-    terms: Terms,
+    bins: StateBins,
+    terms: LeafTerms,
     stack: IntArray,
     table: FloatArray,
     credit: FloatArray,
@@ -118,7 +118,7 @@ def add_credit(
 
 
 @kernel
-def _bin_states(forest: Forest, plan: Plan, bins: Bins, values: FloatArray) -> None:
+def _bin_states(forest: FlatTrees, plan: Plan, bins: StateBins, values: FloatArray) -> None:
     """Fill `bins` from the value of every state."""
     edges, rank, vectors, entry_state = forest.edges, bins.rank, bins.vectors, plan.entry_state
     place = np.empty(len(values), dtype=np.int64)
@@ -176,7 +176,7 @@ def _mixed(number: int) -> np.uint64:
 
 @kernel
 def _collect_terms(
-    forest: Forest, plan: Plan, bins: Bins, terms: Terms, stack: IntArray, tree: Any
+    forest: FlatTrees, plan: Plan, bins: StateBins, terms: LeafTerms, stack: IntArray, tree: Any
 ) -> Any:
     """Walk trees from `tree` on while there is room for their terms; return the next one.
     A line of `stack` is a node, a count, and that many conditions."""
@@ -262,7 +262,13 @@ def _collect_terms(
 
 @kernel
 def _split_condition(
-    forest: Forest, plan: Plan, bins: Bins, terms: Terms, node: int, condition: int, slot: Any
+    forest: FlatTrees,
+    plan: Plan,
+    bins: StateBins,
+    terms: LeafTerms,
+    node: int,
+    condition: int,
+    slot: Any,
 ) -> None:
     """Record in `slot` the two conditions that a split makes of one; -1 for an empty side."""
     column, used, block = forest.feature[node], terms.used, terms.block[condition]
@@ -306,7 +312,7 @@ def _split_condition(
 
 
 @kernel
-def _credit_terms(plan: Plan, terms: Terms, credit: FloatArray) -> None:
+def _credit_terms(plan: Plan, terms: LeafTerms, credit: FloatArray) -> None:
     """`credit` is paths x outputs."""
     n_conditions, n_terms, conditions = (
         terms.used[_CONDITIONS],
@@ -375,7 +381,7 @@ def _bits(vectors: AnyArray, first: int, stop: int) -> np.uint64:
 
 
 @kernel
-def _survey(plan: Plan, terms: Terms, first: int, status: AnyArray) -> None:
+def _survey(plan: Plan, terms: LeafTerms, first: int, status: AnyArray) -> None:
     """For 64 slices from `first`, one bit each: whether some event moves a condition and, if
     none does, whether it never or always holds."""
     vectors, rest_at, event_at = terms.vectors, plan.rest_at, plan.event_at
@@ -409,7 +415,7 @@ def _survey(plan: Plan, terms: Terms, first: int, status: AnyArray) -> None:
 @kernel
 def _weigh(
     plan: Plan,
-    terms: Terms,
+    terms: LeafTerms,
     number: int,
     status: AnyArray,
     chosen: IntArray,
@@ -480,7 +486,7 @@ def _weigh(
 
 @kernel
 def _pay(
-    plan: Plan, terms: Terms, number: int, pool: Pool, n_used: int, credit: FloatArray
+    plan: Plan, terms: LeafTerms, number: int, pool: Pool, n_used: int, credit: FloatArray
 ) -> None:
     """Credit each event of a slice with the worth of the conditions that it changes."""
     vectors, weights, numbers, grade_at = (

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshap.core.types import BoolArray, FloatArray, IntArray
-from flowshap.trees import Ensemble
+from flowshap.models.trees import Ensemble
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
-class Forest(NamedTuple):
+class FlatTrees(NamedTuple):
     roots: IntArray
     sizes: IntArray
     """Leaves per tree."""
@@ -50,7 +50,7 @@ class Leaves:
         sets = np.unpackbits(packed, axis=1, count=self._n_columns, bitorder="little")
         return sets.astype(bool), set_of_leaf.ravel()
 
-    def forest(self, chosen: BoolArray) -> Forest:
+    def forest(self, chosen: BoolArray) -> FlatTrees:
         """The trees with only the chosen leaves."""
         ensemble = self.ensemble
         counts = np.zeros(len(ensemble.feature), dtype=np.int64)
@@ -68,7 +68,7 @@ class Leaves:
         left, right = (
             np.where(counts[c] > 0, c, -1).astype(np.int32) for c in (ensemble.left, ensemble.right)
         )
-        return Forest(
+        return FlatTrees(
             roots.astype(np.int32),
             ensemble.leaf_counts[roots],
             ensemble.feature.astype(np.int32),

@@ -1,10 +1,10 @@
 """A factored network as flat arrays for the kernel.
 
-A *slice* is a stage with one setting of the hubs' coins. In each slice a block has one *rest*
-entry per setting of its own coins, and one *event* per path out of the stage through it and
-setting of that path's coins, with an entry before and one after. A block's entries are laid out as
-[rests | befores | afters], each padded to whole words, so that the entries which meet a condition
-form one bit vector.
+A *slice* is a stage with one setting of the hubs' indicators. In each slice a block has one *rest*
+entry per setting of its own indicators, and one *event* per path out of the stage through it and
+setting of that path's indicators, with an entry before and one after. A block's entries are laid
+out as [rests | befores | afters], each padded to whole words, so that the entries which meet a
+condition form one bit vector.
 """
 
 from dataclasses import dataclass, field
@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowshap.core.types import FloatArray, IntArray
-from flowshap.flow.coins import Snapshot, chance, served_counts
+from flowshap.flow.indicators import Snapshot, chance, served_counts
 from flowshap.flow.network import Path
 from flowshap.flow.states import Numbering, StateBuilder
 from flowshap.flow.trees.factoring import Factoring
 from flowshap.flow.trees.quadrature import grade_starts, points_by_grade, weight_table
+from flowshap.types import FloatArray, IntArray
 
 WORD = 64
 
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
     event_row: IntArray
     event_path: IntArray
     event_chance: FloatArray
-    """Of the coins below the stage."""
+    """Of the indicators below the stage."""
     table_at: IntArray
     """Per slice, where its weight table begins in `weights`."""
     grade_at: IntArray
@@ -63,7 +63,7 @@ class _Entries:
     event_counts: list[int] = field(default_factory=list)
 
 
-class _Stage(NamedTuple):
+class _HubPath(NamedTuple):
     path: Path
     hubs: Snapshot
     n_slices: int
@@ -72,14 +72,14 @@ class _Stage(NamedTuple):
 
 
 class _Settings(NamedTuple):
-    """The settings of a block's coins on one path."""
+    """The settings of a block's indicators on one path."""
 
     before: IntArray
     """Features x slices x settings."""
     after: IntArray
     rows: IntArray
     chances: FloatArray
-    """Of the coins below the stage."""
+    """Of the indicators below the stage."""
 
 
 class Planner:
@@ -136,16 +136,16 @@ class Planner:
 
     def _add_stage(self, path: Path) -> None:
         factoring, network = self._factoring, self._factoring.network
-        coins = factoring.coins(path, None)
-        hubs = Snapshot(network, self._builder).extended(path, coins, factoring.hubs)
-        stage = _Stage(path, hubs, 1 << len(coins), Numbering(2 * len(path), first=1))
+        indicators = factoring.indicators(path, None)
+        hubs = Snapshot(network, self._builder).extended(path, indicators, factoring.hubs)
+        stage = _HubPath(path, hubs, 1 << len(indicators), Numbering(2 * len(path), first=1))
         for block in range(len(factoring.blocks)):
             self._add_block(stage, block)
 
-        served, total = served_counts(path, coins)
-        # One child of each node is on an event's path, and so no coin.
-        n_coins = np.array([len(network.children[node]) for node in path]) - total - 1
-        points = points_by_grade(n_coins, self._n_grades)
+        served, total = served_counts(path, indicators)
+        # One child of each node is on an event's path, and so no indicator.
+        n_indicators = np.array([len(network.children[node]) for node in path]) - total - 1
+        points = points_by_grade(n_indicators, self._n_grades)
         distinct, table_of_slice = np.unique(served, axis=0, return_inverse=True)
         tables = [weight_table(counts, total, stage.powers.rows(), points) for counts in distinct]
         first = sum(table.size for table in self._tables)
@@ -153,14 +153,14 @@ class Planner:
         self._grade_at += [grade_starts(points)] * stage.n_slices
         self._tables += tables
 
-    def _add_block(self, stage: _Stage, block: int) -> None:
+    def _add_block(self, stage: _HubPath, block: int) -> None:
         entries, n_features = self._entries[block], len(self._factoring.blocks[block].features)
         rests = self._states(stage, stage.path, block)
         entries.rests.append(rests.after.reshape(n_features, -1))
         entries.rest_rows.append(np.tile(rests.rows, stage.n_slices))
         entries.rest_counts += [len(rests.rows)] * stage.n_slices
 
-        exits = [c for _, c in self._factoring.coins(stage.path[-1:], block)]
+        exits = [c for _, c in self._factoring.indicators(stage.path[-1:], block)]
         paths = [p for c in exits for p in self._factoring.network.paths((*stage.path, c))]
         by_path = [self._states(stage, path, block) for path in paths]
         counts = [len(settings.rows) for settings in by_path]
@@ -175,10 +175,10 @@ class Planner:
             events = np.c_[rows, np.repeat(numbers, counts), chances]
             entries.events.append(np.tile(events, (stage.n_slices, 1)))
 
-    def _states(self, stage: _Stage, path: Path, block: int) -> _Settings:
-        members, coins = self._factoring.blocks[block], self._factoring.coins(path, block)
-        snapshot = stage.hubs.extended(path, coins, members.nodes)
-        served, total = served_counts(path, coins)
+    def _states(self, stage: _HubPath, path: Path, block: int) -> _Settings:
+        members, indicators = self._factoring.blocks[block], self._factoring.indicators(path, block)
+        snapshot = stage.hubs.extended(path, indicators, members.nodes)
+        served, total = served_counts(path, indicators)
         depth, shape = len(stage.path), (len(members.features), len(served), stage.n_slices)
         before, after = (
             snapshot.at_sink(members.features, crossed).reshape(shape).transpose(0, 2, 1)

@@ -1,7 +1,7 @@
 """Exact integration over each node's chance t of having served a child.
 
-Under one setting of the hubs' coins, with a served and b not, the integrand is t^a (1 - t)^b times
-a polynomial, so a Gauss-Jacobi rule of n points is exact up to degree 2n - 1. Rules of every
+Under one setting of the hubs' indicators, with a served and b not, the integrand is t^a (1 - t)^b
+times a polynomial, so a Gauss-Jacobi rule of n points is exact up to degree 2n - 1. Rules of every
 *grade* n are kept, so that each leaf can take the smallest that is exact for it.
 """
 
@@ -9,12 +9,12 @@ from functools import cache
 
 import numpy as np
 
-from flowshap.core.types import FloatArray, IntArray
+from flowshap.types import FloatArray, IntArray
 
 
-def points_by_grade(n_coins: IntArray, n_grades: int) -> IntArray:
-    """Grades x nodes. A node with few coins outside the hubs never needs many points."""
-    return np.minimum(np.arange(1, n_grades + 1)[:, None], n_coins // 2 + 1)
+def points_by_grade(n_indicators: IntArray, n_grades: int) -> IntArray:
+    """Grades x nodes. A node with few indicators outside the hubs never needs many points."""
+    return np.minimum(np.arange(1, n_grades + 1)[:, None], n_indicators // 2 + 1)
 
 
 def grade_starts(points: IntArray) -> IntArray:

@@ -9,14 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from flowshap.core.parallel import stop_if_abandoned
-from flowshap.core.types import BoolArray, FloatArray
+from flowshap.flow.context import FlowContext
 from flowshap.flow.network import ROOT, Network, Path
-from flowshap.flow.setting import Setting
-from flowshap.flow.states import Scene, StateBuilder
+from flowshap.flow.states import Batch, StateBuilder
 from flowshap.flow.trees.factoring import Factoring
 from flowshap.flow.trees.leaves import Leaves
 from flowshap.flow.trees.plan import Planner
+from flowshap.sampling.parallel import stop_if_abandoned
+from flowshap.types import BoolArray, FloatArray
 
 MOST_ENTRIES = 4_000_000
 _MOST_POINTS = 200_000
@@ -108,10 +108,10 @@ class TreeWork:
     model_rows = 0
 
     def __init__(
-        self, setting: Setting, parts: list[Part], paths: list[Path] | None = None
+        self, context: FlowContext, parts: list[Part], paths: list[Path] | None = None
     ) -> None:
         """`paths` fixes the order of the terms, which otherwise follow the plans."""
-        builder, n_columns = StateBuilder(setting.network), len(setting.problem.schema.columns)
+        builder, n_columns = StateBuilder(context.network), len(context.problem.schema.columns)
         numbers = {path: number for number, path in enumerate(paths or ())}
         planners = [Planner(part.factoring, part.n_grades, builder, numbers) for part in parts]
         self._states = builder.finish()
@@ -124,16 +124,16 @@ class TreeWork:
             )
             for part, planner in zip(parts, planners, strict=True)
         ]
-        self._n_outputs = setting.n_outputs
+        self._n_outputs = context.n_outputs
         self.paths = list(numbers)
-        self.cells = 4 * self._states.size + len(self.paths) * setting.n_outputs
+        self.cells = 4 * self._states.size + len(self.paths) * context.n_outputs
         self.nanoseconds = price(parts)
 
-    def credit(self, scene: Scene) -> FloatArray:
+    def credit(self, batch: Batch) -> FloatArray:
         from flowshap.flow.trees.kernels import add_credit, workspace
 
         stop_if_abandoned()
-        table = np.ascontiguousarray(self._states.table(scene).T)
+        table = np.ascontiguousarray(self._states.table(batch).T)
         credit = np.zeros((len(table), len(self.paths), self._n_outputs))
         for forest, plan, n_stacked, most_blocks in self._jobs:
             add_credit(

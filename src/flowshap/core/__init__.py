@@ -1,1 +1,0 @@
-"""What every method shares: frames, the model adapter, sampling and chunked work."""

@@ -1,0 +1,1 @@
+"""The caller's frames as one float matrix, and back."""

@@ -1,0 +1,44 @@
+"""The stated limits. Input past one is refused before any work starts."""
+
+from dataclasses import dataclass
+
+from flowshap.errors import FlowshapError
+
+BATCH_CELLS = 1 << 21
+"""The most cells (rows x columns) to hand a model, or to hold as one working array."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+    remedy: str
+
+    def check(self, count: int, subject: str) -> None:
+        if count > self.most:
+            raise FlowshapError(
+                f"{subject} has {count:,} {self.unit}; the limit is {self.most:,}. {self.remedy}"
+            )
+
+
+FEATURES = Limit(2_000, "features", "Explain a model with fewer inputs.")
+NODES = Limit(2_000, "nodes", "Leave out the nodes that the question does not need.")
+EDGES = Limit(10_000, "edges", "Leave out weak edges, or gather nodes into groups.")
+LEVELS = Limit(
+    1_000, "levels", "If it is an identifier, leave it out; otherwise merge its rare levels."
+)
+DRAWN_EDGES = Limit(1_000, "edges", "Draw fewer: pass `max_edges`, or gather nodes into groups.")
+DRAWN_CREDITS = Limit(
+    20_000_000, "credits to draw", "Choose rows with --rows, or write a table or a saved result."
+)
+
+CTREE_LEVELS = 500
+"""Over all unordered columns: each node of each tree factorises a matrix of this size."""
+COALITIONS = Limit(1 << 20, "coalitions", 'Gather features into groups, or use method="auto".')
+ONE_HOT_LEVELS = 1_000
+"""Over all unordered columns, for the approaches that give each level an input."""
+VINE_FEATURES = Limit(64, "features", 'For more, use approach="vaeac" or "copula".')
+SEPARATE_REGRESSION = Limit(
+    14, "players, with one fit per coalition", 'Use fs.Regression(kind="surrogate"), or `groups`.'
+)
+CHECKED_NODES = Limit(300, "nodes to check", "Check it in parts.")

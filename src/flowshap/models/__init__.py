@@ -1,0 +1,1 @@
+"""Any model as a function of encoded rows, with its fast forms."""

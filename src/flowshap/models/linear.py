@@ -1,0 +1,67 @@
+"""Recognising models that are linear in their raw columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowshap.models.adapter import Model
+from flowshap.models.outputs import unwrap
+from flowshap.types import FloatArray
+
+_AFFINE_STEPS = {"StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "PCA"}
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weights: FloatArray
+    """Schema columns x outputs; 0 for a column that the model does not read."""
+    intercept: FloatArray
+
+    def predict(self, rows: FloatArray) -> FloatArray:
+        read = self.weights.any(axis=1)  # the others may be missing
+        return (rows if read.all() else rows[:, read]) @ self.weights[read] + self.intercept
+
+
+def read_linear(model: Model, sample: FloatArray) -> Linear | None:
+    """The model as weights, if it is a scikit-learn linear model after nothing but scalers, and
+    those weights reproduce it. A plain function is never assumed linear from a few rows."""
+    steps, final = unwrap(model.source)
+    columns = [model.schema.columns[position] for position in model.inputs]
+    if (
+        not _is_linear(final)
+        or model.output.scale == "probability"
+        or not all(_is_affine(step) for step in steps)
+        or any(column.labels not in (None, (False, True)) for column in columns)
+    ):
+        return None
+    # A step of the column's own size keeps the difference clear of rounding.
+    size = np.abs(sample).max(axis=0)
+    inputs = list(model.inputs)
+    moved = np.tile(sample[0], (len(inputs), 1))
+    for row, position, column in zip(moved, inputs, columns, strict=True):
+        step = 2.0 ** np.ceil(np.log2(size[position] or 1))
+        row[position] = 1 - row[position] if column.labels else row[position] + step
+    origin = model.predict(sample[:1])
+    steps_taken = moved[np.arange(len(inputs)), inputs] - sample[0, inputs]
+    weights = np.zeros((sample.shape[1], model.n_outputs))
+    weights[inputs] = (model.predict(moved) - origin) / steps_taken[:, None]
+    linear = Linear(weights, origin[0] - sample[0, inputs] @ weights[inputs])
+
+    backwards = sample[0] - (moved - sample[0]) * [c.labels is None for c in model.schema.columns]
+    rows = np.vstack([sample, backwards])
+    expected = model.predict(rows)
+    close = np.abs(linear.predict(rows) - expected).max() <= 1e-6 * np.abs(expected).max()
+    return linear if close else None
+
+
+def _is_linear(estimator: Any) -> bool:
+    package = type(estimator).__module__.split(".")[:2]
+    return package in (["sklearn", "linear_model"], ["sklearn", "svm"]) and hasattr(
+        estimator, "coef_"
+    )
+
+
+def _is_affine(step: Any) -> bool:
+    known = type(step).__module__.startswith("sklearn.") and type(step).__name__ in _AFFINE_STEPS
+    return known and not getattr(step, "clip", False)

@@ -1,0 +1,53 @@
+"""A model together with the fastest form of it that has been checked against it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from flowshap.models.adapter import Model
+from flowshap.models.linear import Linear, read_linear
+from flowshap.models.trees import CompiledTrees, Ensemble, UnsupportedTrees, compile_trees
+from flowshap.sampling.parallel import stop_if_abandoned
+from flowshap.types import FloatArray
+
+_ROWS_TO_CHECK = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    model: Model
+    linear: Linear | None = None
+    trees: CompiledTrees | None = None
+    obstacle: str | None = None
+    """Why a tree model has to be called as a black box."""
+
+    @classmethod
+    def of(cls, model: Model, rows: FloatArray) -> Self:
+        """`rows` are real rows on which to check a fast form."""
+        sample = rows[:: -(-len(rows) // _ROWS_TO_CHECK)]
+        try:
+            return cls(model, read_linear(model, sample), compile_trees(model, sample))
+        except UnsupportedTrees as obstacle:
+            return cls(model, obstacle=str(obstacle))
+
+    def predict(self, rows: FloatArray) -> FloatArray:
+        """Encoded rows in either memory order (column-major is faster) to rows x outputs."""
+        stop_if_abandoned()
+        return (self.linear or self.trees or self.model).predict(rows)
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        """The trees, if the explained output is their plain sum over the schema's columns."""
+        return self.trees.ensemble if self.trees else None
+
+    @property
+    def compiled(self) -> bool:
+        """Whether `predict` runs no code of the caller's and releases the GIL."""
+        return self.linear is not None or (self.trees is not None and self.trees.standalone)
+
+    @property
+    def description(self) -> str:
+        if self.linear:
+            return "linear model"
+        if self.trees:
+            return "compiled trees"
+        return f"black box: {self.obstacle}" if self.obstacle else "black box"

@@ -1,0 +1,93 @@
+"""Comparing a reading with the model's own output, on rows made to expose a wrong one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from flowshap.data.schema import Column
+from flowshap.models.adapter import Model
+from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
+from flowshap.types import FloatArray
+
+_PROBES = 256
+_MISSING_SHARE = 0.08
+
+
+def require_agreement(
+    model: Model,
+    predict: Callable[[FloatArray], FloatArray],
+    sample: FloatArray,
+    ensemble: Ensemble | None,
+    tolerance: Callable[[FloatArray], float],
+) -> None:
+    """`ensemble`, if it is over the schema's columns, gives the thresholds to try. `tolerance`
+    gives the gap allowed on some rows, as a share of their largest output."""
+    for rows, expected in _own_outputs(model, sample, ensemble):
+        found = predict(rows)
+        if found.shape != expected.shape:
+            raise UnsupportedTrees("its output is not that of its trees")
+        if not np.abs(found - expected).max() <= tolerance(rows) * np.abs(expected).max():
+            raise UnsupportedTrees("its trees, as read, differ from its own output")
+
+
+def takes_new_numbers(model: Model, sample: FloatArray, ensemble: Ensemble) -> bool:
+    """Whether the numeric columns that the model takes for categories may hold any number. If
+    not, a draw or a mechanism that makes a new one must meet the model's own refusal."""
+    row = sample[:1].copy()
+    numeric = [column for column in ensemble.cuts if not model.schema.columns[column].categorical]
+    row[0, numeric] = [2 * np.abs(ensemble.cuts[column]).max() + 0.5 for column in numeric]
+    return not numeric or _attempt(model, row) is not None
+
+
+def _attempt(model: Model, rows: FloatArray) -> FloatArray | None:
+    with suppress(Exception):  # each library has its own error for a cell that it refuses
+        return model.predict(rows)
+    return None
+
+
+def _own_outputs(
+    model: Model, sample: FloatArray, ensemble: Ensemble | None
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """The sample and the first set of probes that the model accepts, with its output."""
+    dtypes = [model.schema.columns[position].storage.dtype for position in model.inputs]
+    if model.schema.library == "numpy" and dtypes[0].kind in "iu":
+        yield sample, model.predict(sample)  # beside probes, they would reach it as floats
+    for made in _probes(model, sample, ensemble):
+        rows = np.vstack([sample, made])
+        if (expected := _attempt(model, rows)) is not None:
+            yield rows, expected
+            return
+    raise UnsupportedTrees("it refuses the rows that would check its trees")
+
+
+def _probes(model: Model, sample: FloatArray, ensemble: Ensemble | None) -> Iterator[FloatArray]:
+    """Sets of rows whose cells lie on and just above thresholds, take every label, or are missing.
+    A model may refuse unseen levels or missing cells, so later sets go without them."""
+    columns = {position: model.schema.columns[position] for position in model.inputs}
+    n_rows = max(_PROBES, *(2 * len(column.labels or ()) for column in columns.values()))
+    count = n_rows * 3 // 4  # the rest keep real values, and so reach the leaves that those do
+    for unseen, missing in ((True, True), (False, True), (True, False), (False, False)):
+        generator = np.random.default_rng(0)
+        rows = np.asfortranarray(sample[generator.integers(len(sample), size=n_rows)])
+        for position, column in columns.items():
+            cells = rows[:, position]
+            choices = _choices(position, column, ensemble, unseen)
+            if len(choices):
+                turns = generator.choice(max(count, len(choices)), count, replace=False)
+                cells[generator.permutation(n_rows)[:count]] = choices[turns % len(choices)]
+            if column.storage.has_missing or (missing and column.labels is None):
+                cells[generator.random(n_rows) < _MISSING_SHARE] = np.nan
+        yield rows
+
+
+def _choices(position: int, column: Column, ensemble: Ensemble | None, unseen: bool) -> FloatArray:
+    if column.labels is not None:
+        return np.arange(float(len(column.labels))) if unseen else np.array(column.levels)
+    if ensemble is None or position not in ensemble.splits:
+        return np.empty(0)
+    if position in ensemble.cuts and not unseen:
+        return np.array(column.levels)
+    ends = ensemble.cuts.get(position, ensemble.threshold[ensemble.splits[position]])
+    ends = ends[np.abs(ends) < 1e30]
+    return np.concatenate([ends, np.nextafter(ends, np.inf)])

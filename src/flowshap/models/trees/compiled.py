@@ -1,0 +1,151 @@
+"""Finding the trees in a model, and checking them against it."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from flowshap.limits import BATCH_CELLS
+from flowshap.models.adapter import Model
+from flowshap.models.outputs import made_by, unwrap
+from flowshap.models.trees.check import require_agreement, takes_new_numbers
+from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
+from flowshap.models.trees.feeds import Feed
+from flowshap.models.trees.folding import fold
+from flowshap.models.trees.readers import find_reader
+from flowshap.models.trees.reading import Link, Reading
+from flowshap.models.trees.transformers import Transformers, as_handed_over
+from flowshap.types import FloatArray
+
+if TYPE_CHECKING:
+    from flowshap.models.trees.evaluator import Evaluator
+
+_TRANSFORMER_NANOSECONDS = 50.0
+"""A typical cost for each column of a row."""
+
+_SURPRISES = (AttributeError, LookupError, TypeError, ValueError)
+"""Readers rely on private attributes and file formats, which any release may change."""
+
+Read = Callable[[list[Feed]], Reading]
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledTrees:
+    evaluator: "Evaluator"
+    link: Link | None
+    transform: Callable[[FloatArray], FloatArray] | None = None
+    """From encoded rows to the trees' inputs, where that cannot be folded into the splits."""
+    transform_width: int = 0
+    on_real_cells: Ensemble | None = None
+    """Stands in for `ensemble` where an encoder refuses numbers that it has not seen, so that the
+    output is a plain sum only on mixes of real rows."""
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        """Set when the model's output is this ensemble's plain sum over the schema's columns."""
+        return None if self.link or self.transform else self.evaluator.ensemble
+
+    @property
+    def standalone(self) -> bool:
+        """False if `predict` still has to run a Pipeline's own transformers."""
+        return self.transform is None
+
+    @property
+    def row_nanoseconds(self) -> float:
+        """The cost of one row, estimated from the trees' shapes and never from a clock."""
+        link = 8.0 * len(self.evaluator.ensemble.intercept) if self.link else 0.0
+        return (
+            self.evaluator.row_nanoseconds + link + _TRANSFORMER_NANOSECONDS * self.transform_width
+        )
+
+    def predict(self, rows: FloatArray) -> FloatArray:
+        """Rows x outputs. A row's result does not depend on the others."""
+        sums = self.margin(rows)
+        return self.link(sums) if self.link else sums
+
+    def margin(self, rows: FloatArray) -> FloatArray:
+        if self.transform is None or not len(rows):
+            return self.evaluator(rows)
+        size = max(256, BATCH_CELLS // self.transform_width)
+        batches = (rows[start : start + size] for start in range(0, len(rows), size))
+        return np.concatenate([self.evaluator(self.transform(batch)) for batch in batches])
+
+
+def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
+    """None if the model is not a tree model. Raises `UnsupportedTrees` if it is one that cannot
+    be read, or whose reading differs from its own output."""
+    steps, estimator = unwrap(model.source)
+    reader = find_reader(estimator)
+    if reader is None:
+        return None
+
+    def read(feeds: list[Feed]) -> Reading:
+        return reader(estimator, feeds, model.output.scale == "raw")
+
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # they would be about rows that the caller never made
+        try:
+            return _compile(model, sample, read, steps, made_by(estimator, "xgboost"))
+        except _SURPRISES as error:
+            raise UnsupportedTrees(f"its trees cannot be read: {type(error).__name__}") from error
+
+
+def _compile(
+    model: Model, sample: FloatArray, read: Read, steps: list[Any], absent_is_missing: bool
+) -> CompiledTrees:
+    feeds = [Feed.of(position, model.schema.columns[position]) for position in model.inputs]
+    if not steps:
+        dense = model.schema.library in ("numpy", "pandas")
+        return _over_columns(model, sample, read([replace(feed, dense=dense) for feed in feeds]))
+    transformers = Transformers(model, steps, absent_is_missing)
+    output = transformers.run(sample[:1])
+    folded = None
+    with suppress(UnsupportedTrees, *_SURPRISES):
+        inputs = as_handed_over(fold(steps, feeds), output, absent_is_missing)
+        folded = _over_columns(model, sample, read(inputs))
+        if takes_new_numbers(model, sample, folded.evaluator.ensemble):
+            return folded
+    reading = read(as_handed_over([Feed(index) for index in range(output.shape[1])], output))
+    compiled = _after_transformers(transformers, sample, reading)
+    return replace(compiled, on_real_cells=folded.ensemble) if folded else compiled
+
+
+def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> CompiledTrees:
+    from flowshap.models.trees.evaluator import Evaluator
+
+    columns = enumerate(model.schema.columns)
+    ensemble = reading.over_columns({i: len(c.labels) for i, c in columns if c.labels is not None})
+    compiled = CompiledTrees(Evaluator.of(ensemble), reading.link)
+    require_agreement(model, compiled.predict, sample, ensemble, _tolerance(compiled, reading))
+    return compiled
+
+
+def _after_transformers(
+    transformers: Transformers, sample: FloatArray, reading: Reading
+) -> CompiledTrees:
+    """Only the columns that the trees read are made dense: there may be very many others."""
+    from flowshap.models.trees.evaluator import Evaluator
+
+    model = transformers.model
+    wanted = np.unique([0, *(reading.feeds[index].column for index in reading.trees.splits)])
+    feeds = [replace(feed, column=int(wanted.searchsorted(feed.column))) for feed in reading.feeds]
+    compiled = CompiledTrees(
+        Evaluator.of(replace(reading, feeds=feeds).over_columns({})),
+        reading.link,
+        partial(transformers.columns, wanted=wanted),
+        max(len(wanted), len(model.inputs)),
+    )
+    require_agreement(model, compiled.predict, sample, None, _tolerance(compiled, reading))
+    return compiled
+
+
+def _tolerance(compiled: CompiledTrees, reading: Reading) -> Callable[[FloatArray], float]:
+    """The rounding of the library's own sum. A link turns the margin's error into a share."""
+    share = max(1e-11, reading.precision * (4 + 2 * len(reading.trees.roots) ** 0.5))
+    if not compiled.link:
+        return lambda rows: share
+    return lambda rows: share * max(1.0, np.abs(compiled.margin(rows)).max())

@@ -1,0 +1,94 @@
+"""CatBoost on numbers: inputs are cast to float32, and `x > border` goes right."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from flowshap.models.trees.ensemble import UnsupportedTrees
+from flowshap.models.trees.feeds import Feed
+from flowshap.models.trees.links import sigmoid, softmax
+from flowshap.models.trees.reading import Link, Reading, join_trees
+from flowshap.types import FloatArray, IntArray
+
+_LINKS: dict[str, Link] = {
+    "Logloss": sigmoid,
+    "CrossEntropy": sigmoid,
+    "MultiClassOneVsAll": sigmoid,
+    "MultiLogloss": sigmoid,
+    "MultiClass": softmax,
+    "Poisson": np.exp,
+    "Tweedie": np.exp,
+}
+
+_MOST_LEAVES = 4_000_000
+"""Symmetric trees are spelt out node by node, at many times their saved size."""
+
+Tree = tuple[IntArray, FloatArray, IntArray, FloatArray]
+"""Each node's feature, border, left child (the right one follows it) and values."""
+
+
+def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+    if (
+        model.get_cat_feature_indices()
+        or model.get_text_feature_indices()
+        or model.get_embedding_feature_indices()
+    ):
+        raise UnsupportedTrees("CatBoost features that are not numbers")
+    if model.get_tree_leaf_counts().sum() > _MOST_LEAVES:
+        raise UnsupportedTrees(f"over {_MOST_LEAVES:,} leaves")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json")
+        saved = json.loads(path.read_bytes())
+    scale, bias = saved["scale_and_bias"]
+    parts = [_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
+    parts += [_nested(tree, len(bias)) for tree in saved.get("trees", ())]
+    feature, border, left, value = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    described = saved["features_info"]["float_features"]
+    missing_left = np.array([entry["nan_value_treatment"] != "AsTrue" for entry in described])
+    trees = join_trees(
+        np.array([len(part[0]) for part in parts]),
+        feature=feature,
+        threshold=border.astype(np.float32),
+        missing_left=missing_left[feature],
+        left=left,
+        right=left + 1,
+        value=scale * value,
+        intercept=np.array(bias),
+    )
+    trees = replace(trees, symmetric="oblivious_trees" in saved)
+    loss = model.get_all_params().get("loss_function", "").partition(":")[0]
+    return Reading(trees, [feed.in_float32() for feed in feeds], None if raw else _LINKS.get(loss))
+
+
+def _symmetric(tree: dict[str, Any]) -> Tree:
+    """Split i sets bit i of the leaf's number, so the last split is the root."""
+    splits = (tree["splits"] or [])[::-1]
+    n_leaves, widths = 2 ** len(splits), 2 ** np.arange(len(splits) + 1)
+    leaves = np.reshape(tree["leaf_values"], (n_leaves, -1))
+    return (
+        np.repeat([*(split["float_feature_index"] for split in splits), -1], widths),
+        np.repeat([*(split["border"] for split in splits), 0.0], widths),
+        2 * np.arange(2 * n_leaves - 1) + 1,
+        np.vstack([np.zeros((n_leaves - 1, leaves.shape[1])), leaves]),
+    )
+
+
+def _nested(root: dict[str, Any], width: int) -> Tree:
+    nodes, left = [root], []
+    for node in nodes:
+        left.append(len(nodes))
+        if "split" in node:
+            nodes += [node["left"], node["right"]]
+    splits = [node.get("split", {"float_feature_index": -1, "border": 0.0}) for node in nodes]
+    return (
+        np.array([split["float_feature_index"] for split in splits]),
+        np.array([split["border"] for split in splits]),
+        np.array(left),
+        np.array([np.full(width, node.get("value", 0.0)) for node in nodes]),
+    )

@@ -1,0 +1,1 @@
+"""Drawing samples, measuring their error, stopping, and running chunks of rows."""

@@ -1,6 +1,0 @@
-"""Tree ensembles of every library as flat arrays, and the kernels that run them."""
-
-from flowshap.trees.compiled import CompiledTrees, compile_trees
-from flowshap.trees.ensemble import Ensemble, UnsupportedTrees
-
-__all__ = ["CompiledTrees", "Ensemble", "UnsupportedTrees", "compile_trees"]

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import qmc
+
+from flowshap.data.background import Background
+from flowshap.options import Options
+from flowshap.sampling.design import Design
+from flowshap.sampling.sobol import SobolStreams, _directions, _reverse_bits
+
+
+def test_scrambled_points_fill_the_same_boxes_as_sobols():
+    ours = SobolStreams(1, 12, seed=0).points(np.zeros(64, int), np.arange(64))
+    theirs = qmc.Sobol(12, scramble=False).random(64)
+
+    def same_box(points, digits):
+        boxes = np.floor(points * 2**digits)
+        return boxes[:, None] == boxes
+
+    for digits in range(1, 8):
+        np.testing.assert_array_equal(same_box(ours, digits), same_box(theirs, digits))
+
+
+def test_each_point_is_uniform_over_scrambles():
+    points = SobolStreams(20_000, 3, seed=0).points(np.arange(20_000), np.full(20_000, 5))
+    counts = np.histogramdd(points, bins=4, range=[(0, 1)] * 3)[0]
+    assert np.abs(counts - 312.5).max() < 4.5 * 312.5**0.5
+
+
+@given(st.integers(1, 3_000), st.integers(8, 5_000), st.integers(1, 3), st.booleans())
+def test_a_design_keeps_its_budget_and_the_backgrounds_mean(n_rows, budget, n_outputs, weighted):
+    rng = np.random.default_rng(n_rows)
+    background = Background.of(
+        rng.normal(size=(n_rows, 3)), rng.random(n_rows) if weighted else None
+    )
+    predictions = np.exp(background.rows[:, :n_outputs])
+    design = Design(background, predictions, 1, 1, Options(tol=0, budget=budget))
+
+    def measure(number, samples, active):
+        return (samples.weights @ predictions[samples.background])[None, :, None]
+
+    estimate = design.estimate(measure, 1)
+    assert budget / 3 <= estimate.model_rows[0] <= budget
+    np.testing.assert_allclose(estimate.values[0, 0], background.weights @ predictions, rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_rows", [1, 5, 100, 3_000])
+def test_a_designs_intervals_hold_a_known_mean(n_rows):
+    background = Background.of(np.random.default_rng(0).normal(size=(n_rows, 3)))
+    effects, hits = np.tanh(background.rows[:, 1]), 0
+
+    def measure(number, samples, active):
+        u = samples.points()
+        values = np.sin(3 * u[:, 0]) * (u[:, 1] > 0.3) + effects[samples.background]
+        return (samples.weights @ values)[None, :, None, None]
+
+    for seed in range(300):
+        options = Options(tol=0, budget=900, seed=seed)
+        estimate = Design(background, background.rows[:, :1] ** 2, 2, 1, options).estimate(
+            measure, 1
+        )
+        miss = estimate.values.item() - 0.7 * (1 - np.cos(3)) / 3 - effects.mean()
+        hits += abs(miss) <= 1.96 * estimate.error.item()
+    assert 0.91 <= hits / 300 <= 0.985
+
+
+def test_direction_numbers_are_scipys():
+    theirs = qmc.Sobol(3000, scramble=False, bits=32)._sv.T
+    np.testing.assert_array_equal(_reverse_bits(_directions(3000)), theirs)
+
+
+def test_dimensions_past_the_table_are_independent_of_their_twins():
+    points = SobolStreams(400, qmc.Sobol.MAXDIM + 5, seed=0).points(np.arange(400), np.full(400, 3))
+    assert abs(np.corrcoef(points[:, 4], points[:, -1])[0, 1]) < 0.15
