@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowshap import FlowshapError, limits
-from flowshap.files.data import Dialect, Expected, delimited, open_source, survey_together
+from flowshap import FlowshapError
+from flowshap.files import limits
+from flowshap.files.data import ColumnSpec, Dialect, delimited, infer_together, open_source
 
 NAMES = ["Age", "Systolic BP", "region"]
 CLEAN = "Age,Systolic BP,region\n54,1132.5,Zürich\n61,,NA\n38,-118.25,\n"
@@ -32,7 +33,7 @@ def write(tmp_path):
 
 
 def dataset(path, names=NAMES, expected=None, **dialect):
-    return survey_together([(open_source(path, names), names)], expected or {}, Dialect(**dialect))[
+    return infer_together([(open_source(path, names), names)], expected or {}, Dialect(**dialect))[
         0
     ]
 
@@ -76,6 +77,25 @@ def test_files_as_people_save_them_read_as_the_clean_one(write, text):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(write, encoding):
     pd.testing.assert_frame_equal(read(write(CLEAN, encoding=encoding)), TRUTH)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "note", ["charset=windows-1252", "<meta charset=koi8-r>", "<?xml encoding='cp437'?>"]
+)
+def test_a_declaration_in_a_cell_is_only_text(write, encoding, note):
+    frame = read(write(f"a,b\n{note},Zürich\n", encoding=encoding), ["a", "b"])
+    assert frame.loc[0].tolist() == [note, "Zürich"]
+
+
+def test_a_declaration_does_not_decide_for_bytes_that_no_encoding_fits(write):
+    assert read(write(b"a\n<?xml encoding='koi8-r'?>\x81\xfc\n"), ["a"])["a"][0].endswith("ü")
+
+
+@pytest.mark.parametrize("content", ["a\né\né".encode()[:-1], "a\né\n".encode("utf-16")[:-1]])
+def test_text_that_is_cut_inside_a_character(write, content):
+    with pytest.raises(FlowshapError, match="cut short"):
+        read(write(content), ["a"])
 
 
 def test_short_unicode_text_is_not_taken_for_windows_text(write):
@@ -146,11 +166,11 @@ def test_further_words_for_missing(write):
 def test_the_model_decides_what_a_column_holds(write):
     path = write("zip,job,n,flag,kids\n007,NA,1,TRUE,1\n010,nurse,2.0,false,2\n010,?,3,,3+\n")
     expected = {
-        "zip": Expected("labels"),
-        "job": Expected("labels", ("Clerk", " Nurse"), category=True),
-        "n": Expected("labels", (3, 2, 1), category=True),
-        "flag": Expected("numbers"),
-        "kids": Expected("codes"),
+        "zip": ColumnSpec("labels"),
+        "job": ColumnSpec("labels", ("Clerk", " Nurse"), category=True),
+        "n": ColumnSpec("labels", (3, 2, 1), category=True),
+        "flag": ColumnSpec("numbers"),
+        "kids": ColumnSpec("codes"),
     }
     truth = {
         "zip": ["007", "010", "010"],
@@ -161,15 +181,15 @@ def test_the_model_decides_what_a_column_holds(write):
     }
     pd.testing.assert_frame_equal(read(path, list(truth), expected), pd.DataFrame(truth))
     with pytest.raises(FlowshapError, match=r"Row 3 .* 'nurse' .* takes a number"):
-        read(path, ["job"], {"job": Expected("numbers")})
+        read(path, ["job"], {"job": ColumnSpec("numbers")})
     with pytest.raises(FlowshapError, match=r"Row 3 .* not trained on. Did you mean 'nurses'"):
-        read(path, ["job"], {"job": Expected("labels", ("nurses",), closed=True)})
+        read(path, ["job"], {"job": ColumnSpec("labels", ("nurses",), closed=True)})
 
 
 def test_files_of_one_run_agree_on_types(write):
     files = [write("a,b,c\nNA,1,7\n", "one.csv"), write("a;b;c\nEU;0,5;x\nUS;1;y\n", "two.csv")]
     wanted = [(open_source(file, "abc"), ["a", "b", "c"]) for file in files]
-    one, two = (data.read() for data in survey_together(wanted, {}, Dialect()))
+    one, two = (data.read() for data in infer_together(wanted, {}, Dialect()))
     assert one.loc[0].tolist() == ["NA", 1.0, "7"]
     assert one.dtypes.equals(two.dtypes)
 
@@ -204,9 +224,9 @@ def test_parquet_and_csv_meet_at_double_precision(tmp_path, write):
     stored.to_parquet(tmp_path / "data.parquet")
     files = [tmp_path / "data.parquet", write("a,b\n0.1,2\n")]
     wanted = [(open_source(file, "ab"), ["a", "b"]) for file in files]
-    both = pd.concat(data.read() for data in survey_together(wanted, {}, Dialect()))
+    both = pd.concat(data.read() for data in infer_together(wanted, {}, Dialect()))
     assert both.to_numpy().tolist() == [[0.5, 1.25], [0.1, 2]]
-    assert survey_together(wanted, {}, Dialect())[0].read().dtypes.tolist() == [float, float]
+    assert infer_together(wanted, {}, Dialect())[0].read().dtypes.tolist() == [float, float]
 
 
 def test_a_category_may_be_called_total(write):

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from flowshap import FlowshapError
-from flowshap.files.data import Dialect, open_source, survey_together
+from flowshap.files.data import Dialect, infer_together, open_source
 from flowshap.files.model_inputs import expected_inputs
 from flowshap.files.models import load_model
 from flowshap.models.outputs import choose_output, feature_names
@@ -81,7 +81,7 @@ def with_histogram_trees(path):
 def read_for(model, path, categorical=()):
     names = feature_names(model, list(FRAME))
     expected = expected_inputs(model, names, categorical)
-    return survey_together([(open_source(path, names), names)], expected, Dialect())[0].read()
+    return infer_together([(open_source(path, names), names)], expected, Dialect())[0].read()
 
 
 @pytest.mark.parametrize(

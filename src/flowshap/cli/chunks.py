@@ -14,7 +14,7 @@ import numpy as np
 
 from flowshap import __version__
 from flowshap.cli.console import Console
-from flowshap.cli.inputs import Inputs
+from flowshap.cli.inputs import RunInputs
 from flowshap.cli.requests import Explains
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.atomic import replacing
@@ -101,7 +101,7 @@ class Checkpoints:
             self.discard()
         elif any(self.folder.glob(f"[0-9]*{SUFFIX}")):
             try:
-                earlier = dict(json.loads((self.folder / _MANIFEST).read_text()))
+                earlier = dict(json.loads((self.folder / _MANIFEST).read_bytes()))
             except (OSError, TypeError, ValueError):
                 earlier = {}
             for key, value in self._manifest.items():
@@ -113,7 +113,7 @@ class Checkpoints:
 
 def explain_in_chunks(
     explain: Callable[[Frame], Result],
-    inputs: Inputs,
+    inputs: RunInputs,
     checkpoints: Checkpoints | None,
     chunk_rows: int | None,
 ) -> Iterator[Result]:

@@ -12,7 +12,7 @@ from flowshap.cli.chunks import Checkpoints, explain_in_chunks
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
-from flowshap.cli.inputs import Inputs, dialect_of, listed, row_range
+from flowshap.cli.inputs import RunInputs, dialect_of, listed, row_range
 from flowshap.cli.outputs import (
     PICTURES,
     RESULTS,
@@ -25,7 +25,7 @@ from flowshap.cli.outputs import (
 from flowshap.cli.requests import View
 from flowshap.cli.tables import Summary, as_text
 from flowshap.errors import FlowshapError, require_distinct
-from flowshap.files.data import Expected, open_source, survey_together
+from flowshap.files.data import ColumnSpec, infer_together, open_source
 from flowshap.files.export import write_table
 from flowshap.files.graphs import read_sketch
 from flowshap.files.models import load_model
@@ -33,7 +33,7 @@ from flowshap.files.names import Spelling
 from flowshap.results.base import Result
 from flowshap.types import Frame, Name
 
-Explainer = Callable[[Frame], Result]
+ExplainRows = Callable[[Frame], Result]
 
 
 @singledispatch
@@ -50,7 +50,7 @@ def _flow(request: requests.Flow) -> None:
     inputs, files = _open(request, paths, request.graph, request.fit)
     outputs = Outputs(paths, request.view, request.layout, console)
 
-    def build() -> Explainer:
+    def build() -> ExplainRows:
         graph = _fitted_graph(request, inputs, outputs)
         background, options = inputs.background()
         return fs.FlowExplainer(inputs.model, background, graph, **options)
@@ -58,7 +58,7 @@ def _flow(request: requests.Flow) -> None:
     _explain_file(request, inputs, files, build, outputs)
 
 
-def _fitted_graph(request: requests.Flow, inputs: Inputs, outputs: Outputs) -> fs.CausalGraph:
+def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -> fs.CausalGraph:
     graph = inputs.graph(request.mechanisms.value)
     rows, weights = inputs.fitting_rows()
     if len(rows) == 1 and not graph.fitted:
@@ -78,7 +78,7 @@ def _explain(request: requests.Explain) -> None:
     inputs, files = _open(request, paths, request.asymmetric)
     players = _players(request, inputs)
 
-    def build() -> Explainer:
+    def build() -> ExplainRows:
         background, options = inputs.background()
         console.say(f"Preparing on {len(background):,} background rows")
         return fs.Explainer(
@@ -122,8 +122,8 @@ def _check(request: requests.Check) -> None:
     source = open_source(request.data, graph.nodes)
     protect([request.graph, source.path], paths)
     categorical = [Spelling(graph.nodes).of(name) for name in listed(request.categorical)]
-    expected = dict.fromkeys(categorical, Expected("codes"))
-    (data,) = survey_together([(source, graph.nodes)], expected, dialect_of(request))
+    expected = dict.fromkeys(categorical, ColumnSpec("codes"))
+    (data,) = infer_together([(source, graph.nodes)], expected, dialect_of(request))
     console.say(f"Checking the graph on {data.n_rows:,} rows")
     found = graph.check(
         data.read(), alpha=request.alpha, categorical=categorical, seed=request.seed
@@ -153,7 +153,7 @@ def _report(request: requests.Report) -> None:
 
 def _open(
     request: requests.UsesModel, paths: Sequence[Path], graph: Path | None, fit: str | None = None
-) -> tuple[Inputs, dict[str, Any]]:
+) -> tuple[RunInputs, dict[str, Any]]:
     """The inputs, and by option the files that they come from."""
     sketch = None if graph is None else read_sketch(graph)
     if sketch is not None:
@@ -161,7 +161,7 @@ def _open(
     loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
     # The frames carry names for our own matching; such a model takes them in --features' order.
     warnings.filterwarnings("ignore", "X has feature names, but")
-    inputs = Inputs(request, loaded.model, sketch, fit)
+    inputs = RunInputs(request, loaded.model, sketch, fit)
     files = {"model": loaded.file, **inputs.files, "graph": graph and graph.expanduser()}
     protect(files.values(), paths)
     return inputs, files | {"sheet": tuple(inputs.sheets.values()), "model name": loaded.name}
@@ -169,9 +169,9 @@ def _open(
 
 def _explain_file(
     request: requests.Explains,
-    inputs: Inputs,
+    inputs: RunInputs,
     files: dict[str, Any],
-    build: Callable[[], Explainer],
+    build: Callable[[], ExplainRows],
     outputs: Outputs,
 ) -> None:
     checkpoints = Checkpoints(request, outputs.paths[0], files) if outputs.paths else None
@@ -200,7 +200,7 @@ def _explain_file(
     print(summary.text(request.top))
 
 
-def _players(request: requests.HasPlayers, inputs: Inputs) -> dict[str, Any]:
+def _players(request: requests.HasPlayers, inputs: RunInputs) -> dict[str, Any]:
     """The `groups` and `order` arguments."""
     parts = [text.partition("=") for text in request.group or ()]
     for name, _, members in parts:

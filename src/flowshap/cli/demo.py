@@ -5,7 +5,7 @@ from pathlib import Path
 import flowshap as fs
 from flowshap.cli.console import Console
 from flowshap.cli.outputs import RESULTS, Outputs, checked_outputs
-from flowshap.cli.requests import Layout, View
+from flowshap.cli.requests import TableLayout, View
 from flowshap.cli.tables import Summary
 
 _NAMES = {
@@ -56,6 +56,6 @@ def run_demo(folder: Path) -> None:
     summary.add(flow)
     print(summary.text(top=10), end="\n\n", flush=True)
     settings = {"check": graph.check(training), "title": "Diabetes progression: a flowshap demo"}
-    outputs = Outputs(paths, View.edges, Layout.wide, console, settings)
+    outputs = Outputs(paths, View.edges, TableLayout.wide, console, settings)
     outputs.write(lambda: iter([flow]), summary.sampled)
     console.say(f"Open {paths[-1]} in a browser to explore each patient's flow.")

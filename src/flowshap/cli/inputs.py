@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.cli.requests import Decimal, Explains, ReadsData, UsesModel
+from flowshap.cli.requests import DecimalMark, Explains, ReadsData, UsesModel
 from flowshap.errors import FlowshapError, listing
-from flowshap.files.data import Dataset, Dialect, Expected, open_source, survey_together
+from flowshap.files.data import ColumnSpec, Dataset, Dialect, infer_together, open_source
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.model_inputs import NUMBERS, count_inputs, expected_inputs
 from flowshap.files.names import Spelling
@@ -42,11 +42,11 @@ def row_range(text: str | None, n_rows: int, title: object) -> range:
 
 
 def dialect_of(request: ReadsData) -> Dialect:
-    marks = {Decimal.point: ".", Decimal.comma: ",", None: None}
+    marks = {DecimalMark.point: ".", DecimalMark.comma: ",", None: None}
     return Dialect(marks[request.decimal], tuple(request.missing or ()))
 
 
-class Inputs:
+class RunInputs:
     """Making one opens the files and matches their columns. Rows are read on first use."""
 
     def __init__(
@@ -152,11 +152,11 @@ class Inputs:
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
         expected = expected_inputs(self.model, self.features, self.categorical)
-        expected = dict.fromkeys(self.categorical, Expected("codes")) | expected
+        expected = dict.fromkeys(self.categorical, ColumnSpec("codes")) | expected
         names = {self._roles["fit"]: self._sketch.names}
         names |= {self._roles[role]: list(self.columns) for role in ("data", "background")}
         extras = (
-            (self._id, "data", Expected("identifier")),
+            (self._id, "data", ColumnSpec("identifier")),
             (self.request.weights, "background", NUMBERS),
         )
         for given, role, kind in extras:
@@ -164,5 +164,5 @@ class Inputs:
                 names[self._roles[role]].append(name)
                 expected[name] = kind
         wanted = [(source, names[location]) for location, source in self._sources.items()]
-        datasets = survey_together(wanted, expected, dialect_of(self.request))
+        datasets = infer_together(wanted, expected, dialect_of(self.request))
         return dict(zip(self._sources, datasets, strict=True))

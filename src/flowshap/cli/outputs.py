@@ -9,7 +9,7 @@ from typing import Any
 
 from flowshap import limits
 from flowshap.cli.console import Console
-from flowshap.cli.requests import Layout, View
+from flowshap.cli.requests import TableLayout, View
 from flowshap.cli.tables import table_pieces, viewed
 from flowshap.errors import FlowshapError
 from flowshap.files.export import WRITERS, check_sheet_size, write_table
@@ -60,7 +60,7 @@ def save_picture(result: Any, path: Path) -> None:
 class Outputs:
     paths: Sequence[Path]
     view: View
-    layout: Layout
+    layout: TableLayout
     console: Console
     report_settings: dict[str, Any] = field(default_factory=dict)
 

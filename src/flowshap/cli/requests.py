@@ -17,19 +17,19 @@ def _out(kinds: str) -> Any:
     return _option(f"Write {kinds}. Repeat for several.", "FILE", "--out", "--output", "-o")
 
 
-Decimal = StrEnum("Decimal", ["point", "comma"])
-Scale = StrEnum("Scale", ["raw", "probability"])
-Method = StrEnum("Method", ["auto", "exact", "sampled"])
+DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
+ScaleChoice = StrEnum("ScaleChoice", ["raw", "probability"])
+MethodChoice = StrEnum("MethodChoice", ["auto", "exact", "sampled"])
 Mechanisms = StrEnum("Mechanisms", ["auto", "linear", "trees"])
-Layout = StrEnum("Layout", ["wide", "long"])
+TableLayout = StrEnum("TableLayout", ["wide", "long"])
 View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
 Names = list[str] | None
 Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
 Graph = Annotated[Path, _option("`a -> b` lines, DOT, dagitty, GML or a CSV edge list.", "FILE")]
 MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their causes.")]
-FlowView = Annotated[View, _option("What a flow's tables credit.")]
-TableLayout = Annotated[Layout, _option("Tables have a line per row, or per row and term.")]
+ViewOption = Annotated[View, _option("What a flow's tables credit.")]
+LayoutOption = Annotated[TableLayout, _option("Tables have a line per row, or per row and term.")]
 Top = Annotated[int, _option("How many of the strongest terms to print.", "N", min=0)]
 
 _TABLES = "a table (.csv, .tsv, .parquet, .xlsx)"
@@ -44,7 +44,7 @@ class ReadsData:
     data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
     categorical: Annotated[Names, _option("Columns whose numbers are codes.", "A,B")] = None
     missing: Annotated[Names, _option("A further text that means missing.", "TEXT")] = None
-    decimal: Annotated[Decimal | None, _option("The decimal mark, if in doubt.")] = None
+    decimal: Annotated[DecimalMark | None, _option("The decimal mark, if in doubt.")] = None
     seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
     quiet: Quiet = False
 
@@ -64,7 +64,7 @@ class UsesModel(ReadsData):
     features: Annotated[Names, _option("The model's columns, if it does not name them.", "A,B")] = (
         None
     )
-    scale: Annotated[Scale | None, _option("Explain the margin or the probability.")] = None
+    scale: Annotated[ScaleChoice | None, _option("Explain the margin or the probability.")] = None
     budget: Annotated[int | None, _option("Most model rows per explained row.", "N", min=1)] = None
     n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
     scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None
@@ -78,9 +78,9 @@ class UsesModel(ReadsData):
 class Explains(UsesModel):
     out: ResultFiles = None
     id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
-    method: Annotated[Method, _option("How the credit is computed.")] = Method.auto
+    method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
     tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.01]", "X")] = None
-    layout: TableLayout = Layout.wide
+    layout: LayoutOption = TableLayout.wide
     top: Top = 15
     chunk_rows: Annotated[int | None, _option("Rows between checkpoints.", "N", min=1)] = None
     restart: Annotated[bool, _option("Discard an interrupted run.", None, "--restart")] = False
@@ -104,7 +104,7 @@ class Flow(Explains):
         str | None, _option("Rows to fit the graph on. [default: --background]", "FILE")
     ] = None
     mechanisms: MechanismKind = Mechanisms.auto
-    view: FlowView = View.edges
+    view: ViewOption = View.edges
     check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
         False
     )
@@ -151,8 +151,8 @@ class Report:
     result: Annotated[Path, typer.Argument(help="A .flowshap file.")]
     out: ResultFiles = None
     rows: Annotated[str | None, _option("Only these rows, from 0: 38, or 0:100.", "ROWS")] = None
-    view: FlowView = View.edges
-    layout: TableLayout = Layout.wide
+    view: ViewOption = View.edges
+    layout: LayoutOption = TableLayout.wide
     title: Annotated[str | None, _option("The report's title.", "TEXT")] = None
     max_rows: Annotated[
         int | None, _option("Rows whose data the report holds; 0 for none.", "N", min=0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.cli.requests import Layout, View
+from flowshap.cli.requests import TableLayout, View
 from flowshap.results.base import Result
 from flowshap.results.concat import joined_method
 from flowshap.results.flow import FlowExplanation
@@ -20,14 +20,14 @@ def viewed(result: Result, view: View) -> Result:
     return result if view in (View.edges, View.paths) else getattr(result, view.value)()
 
 
-def table_pieces(result: Result, view: View, layout: Layout, errors: bool) -> Iterator[Frame]:
+def table_pieces(result: Result, view: View, layout: TableLayout, errors: bool) -> Iterator[Frame]:
     """A long table is many times the result's size, so it is built a few rows at a time."""
     step = max(1, _CREDITS_PER_PIECE // max(1, result.credit[:1].size))
     for start in range(0, max(result.n_rows, 1), step):
         piece = viewed(result.rows(slice(start, start + step)), view)
         if isinstance(piece, FlowExplanation) and view is View.paths:
             yield piece.paths()
-        elif layout is Layout.long:
+        elif layout is TableLayout.long:
             yield _long(piece)
         else:
             yield _wide(piece, errors)

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from flowshap.errors import FlowshapError
-from flowshap.files.data import Expected
+from flowshap.files.data import ColumnSpec
 from flowshap.models.outputs import made_by, unwrap
 from flowshap.types import Name
 
-NUMBERS = Expected("numbers")
+NUMBERS = ColumnSpec("numbers")
 
 
 def expected_inputs(
     model: Any, names: Sequence[Name], categorical: Collection[Name] = ()
-) -> dict[Name, Expected]:
+) -> dict[Name, ColumnSpec]:
     """`names` are the model's features, in its order. Those it says nothing about are left out."""
     steps, final = unwrap(model)
     if steps:
@@ -29,7 +29,7 @@ def expected_inputs(
         return _lightgbm(getattr(final, "booster_", final), names, categorical)
     if made_by(final, "catboost"):
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
-        return {n: Expected("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
+        return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
     return _estimator(final, names) if _is_scikit_learns(final) else {}
 
 
@@ -45,7 +45,7 @@ def _is_scikit_learns(step: Any) -> bool:
     return type(step).__module__.startswith("sklearn.")
 
 
-def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, Expected]:
+def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
     if any(hasattr(model, inner) for inner in ("estimator", "estimators", "regressor")) and not (
         hasattr(model, "feature_importances_")
     ):
@@ -57,17 +57,17 @@ def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, Expected]:
         encoder = getattr(encoder, "named_transformers_", {}).get("encoder", encoder)
         labelled = [name for name, flag in zip(names, flags, strict=True) if flag]
         for name, levels in zip(labelled, encoder.categories_, strict=True):
-            expected[name] = Expected("labels", _levels(levels), category=True)
+            expected[name] = ColumnSpec("labels", _levels(levels), category=True)
     return expected
 
 
-def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Name, Expected]:
+def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
     """The first step that cares about the columns' type decides it."""
     for step in steps:
         if hasattr(step, "steps"):
             return _through([inner for _, inner in step.steps], None, names)
         if hasattr(step, "transformers_"):
-            expected: dict[Name, Expected] = {}
+            expected: dict[Name, ColumnSpec] = {}
             for label, transformer, _ in step.transformers_:
                 own = [names[i] for i in step._transformer_to_input_indices[label]]
                 expected |= _through([transformer], None, own) if own else {}
@@ -81,13 +81,13 @@ def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Na
         if hasattr(step, "categories_"):
             closed = getattr(step, "handle_unknown", None) == "error"
             pairs = zip(names, step.categories_, strict=False)
-            return {name: Expected("labels", _levels(own), closed=closed) for name, own in pairs}
+            return {name: ColumnSpec("labels", _levels(own), closed=closed) for name, own in pairs}
         if getattr(step, "strategy", None) not in ("most_frequent", "constant"):
             return {} if hasattr(step, "vocabulary_") else dict.fromkeys(names, NUMBERS)
     return _estimator(final, names) if _is_scikit_learns(final) else {}
 
 
-def _xgboost(booster: Any, names: Sequence[Name]) -> dict[Name, Expected]:
+def _xgboost(booster: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
     types = booster.feature_types or ["q"] * len(names)
     expected = dict.fromkeys(names, NUMBERS)
     if "c" in types:
@@ -102,7 +102,7 @@ def _xgboost(booster: Any, names: Sequence[Name]) -> dict[Name, Expected]:
         for name, kind, encoding in zip(names, types, encodings, strict=True):
             if kind == "c":
                 levels = _xgboost_levels(encoding)
-                expected[name] = Expected("labels", levels, category=True, closed=True)
+                expected[name] = ColumnSpec("labels", levels, category=True, closed=True)
     return expected
 
 
@@ -115,7 +115,7 @@ def _xgboost_levels(encoding: dict[str, Any]) -> tuple[Hashable, ...]:
 
 def _lightgbm(
     booster: Any, names: Sequence[Name], categorical: Collection[Name]
-) -> dict[Name, Expected]:
+) -> dict[Name, ColumnSpec]:
     """LightGBM keeps the levels of every category column, but marks only the unordered ones."""
     lists = booster.pandas_categorical or []
     saved = booster.model_to_string(num_iteration=1).partition("[categorical_feature: ")[2]
@@ -129,7 +129,7 @@ def _lightgbm(
             "ordered ones are. Name exactly those with --categorical."
         )
     return dict.fromkeys(names, NUMBERS) | {
-        name: Expected("labels", tuple(levels), category=True, ordered=name not in marked)
+        name: ColumnSpec("labels", tuple(levels), category=True, ordered=name not in marked)
         for name, levels in zip(labelled, lists, strict=False)
     }
 

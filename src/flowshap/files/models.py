@@ -13,7 +13,7 @@ from typing import Any
 
 from flowshap.errors import FlowshapError, suggestion
 from flowshap.files import limits
-from flowshap.files.paths import existing_file
+from flowshap.files.paths import existing_file, open_text
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
@@ -103,7 +103,8 @@ def _xgboost(file: Path) -> Any:
 def _lightgbm(file: Path) -> Any:
     import lightgbm
 
-    text = file.read_text("utf-8")
+    with open_text(file) as stream:
+        text = stream.read()
     if "\nend of trees" not in text:  # LightGBM would abort the process
         raise ValueError("it is cut short")
     return lightgbm.Booster(model_str=text)

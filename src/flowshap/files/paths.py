@@ -1,7 +1,10 @@
 """Opening the files that users name."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from flowshap.errors import FlowshapError
 
@@ -14,16 +17,19 @@ def existing_file(path: str | os.PathLike[str], role: str) -> Path:
     return file
 
 
-def encoding_of(sample: bytes, file: Path) -> str:
-    from charset_normalizer import from_bytes
+@contextmanager
+def open_text(file: Path) -> Iterator[TextIO]:
+    """A stream of any size, in the encoding that its first line beyond ASCII shows."""
+    from bs4 import UnicodeDammit
 
-    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    # Nearly any bytes are valid Windows-1252, and `best()` takes "a → b" in UTF-8 for it.
-    match = min(matches, key=lambda found: found.encoding == "cp1252", default=None)
-    if match is None:
-        raise FlowshapError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Save it as one.")
-    return match.encoding.replace("utf_8", "utf_8_sig")
-
-
-def read_text(file: Path) -> str:
-    return file.read_text(encoding_of(file.read_bytes(), file))
+    with file.open(encoding="latin-1") as lines:  # one character for each byte
+        line = next((line for line in lines if not line.isascii()), "").encode("latin-1")
+    # Latin-1 takes any bytes, so the library never goes on to look for a declaration, or to guess.
+    found = UnicodeDammit(line + b"\n", user_encodings=["utf-8", "windows-1252", "latin-1"])
+    try:
+        with file.open(encoding=found.detector.sniffed_encoding or found.original_encoding) as text:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
+    except UnicodeError as error:
+        raise FlowshapError(f"{file} is cut short or mixes encodings. Save it as UTF-8.") from error

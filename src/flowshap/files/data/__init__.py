@@ -4,7 +4,7 @@ No reader can guess such files right by itself. This one knows which columns are
 the model takes in each, and where that still leaves a doubt, it stops and names the cell.
 """
 
-from flowshap.files.data.expected import Expected
-from flowshap.files.data.reader import Dataset, Dialect, open_source, survey_together
+from flowshap.files.data.column_spec import ColumnSpec
+from flowshap.files.data.reader import Dataset, Dialect, infer_together, open_source
 
-__all__ = ["Dataset", "Dialect", "Expected", "open_source", "survey_together"]
+__all__ = ["ColumnSpec", "Dataset", "Dialect", "infer_together", "open_source"]

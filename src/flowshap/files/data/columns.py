@@ -1,4 +1,4 @@
-"""Deciding each column's type from the model and the surveys, and converting cells to it."""
+"""Deciding each column's type from the model and the cells, and converting cells to it."""
 
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -13,89 +13,94 @@ import pyarrow.compute as pc
 
 from flowshap.errors import FlowshapError, suggestion
 from flowshap.files.data import numbers
-from flowshap.files.data.expected import Expected
+from flowshap.files.data.column_spec import ColumnSpec
 from flowshap.files.data.type_inference import Cell, TypeInference, is_text, undictionary
 from flowshap.files.names import loosely
 
 Form = Literal["integers", "floats", "truths", "text", "stored"]
 
 
-def choose_form(surveys: Sequence[TypeInference], stated_text: bool) -> Form:
+def choose_form(inferences: Sequence[TypeInference], stated_text: bool) -> Form:
     """How to read one column in all the files of a run, so that they agree. `stated_text` says
     that a typed file holds it as text."""
-    expected = surveys[0].expected
-    numeric = expected.kind == "numbers" or expected.numeric_levels
-    for survey in surveys:
-        if expected.kind == "identifier" and survey.has_missing:
-            raise FlowshapError(f"{survey.name!r} has empty cells, so it cannot label the rows.")
-    if not numeric and (stated_text or expected.kind in ("labels", "identifier")):
+    spec = inferences[0].spec
+    numeric = spec.kind == "numbers" or spec.numeric_levels
+    for inference in inferences:
+        if spec.kind == "identifier" and inference.has_missing:
+            raise FlowshapError(f"{inference.name!r} has empty cells, so it cannot label the rows.")
+    if not numeric and (stated_text or spec.kind in ("labels", "identifier")):
         return "text"
-    n_numbers = sum(survey.n_numbers for survey in surveys)
-    n_words = sum(survey.n_words for survey in surveys)
-    if n_words and not n_numbers and n_words == sum(survey.n_truths for survey in surveys):
+    n_numbers = sum(inference.n_numbers for inference in inferences)
+    n_words = sum(inference.n_words for inference in inferences)
+    if n_words and not n_numbers and n_words == sum(inference.n_truths for inference in inferences):
         return "truths"
-    for survey in surveys:
-        if survey.word and numeric:
-            raise survey.fault(
-                survey.word,
+    for inference in inferences:
+        if inference.word and numeric:
+            raise inference.fault(
+                inference.word,
                 "where the model takes a number. Correct it, or pass it to --missing.",
             )
-        if survey.word and n_numbers > n_words and expected.kind != "codes":
-            raise survey.fault(
-                survey.word,
+        if inference.word and n_numbers > n_words and spec.kind != "codes":
+            raise inference.fault(
+                inference.word,
                 "which is no plain number, though the column seems to hold numbers. Correct it, "
                 "pass it to --missing, or pass the column to --categorical.",
             )
-    if any(survey.word for survey in surveys):
+    if any(inference.word for inference in inferences):
         return "text"
-    for survey in surveys:
-        if survey.infinite:
-            raise survey.fault(survey.infinite, "which is infinite. Give a number or leave it out.")
-    if surveys[0].dtype is not None and len({survey.dtype for survey in surveys}) == 1:
+    for inference in inferences:
+        if inference.infinite:
+            raise inference.fault(
+                inference.infinite, "which is infinite. Give a number or leave it out."
+            )
+    if inferences[0].dtype is not None and len({inference.dtype for inference in inferences}) == 1:
         return "stored"
     whole = all(
-        survey.integers and not survey.marked and not survey.has_missing for survey in surveys
+        inference.integers and not inference.marked and not inference.has_missing
+        for inference in inferences
     )
-    return "integers" if whole and not any(s.dtype for s in surveys) else "floats"
+    return "integers" if whole and not any(own.dtype for own in inferences) else "floats"
 
 
 def decimal_mark(
-    survey: TypeInference, neighbours: Iterable[TypeInference], usual: str | None
+    inference: TypeInference, neighbours: Iterable[TypeInference], usual: str | None
 ) -> str:
     """The column's own numbers decide; failing that, the file's other numeric columns do."""
-    if len(survey.against) == 2:
-        point = survey.against[","]
-        raise survey.fault(
-            survey.against["."],
+    if len(inference.against) == 2:
+        point = inference.against[","]
+        raise inference.fault(
+            inference.against["."],
             f"but row {point.row} has {point.text!r}. Use one decimal mark in a column.",
         )
-    if survey.against or not survey.marked:
-        return "," if "." in survey.against else "."
+    if inference.against or not inference.marked:
+        return "," if "." in inference.against else "."
     shown = {mark for other in neighbours for mark in other.against}
     if len(shown) == 1:
         return "," if "." in shown else "."
-    if usual == "." and not shown and "," not in survey.marked.text:
+    if usual == "." and not shown and "," not in inference.marked.text:
         return "."
-    raise survey.fault(
-        survey.marked,
+    raise inference.fault(
+        inference.marked,
         "which could have decimals or thousands. Pass --decimal point or --decimal comma.",
     )
 
 
-def stated_mark(survey: TypeInference, mark: str) -> str:
-    if mark in survey.against:
-        raise survey.fault(survey.against[mark], f"which is no number with {mark!r} for decimals.")
+def stated_mark(inference: TypeInference, mark: str) -> str:
+    if mark in inference.against:
+        raise inference.fault(
+            inference.against[mark], f"which is no number with {mark!r} for decimals."
+        )
     return mark
 
 
 @dataclass(frozen=True)
 class Converter:
-    """Converts in two steps, so that a whole file is never held as text: `compact` on each batch,
-    and `finish` on the batches of a chunk."""
+    """Converts in two steps, so that a whole file is never held as text: `compact` on each block,
+    and `finish` on the blocks of a chunk."""
 
     form: Form
     mark: str
-    expected: Expected
+    spec: ColumnSpec
     missing_words: Collection[str]
     typed: bool
 
@@ -113,25 +118,25 @@ class Converter:
         return values.cast(pa.int64()) if self.form == "integers" else values
 
     def finish(self, cells: Any) -> Any:
-        expected = self.expected
-        if expected.levels:
+        spec = self.spec
+        if spec.levels:
             return self._as_levels(cells)
-        if expected.kind == "numbers" and pa.types.is_boolean(cells.type) and cells.null_count:
+        if spec.kind == "numbers" and pa.types.is_boolean(cells.type) and cells.null_count:
             cells = cells.cast(pa.float64())
         series = cells.to_pandas()
         if series.dtype == object:
             series = series.where(series.notna(), np.nan)  # scikit-learn takes None for a label
-        return series.astype("category") if expected.category else series
+        return series.astype("category") if spec.category else series
 
-    def refuse_unknown(self, survey: TypeInference) -> None:
-        written = list(survey.labels)
-        values = self.compact(pa.array(written, survey.dtype or pa.string())).to_pylist()
+    def refuse_unknown(self, inference: TypeInference) -> None:
+        written = list(inference.labels)
+        values = self.compact(pa.array(written, inference.dtype or pa.string())).to_pylist()
         for text, value in zip(written, values, strict=True):
             level = self._level(value)
-            if level is not None and level not in self.expected.levels:
-                hint = suggestion(text, self.expected.levels)
-                cell = Cell(survey.labels[text], str(text))
-                raise survey.fault(cell, f"which the model was not trained on. {hint}")
+            if level is not None and level not in self.spec.levels:
+                hint = suggestion(text, self.spec.levels)
+                cell = Cell(inference.labels[text], str(text))
+                raise inference.fault(cell, f"which the model was not trained on. {hint}")
 
     def _labels(self, cells: Any) -> Any:
         if self.typed and not self.missing_words:
@@ -150,11 +155,11 @@ class Converter:
     def _as_levels(self, cells: Any) -> Any:
         codes, found = pd.factorize(undictionary(cells).to_pandas())
         labels = [self._level(value) for value in found.tolist()]
-        levels = dict.fromkeys([*self.expected.levels, *(x for x in labels if x is not None)])
+        levels = dict.fromkeys([*self.spec.levels, *(x for x in labels if x is not None)])
         position = {level: index for index, level in enumerate(levels)}
         recoded = np.array([*(position.get(label, -1) for label in labels), -1])[codes]
-        category = pd.Categorical.from_codes(recoded, list(levels), self.expected.ordered)
-        return pd.Series(category if self.expected.category else np.asarray(category))
+        category = pd.Categorical.from_codes(recoded, list(levels), self.spec.ordered)
+        return pd.Series(category if self.spec.category else np.asarray(category))
 
     def _level(self, value: Hashable) -> Hashable:
         """The model's own level for a cell; None if it is missing; else the cell itself."""
@@ -168,7 +173,7 @@ class Converter:
 
     @cached_property
     def _levels(self) -> dict[Hashable, Hashable]:
-        levels = self.expected.levels
+        levels = self.spec.levels
         folded: dict[Hashable, Hashable] = {loosely(level): level for level in levels}
         return {
             **(folded if len(folded) == len(levels) else {}),

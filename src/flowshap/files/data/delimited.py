@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from flowshap.errors import FlowshapError
-from flowshap.files.data.source import BATCH_ROWS, Grid, RawRows
+from flowshap.files.data.source import BLOCK_ROWS, Grid, RawRows
 from flowshap.files.header import readings_of, records
-from flowshap.files.paths import encoding_of
+from flowshap.files.paths import open_text
 from flowshap.types import Name
 
 _BLOCK_BYTES = 1 << 21
@@ -23,38 +24,30 @@ _MOST_BLOCK_BYTES = 1 << 24
 class Delimited(Grid):
     def __init__(self, path: Path, names: Collection[Name]) -> None:
         self.path, self.title = path, str(path)
-        self._encoding = encoding_of(_telling_sample(path), path)
-        with path.open(encoding=self._encoding, errors="replace", newline="") as file:
-            head = file.read(_BLOCK_BYTES)
-        self._row_bytes = len(head) // (max(map(head.count, "\r\n")) + 1)
+        with open_text(path) as text:
+            self._encoding, head = text.encoding, text.read(_BLOCK_BYTES)
+        self._row_bytes = len(head) // (head.count("\n") + 1)
         readings = readings_of(head)
         self._separator = self._headers(readings, names)[0].reading
         self.usual_mark = "." if self._separator == "," else None
         top = readings[self._separator][: self.header_row + 1]
         # Arrow skips lines rather than rows, and takes a quote after a space for text.
         self._suits_arrow = f'{self._separator} "' not in head and not any(
-            "\n" in cell or "\r" in cell for row in top for cell in row
+            "\n" in cell for row in top for cell in row
         )
 
-    def _raw_batches(self) -> Iterator[RawRows]:
+    def _all_columns(self) -> Iterator[RawRows]:
         done = self.header_row + 1
-        try:
-            if self._suits_arrow:
-                try:
-                    for batch in self._arrow_reader():
-                        if any(map(_has_line_break, batch.columns)):
-                            break
-                        yield RawRows(batch.columns, np.arange(len(batch)) + done + 1)
-                        done += len(batch)
-                    else:
-                        return
-                except pa.ArrowInvalid:
-                    pass
-            yield from self._from_records(self._records_after(done))
-        except UnicodeError as error:
-            raise FlowshapError(
-                f"{self.title} is cut short or mixes text encodings ({error}). Save it as UTF-8."
-            ) from error
+        if self._suits_arrow:
+            with suppress(pa.ArrowInvalid, UnicodeError):
+                for block in self._arrow_reader():
+                    if any(map(_has_line_break, block.columns)):
+                        break
+                    yield RawRows(block.columns, np.arange(len(block)) + done + 1)
+                    done += len(block)
+                else:
+                    return
+        yield from self._from_records(self._records_after(done))
 
     def _arrow_reader(self) -> Any:
         names = [str(position) for position in range(len(self.header))]
@@ -62,10 +55,10 @@ class Delimited(Grid):
             pa.OSFile(str(self.path)),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
-                block_size=max(_BLOCK_BYTES, min(self._row_bytes * BATCH_ROWS, _MOST_BLOCK_BYTES)),
+                block_size=max(_BLOCK_BYTES, min(self._row_bytes * BLOCK_ROWS, _MOST_BLOCK_BYTES)),
                 skip_rows=self.header_row + 1,
                 column_names=names,
-                encoding=self._encoding.replace("utf_8_sig", "utf8"),
+                encoding=self._encoding,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False
@@ -75,7 +68,7 @@ class Delimited(Grid):
 
     def _records_after(self, done: int) -> Iterator[tuple[int, Sequence[str]]]:
         number = done
-        with self.path.open(encoding=self._encoding, newline="") as file:
+        with open_text(self.path) as file:
             try:
                 rows = islice(records(file, self._separator), done, None)
                 for number, cells in enumerate(rows, done + 1):
@@ -86,7 +79,7 @@ class Delimited(Grid):
 
     def _fitted(self, cells: list[str], number: int) -> list[str]:
         width = len(self.header)
-        if "\n" in (text := "".join(cells)) or "\r" in text:
+        if "\n" in "".join(cells):
             later_lines = [line for cell in cells for line in cell.splitlines()[1:]]
             if any(line.count(self._separator) >= width - 1 for line in later_lines):
                 raise self._open_quote(number)
@@ -106,15 +99,6 @@ class Delimited(Grid):
             f"Row {number} of {self.title} has a quote that is not closed, so it takes in the rows "
             "below. Close or remove it."
         )
-
-
-def _telling_sample(path: Path) -> bytes:
-    """The first block of whole lines that is not plain ASCII, as only that shows the encoding."""
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
-            if not block.isascii():
-                return block + b" " * (len(block) % 2)  # a line of UTF-16 ends one byte later
-    return b""
 
 
 def _has_line_break(column: Any) -> bool:

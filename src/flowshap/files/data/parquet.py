@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flowshap.errors import FlowshapError
-from flowshap.files.data.source import BATCH_ROWS, RawRows, Source
+from flowshap.files.data.source import BLOCK_ROWS, RawRows, Source
 
-_BATCH_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 19
 
 
 class Parquet(Source):
@@ -24,15 +24,15 @@ class Parquet(Source):
             names = file.schema_arrow.names
         self.header = tuple("" if name.startswith("__index_level_") else name for name in names)
 
-    def batches(self, positions: Sequence[int]) -> Iterator[RawRows]:
+    def raw_rows(self, positions: Sequence[int]) -> Iterator[RawRows]:
         names = [self.header[position] for position in positions]
         done = 0
         with self._opened() as file:
-            for batch in file.iter_batches(
-                max(BATCH_ROWS, _BATCH_CELLS // len(names)), columns=names
+            for block in file.iter_batches(
+                max(BLOCK_ROWS, _BLOCK_CELLS // len(names)), columns=names
             ):
-                yield RawRows([batch[name] for name in names], np.arange(len(batch)) + done + 1)
-                done += len(batch)
+                yield RawRows([block[name] for name in names], np.arange(len(block)) + done + 1)
+                done += len(block)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

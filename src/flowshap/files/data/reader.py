@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from flowshap.errors import FlowshapError
+from flowshap.files.data.column_spec import ColumnSpec
 from flowshap.files.data.columns import Converter, choose_form, decimal_mark, stated_mark
 from flowshap.files.data.delimited import Delimited
-from flowshap.files.data.expected import Expected
 from flowshap.files.data.parquet import Parquet
 from flowshap.files.data.source import Source
 from flowshap.files.data.type_inference import TypeInference
@@ -69,7 +69,7 @@ class Cursor:
 
     def __init__(self, dataset: Dataset) -> None:
         self._converters = dataset.converters
-        self._batches = dataset.source.batches(dataset.source.locate(list(dataset.converters)))
+        self._raw_rows = dataset.source.raw_rows(dataset.source.locate(list(dataset.converters)))
         self._title = dataset.source.title
         self._columns: list[Any] = []
         self._held = range(0)
@@ -96,62 +96,62 @@ class Cursor:
                 yield [to.compact(cells.take(wanted - self._held.start)) for to, cells in pairs]
             if self._held.stop >= rows.stop:
                 return
-            batch = next(self._batches, None)
-            if batch is None:
+            raw = next(self._raw_rows, None)
+            if raw is None:
                 raise FlowshapError(f"{self._title} changed while it was being read.")
-            self._columns = batch.columns
-            self._held = range(self._held.stop, self._held.stop + len(batch.rows))
+            self._columns = raw.columns
+            self._held = range(self._held.stop, self._held.stop + len(raw.rows))
 
 
-def survey_together(
+def infer_together(
     wanted: Sequence[tuple[Source, Sequence[Name]]],
-    expected: Mapping[Name, Expected],
+    specs: Mapping[Name, ColumnSpec],
     dialect: Dialect,
 ) -> list[Dataset]:
     """Check each file's wanted columns, and give a column one type in all the files."""
     for source, names in wanted:
         source.locate(names)
-    counts, surveys = zip(
-        *(_survey(source, names, expected, dialect) for source, names in wanted), strict=True
+    counts, inferences = zip(
+        *(_infer(source, names, specs, dialect) for source, names in wanted), strict=True
     )
     forms = {}
-    for name in dict.fromkeys(name for own in surveys for name in own):
+    for name in dict.fromkeys(name for own in inferences for name in own):
         holders = [
-            (s, own[name]) for (s, _), own in zip(wanted, surveys, strict=True) if name in own
+            (s, own[name]) for (s, _), own in zip(wanted, inferences, strict=True) if name in own
         ]
-        stated_text = any(source.typed and survey.dtype is None for source, survey in holders)
-        forms[name] = choose_form([survey for _, survey in holders], stated_text)
+        stated_text = any(source.typed and inference.dtype is None for source, inference in holders)
+        forms[name] = choose_form([inference for _, inference in holders], stated_text)
     datasets = []
-    for (source, _), own, n_rows in zip(wanted, surveys, counts, strict=True):
-        numeric = {name: survey for name, survey in own.items() if forms[name] == "floats"}
+    for (source, _), own, n_rows in zip(wanted, inferences, counts, strict=True):
+        numeric = {name: inference for name, inference in own.items() if forms[name] == "floats"}
         marks = {
-            name: stated_mark(survey, dialect.decimal)
+            name: stated_mark(inference, dialect.decimal)
             if dialect.decimal
-            else decimal_mark(survey, numeric.values(), source.usual_mark)
-            for name, survey in numeric.items()
+            else decimal_mark(inference, numeric.values(), source.usual_mark)
+            for name, inference in numeric.items()
         }
         converters = {}
-        for name, survey in own.items():
+        for name, inference in own.items():
             mark = marks.get(name, ".")
-            converter = Converter(forms[name], mark, survey.expected, dialect.missing, source.typed)
-            converter.refuse_unknown(survey)
+            converter = Converter(forms[name], mark, inference.spec, dialect.missing, source.typed)
+            converter.refuse_unknown(inference)
             converters[name] = converter
         datasets.append(Dataset(source, converters, n_rows))
     return datasets
 
 
-def _survey(
-    source: Source, names: Sequence[Name], expected: Mapping[Name, Expected], dialect: Dialect
+def _infer(
+    source: Source, names: Sequence[Name], specs: Mapping[Name, ColumnSpec], dialect: Dialect
 ) -> tuple[int, dict[Name, TypeInference]]:
-    surveys = {
-        name: TypeInference(name, source.title, expected.get(name, Expected()), dialect.missing)
+    inferences = {
+        name: TypeInference(name, source.title, specs.get(name, ColumnSpec()), dialect.missing)
         for name in names
     }
     n_rows = 0
-    for batch in source.batches(source.locate(names)):
-        n_rows += len(batch.rows)
-        for survey, cells in zip(surveys.values(), batch.columns, strict=True):
-            survey.add(cells, batch.rows)
+    for raw in source.raw_rows(source.locate(names)):
+        n_rows += len(raw.rows)
+        for inference, cells in zip(inferences.values(), raw.columns, strict=True):
+            inference.add(cells, raw.rows)
     if not n_rows:
         raise FlowshapError(f"{source.title} has a header but no rows.")
-    return n_rows, surveys
+    return n_rows, inferences

@@ -1,4 +1,4 @@
-"""What every kind of data file gives: column names, and batches of cells as Arrow arrays."""
+"""What every kind of data file gives: column names, and blocks of cells as Arrow arrays."""
 
 import re
 from abc import ABC, abstractmethod
@@ -18,8 +18,8 @@ from flowshap.files.header import HEAD_ROWS, Header, Rows, find_headers
 from flowshap.files.names import Spelling
 from flowshap.types import IntArray, Name
 
-BATCH_ROWS = 2_000
-"""About how many rows to read at once, at least: each batch costs a few calls per column."""
+BLOCK_ROWS = 2_000
+"""About how many rows to read at once, at least: each block costs a few calls per column."""
 
 _TOTAL = r"(?i)^((grand|sub) ?)?totals?:?$"
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -44,7 +44,7 @@ class Source(ABC):
     """The decimal mark that such a file has unless its numbers show otherwise."""
 
     @abstractmethod
-    def batches(self, positions: Sequence[int]) -> Iterator[RawRows]: ...
+    def raw_rows(self, positions: Sequence[int]) -> Iterator[RawRows]: ...
 
     @property
     def names(self) -> list[str]:
@@ -78,12 +78,12 @@ class Grid(Source):
     header_row: int
 
     @abstractmethod
-    def _raw_batches(self) -> Iterator[RawRows]:
+    def _all_columns(self) -> Iterator[RawRows]:
         """All the header's columns, as text."""
 
-    def batches(self, positions: Sequence[int]) -> Iterator[RawRows]:
+    def raw_rows(self, positions: Sequence[int]) -> Iterator[RawRows]:
         n_totals, last = 0, None
-        for raw in self._raw_batches():
+        for raw in self._all_columns():
             columns = [pc.utf8_trim_whitespace(column) for column in raw.columns]
             kept = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
             if raw.rows[0] == self.header_row + 2:  # dashes under the header are a rule, not data
@@ -109,9 +109,9 @@ class Grid(Source):
         return headers
 
     def _from_records(self, numbered: Iterable[tuple[int, Sequence[str]]]) -> Iterator[RawRows]:
-        """Rows that have the header's width, gathered into batches."""
+        """Rows that have the header's width, gathered into blocks."""
         rows = iter(numbered)
-        while block := list(islice(rows, BATCH_ROWS)):
+        while block := list(islice(rows, BLOCK_ROWS)):
             numbers, cells = zip(*block, strict=True)
             columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
             yield RawRows(columns, np.array(numbers))

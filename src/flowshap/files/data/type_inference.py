@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from flowshap import limits
 from flowshap.errors import FlowshapError
 from flowshap.files.data import numbers
-from flowshap.files.data.expected import Expected
+from flowshap.files.data.column_spec import ColumnSpec
 from flowshap.types import IntArray, Name
 
 
@@ -26,7 +26,7 @@ class Cell:
 class TypeInference:
     name: Name
     title: str
-    expected: Expected
+    spec: ColumnSpec
     missing_words: Collection[str]
     dtype: Any = None
     """The Arrow type of a column that is not text."""
@@ -51,7 +51,7 @@ class TypeInference:
         )
 
     def add(self, cells: Any, rows: IntArray) -> None:
-        if self.expected.closed and len(self.labels) <= 10 * limits.LEVELS.most:
+        if self.spec.closed and len(self.labels) <= 10 * limits.LEVELS.most:
             distinct = pc.unique(undictionary(cells))
             firsts = pc.index_in(distinct, undictionary(cells)).to_numpy()
             for label, first in zip(distinct.to_pylist(), firsts, strict=True):
@@ -61,7 +61,7 @@ class TypeInference:
             self.has_missing |= cells.null_count > 0
             if pa.types.is_floating(cells.type):
                 self.infinite = self.infinite or _first(pc.is_inf(cells), cells, rows)
-        elif self.expected.kind not in ("labels", "identifier") or self.expected.numeric_levels:
+        elif self.spec.kind not in ("labels", "identifier") or self.spec.numeric_levels:
             self._add_text(numbers.blank_missing(undictionary(cells), self.missing_words), rows)
 
     def _add_text(self, cells: Any, rows: IntArray) -> None:

@@ -39,7 +39,7 @@ class Workbook(Grid):
         self.sheet, self.title = best.reading, f"{path}#{best.reading}"
         self._read: list[RawRows] | None = None
 
-    def _raw_batches(self) -> Iterator[RawRows]:
+    def _all_columns(self) -> Iterator[RawRows]:
         if self._read is None:  # parsing is slow, and a workbook is small
             self._read = list(self._from_records(self._records()))
         return iter(self._read)

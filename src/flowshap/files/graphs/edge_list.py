@@ -12,11 +12,11 @@ from flowshap.files.names import loosely
 _TITLES = (("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child"))
 _UNORIENTED = ("undirected", "bidirected", "--", "---", "<->", "o-o", "o->")
 
-Layout = tuple[str, int, int, int]
+EdgeColumns = tuple[str, int, int, int]
 """The separator, the first row of edges, and the columns of causes and of effects."""
 
 
-def titled_layout(text: str) -> Layout | None:
+def titled_layout(text: str) -> EdgeColumns | None:
     readings = readings_of(text)
     for titles in _TITLES:
         for header in find_headers(readings, titles)[:1]:
@@ -32,7 +32,7 @@ def titled_layout(text: str) -> Layout | None:
     return None
 
 
-def bare_layout(text: str) -> Layout | None:
+def bare_layout(text: str) -> EdgeColumns | None:
     """Two columns and no header: causes, then effects."""
     for separator, rows in readings_of(text).items():
         if _are_pairs(rows):
@@ -45,7 +45,7 @@ def bare_layout(text: str) -> Layout | None:
     return None
 
 
-def read_edge_list(text: str, layout: Layout) -> Sketch:
+def read_edge_list(text: str, layout: EdgeColumns) -> Sketch:
     separator, first, *columns = layout
     try:
         rows = list(records(io.StringIO(text, newline=""), separator))

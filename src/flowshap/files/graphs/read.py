@@ -13,7 +13,7 @@ from flowshap.files.graphs.edge_list import bare_layout, read_edge_list, titled_
 from flowshap.files.graphs.libraries import read_causal_learn, read_dot, read_gml
 from flowshap.files.graphs.plain import ARROW, read_plain
 from flowshap.files.graphs.sketch import Sketch
-from flowshap.files.paths import existing_file, read_text
+from flowshap.files.paths import existing_file, open_text
 from flowshap.graph import CausalGraph
 from flowshap.types import Name
 
@@ -49,7 +49,8 @@ def read_sketch(source: Any) -> Sketch:
     if isinstance(source, str | os.PathLike):
         file = existing_file(source, "graph file")
         limits.GRAPH_FILE.check(file.stat().st_size, str(file))
-        return _parse(read_text(file))
+        with open_text(file) as text:
+            return _parse(text.read())
     return read_causal_learn(source)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Expected:
+class ColumnSpec:
     kind: Literal["unknown", "numbers", "labels", "codes", "identifier"] = "unknown"
     """ "codes" are categories that may be written as numbers or as text."""
     levels: tuple[Hashable, ...] = ()
