@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "plots":
-            return import_module("flowshap.plots")
+        if name in ("plots", "limits"):  # modules that must load without the whole API
+            return import_module(f"flowshap.{name}")
         api = import_module("flowshap.api")
         if name == "__all__" or name in api.__all__:
             return getattr(api, name)

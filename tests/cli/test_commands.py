@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import flowshap as fs
-from flowshap import limits
+from flowshap.limits import Limit
 
 FILES = "--model scorer:predict --data rows.csv --background train.csv"
 EXPLAIN = f"explain {FILES} --approach marginal"
@@ -167,12 +167,12 @@ def test_an_error_is_one_message_and_loses_nothing(rows, flowshap, command, mess
 
 
 @pytest.mark.parametrize(
-    ("limit", "output"), [("SHEET_LINES", "a.xlsx"), ("DRAWN_CREDITS", "a.png")]
+    ("limit", "output"), [("files.limits.SHEET_LINES", "a.xlsx"), ("limits.DRAWN_CREDITS", "a.png")]
 )
 def test_an_output_too_large_is_refused_after_the_first_chunk(
     rows, flowshap, monkeypatch, limit, output
 ):
-    monkeypatch.setattr(limits, limit, limits.Limit(99, "of them", ""))
+    monkeypatch.setattr(f"flowshap.{limit}", Limit(99, "of them", ""))
     Path("stop").write_text(str(rows["a"][99]))  # the model fails if it gets to the last row
     assert "the limit is 99" in flowshap(f"{EXPLAIN} -o {output}", 1).err
     assert not list(Path().glob("a.*"))
