@@ -1,10 +1,13 @@
+import tracemalloc
+
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -183,3 +186,31 @@ def test_rows_that_break_a_rule_for_codes_give_the_model_only_real_ones(data, ru
 
     fs.explain_flow(model, coded[:30], coded[:30], graph.fit(coded, categorical=categorical))
     assert seen == levels
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_an_estimator_gets_the_seed_and_need_not_take_weights(data, piped):
+    def credits(estimator, **settings):
+        mechanisms = {"curve": make_pipeline(estimator) if piped else estimator}
+        graph = fs.CausalGraph({"curve": ["a"]}, mechanisms=mechanisms)
+        return credit(graph.fit(data, **settings), data, "curve").tolist()
+
+    forest = RandomForestRegressor(2)
+    assert credits(forest) == credits(forest) != credits(forest, seed=1)
+    nearest = credits(KNeighborsRegressor(), weights=1 + data.a.abs())
+    np.testing.assert_allclose(nearest, data.a[:5] ** 2 - data.a[5] ** 2, atol=0.2)
+
+
+@pytest.mark.parametrize("kind", ["linear", "trees"])
+def test_memory_does_not_go_with_rows_times_levels(kind):
+    rng, n = np.random.default_rng(0), 20_000
+    codes, a = rng.integers(900, size=n), rng.normal(size=n)
+    wide = pd.DataFrame({"a": a, "zip": codes.astype(str), "y": 3 * a + codes % 2})
+    graph = fs.CausalGraph({"y": ["a", "zip"]}, mechanisms=kind)
+    graph.fit(wide[:100])  # loads the libraries
+    tracemalloc.start()
+    fitted = graph.fit(wide)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * n * 900 / 3
+    assert fitted.scores.score[0] > (0.9999 if kind == "linear" else 0.95)

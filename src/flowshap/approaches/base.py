@@ -20,6 +20,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from flowshap.data.background import Background
+from flowshap.data.holdout import remainder
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError
 from flowshap.models.linear import Linear
@@ -45,6 +46,11 @@ class Training:
     seed: int
     linear: Linear | None = None
     """The model's weights, if it is linear: then the conditional mean is all that matters."""
+
+    def without(self, held: FloatArray) -> "Training":
+        """What is left to fit on when these counts are held out of the background's rows."""
+        rest, kept = remainder(self.background, held)
+        return replace(self, background=rest, predictions=self.predictions[kept])
 
     def seen(self, rows: FloatArray) -> BoolArray:
         """Which cells are neither missing nor a label that the background lacks."""

@@ -1,6 +1,7 @@
 """The rows that explanations are measured against."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,12 @@ class Background:
         merged = np.add.reduceat(given[order], starts)
         size = merged.sum() if _are_counts(given[order], rows) else len(order)
         return cls(rows[starts], merged / merged.sum(), float(size))
+
+    @cached_property
+    def counts(self) -> FloatArray:
+        """How many observations each row stands for. Those that are whole are exactly so."""
+        counts = self.weights * self.size
+        return np.where(np.isclose(counts, counts.round(), 1e-9, 0), counts.round(), counts)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -34,7 +34,7 @@ class FlowSolver:
     def __init__(self, problem: Problem, graph: CausalGraph, diagram: Diagram) -> None:
         nodes = graph.shape.ancestors(problem.model.features)
         self.equations = equations = Equations(
-            graph, problem.schema, nodes, problem.background.rows
+            graph.shape, graph.fits, problem.schema, nodes, problem.background.rows
         )
         background = equations.record(problem.background.rows)
         observed = [variable for variable in equations.of if variable < equations.n_observed]

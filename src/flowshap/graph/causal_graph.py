@@ -3,22 +3,21 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from flowshap.data.background import checked_weights
 from flowshap.data.schema import Column, Schema
-from flowshap.data.table import Storage, Table, as_name, as_names
+from flowshap.data.table import Table, as_name, as_names
 from flowshap.errors import FlowshapError, require_known, suggestion
-from flowshap.graph.fitting import WORDS, Fit, NodeData, as_given, fit_node, is_ready
+from flowshap.graph.check import GraphCheck, check_graph, require_checkable
+from flowshap.graph.equations import computed_column
+from flowshap.graph.fitting import WORDS, Fit, NodeData, as_given, fit_node, is_ready, score_records
 from flowshap.graph.shape import Shape
 from flowshap.options import whole_number
 from flowshap.types import Edge, FloatArray, Frame, Name
-
-if TYPE_CHECKING:
-    from flowshap.graph.check import GraphCheck
 
 
 class CausalGraph:
@@ -72,8 +71,7 @@ class CausalGraph:
         return pd.DataFrame(self.score_records(), columns=["node", "kind", "score", "metric"])
 
     def score_records(self) -> list[dict[str, Any]]:
-        fits = [(node, self.fits[node]) for node in self.mechanisms if node in self.fits]
-        return [{"node": n, "kind": f.kind, "score": f.score, "metric": f.metric} for n, f in fits]
+        return score_records(self.fits)
 
     def parents(self, node: Name) -> list[Name]:
         require_known([node], self.shape.parents, "a node of the graph")
@@ -130,11 +128,20 @@ class CausalGraph:
                 )
         return [node for node in nodes if node in table.names]
 
-    def check(self, data: Frame, **settings: Any) -> "GraphCheck":
-        """Each mechanism's held-out fit, and the missing edges that the data contradict."""
-        from flowshap.graph.check import check_graph
+    def check(
+        self, data: Frame, alpha: float = 0.05, *, categorical: Sequence[Name] = (), seed: int = 0
+    ) -> GraphCheck:
+        """Each mechanism's held-out fit, and the missing edges that the data contradict.
 
-        return check_graph(self, data, **settings)
+        Mechanisms to be learnt are fitted anew on `data` and scored on its held-out rows; given
+        ones are scored on all rows. `alpha` bounds the chance that a true graph gets any alarm.
+        """
+        require_checkable(self.shape, alpha)
+        table = Table(data, "the data")
+        coded = [column.name for column in self.columns if column.kind == "unordered"]
+        fitted = self.fit(table, categorical=[*as_names(categorical), *coded], seed=seed)
+        schema, rows = Schema.read(table, self.observed(table, self.nodes), (), fitted.columns)
+        return check_graph(self.shape, fitted.fits, schema, rows, alpha, seed)
 
     def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
         """Draw the graph, and save it if a path is given. See `plots.graph`."""
@@ -146,10 +153,6 @@ class CausalGraph:
         groups = f", {len(self.groups)} groups" if self.groups else ""
         state = "fitted" if self.fitted else "not fitted"
         return f"CausalGraph({len(self.nodes)} nodes, {len(self.edges)} edges{groups}, {state})"
-
-
-def computed_column(node: Name) -> Column:
-    return Column(node, "numeric", (), None, Storage(np.dtype(np.float64)))
 
 
 def _by_node(mechanisms: str | Mapping[Name, Any], shape: Shape) -> dict[Name, Any]:

@@ -6,23 +6,19 @@ claim is tested, and Holm's method keeps the chance of any false alarm under `al
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from flowshap import limits
 from flowshap.data.schema import Schema
-from flowshap.data.table import Table, as_names
 from flowshap.errors import FlowshapError
 from flowshap.graph.equations import Equations
-from flowshap.graph.fitting import is_ready
+from flowshap.graph.fitting import Fit, score_records
 from flowshap.graph.independence import Variable, links_with
 from flowshap.graph.shape import Shape
 from flowshap.types import FloatArray, Frame, Name
-
-if TYPE_CHECKING:
-    from flowshap.graph.causal_graph import CausalGraph
 
 _LINES_IN_REPR = 20
 
@@ -55,38 +51,36 @@ class GraphCheck:
         return "\n".join(lines)
 
 
-def check_graph(
-    graph: "CausalGraph",
-    data: Frame,
-    alpha: float = 0.05,
-    *,
-    categorical: Sequence[Name] = (),
-    seed: int = 0,
-) -> GraphCheck:
-    """Mechanisms to be learnt are fitted anew on `data` and scored on its held-out rows; given
-    ones are scored on all rows. `alpha` bounds the chance that a true graph gets any alarm."""
+def require_checkable(shape: Shape, alpha: float) -> None:
+    """What can be said before any mechanism is fitted."""
     if not (isinstance(alpha, int | float) and 0 < alpha < 1):
         raise FlowshapError(f"`alpha` must be between 0 and 1, not {alpha!r}.")
-    if not graph.nodes:
+    if not shape.parents:
         raise FlowshapError("The graph has no nodes to check. Give it edges, or `nodes`.")
-    limits.CHECKED_NODES.check(len(graph.nodes), "The graph")
-    table = Table(data, "the data")
-    coded = [column.name for column in graph.columns if column.kind == "unordered"]
-    fitted = graph.fit(table, categorical=[*as_names(categorical), *coded], seed=seed)
-    schema, rows = Schema.read(table, fitted.observed(table, fitted.nodes), (), fitted.columns)
-    equations = Equations(fitted, schema, set(fitted.nodes), rows)
+    limits.CHECKED_NODES.check(len(shape.parents), "The graph")
+
+
+def check_graph(
+    shape: Shape,
+    fits: Mapping[Name, Fit],
+    schema: Schema,
+    rows: FloatArray,
+    alpha: float,
+    seed: int,
+) -> GraphCheck:
+    equations = Equations(shape, fits, schema, set(shape.parents), rows)
     record = equations.record(rows[np.lexsort(rows.T)])
     variables = {
         column.name: Variable.of(column, values)
         for column, values in zip(equations.columns, record, strict=False)
     }
-    tests = _test_absent_edges(graph.shape, variables, schema.names, seed)
+    tests = _test_absent_edges(shape, variables, schema.names, seed)
     done = tests.dropna()
     adjusted = done.assign(p_value=_holm(done["p_value"].to_numpy(float)))
     missing = adjusted[adjusted["p_value"] <= alpha].sort_values("strength", ascending=False)
     skipped = tests.drop(done.index)
     return GraphCheck(
-        _scores(fitted, equations, record),
+        _scores(fits, equations, record),
         missing.reset_index(drop=True),
         alpha,
         len(done),
@@ -94,11 +88,11 @@ def check_graph(
     )
 
 
-def _scores(graph: "CausalGraph", equations: Equations, record: FloatArray) -> Frame:
-    lines = graph.score_records()
+def _scores(fits: Mapping[Name, Fit], equations: Equations, record: FloatArray) -> Frame:
+    lines = score_records(fits)
     for line in lines:
         variable = equations.positions[line["node"]]
-        if variable < equations.n_observed and is_ready(graph.mechanisms[line["node"]]):
+        if variable < equations.n_observed and fits[line["node"]].given:
             equation = equations.of[variable]
             values, fitted = record[variable], record[equation.fitted].T
             known = ~np.isnan(values) & ~np.isnan(fitted).any(axis=1)

@@ -1,14 +1,16 @@
 """A fitted graph as numbered variables with an equation each, bound to one schema."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from flowshap.data.schema import Schema
+from flowshap.data.schema import Column, Schema
+from flowshap.data.table import Storage
 from flowshap.errors import FlowshapError
-from flowshap.graph.causal_graph import CausalGraph, computed_column
-from flowshap.graph.mechanism import Rule
+from flowshap.graph.fitting import Fit
+from flowshap.graph.mechanism import Mechanism, Rule
+from flowshap.graph.shape import Shape
 from flowshap.types import BoolArray, FloatArray, Name
 
 _NO_NOISE = 1e-11
@@ -24,15 +26,24 @@ class Equation:
     """Its share of the random numbers for one row's noise."""
 
 
+def computed_column(node: Name) -> Column:
+    return Column(node, "numeric", (), None, Storage(np.dtype(np.float64)))
+
+
 class Equations:
     """The variables are the schema's columns, then the computed nodes. A row's *record* holds its
     variables, then every rule's output for it: all that is needed to infer the row's noise."""
 
     def __init__(
-        self, graph: CausalGraph, schema: Schema, nodes: Collection[Name], background: FloatArray
+        self,
+        shape: Shape,
+        fits: Mapping[Name, Fit],
+        schema: Schema,
+        nodes: Collection[Name],
+        background: FloatArray,
     ) -> None:
         """Only `nodes`, which include all their ancestors, get an equation."""
-        computed = [n for n in graph.nodes if n in nodes and n not in schema.positions]
+        computed = [n for n in shape.parents if n in nodes and n not in schema.positions]
         self.columns = (*schema.columns, *map(computed_column, computed))
         self.positions = {column.name: i for i, column in enumerate(self.columns)}
         self.n_observed = len(schema.columns)
@@ -41,8 +52,9 @@ class Equations:
         self.of: dict[int, Equation] = {}
         """By variable, in causal order; sources have none."""
         sample = np.pad(background[:: -(-len(background) // 64)], ((0, 0), (0, len(computed))))
-        for node in (node for node in graph.mechanisms if node in nodes):
-            self._add(graph, node, sample)
+        for node, parents in shape.parents.items():
+            if parents and node in nodes:
+                self._add(node, [self.positions[p] for p in parents], fits[node].mechanism, sample)
 
     def record(self, rows: FloatArray) -> FloatArray:
         """Width x rows."""
@@ -70,12 +82,13 @@ class Equations:
             size = size + np.abs(equation.rule.slopes) @ np.abs(record[equation.parents])
         return np.asarray(gap <= _NO_NOISE * size)
 
-    def _add(self, graph: CausalGraph, node: Name, sample: FloatArray) -> None:
+    def _add(
+        self, node: Name, parents: list[int], mechanism: Mechanism, sample: FloatArray
+    ) -> None:
         variable = self.positions[node]
-        parents = [self.positions[parent] for parent in graph.parents(node)]
         cells = sample[:, parents]
         columns = [self.columns[parent] for parent in parents]
-        rule = graph.fits[node].mechanism.bind(self.columns[variable], columns, cells)
+        rule = mechanism.bind(self.columns[variable], columns, cells)
         fitted = rule.predict(cells)
         if variable >= self.n_observed:
             if rule.law.n_uniforms:

@@ -1,6 +1,6 @@
 """Fitting one node's mechanism, and scoring it on rows that it has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -8,14 +8,22 @@ from typing import Any, Self
 import numpy as np
 
 from flowshap import limits
+from flowshap.data.holdout import deal
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError
 from flowshap.graph.given import FittedEstimator, Function, parents_schema
-from flowshap.graph.learners import Learnt, Task, fit_copy, learn_linear, learn_trees, learn_with
+from flowshap.graph.learners import (
+    ConstantMechanism,
+    EstimatorMechanism,
+    LinearMechanism,
+    Task,
+    TreeMechanism,
+)
 from flowshap.graph.mechanism import Mechanism
+from flowshap.learn.estimators import fit_estimator
 from flowshap.models.outputs import made_by
 from flowshap.seeds import generator
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, Name
 
 WORDS = ("auto", "linear", "trees")
 _FEWEST_ROWS = 10
@@ -30,6 +38,8 @@ class Fit:
     score: float | None = None
     """The share of the variance, or of the log loss, that the parents explain."""
     metric: str | None = None
+    given: bool = False
+    """Whether the caller supplied it ready to use."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +65,13 @@ class NodeData:
         return cls(node, parents, values[present], cells[present], weights[present])
 
 
+def score_records(fits: Mapping[Name, Fit]) -> list[dict[str, Any]]:
+    return [
+        {"node": node, "kind": fit.kind, "score": fit.score, "metric": fit.metric}
+        for node, fit in fits.items()
+    ]
+
+
 def is_ready(specification: Any) -> bool:
     """Whether a mechanism can be used as it is, with nothing to fit."""
     if isinstance(specification, str):
@@ -75,17 +92,14 @@ def is_ready(specification: Any) -> bool:
 
 def as_given(specification: Any) -> Fit:
     if hasattr(specification, "predict"):
-        return Fit(FittedEstimator(specification), type(specification).__name__)
-    return Fit(Function(specification), "function")
+        return Fit(FittedEstimator(specification), type(specification).__name__, given=True)
+    return Fit(Function(specification), "function", given=True)
 
 
 def fit_node(specification: Any, data: NodeData, seed: int) -> Fit:
     task = _task(specification, data, seed)
     if len(np.unique(task.target)) == 1:
-        return Fit(
-            Learnt(partial(_constant, data.values[0]), None, np.zeros(len(data.parents))),
-            "constant",
-        )
+        return Fit(ConstantMechanism(float(data.values[0])), "constant")
     held = _held_out(task)
     training, held_out = task.rows(~held), task.rows(held)
     metric = "held-out R²" if task.levels is None else "held-out pseudo-R²"
@@ -95,19 +109,18 @@ def fit_node(specification: Any, data: NodeData, seed: int) -> Fit:
         return _losses(held_out, rule.predict(held_out.cells))
 
     if not isinstance(specification, str):
-        learn = (
-            partial(_learn_pipeline, data.node) if hasattr(specification, "steps") else learn_with
-        )
+        piped = hasattr(specification, "steps")
+        learn = partial(_learn_pipeline, data.node) if piped else EstimatorMechanism.fit
         score = _score(losses(learn(specification, training)), training, held_out)
         return Fit(learn(specification, task), type(specification).__name__, score, metric)
 
-    linear = None if specification == "trees" else losses(learn_linear(training))
+    linear = None if specification == "trees" else losses(LinearMechanism.fit(training))
     if linear is None or (specification == "auto" and _has_room(linear, training, held_out)):
-        trees = learn_trees(training, held_out)
+        trees = TreeMechanism.fit(training, held_out)
         boosted = losses(trees)
         if linear is None or _clearly_positive(linear - boosted, held_out.weights):
             return Fit(trees, "trees", _score(boosted, training, held_out), metric)
-    return Fit(learn_linear(task), "linear", _score(linear, training, held_out), metric)
+    return Fit(LinearMechanism.fit(task), "linear", _score(linear, training, held_out), metric)
 
 
 def _task(specification: Any, data: NodeData, seed: int) -> Task:
@@ -140,12 +153,10 @@ def _task(specification: Any, data: NodeData, seed: int) -> Task:
 
 def _held_out(task: Task) -> BoolArray:
     """A random fifth of the rows, leaving every level a row to train on."""
-    order = generator(task.seed).permutation(len(task.target))
+    copies = np.ones(len(task.target), dtype=np.intp)
     if task.levels is not None:
-        order = np.delete(order, np.unique(task.target[order], return_index=True)[1])
-    held = np.zeros(len(task.target), dtype=bool)
-    held[order[: round(_HELD_OUT_SHARE * len(held))]] = True
-    return held
+        copies[np.unique(task.target, return_index=True)[1]] = 0
+    return np.asarray(deal(copies, [_HELD_OUT_SHARE], generator(task.seed))[0] > 0)
 
 
 def _learn_pipeline(node: Column, pipeline: Any, task: Task) -> Mechanism:
@@ -155,11 +166,7 @@ def _learn_pipeline(node: Column, pipeline: Any, task: Task) -> Mechanism:
     if task.levels is not None:
         labels = np.array([node.label(level) for level in task.levels])
         target = labels[task.target.astype(int)]
-    return FittedEstimator(fit_copy(pipeline, frame, target, task.weights))
-
-
-def _constant(value: float, cells: FloatArray) -> FloatArray:
-    return np.full((len(cells), 1), value)
+    return FittedEstimator(fit_estimator(pipeline, frame, target, task.weights, task.seed))
 
 
 def _losses(task: Task, fitted: FloatArray) -> FloatArray:

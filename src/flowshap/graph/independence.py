@@ -14,7 +14,9 @@ from typing import Self
 
 import numpy as np
 
+from flowshap.data.encoding import commonest
 from flowshap.data.schema import Column
+from flowshap.learn.splines import hats
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -58,7 +60,7 @@ class Variable:
         values = self.values[rows]
         if self.column.kind == "unordered" or len(np.unique(values)) <= 2 * n_knots:
             return _indicators(values, _MOST_LEVELS, 1)
-        return np.column_stack([_standardised(values), _hats(self.ranks[rows], n_knots)])
+        return np.column_stack([_standardised(values), hats(self.ranks[rows], n_knots)])
 
     def place(self, rows: BoolArray) -> FloatArray:
         """Coordinates in which similar values lie close together."""
@@ -118,7 +120,7 @@ def _basis(rows: BoolArray, effect: Variable, given: Sequence[Variable], seed: i
         parts.append(np.cos(angles + random.uniform(0, 2 * np.pi, n_waves), dtype=np.float32) / 3)
         if effect.column.kind != "unordered":
             expected, _ = _Ridge(np.hstack(parts)).fit(effect.values[rows, None])
-            parts.append(_hats(_ranks(expected[:, 0]), n_knots))
+            parts.append(hats(_ranks(expected[:, 0]), n_knots))
     return np.hstack(parts)
 
 
@@ -178,16 +180,9 @@ def _ranks(values: FloatArray) -> FloatArray:
     return np.asarray(middles / max(len(ordered), 1) - 1)
 
 
-def _hats(ranks: FloatArray, n_knots: int) -> FloatArray:
-    distances = np.abs(ranks[:, None] - np.linspace(-1, 1, n_knots)) * (n_knots - 1) / 2
-    return np.asarray(np.maximum(1 - distances, 0))
-
-
 def _indicators(values: FloatArray, most: int, fewest: int) -> FloatArray:
     """One column for each of the commonest levels."""
-    levels, counts = np.unique(values, return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[:most]
-    return np.asarray(values[:, None] == levels[commonest[counts[commonest] >= fewest]], float)
+    return np.asarray(values[:, None] == commonest(values, most, fewest), float)
 
 
 def _standardised(values: FloatArray) -> FloatArray:

@@ -1,23 +1,28 @@
 """Mechanisms that flowshap learns: linear, boosted trees, or a bare estimator of the caller's.
 
-Each learner takes the parents' encoded rows, a target (numbers, or positions among the node's
-levels) and weights. All of them accept missing parents, and treat a new label as missing.
+Each is made by `fit` from a `Task`. All of them accept missing parents, and treat a new label as
+missing. But for the caller's estimator, they hold only arrays and plain values.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from flowshap.data.encoding import Encoder
 from flowshap.data.schema import Column, Schema
 from flowshap.data.table import Table
 from flowshap.graph.mechanism import Rule, all_chances, law_for
+from flowshap.learn.boosting import MOST_LEVELS, BoostedTrees, Examples, boost
+from flowshap.learn.estimators import fit_estimator
 from flowshap.models.adapter import Model
 from flowshap.models.predictor import Predictor
 from flowshap.models.trees.links import softmax
 from flowshap.types import BoolArray, FloatArray
+
+_SINGULAR = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Task:
     parents: Sequence[Column]
     cells: FloatArray
     target: FloatArray
+    """Numbers, or positions among the `levels`."""
     weights: FloatArray
     levels: FloatArray | None
     """For a classification, the node's cells that the target counts."""
@@ -34,196 +40,149 @@ class Task:
         cells, target, weights = self.cells[chosen], self.target[chosen], self.weights[chosen]
         return Task(self.parents, cells, target, weights, self.levels, self.seed)
 
+    def one_hot_encoder(self) -> Encoder:
+        """Ordered labels get an indicator each too, as their steps need not be equal."""
+        parents = [
+            replace(parent, kind="unordered") if len(parent.labels or ()) > 2 else parent
+            for parent in self.parents
+        ]
+        return Encoder.fit(parents, self.cells, self.weights)
+
 
 @dataclass(frozen=True, eq=False)
-class Learnt:
-    predict: Callable[[FloatArray], FloatArray]
+class LearntMechanism(ABC):
+    encoder: Encoder
     levels: FloatArray | None
-    slopes: FloatArray | None = None
+
+    @abstractmethod
+    def predict(self, cells: FloatArray) -> FloatArray:
+        """From rows x parents to rows x 1, or to the chances of the `levels`."""
+
+    @property
+    def slopes(self) -> FloatArray | None:
+        return None
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         return Rule(self.predict, law_for(node, self.levels), self.slopes)
 
+    def _from_margin(self, margin: FloatArray) -> FloatArray:
+        if self.levels is None:
+            return margin
+        return softmax(np.c_[np.zeros(len(margin)), margin] if margin.shape[1] == 1 else margin)
+
 
 @dataclass(frozen=True, eq=False)
-class Encoder:
-    """Parents as plain numbers: missing ones filled in and flagged, many levels one-hot."""
+class ConstantMechanism:
+    value: float
 
-    plain: list[int]
-    ceilings: FloatArray
-    """A plain cell above its ceiling is a new label."""
-    fills: FloatArray
-    flagged: BoolArray
-    one_hot: dict[int, FloatArray]
+    def predict(self, cells: FloatArray) -> FloatArray:
+        return np.full((len(cells), 1), self.value)
+
+    def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
+        return Rule(self.predict, law_for(node, None), np.zeros(len(parents)))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMechanism(LearntMechanism):
+    """Least squares, or logistic regression."""
+
+    coefficients: FloatArray
+    """Parents x outputs, in the parents' own units; 0 for one that is one-hot."""
+    effects: FloatArray
+    """Indicators x outputs, and a last row of zeros for a cell that sets none."""
+    intercept: FloatArray
 
     @classmethod
-    def of(cls, task: Task) -> Self:
-        parents = list(enumerate(task.parents))
-        one_hot = {
-            i: np.array(p.levels)
-            for i, p in parents
-            if p.kind == "unordered" or (p.labels is not None and len(p.labels) > 2)
-        }
-        plain = [i for i, _ in parents if i not in one_hot]
-        ceilings = [np.inf if p.labels is None else 1 for i, p in parents if i in plain]
-        cells = task.cells[:, plain]
-        present = ~np.isnan(cells)
-        fills = task.weights @ np.nan_to_num(cells) / np.maximum(task.weights @ present, 1e-300)
-        return cls(plain, np.array(ceilings), fills, np.asarray(~present.all(axis=0)), one_hot)
+    def fit(cls, task: Task) -> Self:
+        encoder = task.one_hot_encoder()
+        design, numeric = encoder.design(task.cells), ~encoder.unordered
+        if task.levels is None:
+            terms, intercept = _least_squares(design, task.target[:, None], task.weights)
+        else:
+            from sklearn.linear_model import LogisticRegression
 
-    def __call__(self, cells: FloatArray) -> FloatArray:
-        plain = cells[:, self.plain] if self.one_hot else cells
-        present = plain <= self.ceilings
-        if not present.all():
-            plain = np.where(present, plain, self.fills)
-        if not self.one_hot and not self.flagged.any():
-            return plain
-        indicators = [cells[:, [i]] == levels for i, levels in self.one_hot.items()]
-        return np.hstack([plain, ~present[:, self.flagged], *indicators])
+            # Indicators are not scaled up, so the penalty holds rare levels back. Their gradients
+            # are as small as their shares of the rows, and the tolerance must be too.
+            tol = min(1e-3, 0.03 / design.shape[1])
+            fit = LogisticRegression(max_iter=1000, tol=tol).fit(design, task.target, task.weights)
+            terms, intercept = fit.coef_.T, fit.intercept_
+        coefficients = np.zeros((len(numeric), len(intercept)))
+        coefficients[numeric], effects = np.split(terms, [numeric.sum()])
+        coefficients /= encoder.spread[:, None]
+        intercept = intercept - encoder.mean @ coefficients
+        return cls(encoder, task.levels, coefficients, np.pad(effects, ((0, 1), (0, 0))), intercept)
 
+    def predict(self, cells: FloatArray) -> FloatArray:
+        # Outputs x rows, as NumPy is slow along a short last axis.
+        margin = self.coefficients.T @ self.encoder.fill(cells).T + self.intercept[:, None]
+        for places in self.encoder.hot(cells):
+            margin += self.effects.T.take(places, axis=1)
+        return self._from_margin(margin.T)
 
-def learn_linear(task: Task) -> Learnt:
-    encode = Encoder.of(task)
-    design, share = encode(task.cells), task.weights / task.weights.sum()
-    centre = design[0] + share @ (design - design[0])
-    spread = np.sqrt(share @ (design - centre) ** 2)
-    spread[spread == 0] = 1
-    # Indicators keep their scale, so that the penalty below holds rare levels back.
-    spread[len(encode.plain) :] = 1
-    standard = (design - centre) / spread
-    if task.levels is None:
-        root, mean = np.sqrt(share)[:, None], share @ task.target
-        slopes = np.linalg.lstsq(root * standard, root * (task.target[:, None] - mean), 1e-10)[0]
-        intercept = np.array([mean])
-    else:
-        from sklearn.linear_model import LogisticRegression
-
-        fit = LogisticRegression(max_iter=1000, tol=1e-3).fit(standard, task.target, task.weights)
-        slopes, intercept = fit.coef_.T, fit.intercept_
-    slopes = slopes / spread[:, None]
-    predict = partial(_affine, encode, slopes, intercept - centre @ slopes)
-    if task.levels is not None:
-        return Learnt(partial(_chances, predict), task.levels)
-    return Learnt(predict, None, None if encode.one_hot else slopes[: len(task.parents), 0])
+    @property
+    def slopes(self) -> FloatArray | None:
+        curved = self.levels is not None or self.encoder.unordered.any()
+        return None if curved else self.coefficients[:, 0]
 
 
-def learn_trees(task: Task, held_out: Task) -> Learnt:
-    """Boosting stops when it no longer improves on `held_out`."""
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+@dataclass(frozen=True, eq=False)
+class TreeMechanism(LearntMechanism):
+    trees: BoostedTrees
+    """Over the encoder's `codes`."""
 
-    encode = partial(_tree_inputs, _tree_codes(task))
-    unordered = [parent.kind == "unordered" for parent in task.parents]
-    settings = {
-        "categorical_features": unordered,
-        "early_stopping": True,
-        "l2_regularization": 1.0,
-        "max_depth": 4,
-        "max_leaf_nodes": None,
-        "n_iter_no_change": 5,
-        "random_state": task.seed % 2**32,
-        "tol": 1e-5 if task.levels is None else 1e-4,
-    }
-    if task.levels is None:
-        centre, spread = float(task.target.mean()), float(task.target.std()) or 1.0
-        trees = HistGradientBoostingRegressor(max_iter=300, learning_rate=0.15, **settings)
-    else:
-        centre, spread = 0.0, 1.0
-        trees = HistGradientBoostingClassifier(max_iter=100, learning_rate=0.2, **settings)
-    inputs = encode(task.cells)
-    trees.fit(
-        inputs,
-        (task.target - centre) / spread,
-        _unless_equal(task.weights),
-        X_val=encode(held_out.cells),
-        y_val=(held_out.target - centre) / spread,
-        sample_weight_val=_unless_equal(held_out.weights),
-    )
-    categories = [int(position) for position in np.flatnonzero(unordered)]
-    predict = _compiled(trees, encode, inputs, categories)
-    if task.levels is None:
-        return Learnt(partial(_rescaled, predict, centre, spread), None)
-    return Learnt(partial(_compose, all_chances, predict), task.levels)
+    @classmethod
+    def fit(cls, task: Task, held_out: Task) -> Self:
+        """Boosting stops when it no longer improves on `held_out`."""
+        encoder = Encoder.fit(task.parents, task.cells, task.weights, MOST_LEVELS)
+        settings: dict[str, Any]
+        if task.levels is None:
+            unit = float(task.target.std()) or 1.0
+            settings = {"unit": unit, "max_iter": 300, "learning_rate": 0.15, "tol": 1e-5}
+        else:
+            settings = {"classify": True, "max_iter": 100, "learning_rate": 0.2, "tol": 1e-4}
+        settings |= {"l2_regularization": 1.0, "max_depth": 4, "max_leaf_nodes": None}
+        kept, held = (
+            Examples(encoder.codes(part.cells), part.target, part.weights)
+            for part in (task, held_out)
+        )
+        trees = boost(kept, held, task.seed, level_counts=encoder.level_counts, **settings)
+        return cls(encoder, task.levels, trees)
+
+    def predict(self, cells: FloatArray) -> FloatArray:
+        return self._from_margin(self.trees.predict(self.encoder.codes(cells)))
 
 
-def learn_with(estimator: Any, task: Task) -> Learnt:
-    """Fit a copy of a bare estimator, which could not take labels or missing values itself."""
-    encode = Encoder.of(task)
-    inputs = encode(task.cells)
-    target = task.target if task.levels is None else task.target.astype(int)
-    predict = _compiled(fit_copy(estimator, inputs, target, task.weights), encode, inputs)
-    if task.levels is None:
-        return Learnt(predict, None)
-    return Learnt(partial(_compose, all_chances, predict), task.levels)
+@dataclass(frozen=True, eq=False)
+class EstimatorMechanism(LearntMechanism):
+    """A copy of a bare estimator, which could not take labels or missing values itself."""
+
+    predictor: Predictor
+
+    @classmethod
+    def fit(cls, estimator: Any, task: Task) -> Self:
+        encoder = task.one_hot_encoder()
+        table = Table(inputs := encoder.design(task.cells, scaled=False, dense=True), "the parents")
+        target = task.target if task.levels is None else task.target.astype(int)
+        fitted = fit_estimator(estimator, inputs, target, task.weights, task.seed)
+        schema, rows = Schema.read(table, table.names)
+        model = Model.adapt(fitted, schema, table.names, rows)
+        return cls(encoder, task.levels, Predictor.of(model, rows))
+
+    def predict(self, cells: FloatArray) -> FloatArray:
+        fitted = self.predictor.predict(self.encoder.design(cells, scaled=False, dense=True))
+        return fitted if self.levels is None else all_chances(fitted)
 
 
-def fit_copy(estimator: Any, inputs: Any, target: Any, weights: FloatArray) -> Any:
-    from sklearn.base import clone
-
-    copy = clone(estimator, safe=False)
-    if _unless_equal(weights) is None:
-        copy.fit(inputs, target)
-    else:
-        prefix = f"{copy.steps[-1][0]}__" if hasattr(copy, "steps") else ""
-        copy.fit(inputs, target, **{f"{prefix}sample_weight": weights})
-    return copy
-
-
-def _compiled(
-    estimator: Any,
-    encode: Callable[[FloatArray], FloatArray],
-    inputs: FloatArray,
-    categorical: Sequence[int] = (),
-) -> Callable[[FloatArray], FloatArray]:
-    table = Table(inputs, "the parents")
-    schema, rows = Schema.read(table, table.names, categorical)
-    predictor = Predictor.of(Model.adapt(estimator, schema, table.names, rows), rows)
-    return partial(_compose, predictor.predict, encode)
-
-
-def _tree_codes(task: Task) -> dict[int, FloatArray]:
-    """The cells that trees tell apart in each column of labels or categories: the commonest,
-    as scikit-learn takes at most 255."""
-    codes = {}
-    for position, parent in enumerate(task.parents):
-        if parent.kind == "unordered" or parent.labels is not None:
-            cells = task.cells[:, position]
-            levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-            codes[position] = np.sort(levels[np.argsort(-counts, kind="stable")[:255]])
-    return codes
-
-
-def _tree_inputs(codes: dict[int, FloatArray], cells: FloatArray) -> FloatArray:
-    inputs = cells.copy(order="F") if codes else cells
-    for position, levels in codes.items():
-        found = np.searchsorted(levels, cells[:, position])
-        known = np.append(levels, np.nan)[found] == cells[:, position]
-        inputs[:, position] = np.where(known, found, np.nan)
-    return inputs
-
-
-def _unless_equal(weights: FloatArray) -> FloatArray | None:
-    return None if (weights == weights[0]).all() else weights
-
-
-Step = Callable[[FloatArray], FloatArray]
-
-
-def _compose(outer: Step, inner: Step, cells: FloatArray) -> FloatArray:
-    return outer(inner(cells))
-
-
-def _affine(
-    encode: Step, slopes: FloatArray, intercept: FloatArray, cells: FloatArray
-) -> FloatArray:
-    return encode(cells) @ slopes + intercept
-
-
-def _rescaled(predict: Step, centre: float, spread: float, cells: FloatArray) -> FloatArray:
-    return centre + spread * predict(cells)
-
-
-def _chances(margin: Step, cells: FloatArray) -> FloatArray:
-    scores = margin(cells)
-    if scores.shape[1] == 1:
-        scores = np.c_[np.zeros(len(scores)), scores]
-    return softmax(scores)
+def _least_squares(
+    design: Any, target: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The shortest best coefficients and the intercept, for a dense or sparse design."""
+    shares = weights / weights.sum()
+    centre, weighted = shares @ design, design.T * shares
+    sizes, axes = np.linalg.eigh(weighted @ design - np.outer(centre, centre))
+    kept = sizes > _SINGULAR * max(sizes[-1], 1)
+    sizes, axes, terms = sizes[kept, None], axes[:, kept], np.zeros((len(centre), 1))
+    for _ in range(3):  # fitting what is left wins back the digits that the normal equations lose
+        left = target - design @ terms
+        terms += axes @ (axes.T @ (weighted @ (left - shares @ left)) / sizes)
+    return terms, shares @ (target - design @ terms)

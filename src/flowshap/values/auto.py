@@ -13,6 +13,7 @@ from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.names import as_approach
 from flowshap.data.background import Background
+from flowshap.data.holdout import hold_out
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.seeds import generator
 from flowshap.types import FloatArray
@@ -122,27 +123,13 @@ def _held_out_score(
 def _folds(training: Training) -> list[Fold]:
     """A small background is cross-validated, as one fold of it would say little."""
     background = training.background
-    counts = background.weights * background.size
-    # Where rows recur, a new one is likely to equal an old one, so only a part of each is held out.
-    recur = counts.min() >= 1 and all(
-        len(np.unique(column)) <= max(2, len(column) // 2) or description.categorical
-        for column, description in zip(background.rows.T, training.columns, strict=True)
-    )
     stream = generator(training.seed, _HOLD_OUT_STREAM)
-    if recur or len(background) < _FOLDS:
-        dealt = stream.multinomial(np.ceil(counts - 1e-6).astype(int), [1 / _FOLDS] * _FOLDS).T
-        parts = dealt / dealt.sum(axis=0)
-    else:
-        parts = stream.permutation(len(counts)) % _FOLDS == np.arange(_FOLDS)[:, None]
+    n_folds = min(_FOLDS, int(np.ceil(_FOLDS * _MOST_HELD_OUT / 4 / background.size)))
     folds = []
-    for part in parts[: int(np.ceil(_FOLDS * _MOST_HELD_OUT / 4 / background.size))]:
-        held, kept = stream.permutation(np.flatnonzero(part))[:_MOST_HELD_OUT], part < 1
-        if len(held) and kept.any():
-            left = (counts * (1 - part))[kept]
-            size = max(float(left.sum()), len(left))
-            rest = Background(background.rows[kept], left / left.sum(), size)
-            fitted_on = replace(training, background=rest, predictions=training.predictions[kept])
-            folds.append((fitted_on, background.rows[held], (counts * part)[held]))
+    for part in hold_out(background, training.columns, [1 / _FOLDS] * n_folds, stream):
+        held = stream.permutation(np.flatnonzero(part))[:_MOST_HELD_OUT]
+        if len(held) and (part < background.counts).any():
+            folds.append((training.without(part), background.rows[held], part[held]))
     return folds
 
 

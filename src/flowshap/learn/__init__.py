@@ -1,0 +1,1 @@
+"""Splines, boosting and the caller's estimators, for mechanisms and approaches alike."""
