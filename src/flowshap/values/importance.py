@@ -11,6 +11,7 @@ from flowshap.approaches.conditionals import Conditionals
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, for_rows
 from flowshap.errors import FlowshapError, require_known
+from flowshap.games.losses import Loss, loss_for
 from flowshap.options import CommonOptions
 from flowshap.sampling.estimate import interval_factor
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
@@ -19,7 +20,6 @@ from flowshap.types import FloatArray, Frame, IntArray
 from flowshap.values.auto import ApproachLike, choose
 from flowshap.values.conditional import ConditionalSolver
 from flowshap.values.estimator import Draws, Game
-from flowshap.values.losses import Loss, loss_for
 from flowshap.values.orders import Order
 from flowshap.values.players import Groups
 from flowshap.values.setting import Setting, refuse_stopping_options
