@@ -160,24 +160,6 @@ def test_only_the_noise_is_sampled_where_it_is_drawn(by_trees):
     assert_within_error(flow, expected, slack=5 * expected.error_std + 1e-9)
 
 
-def test_a_mixture_is_exact_for_the_leaves_within_reach():
-    chains = {f"x{i}": [f"x{i - 1}"] if i % 2 else [] for i in range(6)}
-    tangle = {f"t{i}": [f"t{j}" for j in range(i)] for i in range(8)}
-    world = world_on(chains | tangle, np.random.default_rng(0), n_rows=1_000)
-    data = world.data
-    target = (
-        np.sign(data.x1) * (2 + np.sign(data.x3)) + 2 * np.sign(data.x5) + 0.5 * np.sign(data.t7)
-    )
-    model = GradientBoostingRegressor(n_estimators=40, max_depth=2, random_state=0).fit(
-        data, target
-    )
-    flow = world.flow(model=model, rows=slice(1, 5), tol=0, budget=100_000)
-    assert flow.method.startswith("mixed (exact for")
-    assert_conserved(flow)
-    sampled = world.flow(model=model, rows=slice(1, 5), method="sampled", tol=0, budget=400_000)
-    assert_within_error(flow, sampled, slack=5 * sampled.error_std + 1e-9)
-
-
 def test_exact_past_reach_is_refused_with_the_estimate():
     world, _ = linear_complete_world(14, seed=0)
     with pytest.raises(fs.FlowshapError, match=r"out of reach.*10\^\d+ model rows"):

@@ -16,12 +16,11 @@ from flowshap.flow.dense.descent import PartialOrderings, walk_costs
 from flowshap.flow.enumeration import MOST_EVENTS, Enumeration, count_events
 from flowshap.flow.incidence import MOST_PATHS, FlowEstimate
 from flowshap.flow.linear import ClosedForm, is_linear
-from flowshap.flow.mixture import Mixture
 from flowshap.flow.network import ROOT
 from flowshap.flow.pairs import ExactOrderings, PathWork
 from flowshap.flow.sampled import WholeOrderings
 from flowshap.flow.trees.leaves import Leaves
-from flowshap.flow.trees.work import Part, TreeWork, divide, price
+from flowshap.flow.trees.work import TreeWork, divide, price
 from flowshap.types import FloatArray
 
 _USUAL_SAMPLES = 768
@@ -56,8 +55,7 @@ def choose_method(context: FlowContext, linear: bool) -> Method:
     if linear and is_linear(context):
         options.refuse_unused_tol()
         return ClosedForm(context)
-    parts = _tree_parts(context)
-    offer = _best_offer(context, parts)
+    offer = _best_offer(context)
     if options.method == "exact":
         return _insist_on_exact(context, offer)
 
@@ -72,12 +70,6 @@ def choose_method(context: FlowContext, linear: bool) -> Method:
         return ExactOrderings(context, offer.build())
     if n_samples * offer.model_rows <= options.budget and n_samples * offer.nanoseconds <= sampling:
         return ExactOrderings(context, offer.build(), sample_background=True)
-    if (
-        not drawn
-        and _can_walk(context)
-        and (cheap := _worth_mixing(parts, sampling / n_background))
-    ):
-        return Mixture(context, cheap)
     return _sampler(context)
 
 
@@ -96,21 +88,16 @@ def _can_walk(context: FlowContext) -> bool:
     return n_samples >= 48 or per_sample <= 16 * descent
 
 
-def _tree_parts(context: FlowContext) -> list[Part]:
-    trees = context.problem.predictor.trees
-    if trees is None or trees.ensemble is None:
-        return []
-    return divide(context.network, Leaves(trees.ensemble, len(context.problem.schema.columns)))
-
-
-def _best_offer(context: FlowContext, parts: list[Part]) -> _Offer:
+def _best_offer(context: FlowContext) -> _Offer:
     events = count_events(context.network)
     # Most of the sink's states turn up on several paths.
     model_rows = min(events, MOST_EVENTS) + 1
     cost = events / 2 * context.row_nanoseconds if events <= MOST_EVENTS else np.inf
     enumeration = _Offer(cost, model_rows, partial(Enumeration, context))
-    if parts and price(parts) < cost:
-        return _Offer(price(parts), 0, partial(TreeWork, context, parts))
+    if ensemble := context.problem.predictor.ensemble:
+        parts = divide(context.network, Leaves(ensemble, len(context.problem.schema.columns)))
+        if parts and price(parts) < cost:
+            return _Offer(price(parts), 0, partial(TreeWork, context, parts))
     return enumeration
 
 
@@ -138,19 +125,6 @@ def _insist_on_exact(context: FlowContext, offer: _Offer) -> Method:
             f"explained row, which is over budget={options.budget:,}. {way_out}"
         )
     return ExactOrderings(context, work)
-
-
-def _worth_mixing(parts: list[Part], nanoseconds: float) -> list[Part]:
-    """The parts that can be exact within a time, if they hold most of the trees' variation."""
-    n_cheap = 0
-    while n_cheap < len(parts) and price(parts[: n_cheap + 1]) <= nanoseconds:
-        n_cheap += 1
-    if not n_cheap:
-        return []
-    leaves = parts[0].leaves
-    variation = (leaves.ensemble.value[leaves.nodes] ** 2).sum(axis=1) / 2.0**leaves.depth
-    exact = sum(variation[part.chosen].sum() for part in parts[:n_cheap])
-    return parts[:n_cheap] if exact >= 0.75 * variation.sum() else []
 
 
 def _rounded(count: int) -> str:

@@ -45,8 +45,7 @@ class WholeOrderings:
         sums = (1 + self._design.n_contrasts) * self._incidence.n_terms * context.n_outputs
         self.chunk_rows = max(1, min(int(_CHUNK_NANOSECONDS / first_round), BATCH_CELLS // sums))
 
-    def solve(self, records: FloatArray, known: FloatArray | None = None) -> FlowEstimate:
-        """`known` is credit by path, already exact, to add to what is sampled here."""
+    def solve(self, records: FloatArray) -> FlowEstimate:
         spent = np.zeros(records.shape[1], dtype=np.int64)
 
         def measure(number: int, samples: Samples, active: IntArray) -> FloatArray:
@@ -60,8 +59,6 @@ class WholeOrderings:
                     credit, model_rows = self._credit(planned, records[:, rows])
                     sums[lane : lane + step] += credit
                     spent[rows] += model_rows
-            if known is not None:
-                sums[:, 0] += known[active]
             return self._incidence.terms(sums)
 
         estimate = self._design.estimate(measure, len(spent), self._incidence.edges)

@@ -72,7 +72,7 @@ class Part:
 
 
 def divide(network: Network, leaves: Leaves) -> list[Part]:
-    """Parts that hold every leaf once, cheapest first. Some may be out of reach."""
+    """Parts that hold every leaf once. Some may be out of reach."""
     everything = np.ones(len(leaves.nodes), dtype=bool)
     if not everything.size:
         return []
@@ -94,7 +94,7 @@ def divide(network: Network, leaves: Leaves) -> list[Part]:
         parts.append(Part(factoring, leaves, served[set_of_leaf]))
     if price([whole]) <= price(parts) and whole.within_reach:
         return [whole]
-    return sorted(parts, key=lambda part: part.nanoseconds)
+    return parts
 
 
 def price(parts: list[Part]) -> float:
@@ -107,12 +107,9 @@ class TreeWork:
     description = "trees"
     model_rows = 0
 
-    def __init__(
-        self, context: FlowContext, parts: list[Part], paths: list[Path] | None = None
-    ) -> None:
-        """`paths` fixes the order of the terms, which otherwise follow the plans."""
+    def __init__(self, context: FlowContext, parts: list[Part]) -> None:
         builder, n_columns = StateBuilder(context.network), len(context.problem.schema.columns)
-        numbers = {path: number for number, path in enumerate(paths or ())}
+        numbers: dict[Path, int] = {}
         planners = [Planner(part.factoring, part.n_grades, builder, numbers) for part in parts]
         self._states = builder.finish()
         self._jobs = [
