@@ -4,13 +4,13 @@ import numpy as np
 
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.data.table import Table
-from flowshap.values.setting import Setting
+from flowshap.values.context import ValuesContext
 
 
 class Fitted:
     def __init__(self, approach, frame, model=lambda rows: np.zeros(len(rows)), **options):
-        setting = Setting.of(model, frame, None, None, options)
-        self.schema, self.training = setting.problem.schema, setting.training
+        context = ValuesContext.of(model, frame, None, None, options)
+        self.schema, self.training = context.problem.schema, context.training
         self.conditionals = Conditionals.fit(approach, self.training)
 
     def encode(self, frame):

@@ -38,7 +38,7 @@ def test_a_design_keeps_its_budget_and_the_backgrounds_mean(n_rows, budget, n_ou
     design = Design(background, predictions, 1, 1, Options(tol=0, budget=budget))
 
     def measure(number, samples, active):
-        return (samples.weights @ predictions[samples.background])[None, :, None]
+        return (samples.weights @ predictions[samples.background])[None, :, None], len(samples)
 
     estimate = design.estimate(measure, 1)
     assert budget / 3 <= estimate.model_rows[0] <= budget
@@ -53,7 +53,7 @@ def test_a_designs_intervals_hold_a_known_mean(n_rows):
     def measure(number, samples, active):
         u = samples.points()
         values = np.sin(3 * u[:, 0]) * (u[:, 1] > 0.3) + effects[samples.background]
-        return (samples.weights @ values)[None, :, None, None]
+        return (samples.weights @ values)[None, :, None, None], len(samples)
 
     for seed in range(300):
         options = Options(tol=0, budget=900, seed=seed)

@@ -177,11 +177,12 @@ def test_another_process_gives_identical_output():
         ({"approach": "ctree", "method": "exact", "budget": 100}, "out of reach"),
         ({"approach": "gaussian", "budget": 5}, "too small.*takes 28"),
         ({"sigma": 0.2}, "not an option"),
-        ({"groups": [["wind"]]}, "maps each group"),
+        ({"groups": [["wind"]]}, "dict from each name"),
         ({"groups": {"g": ["wnd"]}}, "Did you mean 'wind'"),
         ({"groups": {"g": ["wind"], "h": ["wind"]}}, "Duplicate"),
         ({"groups": {"day": ["wind"]}}, "name of a feature"),
         ({"groups": {"g": []}}, "empty"),
+        ({"groups": {"g": ["wind", "h"], "h": ["hum", "g"]}}, "holds itself"),
         ({"groups": {"g": 1.5}}, "strings or integers"),
         (
             {"groups": {"g": ["wind", "hum"]}, "order": fs.Asymmetric(["wind", "day", "hum"])},

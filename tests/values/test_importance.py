@@ -73,3 +73,11 @@ def test_refusals(labels, settings, message):
     data = correlated(20, 2)
     with pytest.raises(fs.FlowshapError, match=message):
         fs.sage(bumpy, data, labels, data, approach="marginal", **settings)
+
+
+@pytest.mark.parametrize("approach", ["marginal", "gaussian", "ctree"])
+def test_a_constant_column_gets_exactly_nothing(approach):
+    data = np.c_[correlated(200, 3), np.full(200, 7.0)]
+    table = by_feature(fs.sage(bumpy, data[:30], data[:30, 0], data, approach=approach, budget=200))
+    assert table.importance.iloc[3] == table.error_std.iloc[3] == 0
+    assert table.importance[:3].all() and table.error_std[:3].all()

@@ -70,6 +70,21 @@ def test_groups_are_players_and_owen_values_split_them():
     np.testing.assert_allclose(owen.values, [[3, 0, 1.5, 1.5]], atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "groups",
+    [
+        {"abc": ["a", "bc"], "bc": ["b", "c"]},
+        {"abc": ["a", {"bc": ["b", "c"]}]},
+        {"bc": ["b", "c"], "abc": ["bc", "a"]},
+    ],
+)
+def test_the_outermost_of_nested_groups_is_the_player(groups):
+    row, zeros = (pd.DataFrame([dict.fromkeys("dabc", cell)]) for cell in (1.0, 0.0))
+    result = explain(lambda frame: 6 * frame.b * frame.c * frame.d, row, zeros, groups=groups)
+    assert result.feature_names == ["d", "abc"]
+    np.testing.assert_allclose(result.values, [[3, 3]])
+
+
 @pytest.mark.parametrize("estimator", [Ridge(), GradientBoostingRegressor(n_estimators=10)])
 def test_fast_paths_equal_the_general_path_with_groups(estimator):
     data, groups = correlated(50, 5), {"ends": [0, 4]}

@@ -1,7 +1,6 @@
 """From exact credit for pairs of rows to its mean over the background and the noise."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -11,8 +10,8 @@ from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import Path
 from flowshap.flow.states import Batch
 from flowshap.limits import BATCH_CELLS
-from flowshap.sampling.design import Samples
 from flowshap.sampling.estimate import Estimate
+from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
 
 _CHUNK_NANOSECONDS = 1e8
@@ -53,8 +52,8 @@ class PairMean:
             # Work that calls no model still draws on the budget, by the time that it takes.
             affordable = context.problem.options.budget // (4 * n_pairs + _FEWEST_SAMPLES)
             in_kind = min(int(work.nanoseconds / context.row_nanoseconds), affordable)
-            self._cost = work.model_rows or max(in_kind, 1)
-            self.design = context.design(0, self._cost, cover=not sample_background)
+            cost = work.model_rows or max(in_kind, 1)
+            self.design = context.design(0, cost, cover=not sample_background)
             n_pairs = self.design.first_round_size
         self.chunk_rows = max(
             1, min(self._lanes, int(_CHUNK_NANOSECONDS / work.nanoseconds / n_pairs))
@@ -72,16 +71,12 @@ class PairMean:
             sums = self._sums(records, np.arange(n_rows), np.empty((n_rows, 0)), weights)
             return Estimate.exact(terms(sums[:, 0]), n_rows * self._work.model_rows)
 
-        def measure(number: int, samples: Samples, active: IntArray) -> FloatArray:
+        def measure(number: int, samples: Samples, active: IntArray) -> tuple[FloatArray, int]:
             points = samples.points()
-            return terms(
-                self._sums(records[:, active], samples.background, points, samples.weights)
-            )
+            sums = self._sums(records[:, active], samples.background, points, samples.weights)
+            return terms(sums), len(samples) * self._work.model_rows
 
-        estimate = self.design.estimate(measure, records.shape[1], watched)
-        return replace(
-            estimate, model_rows=estimate.model_rows // self._cost * self._work.model_rows
-        )
+        return self.design.estimate(measure, records.shape[1], watched)
 
     def _sums(
         self, records: FloatArray, background: IntArray, points: FloatArray, weights: FloatArray

@@ -1,6 +1,6 @@
 """Flow from whole orderings: each sample is one ordering and its reverse at every node."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from flowshap.flow.network import ROOT
 from flowshap.flow.orderings import PlannedWalks, plan_walks
 from flowshap.flow.states import Batch
 from flowshap.limits import BATCH_CELLS
-from flowshap.sampling.design import Samples
+from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
 
 _CACHED_ARRIVALS = 4_000_000
@@ -46,23 +46,21 @@ class WholeOrderings:
         self.chunk_rows = max(1, min(int(_CHUNK_NANOSECONDS / first_round), BATCH_CELLS // sums))
 
     def solve(self, records: FloatArray) -> FlowEstimate:
-        spent = np.zeros(records.shape[1], dtype=np.int64)
-
-        def measure(number: int, samples: Samples, active: IntArray) -> FloatArray:
+        def measure(number: int, samples: Samples, active: IntArray) -> tuple[FloatArray, IntArray]:
             shape = (len(active), len(samples.weights), self._n_paths, self._context.n_outputs)
-            sums = np.zeros(shape)
+            sums, spent = np.zeros(shape), np.zeros_like(active)
             for first in range(0, len(samples), self._batch_size):
                 planned = self._plan(number, samples, first)
                 step = max(1, self._batch_size // (len(planned.background) // 2))
                 for lane in range(0, len(active), step):
-                    rows = active[lane : lane + step]
-                    credit, model_rows = self._credit(planned, records[:, rows])
-                    sums[lane : lane + step] += credit
-                    spent[rows] += model_rows
-            return self._incidence.terms(sums)
+                    lanes = slice(lane, lane + step)
+                    credit, model_rows = self._credit(planned, records[:, active[lanes]])
+                    sums[lanes] += credit
+                    spent[lanes] += model_rows
+            return self._incidence.terms(sums), spent
 
-        estimate = self._design.estimate(measure, len(spent), self._incidence.edges)
-        return self._incidence.finish(replace(estimate, model_rows=spent))
+        estimate = self._design.estimate(measure, records.shape[1], self._incidence.edges)
+        return self._incidence.finish(estimate)
 
     def _plan(self, number: int, samples: Samples, first: int) -> _SamplePlan:
         planned = self._plans.get((number, first))

@@ -15,9 +15,9 @@ from flowshap.approaches.names import as_approach
 from flowshap.data.background import Background
 from flowshap.data.holdout import hold_out
 from flowshap.errors import FlowshapError, FlowshapWarning
+from flowshap.games.conditional import GameSpecification
 from flowshap.seeds import generator
 from flowshap.types import FloatArray
-from flowshap.values.game import Rules
 from flowshap.values.msev import scored_coalitions, squared_gaps
 from flowshap.values.orderings import Nested
 from flowshap.values.players import Players
@@ -115,8 +115,8 @@ def _held_out_score(
         n_blocks = min(len(masks), -(-len(rows) * len(folds) // _ROWS_PER_COALITION), len(rows))
         for block in range(n_blocks):
             own, seed = slice(block, None, n_blocks), training.seed + block
-            rules = Rules(conditionals, training.predict, base, players.membership, seed)
-            total += float(shares[own] @ squared_gaps(rules, rows[own], masks[own], _DRAWS))
+            spec = GameSpecification(conditionals, training.predict, base, players.membership, seed)
+            total += float(shares[own] @ squared_gaps(spec, rows[own], masks[own], _DRAWS))
     return total / sum(float(shares.sum()) for _, _, shares in folds)
 
 

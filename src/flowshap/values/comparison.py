@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import Field, dataclass, fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,18 +11,18 @@ import pandas as pd
 from flowshap.approaches.base import Approach
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.names import as_approach
-from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, Solver, for_rows
 from flowshap.errors import FlowshapError, require_distinct
+from flowshap.games.conditional import GameSpecification
 from flowshap.options import CommonOptions
 from flowshap.sampling.estimate import Estimate
-from flowshap.types import BoolArray, FloatArray, Frame
-from flowshap.values.auto import ApproachLike, choose, quick_approaches
-from flowshap.values.game import Rules
+from flowshap.types import FloatArray, Frame
+from flowshap.values.auto import ApproachLike, quick_approaches
+from flowshap.values.context import ValuesContext, refuse_stopping_options
+from flowshap.values.explainer import ApproachExplainer
 from flowshap.values.msev import scored_coalitions, squared_gaps
 from flowshap.values.orders import Order
 from flowshap.values.players import Groups
-from flowshap.values.setting import Setting, refuse_stopping_options
 
 _DEFAULT_BUDGET = 1 << 14
 _MOST_COALITIONS = 256
@@ -47,14 +47,14 @@ def compare(
     refuse_stopping_options(options, "compare")
     background, options = for_rows(model, X, background, options)
     options["budget"] = _DEFAULT_BUDGET if options.get("budget") is None else options["budget"]
-    setting = Setting.of(model, background, order, groups, options)
-    if len(setting.players) < 2:
+    context = ValuesContext.of(model, background, order, groups, options)
+    if len(context.players) < 2:
         raise FlowshapError("With one feature or group, every approach gives the same values.")
-    listed = _listed(approaches, setting)
+    listed = _listed(approaches, context)
     gaps, seconds = [], []
     for approach in listed.values():
         started = time.perf_counter()
-        gaps.append(_Scorer(setting, approach).gaps(X))
+        gaps.append(_Scorer(context, approach).gaps(X))
         seconds.append(time.perf_counter() - started)
     by_row = pd.DataFrame(np.transpose(gaps))
     behind = by_row.sub(by_row[by_row.mean().idxmin()], axis=0)
@@ -69,17 +69,19 @@ def compare(
     return pd.DataFrame(table).sort_values("msev", kind="stable", ignore_index=True)
 
 
-def _listed(approaches: Sequence[ApproachLike] | None, setting: Setting) -> dict[str, ApproachLike]:
+def _listed(
+    approaches: Sequence[ApproachLike] | None, context: ValuesContext
+) -> dict[str, ApproachLike]:
     """By label, each checked against the columns before any is fitted."""
     if approaches is None:
-        return {approach.name: approach for approach in quick_approaches(setting.training)}
+        return {approach.name: approach for approach in quick_approaches(context.training)}
     if isinstance(approaches, str | Approach) or not len(approaches):
         raise FlowshapError("`approaches` is a list, such as ['gaussian', 'ctree'].")
     labels = [_label(approach) for approach in approaches]
     require_distinct(labels, "`approaches`")
     for approach in approaches:
         if approach != "auto":
-            as_approach(approach, also=["auto"]).check(setting.training)
+            as_approach(approach, also=["auto"]).check(context.training)
     return dict(zip(labels, approaches, strict=True))
 
 
@@ -95,38 +97,31 @@ def _label(approach: Any) -> str:
     return f"{approach.name} ({changed})" if changed else approach.name
 
 
-class _Scorer(BaseExplainer):
-    def __init__(self, setting: Setting, approach: ApproachLike) -> None:
-        self._setting, training = setting, setting.training
-        chosen = choose(approach, training, setting.players).approach
-        self._conditionals = Conditionals.fit(chosen, training)
-        super().__init__(setting.problem, setting.array_names)
-
+class _Scorer(ApproachExplainer):
     def gaps(self, X: Frame) -> FloatArray:
         return self._run(X).estimate.values.ravel()
 
     def _build_solver(self, problem: Problem) -> Solver:
-        options, predictor = problem.options, problem.predictor
-        masks = scored_coalitions(self._setting.orderings, _MOST_COALITIONS, options.seed)
-        if options.budget < 2 * len(masks):
-            raise FlowshapError(
-                f"budget={options.budget:,} is too small: {len(masks)} coalitions are scored, "
-                "and each takes at least two model rows."
-            )
-        membership = self._setting.players.membership
-        rules = Rules(self._conditionals, predictor.predict, problem.base, membership, options.seed)
-        return _Gaps(rules, masks, options.budget // len(masks), predictor.compiled)
+        return _MsevSolver(problem, self._conditionals, self._context)
 
 
-@dataclass(frozen=True, eq=False)
-class _Gaps:
-    rules: Rules
-    masks: BoolArray
-    n_draws: int
-    compiled: bool
+class _MsevSolver:
     method = "sampled (MSEv)"
     chunk_rows = 64
 
+    def __init__(self, problem: Problem, fitted: Conditionals, context: ValuesContext) -> None:
+        options, predict = problem.options, problem.predictor.predict
+        self._masks = scored_coalitions(context.orderings, _MOST_COALITIONS, options.seed)
+        self._n_draws = options.budget // len(self._masks)
+        self.compiled = problem.predictor.compiled
+        if self._n_draws < 2:
+            raise FlowshapError(
+                f"budget={options.budget:,} is too small: {len(self._masks)} coalitions are "
+                "scored, and each takes at least two model rows."
+            )
+        membership = context.players.membership
+        self._spec = GameSpecification(fitted, predict, problem.base, membership, options.seed)
+
     def solve(self, rows: FloatArray) -> Estimate:
-        gaps = squared_gaps(self.rules, rows, self.masks, self.n_draws)
+        gaps = squared_gaps(self._spec, rows, self._masks, self._n_draws)
         return Estimate.exact(gaps[:, None, None])

@@ -1,18 +1,14 @@
 """Shapley values of any cooperative game."""
 
-import math
 import warnings
 from collections.abc import Callable, Hashable, Iterable
-from itertools import compress
 from typing import Any, TypeVar
 
-import numpy as np
-
 from flowshap import limits
-from flowshap.errors import FlowshapError, FlowshapWarning, require_distinct
+from flowshap.errors import FlowshapWarning, require_distinct
+from flowshap.games.function import FunctionGame
 from flowshap.options import Method, Options
-from flowshap.types import FloatArray, IntArray
-from flowshap.values.estimator import Costs, Draws, Estimator
+from flowshap.values.estimator import CoalitionCosts, CoalitionEstimator
 from flowshap.values.orders import Order, orderings_of
 
 Player = TypeVar("Player", bound=Hashable)
@@ -54,8 +50,8 @@ def shapley(
         return Shares({}, {})
     limits.FEATURES.check(len(names), "The game")
     orderings = orderings_of(order, names, {name: index for index, name in enumerate(names)}, names)
-    costs = Costs(False, 0 if method == "sampled" else _EXACT_UP_TO, options.budget)
-    estimate = Estimator(orderings, costs, options).estimate(_Calls(value, names))
+    costs = CoalitionCosts(False, 0 if method == "sampled" else _EXACT_UP_TO, options.budget)
+    estimate = CoalitionEstimator(orderings, costs, options).estimate(FunctionGame(value, names))
     if not estimate.converged.all():
         warnings.warn(
             f"Sampling stopped at {estimate.model_rows[0]:,} coalitions, before reaching "
@@ -65,27 +61,3 @@ def shapley(
         )
     shares, errors = estimate.values.ravel().tolist(), estimate.error.ravel().tolist()
     return Shares(dict(zip(names, shares, strict=True)), dict(zip(names, errors, strict=True)))
-
-
-class _Calls:
-    def __init__(self, value: Callable[[frozenset[Any]], float], players: list[Any]) -> None:
-        self._value, self._players = value, players
-        self._base = self._call(())
-        self.total = np.array([[self._call(players) - self._base]])
-        self._worths: list[float] = []
-
-    def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
-        new = draws.masks[len(self._worths) :]
-        self._worths += [self._call(compress(self._players, mask.tolist())) for mask in new]
-        worth = np.reshape(self._worths, (-1, 1, 1)) - self._base
-        return worth, np.zeros(worth.shape), np.array([len(new)])
-
-    def _call(self, members: Iterable[Any]) -> float:
-        coalition = frozenset(members)
-        worth = self._value(coalition)
-        if np.ndim(worth) or not hasattr(worth, "__float__") or not math.isfinite(worth):
-            raise FlowshapError(
-                f"`value` must return a finite number, but gave {worth!r} for the coalition "
-                f"{{{', '.join(repr(name) for name in self._players if name in coalition)}}}."
-            )
-        return float(worth)

@@ -7,17 +7,23 @@ weight in the result. With many players the set of coalitions grows from round t
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
-from typing import Protocol
 
 import numpy as np
 
 from flowshap import limits
 from flowshap.errors import FlowshapError
+from flowshap.games.base import Coalitions, Game
 from flowshap.options import Options
 from flowshap.sampling.estimate import Estimate, refine
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.sampling.replicates import contrasts_of
+from flowshap.types import FloatArray, IntArray
+from flowshap.values.coalitions import (
+    CoalitionSample,
+    PairedKernelShap,
+    PermutationSample,
+    first_occurrences,
+)
 from flowshap.values.orderings import Orderings
-from flowshap.values.stages import Pairs, Stage, Walks, first_occurrences
 
 _FIRST_DRAWS = 2048
 _GROWTH = 1.5
@@ -28,31 +34,8 @@ _DEGREES_PER_PLAYER, _DEGREES_IN_ALL = 12, 96
 _MOST_COEFFICIENTS = 1 << 23
 
 
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """Bring each replicate of each coalition from `start` to `stop` draws. A later request lists
-    the earlier coalitions first, and may add more."""
-
-    masks: BoolArray
-    replicates: IntArray
-    start: IntArray
-    stop: IntArray
-
-
-class Game(Protocol):
-    """The coalitions' worths for some rows, measured from the empty coalition's."""
-
-    @property
-    def total(self) -> FloatArray:
-        """The full coalition's worth: rows x outputs."""
-
-    def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
-        """Worths so far and their variances, coalitions x active rows x outputs, and the model
-        rows that this call spent on each row."""
-
-
 @dataclass(frozen=True)
-class Costs:
+class CoalitionCosts:
     drawn: bool
     """Whether worths are noisy, and improve with more draws."""
     all_up_to: int
@@ -63,18 +46,28 @@ class Costs:
 
 
 @dataclass(frozen=True, eq=False)
-class _Round:
-    draws: Draws
-    stage: Stage
+class _CoalitionRound:
+    request: Coalitions
+    sample: CoalitionSample
     slots: IntArray
-    """Where the stage's coalitions stand in `draws`."""
+    """Where the sample's coalitions stand in the request."""
+
+    def sums(self, worths: FloatArray, total: FloatArray) -> FloatArray:
+        """Rows x (1 + contrasts) x players x outputs, from the replicates that a game returns."""
+        counts, cases = self.request.replicates, total.ravel()
+        worth = self.request.mean(worths)[self.slots].reshape(-1, len(cases))
+        noise = contrasts_of(worths.reshape(-1, len(cases)), counts)
+        owner = np.repeat(np.argsort(self.slots), counts - 1)
+        contrasts = self.sample.contrasts(worth, cases, noise, owner)
+        sums = np.vstack([self.sample.credit(worth, cases)[None], contrasts])
+        return np.moveaxis(sums.reshape(*sums.shape[:2], *total.shape), 2, 0)
 
 
-class Estimator:
-    def __init__(self, orderings: Orderings, costs: Costs, options: Options) -> None:
+class CoalitionEstimator:
+    def __init__(self, orderings: Orderings, costs: CoalitionCosts, options: Options) -> None:
         self._orderings, self._costs, self._options = orderings, costs, options
         self._targets = self._schedule()
-        self._rounds: dict[int, _Round] = {}
+        self._rounds: dict[int, _CoalitionRound] = {}
 
     @property
     def complete(self) -> bool:
@@ -86,27 +79,17 @@ class Estimator:
         return len(self._complete.masks) if self.complete else self._targets[-1][0]
 
     def estimate(self, game: Game) -> Estimate:
-        def step(number: int, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
+        def step(number: int, active: IntArray) -> tuple[FloatArray, IntArray]:
             current = self._round(number)
-            worth, noise, spent = game.play(current.draws, active)
-            total = game.total[active].ravel()
-            worth, noise = (a[current.slots].reshape(-1, len(total)) for a in (worth, noise))
-            # Fourth powers of very large or small outputs would leave the range of a float.
-            size = np.maximum(np.abs(worth).max(axis=0, initial=0), np.abs(total))
-            size[size == 0] = 1
-            replicates = current.draws.replicates[current.slots]
-            error = current.stage.error(worth / size, total / size, noise / size / size, replicates)
-            credit, error = (
-                array.reshape(len(array), len(active), -1).swapaxes(0, 1)
-                for array in (current.stage.credit(worth, total), error * size)
-            )
-            return credit, error, spent
+            worths, spent = game.play(current.request, active)
+            return current.sums(worths, game.total[active]), spent
 
-        return refine(step, len(game.total), len(self._targets), self._options.tol)
+        spendable = [self._options.budget] * len(self._targets)
+        return refine(step, len(game.total), spendable, self._options.tol)
 
     @cached_property
-    def _complete(self) -> Stage:
-        return Stage.complete(self._orderings)
+    def _complete(self) -> CoalitionSample:
+        return CoalitionSample.complete(self._orderings)
 
     def _schedule(self) -> list[tuple[int, int]]:
         """The most coalitions, and the draws in all, by the end of each round."""
@@ -136,7 +119,7 @@ class Estimator:
         affordable = min(costs.most_coalitions, options.budget // each)
         if options.method == "exact":
             return (require_enumerable(orderings, each, options),) * 2
-        fewest = (Pairs if orderings.symmetric else Walks).fewest(m)
+        fewest = (PairedKernelShap if orderings.symmetric else PermutationSample).fewest(m)
         first = max(_FIRST_COALITIONS, 10 * m if orderings.symmetric else 32 * m)
         whole = min(affordable, max(costs.all_up_to, first))
         if orderings.at_most(whole):
@@ -152,43 +135,42 @@ class Estimator:
         last = max(fewest, min(affordable, _MOST_COEFFICIENTS // m))
         return min(first, last), last
 
-    def _round(self, number: int) -> _Round:
+    def _round(self, number: int) -> _CoalitionRound:
         # Two threads may build the same round at once, which is harmless.
         if number not in self._rounds:
             self._rounds[number] = self._build_round(number)
         return self._rounds[number]
 
-    def _build_round(self, number: int) -> _Round:
+    def _build_round(self, number: int) -> _CoalitionRound:
+        """Each sample of coalitions holds all those of the round before."""
         count, n_draws = self._targets[number]
         slots: IntArray
         if number == 0:
-            stage = self._stage(count)
-            masks, slots = stage.masks, np.arange(len(stage.masks))
-            replicates = _replicates(stage, n_draws)
-            start = np.zeros(len(masks), dtype=np.intp)
+            sample = self._sample(count)
+            masks, slots = sample.masks, np.arange(len(sample.masks))
+            replicates, start = _replicates(sample, n_draws), np.zeros_like(slots)
         else:
             last = self._round(number - 1)
-            stage = last.stage if count == self._targets[number - 1][0] else self._stage(count)
-            masks = np.vstack([last.draws.masks, stage.masks])
+            sample = last.sample if count == self._targets[number - 1][0] else self._sample(count)
+            masks = np.vstack([last.request.masks, sample.masks])
             first, inverse = first_occurrences(masks)
-            masks, slots = masks[first], inverse[len(last.draws.masks) :]
-            added = (0, len(masks) - len(last.draws.masks))
-            replicates = np.pad(last.draws.replicates, added, constant_values=2)
-            start = np.pad(last.draws.stop, added)
+            masks, slots = masks[first], inverse[len(last.slots) :]
+            added = (0, len(slots) - len(last.slots))
+            replicates = np.pad(last.request.replicates, added, constant_values=1 + bool(n_draws))
+            start = np.pad(last.request.stop, added)
         stop = np.maximum(start, 1)
-        if self._costs.drawn:
-            need = np.zeros(len(masks))
-            need[slots] = _need(stage)
+        if n_draws:
+            need = _need(sample)[np.argsort(slots)]
             stop = _allocate(need, replicates, stop, n_draws, n_draws == self._options.budget)
-        return _Round(Draws(masks, replicates, start, stop), stage, slots)
+        return _CoalitionRound(Coalitions(masks, replicates, start, stop), sample, slots)
 
-    def _stage(self, count: int) -> Stage:
+    def _sample(self, count: int) -> CoalitionSample:
         orderings, seed = self._orderings, self._options.seed
         if orderings.at_most(count):
             return self._complete
         if orderings.symmetric:
-            return Pairs.draw(orderings.n_players, count, seed)
-        return Walks.draw(orderings, count, seed)
+            return PairedKernelShap.draw(orderings.n_players, count, seed)
+        return PermutationSample.draw(orderings, count, seed)
 
 
 def require_enumerable(orderings: Orderings, cost: int, options: Options) -> int:
@@ -209,24 +191,24 @@ def require_enumerable(orderings: Orderings, cost: int, options: Options) -> int
     )
 
 
-def _need(stage: Stage) -> FloatArray:
+def _need(sample: CoalitionSample) -> FloatArray:
     """Draws go by a coalition's weight in the result and by how much it leaves to chance."""
-    hidden = np.count_nonzero(~stage.masks, axis=1)
+    hidden = np.count_nonzero(~sample.masks, axis=1)
     return np.asarray(
-        (np.einsum("cj,cj->c", stage.coefficients, stage.coefficients) * hidden) ** 0.45
+        (np.einsum("cj,cj->c", sample.coefficients, sample.coefficients) * hidden) ** 0.45
     )
 
 
-def _replicates(stage: Stage, n_draws: int) -> IntArray:
+def _replicates(sample: CoalitionSample, n_draws: int) -> IntArray:
     """Two draw best. A coalition that carries much of some player's error gets more, so that the
     error bar does not rest on one difference."""
-    fewest = np.full(len(stage.masks), 2)
-    if not n_draws or not len(stage.masks):
+    fewest = np.full(len(sample.masks), 2 if n_draws else 1)
+    if not n_draws or not len(sample.masks):
         return fewest
-    variance = stage.coefficients**2 / _need(stage)[:, None]
+    variance = sample.coefficients**2 / _need(sample)[:, None]
     share = (variance / np.maximum(variance.sum(axis=0), 1e-300)).max(axis=1)
     # With few players, stopping hangs on few error bars, and would favour those that came out low.
-    degrees = max(_DEGREES_PER_PLAYER, _DEGREES_IN_ALL / stage.masks.shape[1])
+    degrees = max(_DEGREES_PER_PLAYER, _DEGREES_IN_ALL / sample.masks.shape[1])
     wanted = np.maximum(2, 1 + np.round(degrees * share)).astype(np.intp)
     return wanted if wanted.sum() <= n_draws else fewest
 

@@ -12,14 +12,28 @@ from flowshap.options import CommonOptions
 from flowshap.results.explanation import Explanation
 from flowshap.types import Frame
 from flowshap.values.auto import ApproachLike, choose
-from flowshap.values.conditional import conditional_solver
+from flowshap.values.conditional import ConditionalSolver
+from flowshap.values.context import ValuesContext
 from flowshap.values.marginal import marginal_solver
 from flowshap.values.orders import Order
 from flowshap.values.players import Groups
-from flowshap.values.setting import Setting
 
 
-class Explainer(BaseExplainer):
+class ApproachExplainer(BaseExplainer):
+    """What `explain`, `sage` and `compare` share: an approach, chosen and fitted once."""
+
+    def __init__(self, context: ValuesContext, approach: ApproachLike) -> None:
+        self._context, self._choice = context, choose(approach, context.training, context.players)
+        self.approach = self._choice.approach
+        """The approach in use, which is auto's choice if none was given."""
+        self._conditionals = Conditionals.fit(self.approach, context.training)
+        super().__init__(context.problem, context.array_names)
+
+    def _build_solver(self, problem: Problem) -> Solver:
+        return ConditionalSolver(problem, self._context, self._conditionals, self.approach.name)
+
+
+class Explainer(ApproachExplainer):
     """Fits an approach once, and is then called on rows. See `explain` for the arguments."""
 
     def __init__(
@@ -32,38 +46,29 @@ class Explainer(BaseExplainer):
         groups: Groups | None = None,
         **options: Unpack[CommonOptions],
     ) -> None:
-        setting = Setting.of(model, background, order, groups, options)
-        self._players, self._orderings = setting.players, setting.orderings
-        training = setting.training
-        choice = choose(approach, training, setting.players)
-        self.approach = choice.approach
-        """The approach in use, which is auto's choice if none was given."""
-        marginal = type(self.approach) is Marginal
-        self._conditionals = None if marginal else Conditionals.fit(self.approach, training)
+        super().__init__(ValuesContext.of(model, background, order, groups, options), approach)
         self._info: dict[str, Any] = {
             "approach": self.approach.name,
             "order": "symmetric" if order is None else order.name,
-            **(self._conditionals.info if self._conditionals else {}),
-            **choice.info,
+            **self._conditionals.info,
+            **self._choice.info,
         }
-        super().__init__(setting.problem, setting.array_names)
 
     def __call__(self, X: Frame) -> Explanation:
-        run = self._run(X)
+        run, players = self._run(X), self._context.players
         run.check()
-        credit, error, shown = run.estimate.values, run.estimate.error, self._players.shown
-        if not np.array_equal(shown, np.arange(len(shown))):
+        credit, error = run.estimate.values, run.estimate.error
+        if not np.array_equal(players.shown, np.arange(len(players))):
             for array in (credit, error):
-                array[:] = array[:, shown]
+                array[:] = array[:, players.shown]
         fields = run.result_fields(**self._info)
-        fields["cells"] = fields["cells"].select(self._players.shown_names)
+        fields["cells"] = fields["cells"].select(players.shown_names)
         return Explanation(credit=credit, error=error, **fields)
 
     def _build_solver(self, problem: Problem) -> Solver:
-        if self._conditionals is None:
-            return marginal_solver(problem, self._players, self._orderings)
-        name = self.approach.name
-        return conditional_solver(problem, self._conditionals, name, self._players, self._orderings)
+        if type(self.approach) is Marginal:
+            return marginal_solver(problem, self._context.players, self._context.orderings)
+        return super()._build_solver(problem)
 
 
 def explain(
@@ -83,7 +88,8 @@ def explain(
             a settings object such as `Empirical(sigma=0.2)`, or a list of those by coalition size.
             "auto" takes the quick approach that does best on held-out background rows.
         order: Which orderings count: all, `Owen(...)` or `Asymmetric(...)`.
-        groups: Features that act as one player, by the group's name.
+        groups: Features that act as one player, by the group's name. Where groups nest, the
+            outermost is the player.
         options: `method`, `output`, `tol`, `budget`, `weights`, `features`, `categorical`,
             `seed`, `n_jobs` and `progress`.
     """

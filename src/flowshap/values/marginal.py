@@ -1,7 +1,6 @@
 """Marginal values, where each background row is a game of its own."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from math import ceil
 
@@ -12,14 +11,15 @@ from flowshap.limits import BATCH_CELLS
 from flowshap.models.linear import Linear
 from flowshap.models.trees import UnsupportedTrees
 from flowshap.options import DEFAULT_TOL
-from flowshap.sampling.design import Design, Samples
+from flowshap.sampling.design import Design
 from flowshap.sampling.estimate import Estimate
+from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
+from flowshap.values.coalitions import CoalitionSample
 from flowshap.values.conditional import EXACT_ROWS
 from flowshap.values.estimator import require_enumerable
 from flowshap.values.orderings import Orderings
 from flowshap.values.players import Players
-from flowshap.values.stages import Stage
 
 _MODEL_ROWS_PER_CHUNK = 1 << 20
 _MOST_BALANCED_PAIRS = 12
@@ -31,7 +31,7 @@ _BALANCED_BACKGROUNDS = range(16, 257)
 def marginal_solver(problem: Problem, players: Players, orderings: Orderings) -> Solver:
     options, n_background = problem.options, len(problem.background)
     if options.method == "sampled" and len(players) > 1:
-        return WalkedMarginal(problem, players, orderings)
+        return PermutationMarginal(problem, players, orderings)
     options.refuse_unused_tol()
     if problem.predictor.linear:
         return LinearMarginal(problem, players, problem.predictor.linear)
@@ -43,59 +43,42 @@ def marginal_solver(problem: Problem, players: Players, orderings: Orderings) ->
     if options.method == "exact":
         require_enumerable(orderings, n_background, options)
     elif not orderings.at_most(min(EXACT_ROWS, options.budget) // n_background):
-        return WalkedMarginal(problem, players, orderings)
-    return SummedMarginal(problem, players, Stage.complete(orderings))
+        return PermutationMarginal(problem, players, orderings)
+    return EnumeratedMarginal(problem, players, orderings)
 
 
-@dataclass(frozen=True, eq=False)
 class LinearMarginal:
     """A feature adds the same in every ordering."""
 
-    problem: Problem
-    players: Players
-    model: Linear
     method = "exact (linear model)"
     compiled = True
 
-    @property
-    def chunk_rows(self) -> int:
-        return max(1, BATCH_CELLS // self.model.weights.size)
+    def __init__(self, problem: Problem, players: Players, model: Linear) -> None:
+        self._background, self._players, self._weights = problem.background, players, model.weights
+        self.chunk_rows = max(1, BATCH_CELLS // model.weights.size)
 
     def solve(self, rows: FloatArray) -> Estimate:
-        background, weights = self.problem.background, self.model.weights
+        background, weights = self._background, self._weights
         gaps = np.where(weights.any(axis=1), rows - background.weights @ background.rows, 0)
-        credit = np.zeros((len(self.players), len(rows), weights.shape[1]))
-        np.add.at(credit, self.players.of_column, gaps.T[:, :, None] * weights[:, None])
+        credit = np.zeros((len(self._players), len(rows), weights.shape[1]))
+        np.add.at(credit, self._players.of_column, gaps.T[:, :, None] * weights[:, None])
         return Estimate.exact(credit.swapaxes(0, 1))
 
 
-@dataclass(frozen=True, eq=False)
-class SummedMarginal:
+class EnumeratedMarginal:
     """Every coalition against every background row."""
 
-    problem: Problem
-    players: Players
-    stage: Stage
-
-    @property
-    def method(self) -> str:
-        return f"exact (every coalition and background row; {self.problem.predictor.description})"
-
-    @property
-    def compiled(self) -> bool:
-        return self.problem.predictor.compiled
-
-    @property
-    def chunk_rows(self) -> int:
-        return max(1, _MODEL_ROWS_PER_CHUNK // (self._cost + 16))
-
-    @property
-    def _cost(self) -> int:
-        return len(self.stage.masks) * len(self.problem.background)
+    def __init__(self, problem: Problem, players: Players, orderings: Orderings) -> None:
+        self._problem, self._players = problem, players
+        self._coalitions = CoalitionSample.complete(orderings)
+        self._cost = len(self._coalitions.masks) * len(problem.background)
+        self.method = f"exact (every coalition and background row; {problem.predictor.description})"
+        self.compiled = problem.predictor.compiled
+        self.chunk_rows = max(1, _MODEL_ROWS_PER_CHUNK // (self._cost + 16))
 
     def solve(self, rows: FloatArray) -> Estimate:
-        problem, predict = self.problem, self.problem.predictor.predict
-        background, known = problem.background, self.stage.masks[:, self.players.of_column].T
+        problem, predict = self._problem, self._problem.predictor.predict
+        background, known = problem.background, self._coalitions.masks[:, self._players.of_column].T
         n_columns, n_coalitions = known.shape
         lenders = np.ascontiguousarray(background.rows.T)[:, None]
         worth = np.empty((n_coalitions * len(rows), len(problem.base)))
@@ -107,11 +90,11 @@ class SummedMarginal:
             by_lender = centred.reshape(len(row), len(background), -1)
             worth[start : start + step] = background.weights @ by_lender
         total = (predict(rows) - problem.base).ravel()
-        credit = self.stage.credit(worth.reshape(n_coalitions, len(total)), total)
+        credit = self._coalitions.credit(worth.reshape(n_coalitions, len(total)), total)
         return Estimate.exact(credit.reshape(len(credit), len(rows), -1).swapaxes(0, 1), self._cost)
 
 
-class WalkedMarginal:
+class PermutationMarginal:
     """From a background row to the explained row, one player at a time, along an ordering and its
     reverse. Steps that change no cell are skipped."""
 
@@ -132,23 +115,14 @@ class WalkedMarginal:
         self.chunk_rows = max(1, _MODEL_ROWS_PER_CHUNK // 4 // first_round)
 
     def solve(self, rows: FloatArray) -> Estimate:
-        spent = np.zeros(len(rows), dtype=np.int64)
-        measure = partial(self._measure, rows, self._problem.predictor.predict(rows), spent)
-        estimate = self._design.estimate(measure, len(rows))
-        estimate.model_rows[:] = spent
-        return estimate
+        measure = partial(self._measure, rows, self._problem.predictor.predict(rows))
+        return self._design.estimate(measure, len(rows))
 
     def _measure(
-        self,
-        rows: FloatArray,
-        predictions: FloatArray,
-        spent: IntArray,
-        _: int,
-        samples: Samples,
-        active: IntArray,
-    ) -> FloatArray:
+        self, rows: FloatArray, predictions: FloatArray, _: int, samples: Samples, active: IntArray
+    ) -> tuple[FloatArray, IntArray]:
         shape = (len(active), len(samples.weights), len(self._players), predictions.shape[1])
-        sums = np.zeros(shape)
+        sums, spent = np.zeros(shape), np.zeros_like(active)
         capacity = max(1, BATCH_CELLS // (self._cost * max(rows.shape[1], predictions.shape[1])))
         for first in range(0, len(samples), capacity):
             part = samples[first : first + capacity]
@@ -159,8 +133,8 @@ class WalkedMarginal:
                 steps, cost = self._walk(rows[which], predictions[which], part.background, order)
                 summed = part.weights @ steps.reshape(len(which), len(part), -1)
                 sums[start : start + step] += summed.reshape(len(which), *shape[1:])
-                spent[which] += cost
-        return sums
+                spent[start : start + step] += cost
+        return sums, spent
 
     def _places(self, uniforms: FloatArray) -> IntArray:
         """Samples x walks x players."""

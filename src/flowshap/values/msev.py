@@ -5,12 +5,12 @@ The true conditional expectation minimises it, so it ranks approaches without kn
 
 import numpy as np
 
+from flowshap.games.base import Coalitions
+from flowshap.games.conditional import ConditionalGame, GameSpecification
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray
-from flowshap.values.estimator import Draws
-from flowshap.values.game import ConditionalGame, Rules
+from flowshap.values.coalitions import CoalitionSample, first_occurrences
 from flowshap.values.orderings import Orderings
-from flowshap.values.stages import Stage, first_occurrences
 
 _COALITIONS_STREAM = 14
 
@@ -18,7 +18,7 @@ _COALITIONS_STREAM = 14
 def scored_coalitions(orderings: Orderings, most: int, seed: int) -> BoolArray:
     """All but the empty and the full one, or else some, spread evenly over their sizes."""
     if orderings.at_most(most):
-        return Stage.complete(orderings).masks
+        return CoalitionSample.complete(orderings).masks
     stream = generator(seed, _COALITIONS_STREAM)
     places = orderings.places(stream.random((4 * most, orderings.n_uniforms)))
     sizes = np.resize(stream.permutation(np.arange(1, orderings.n_players)), len(places))
@@ -26,10 +26,13 @@ def scored_coalitions(orderings: Orderings, most: int, seed: int) -> BoolArray:
     return masks[first_occurrences(masks)[0][:most]]
 
 
-def squared_gaps(rules: Rules, rows: FloatArray, masks: BoolArray, n_draws: int) -> FloatArray:
+def squared_gaps(
+    spec: GameSpecification, rows: FloatArray, masks: BoolArray, n_draws: int
+) -> FloatArray:
     """Each row's mean over the coalitions and outputs. The draws' own variance is taken off, so
     that an approach is not marked down for being sampled."""
-    game, ones = ConditionalGame(rules, rows), np.ones(len(masks), dtype=np.intp)
-    draws = Draws(masks, 2 * ones, 0 * ones, n_draws // 2 * ones)
-    worth, noise, _ = game.play(draws, np.arange(len(rows)))
-    return np.asarray(((game.total - worth) ** 2 - noise).mean(axis=(0, 2)))
+    game, ones = ConditionalGame(spec, rows), np.ones(len(masks), dtype=np.intp)
+    coalitions = Coalitions(masks, 2 * ones, 0 * ones, n_draws // 2 * ones)
+    worths, _ = game.play(coalitions, np.arange(len(rows)))
+    gaps = (game.total - coalitions.mean(worths)) ** 2 - coalitions.variance(worths)
+    return np.asarray(gaps.mean(axis=(0, 2)))

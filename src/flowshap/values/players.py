@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from flowshap.data.table import as_name, as_names
-from flowshap.errors import FlowshapError, require_distinct, require_known
+from flowshap.data.groups import read_groups
+from flowshap.errors import FlowshapError, require_known
+from flowshap.graph.shape import causal_order
 from flowshap.models.adapter import Model
 from flowshap.types import BoolArray, IntArray, Name
 
-Groups = Mapping[Name, Sequence[Name]]
+Groups = Mapping[Name, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,10 @@ class Players:
         owner = _owners({} if groups is None else groups, model.schema.names)
         names = tuple(dict.fromkeys(owner.values()))
         position = {name: index for index, name in enumerate(names)}
-        of_feature = {feature: position[name] for feature, name in owner.items()}
-        shown = list(dict.fromkeys(of_feature[feature] for feature in model.features))
-        of_column = np.array(list(of_feature.values()))
-        return cls(names, of_column, of_feature | position, np.array(shown))
+        of_name = {name: position[player] for name, player in owner.items()}
+        shown = list(dict.fromkeys(of_name[feature] for feature in model.features))
+        of_column = np.array([of_name[name] for name in model.schema.names])
+        return cls(names, of_column, of_name, np.array(shown))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -48,18 +49,15 @@ class Players:
 
 
 def _owners(groups: Groups, features: Sequence[Name]) -> dict[Name, Name]:
-    if not isinstance(groups, Mapping):
-        raise FlowshapError(
-            "`groups` maps each group's name to its features, as in {'weather': ['temp', 'hum']}."
-        )
-    members = {as_name(name): as_names(listed) for name, listed in groups.items()}
-    require_distinct([feature for listed in members.values() for feature in listed], "`groups`")
-    owner = {feature: feature for feature in features}
+    """The player of each feature, and then of each group: the outermost group that holds it."""
+    members = read_groups(groups)
     for name, listed in members.items():
-        require_known(listed, features, "a feature of the model")
-        if not listed:
-            raise FlowshapError(f"Group {name!r} is empty. List its features, or leave it out.")
+        require_known(listed, [*features, *members], "a feature of the model")
         if name in features and name not in listed:
             raise FlowshapError(f"Group {name!r} has the name of a feature outside it. Rename it.")
-        owner |= dict.fromkeys(listed, name)
+    # A group may be named after a feature in it, and does not hold itself by that.
+    inner = {g: (members.keys() & members[g]) - ({g} & {*features}) for g in members}
+    owner = {name: name for name in (*features, *members)}
+    for name in reversed([*causal_order(inner, "A group holds itself", "Rename one of them.")]):
+        owner |= dict.fromkeys(members[name], owner[name])
     return owner

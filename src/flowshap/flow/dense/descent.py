@@ -21,7 +21,7 @@ from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Network
 from flowshap.limits import BATCH_CELLS
-from flowshap.sampling.design import Samples
+from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
 
 _ALL = np.iinfo(np.int16).max
@@ -102,11 +102,11 @@ class PartialOrderings:
 
     def solve(self, records: FloatArray) -> FlowEstimate:
         context, flat, (n_edges, n_terms) = self._context, self._flat, self._routes.shape
-        spent = np.zeros(records.shape[1], dtype=np.int64)
         controls = [LinearControl(flat, record, context.background) for record in records.T]
         step = max(1, 2 * BATCH_CELLS // (self._particles * len(flat.slot_of) + n_terms))
 
-        def measure(number: int, samples: Samples, active: IntArray) -> FloatArray:
+        def measure(number: int, samples: Samples, active: IntArray) -> tuple[FloatArray, IntArray]:
+            spent = np.zeros_like(active)
             sums = np.zeros((len(active), len(samples.weights), n_edges, context.n_outputs))
             for first in range(0, len(samples), step):
                 part = samples[first : first + step]
@@ -116,11 +116,11 @@ class PartialOrderings:
                     walk.run(self._particles)
                     summed = np.tensordot(part.weights, walk.credit, 1)
                     sums[position] += [self._routes @ credit for credit in summed]
-                    spent[row] += walk.model_rows
-            return self._incidence.terms(sums)
+                    spent[position] += walk.model_rows
+            return self._incidence.terms(sums), spent
 
-        estimate = self._design.estimate(measure, len(spent), self._incidence.edges, spent)
-        return self._incidence.finish(replace(estimate, model_rows=spent))
+        estimate = self._design.estimate(measure, records.shape[1], self._incidence.edges)
+        return self._incidence.finish(estimate)
 
 
 class _Descent:

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowshap.flow.context import FlowContext
 from flowshap.flow.network import DRAW, ROOT, Held, Network
-from flowshap.sampling.design import Samples
+from flowshap.sampling.strata import Samples
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from flowshap.approaches.base import Donors, Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals, lend, pick
+from flowshap.games.base import Coalitions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.sobol import SobolStreams
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
-from flowshap.values.estimator import Draws
 
 _DRAWS_STREAM = 13
 _COALITIONS_PER_BLOCK = 256
@@ -23,7 +23,7 @@ Job = tuple[FloatArray, Callable[[FloatArray], None]]
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class GameSpecification:
     """All of a game but its rows."""
 
     conditionals: Conditionals
@@ -37,9 +37,9 @@ class Rules:
 
 
 class ConditionalGame:
-    def __init__(self, rules: Rules, rows: FloatArray) -> None:
-        self._rules, self._rows = rules, rows
-        self.total = rules.predict(rows) - rules.base
+    def __init__(self, spec: GameSpecification, rows: FloatArray) -> None:
+        self._spec, self._rows = spec, rows
+        self.total = spec.predict(rows) - spec.base
         self._means = np.zeros((0, *self.total.shape))
         """Replicates of all coalitions x rows x outputs."""
         self._settled = np.zeros((0, len(rows)), dtype=bool)
@@ -48,39 +48,31 @@ class ConditionalGame:
         self._donor_bytes = 0
         self._spent = np.zeros(len(rows), dtype=np.int64)
 
-    def play(self, draws: Draws, active: IntArray) -> tuple[FloatArray, FloatArray, IntArray]:
-        replicates = draws.replicates
+    def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:
         self._spent[:] = 0
-        self._means = _grown(self._means, int(replicates.sum()))
-        self._settled = _grown(self._settled, len(replicates))
-        _run(self._jobs(draws, active), self._rules.predict)
+        self._means = _grown(self._means, int(coalitions.replicates.sum()))
+        self._settled = _grown(self._settled, len(coalitions.masks))
+        _run(self._jobs(coalitions, active), self._spec.predict)
+        return self._means[:, active], self._spent[active]
 
-        means, starts = self._means[:, active], np.cumsum(replicates) - replicates
-        # Measuring from the first replicate keeps the variance of an exact worth at 0.
-        gaps = means - np.repeat(means[starts], replicates, axis=0)
-        n = replicates[:, None, None]
-        shift = np.add.reduceat(gaps, starts) / n
-        variance = (np.add.reduceat(gaps**2, starts) / n - shift**2) / (n - 1)
-        return means[starts] + shift, variance, self._spent[active]
-
-    def _jobs(self, draws: Draws, active: IntArray) -> Iterator[Job]:
-        rules, stops = self._rules, np.cumsum(draws.replicates)
-        points = _Points(draws, rules.conditionals.n_uniforms, rules.seed)
-        for slot in np.flatnonzero(draws.stop > draws.start).tolist():
+    def _jobs(self, coalitions: Coalitions, active: IntArray) -> Iterator[Job]:
+        spec = self._spec
+        points = _CoalitionPoints(coalitions, spec.conditionals.n_uniforms, spec.seed)
+        for slot in np.flatnonzero(coalitions.stop > coalitions.start).tolist():
             which = active[~self._settled[slot, active]]
             if not len(which):
                 continue
-            known = draws.masks[slot] @ rules.membership
-            means = self._means[stops[slot] - draws.replicates[slot] : stops[slot]]
-            conditional = rules.conditionals.given(known)
+            known = coalitions.masks[slot] @ spec.membership
+            means = self._means[coalitions.first[slot] :][: coalitions.replicates[slot]]
+            conditional = spec.conditionals.given(known)
             if isinstance(conditional, Regressor):
-                means[:, which] = conditional.expect(self._rows[which]) - rules.base
+                means[:, which] = conditional.expect(self._rows[which]) - spec.base
                 self._settled[slot, which] = True
                 continue
-            n_draws = len(means) * (draws.stop[slot] - draws.start[slot])
+            n_draws = len(means) * (coalitions.stop[slot] - coalitions.start[slot])
             if isinstance(conditional, Weigher):
                 donors = self._weigh(slot, conditional, which)
-                small = (donors.stop - donors.start <= n_draws) | rules.sum_donors
+                small = (donors.stop - donors.start <= n_draws) | spec.sum_donors
                 self._settled[slot, which[small]] = True
                 yield from self._summed(donors.take(small), which[small], known, means)
                 which = which[~small]
@@ -90,11 +82,11 @@ class ConditionalGame:
                 draw = conditional.draw  # type: ignore[assignment]
             if len(which):
                 self._spent[which] += n_draws
-                means[:, which] *= draws.start[slot] / draws.stop[slot]
+                means[:, which] *= coalitions.start[slot] / coalitions.stop[slot]
                 most = _PIECE_CELLS // (len(which) * len(known))
                 for uniforms in points.pieces(slot, most):
                     cells = self._mixed(which, known, draw(self._rows[which], uniforms[None]))
-                    yield cells, partial(self._add_draws, means, which, draws.stop[slot])
+                    yield cells, partial(self._add_draws, means, which, coalitions.stop[slot])
 
     def _weigh(self, slot: int, weigher: Weigher, which: IntArray) -> Donors:
         """Weighing can cost more than the model does, so later rounds reuse what fits in memory."""
@@ -102,7 +94,7 @@ class ConditionalGame:
             earlier, donors = self._donors[slot]
             return donors.take(np.searchsorted(earlier, which))
         donors = weigher.weigh(self._rows[which])
-        if self._donor_bytes < _DONOR_BYTES and not self._rules.sum_donors:
+        if self._donor_bytes < _DONOR_BYTES and not self._spec.sum_donors:
             self._donor_bytes += donors.index.nbytes + donors.weights.nbytes
             self._donors[slot] = which, donors
         return donors
@@ -134,7 +126,7 @@ class ConditionalGame:
     def _add_draws(
         self, means: FloatArray, which: IntArray, n_draws: int, predictions: FloatArray
     ) -> None:
-        centred = (predictions - self._rules.base).reshape(
+        centred = (predictions - self._spec.base).reshape(
             len(which), len(means), -1, means.shape[2]
         )
         means[:, which] += centred.sum(axis=2).swapaxes(0, 1) / n_draws
@@ -143,15 +135,15 @@ class ConditionalGame:
         self, means: FloatArray, rows: IntArray, shares: FloatArray, predictions: FloatArray
     ) -> None:
         starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        weighted = shares[:, None] * (predictions - self._rules.base)
+        weighted = shares[:, None] * (predictions - self._spec.base)
         means[:, rows[starts]] += np.add.reduceat(weighted, starts)
 
 
-class _Points:
+class _CoalitionPoints:
     """A round's Sobol points. They are made for a block of coalitions at once where that fits."""
 
-    def __init__(self, draws: Draws, n_uniforms: int, seed: int) -> None:
-        self._draws, self._n_uniforms, self._seed = draws, n_uniforms, seed
+    def __init__(self, coalitions: Coalitions, n_uniforms: int, seed: int) -> None:
+        self._coalitions, self._n_uniforms, self._seed = coalitions, n_uniforms, seed
         self._block = -1
 
     def pieces(self, slot: int, most: int) -> Iterator[FloatArray]:
@@ -159,7 +151,11 @@ class _Points:
         block, place = divmod(slot, _COALITIONS_PER_BLOCK)
         if block != self._block:
             self._open(block)
-        n, start, stop = self._replicates[place], self._draws.start[slot], self._draws.stop[slot]
+        n, start, stop = (
+            self._replicates[place],
+            self._coalitions.start[slot],
+            self._coalitions.stop[slot],
+        )
         step = max(1, min(most, _PIECE_CELLS // self._n_uniforms) // n)
         for first in range(start, stop, step):
             indices = np.arange(first, min(first + step, stop))
@@ -172,12 +168,12 @@ class _Points:
 
     def _open(self, block: int) -> None:
         slots = slice(block * _COALITIONS_PER_BLOCK, (block + 1) * _COALITIONS_PER_BLOCK)
-        self._block, self._replicates = block, self._draws.replicates[slots]
+        self._block, self._replicates = block, self._coalitions.replicates[slots]
         self._width = int(self._replicates.max())
         n_streams = _COALITIONS_PER_BLOCK * self._width
         self._sobol = SobolStreams(n_streams, self._n_uniforms, self._seed, (_DRAWS_STREAM, block))
-        start = self._draws.start[slots]
-        steps = self._draws.stop[slots] - start
+        start = self._coalitions.start[slots]
+        steps = self._coalitions.stop[slots] - start
         sizes = steps * self._replicates
         self._ready: list[FloatArray] | None = None
         if sizes.sum() * self._n_uniforms <= BATCH_CELLS:

@@ -1,7 +1,7 @@
 """A set of coalitions, and the linear map from their worths to the players' values.
 
 Worths are coalitions x cases, measured from the empty coalition's; a case is one output of one
-row. Each stage says how much error its own choice of coalitions causes.
+row. A sample's contrasts show the error of its choice of coalitions, and of their worths.
 """
 
 from dataclasses import dataclass
@@ -10,18 +10,17 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.sampling.estimate import interval_factor
+from flowshap.sampling.replicates import batch_contrasts, combine
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 from flowshap.values.orderings import Orderings
 
 _PAIRS_STREAM, _WALKS_STREAM = 11, 12
-_FEWEST_DEGREES = 3
 _PAIRS_PER_SLOPE = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class CoalitionSample:
     """Every coalition that the orderings pass through, but the empty and the full one."""
 
     masks: BoolArray
@@ -31,45 +30,29 @@ class Stage:
     """Each player's coefficient of the full coalition's worth."""
 
     @staticmethod
-    def complete(orderings: Orderings) -> "Stage":
+    def complete(orderings: Orderings) -> "CoalitionSample":
         masks, coefficients = orderings.terms()
-        return Stage(masks[1:-1], coefficients[1:-1], coefficients[-1])
+        return CoalitionSample(masks[1:-1], coefficients[1:-1], coefficients[-1])
 
     def credit(self, worth: FloatArray, total: FloatArray) -> FloatArray:
         return self.coefficients.T @ worth + np.outer(self.of_total, total)
 
-    def error(
-        self, worth: FloatArray, total: FloatArray, noise: FloatArray, replicates: IntArray
+    def contrasts(
+        self, worth: FloatArray, total: FloatArray, noise: FloatArray, owner: IntArray
     ) -> FloatArray:
-        """`noise` is each worth's variance, as estimated from its replicates."""
-        variance, unsteadiness = self._sampling_variance(worth, total)
-        weights = self._noise_weights().T
-        variance = variance + weights @ noise
-        unsteadiness = unsteadiness + weights**2 @ (noise**2 / (replicates[:, None] + 1))
-        # Satterthwaite's degrees of freedom, from unbiased estimates of both moments.
-        degrees = variance**2 / np.maximum(unsteadiness, np.finfo(float).tiny) - 2
-        return np.sqrt(variance) * interval_factor(np.clip(degrees, _FEWEST_DEGREES, 1e4))
-
-    def _noise_weights(self) -> FloatArray:
-        """The part of each squared coefficient whose noise `_sampling_variance` leaves out."""
-        return self.coefficients**2
-
-    def _sampling_variance(
-        self, worth: FloatArray, total: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """The variance, and the sum of its squared parts, each over its degrees of freedom + 2."""
-        zeros = np.zeros((len(self.of_total), len(total)))
-        return zeros, zeros
+        """Contrasts x players x cases. `noise` has the contrasts between the worths' own
+        replicates, and `owner` the coalition of each."""
+        return combine(self.coefficients[owner], noise)
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(Stage):
+class PairedKernelShap(CoalitionSample):
     """Constrained least squares (KernelSHAP) on coalitions and their complements, drawn without
     replacement within each size. The first half of `masks` is the second half's complement."""
 
     coverage: FloatArray
     """For each pair, the share of its size's pairs that was drawn."""
-    bands: tuple["_Band", ...]
+    bands: tuple["_SizeBand", ...]
 
     @staticmethod
     def fewest(n_players: int) -> int:
@@ -85,7 +68,7 @@ class Pairs(Stage):
         drawn = zip(sizes.tolist(), counts.tolist(), strict=True)
         masks = [_distinct_masks(n_players, size, count, seed) for size, count in drawn]
         bands = tuple(
-            _Band.of(masks[band], mass[band] / counts[band], halved[band].sum() / halved.sum())
+            _SizeBand.of(masks[band], mass[band] / counts[band], halved[band].sum() / halved.sum())
             for band in _bands(counts, available, n_players)
         )
         solution = np.vstack([band.share * band.solution for band in bands]) / 2
@@ -97,23 +80,21 @@ class Pairs(Stage):
             bands,
         )
 
-    def _noise_weights(self) -> FloatArray:
-        return self.coefficients**2 * np.tile(self.coverage, 2)[:, None]
-
-    def _sampling_variance(
-        self, worth: FloatArray, total: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
+    def contrasts(
+        self, worth: FloatArray, total: FloatArray, noise: FloatArray, owner: IntArray
+    ) -> FloatArray:
+        """The residuals show the noise too, but only for the share of a size that is not drawn."""
         n = len(self.coverage)
         stops = np.cumsum([len(band.design) for band in self.bands])
         parts = zip(self.bands, np.split(worth[:n] - worth[n:], stops[:-1]), strict=True)
-        squares = np.vstack([band.residuals(gaps) for band, gaps in parts]) ** 2
-        squares *= 1 - self.coverage[:, None]
-        weights = self.coefficients[:n].T ** 2
-        return weights @ squares, weights**2 @ squares**2 / 3
+        residuals = [band.residuals(gaps) for band, gaps in parts]
+        shares = np.sqrt(np.r_[1 - self.coverage, self.coverage[owner % n]])[:, None]
+        coefficients = self.coefficients[np.r_[:n, owner]] * shares
+        return combine(coefficients, np.vstack([*residuals, noise]))
 
 
 @dataclass(frozen=True, eq=False)
-class _Band:
+class _SizeBand:
     """One regression, over neighbouring sizes. A Shapley value is the mean of a player's slopes at
     all sizes, and with dependent features those differ widely, as do the sizes' mean worths."""
 
@@ -166,7 +147,7 @@ def _bands(counts: IntArray, available: FloatArray, n_players: int) -> list[slic
 
 
 @dataclass(frozen=True, eq=False)
-class Walks(Stage):
+class PermutationSample(CoalitionSample):
     """The coalitions along independent pairs of orderings."""
 
     before: IntArray
@@ -174,6 +155,7 @@ class Walks(Stage):
     """Pairs x 2 x players: the coalition on each side of a player's step. The two past the end of
     `masks` are the empty and the full one."""
     shared: FloatArray
+    """Coefficients for the noise that the pairs' spread misses, as several visit one coalition."""
 
     @staticmethod
     def fewest(n_players: int) -> int:
@@ -196,21 +178,15 @@ class Walks(Stage):
             twice = visited[:, :1] == visited[:, 1:]
             np.add.at(sums, (visited, np.arange(m)), sign / 2)
             np.add.at(squares, (visited, np.arange(m)), (1 + twice) / 4)
-        # Noise in a coalition that several pairs visit does not show in their spread.
-        shared = (sums**2 - squares)[:-2] / (n * (n - 1))
+        shared = (np.sign(sums) * np.sqrt((sums**2 - squares) / (n * (n - 1))))[:-2]
         return cls(passed[first], sums[:-2] / n, sums[-1] / n, before, after, shared)
 
-    def _noise_weights(self) -> FloatArray:
-        return self.shared
-
-    def _sampling_variance(
-        self, worth: FloatArray, total: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        n = len(self.before)
+    def contrasts(
+        self, worth: FloatArray, total: FloatArray, noise: FloatArray, owner: IntArray
+    ) -> FloatArray:
         padded = np.vstack([worth, np.zeros_like(total), total])
         steps = (padded[self.after] - padded[self.before]).mean(axis=1)
-        variance = steps.var(axis=0, ddof=1) / n
-        return variance, variance**2 / (n + 1)
+        return np.vstack([batch_contrasts(steps), combine(self.shared[owner], noise)])
 
 
 def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:
@@ -233,7 +209,7 @@ def _share_out(n_pairs: int, weights: FloatArray, available: FloatArray) -> IntA
 
 
 def _distinct_masks(n_players: int, size: int, count: int, seed: int) -> BoolArray:
-    """The first `count` of a random sequence, so that a larger stage contains a smaller one."""
+    """The first `count` of a random sequence, so that a larger sample contains a smaller one."""
     if size == 1:
         return np.eye(n_players, dtype=bool)
     stream = generator(seed, _PAIRS_STREAM, size)

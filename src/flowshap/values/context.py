@@ -8,7 +8,7 @@ from flowshap.approaches.base import Training
 from flowshap.engine.problem import Problem, background_table
 from flowshap.errors import FlowshapError
 from flowshap.options import CommonOptions
-from flowshap.sampling.design import by_prediction
+from flowshap.sampling.strata import by_prediction
 from flowshap.types import Frame, Name
 from flowshap.values.orderings import Orderings
 from flowshap.values.orders import Order, orderings_of
@@ -16,7 +16,7 @@ from flowshap.values.players import Groups, Players
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class ValuesContext:
     problem: Problem
     players: Players
     orderings: Orderings

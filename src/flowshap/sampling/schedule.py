@@ -1,0 +1,92 @@
+"""How a budget is spent: the strata, their replicates, and the rounds.
+
+A small background is covered whole in every round. A large one is sampled until covering it is
+as cheap.
+"""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from flowshap.errors import FlowshapError
+from flowshap.types import FloatArray
+
+_MOST_STRATA = 32
+_FEWEST_CONTRASTS = 15
+_FEWEST_SAMPLES = 32
+_LARGEST_COVERED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Round:
+    covering: bool
+    start: int
+    stop: int
+    """Samples so far per replicate of each background row (covering) or stratum (not)."""
+    size: int
+    repeated: int = 0
+    """If set, each background row is taken once, and only this many of them a second time."""
+
+
+class Schedule:
+    def __init__(
+        self,
+        shares: FloatArray,
+        n_outputs: int,
+        budget: int,
+        cost: int,
+        cover: bool = False,
+        cheapest: int | None = None,
+    ) -> None:
+        """`shares` are the background's weights. One sample costs `cost` model rows or, if
+        `cheapest` is given, anything between the two. With `cover` the background is never
+        sampled."""
+        # Calibration may add a sample per output to each round.
+        self.spare = n_outputs if len(shares) > 1 else 0
+        affordable, at_best = budget // cost, budget // (cheapest or cost)
+        fewest = 2 * len(shares) + self.spare if cover else 2 + 2 * self.spare
+        if affordable < fewest:
+            raise FlowshapError(
+                f"budget={budget:,} is too small: an estimate with an error bar takes at "
+                f"least {fewest * cost:,} model rows per explained row."
+            )
+        usable = affordable - self.spare
+        if cheapest:  # a row stops at the first round that it may not afford, so keep them small
+            usable = min(usable, max(8, usable // 3))
+        self.n_strata = min(_MOST_STRATA, len(shares), usable // 2)
+        # Among a few strata, one may hold most of the variance and must have contrasts enough.
+        wanted = _FEWEST_CONTRASTS * (2 if 1 < self.n_strata <= _FEWEST_CONTRASTS else 1)
+        self.n_replicates = min(1 + ceil(wanted / self.n_strata), usable // self.n_strata)
+        self.n_streams = self.n_strata * self.n_replicates
+        self.n_contrasts = self.n_streams - self.n_strata
+
+        cover |= len(shares) <= _LARGEST_COVERED_AT_ONCE
+        repeated = affordable - len(shares)
+        enough = max(self.n_contrasts, len(shares) / 4) <= repeated < len(shares)
+        if cover and enough and np.ptp(shares) <= shares.min() and at_best == affordable:
+            self.rounds = [Round(True, 0, 1, affordable, repeated)]
+        else:
+            self.rounds = self._doubling(len(shares), affordable, cover, at_best)
+
+    def _doubling(self, n_rows: int, affordable: int, cover: bool, at_best: int) -> list[Round]:
+        """Double the samples each round, then spend what is left. If cheap samples may stretch
+        the budget to `at_best`, rounds stay small."""
+        one_cover = n_rows * self.n_replicates
+        covering = cover and one_cover <= affordable
+        largest = affordable if at_best == affordable else affordable // 4
+        left = min(at_best, 64 * affordable)
+        rounds: list[Round] = []
+        done = 0
+        while True:
+            if not covering and one_cover <= min(left, largest, 2 * self.n_streams * done):
+                covering, done = True, 0
+            unit = one_cover if covering else self.n_streams
+            left -= 0 if covering else self.spare
+            fewest = _FEWEST_SAMPLES if covering else 4 * _FEWEST_SAMPLES
+            more = min(done or 1 << (ceil(fewest / unit) - 1).bit_length(), left // unit)
+            more = min(more, max(1, largest // unit))
+            if more < 1:
+                return rounds
+            rounds.append(Round(covering, done, done + more, more * unit))
+            done, left = done + more, left - more * unit

@@ -1,0 +1,97 @@
+"""Each round's samples: background rows in strata of like predictions, and their Sobol points.
+
+Each stratum has two or more replicates, and each replicate a scrambled sequence of its own.
+"""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from flowshap.data.background import Background
+from flowshap.sampling.calibration import calibrate
+from flowshap.sampling.replicates import contrasts_of
+from flowshap.sampling.schedule import Round, Schedule
+from flowshap.sampling.sobol import SobolStreams
+from flowshap.types import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    background: IntArray
+    """The background row of each sample."""
+    weights: FloatArray
+    """(1 + contrasts) x samples. The first line gives the mean."""
+    _sobol: SobolStreams
+    _streams: IntArray
+    _indices: IntArray
+
+    def __len__(self) -> int:
+        return len(self.background)
+
+    def __getitem__(self, part: slice) -> "Samples":
+        streams, indices = self._streams[part], self._indices[part]
+        return Samples(self.background[part], self.weights[:, part], self._sobol, streams, indices)
+
+    def points(self) -> FloatArray:
+        """Samples x dimensions, uniform on (0, 1)."""
+        return self._sobol.points(self._streams, self._indices)[:, 1:]
+
+
+class Strata:
+    def __init__(
+        self, background: Background, predictions: FloatArray, plan: Schedule, sobol: SobolStreams
+    ) -> None:
+        self._background, self._predictions = background, predictions
+        self._plan, self._sobol, self._order = plan, sobol, by_prediction(predictions)
+        contrasts = contrasts_of(np.eye(plan.n_streams), np.full(plan.n_strata, plan.n_replicates))
+        self._of_stream = np.vstack([np.full(plan.n_streams, 1 / plan.n_replicates), contrasts])
+
+    def samples(self, current: Round) -> Samples:
+        if current.repeated:
+            return self._cover_once(current.repeated)
+        return self._cover(current) if current.covering else self._draw(current)
+
+    def _cover(self, current: Round) -> Samples:
+        """Every background row, with a block of consecutive points from its stratum's sequences."""
+        plan, shares, count = self._plan, self._background.weights, current.stop - current.start
+        # Dealing rows out by weight keeps the strata's shares of the variance alike.
+        order = self._order[np.argsort(-shares[self._order], kind="stable")]
+        rank, replicate, step = np.indices((len(order), plan.n_replicates, count)).reshape(3, -1)
+        place, stratum = np.divmod(rank, plan.n_strata)
+        indices = ceil(len(order) / plan.n_strata) * current.start + place * count + step
+        streams = stratum * plan.n_replicates + replicate
+        weights = self._of_stream[:, streams] * (shares[order[rank]] / count)
+        return Samples(order[rank], weights, self._sobol, streams, indices)
+
+    def _cover_once(self, n_twice: int) -> Samples:
+        """For a budget between one pass over the background and two. The rows that are taken
+        twice, spread evenly by prediction, speak for the variance of all."""
+        n_rows, n_contrasts = len(self._background), self._plan.n_contrasts
+        twice = ((np.arange(n_twice) + 0.5) * n_rows / n_twice).astype(int)
+        rank = np.r_[np.arange(n_rows), twice]
+        weights = np.zeros((1 + n_contrasts, len(rank)))
+        weights[0] = self._background.weights[self._order[rank]] / np.bincount(rank)[rank]
+        halves = weights[0, twice] * np.sqrt(2 * n_rows / n_twice - 1)
+        contrast = 1 + np.arange(n_twice) % n_contrasts
+        weights[contrast, twice], weights[contrast, n_rows + np.arange(n_twice)] = halves, -halves
+        indices, streams = np.divmod(np.arange(len(rank)), self._plan.n_streams)
+        return Samples(self._order[rank], weights, self._sobol, streams, indices)
+
+    def _draw(self, current: Round) -> Samples:
+        """Background rows picked, inside strata of equal weight, by each point's first number."""
+        plan, count = self._plan, current.stop - current.start
+        streams, step = np.divmod(np.arange(current.size), count)
+        indices = current.start + step
+        within = self._sobol.points(streams, indices, 1)[:, 0]
+        bounds = plan.n_strata * np.cumsum(self._background.weights[self._order])[:-1]
+        rows = self._order[np.searchsorted(bounds, streams // plan.n_replicates + within)]
+        weights = self._of_stream[:, streams] / (plan.n_strata * count)
+        rows, weights = calibrate(self._background, self._predictions, rows, weights)
+        pad = (0, len(rows) - current.size)
+        return Samples(rows, weights, self._sobol, np.pad(streams, pad), np.pad(indices, pad))
+
+
+def by_prediction(predictions: FloatArray) -> IntArray:
+    """Rows in ascending order of the output that varies most."""
+    return np.argsort(predictions[:, np.ptp(predictions, axis=0).argmax()], kind="stable")
