@@ -3,6 +3,8 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import flowshap as fs
@@ -55,6 +57,33 @@ def test_imports_point_one_way():
         )
         if source in READ_RESULTS_ONLY:
             assert target not in {"learn", "engine", "approaches", "games", "flow", "values"}
+
+
+def modules():
+    package = Path(fs.__file__).parent
+    for path in package.rglob("*.py"):
+        parts = path.relative_to(package.parent).with_suffix("").parts
+        yield ".".join(parts).removesuffix(".__init__"), ast.parse(path.read_text("utf-8"))
+
+
+def test_no_package_has_a_cycle_among_its_files():
+    """Lazy imports count, and so do those that are only for type checking."""
+    trees, sorter = dict(modules()), TopologicalSorter()
+    for name, tree in trees.items():
+        for node in ast.walk(tree):
+            for alias in node.names if isinstance(node, ast.ImportFrom | ast.Import) else ():
+                module = getattr(node, "module", alias.name)
+                target = f"{module}.{alias.name}" if f"{module}.{alias.name}" in trees else module
+                if target.split(".")[:2] == name.split(".")[:2]:
+                    sorter.add(name, target)
+    assert len(list(sorter.static_order())) > 100  # it raises on a cycle, and names its files
+
+
+def test_no_class_name_means_two_things():
+    nodes = (node for _, tree in modules() for node in ast.walk(tree))
+    names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_public_names_load_no_heavy_library():

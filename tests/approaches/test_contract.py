@@ -2,7 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 
 import numpy as np
@@ -127,6 +127,32 @@ def test_it_can_be_pickled_and_called_from_threads(name):
     with ThreadPoolExecutor(2) as pool:
         parts = list(pool.map(copy, [rows[:2], rows[2:4]]))
     np.testing.assert_allclose(np.vstack([p.values for p in parts]), result.values[:4], atol=1e-5)
+
+
+def foreign_parts(item, path="fit"):
+    """Where anything is held but arrays, plain values and frozen dataclasses of such."""
+    if is_dataclass(item) and type(item).__dataclass_params__.frozen:
+        parts = {field.name: getattr(item, field.name) for field in fields(item)}
+    elif isinstance(item, dict | list | tuple):
+        parts = item if isinstance(item, dict) else dict(enumerate(item))
+    elif isinstance(item, np.ndarray):
+        return [path] if item.dtype.hasobject else []
+    else:
+        return [] if isinstance(item, str | int | float | None) else [path]
+    return [found for key in parts for found in foreign_parts(parts[key], f"{path}.{key}")]
+
+
+@pytest.mark.parametrize("name", [name for name in APPROACHES if name != "auto"])
+def test_a_built_in_approach_is_fitted_to_arrays_and_plain_values(name):
+    dependence = fitted(name)[0]._conditionals._dependence
+    assert foreign_parts(dependence) == (["fit"] if name == "own" else [])
+
+
+@pytest.mark.parametrize("kind", ["linear", "trees"])
+def test_so_is_a_built_in_mechanism(kind):
+    edges = {"age": ["job", "grade"], "job": ["owner"], "grade": ["visits"], "one": ["age"]}
+    graph = fs.CausalGraph(edges, mechanisms=kind).fit(MIXED.assign(one=1))
+    assert len(graph.fits) == 4 and foreign_parts(graph.fits) == []
 
 
 @every

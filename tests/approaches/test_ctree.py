@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2
 
 import flowshap as fs
-from flowshap.approaches.ctree_kernels import log_chi2_tail
+from flowshap.approaches.ctree.kernels import log_chi2_tail
 from tests.approaches.fitting import Fitted
 
 

@@ -74,10 +74,11 @@ def test_a_random_regressor_is_seeded_and_left_unfitted():
     assert not hasattr(forest, "estimators_")
 
 
-def test_weights_that_a_regressor_cannot_take_are_refused():
-    approach = fs.Regression(KNeighborsRegressor())
-    with pytest.raises(fs.FlowshapError, match="sample_weight"):
-        fs.Explainer(model, FRAME, approach=approach, weights=np.abs(A))
+def test_weights_count_for_a_regressor_that_takes_none():
+    weights = np.exp(B)  # they move the mean of b, given a, up by 1
+    approach = fs.Regression(KNeighborsRegressor(400), "separate")
+    fitted = Fitted(approach, FRAME[["a", "b"]], lambda rows: rows.b, weights=weights)
+    assert fitted.given(["a"]).expect(np.zeros((1, 2)))[0, 0] == pytest.approx(1, abs=0.3)
 
 
 def test_too_few_rows_are_refused():

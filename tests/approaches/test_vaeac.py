@@ -41,6 +41,15 @@ def test_numbers_and_their_gaps_follow_a_label(fitted):
     np.testing.assert_allclose(np.isnan(drawn).mean(axis=1), [0.05, 0.05, 0.8], atol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_with_any_seed_hidden_cells_go_together_and_keep_to_their_cluster(frame, seed):
+    fitted = Fitted(SETTINGS, frame, seed=seed)
+    drawn = fitted.draws([], ROWS[:1])
+    present = ~np.isnan(drawn["b"])
+    assert np.mean(((drawn["a"] == 1) == (drawn["b"] > 1.5))[present]) > 0.8  # 0.5 if independent
+    assert np.nanstd(fitted.draws(["a"], ROWS)["b"], axis=1).max() < 0.7  # 0.5 in the data
+
+
 def test_a_label_follows_a_number_or_its_absence(fitted, frame):
     rows = frame[:600]
     likeliest = np.select([rows.b.isna(), rows.b > 1.5], [2, 1], 0)

@@ -89,7 +89,7 @@ def test_members_of_a_group_may_share_noise():
 
 
 def test_learnt_given_and_computed_mechanisms():
-    a, b, noise = np.random.default_rng(0).standard_normal((3, 2000))
+    a, b, noise = np.random.default_rng(0).standard_normal((3, 20_000))
     data = pd.DataFrame({"a": a, "b": b, "gap": a - b, "c": a * b + noise, "d": a + noise**2})
     data["sign"] = np.where(a > 0, "plus", "minus")
     mechanisms = {

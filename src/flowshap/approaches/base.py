@@ -12,7 +12,7 @@ and a row's answer must not depend on the rows beside it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn
@@ -20,6 +20,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from flowshap.data.background import Background
+from flowshap.data.encoding import Encoder
 from flowshap.data.holdout import remainder
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError
@@ -54,18 +55,15 @@ class Training:
 
     def seen(self, rows: FloatArray) -> BoolArray:
         """Which cells are neither missing nor a label that the background lacks."""
-        seen = ~np.isnan(rows)
-        for position, is_level in self._is_level.items():
-            seen[:, position] = is_level[np.fmin(rows[:, position], len(is_level) - 1).astype(int)]
-        return seen
+        return self.encoder.seen(rows)
 
     @cached_property
-    def _is_level(self) -> dict[int, BoolArray]:
-        return {
-            position: np.isin(np.arange(len(column.labels) + 1), column.levels)
-            for position, column in enumerate(self.columns)
-            if column.labels is not None
-        }
+    def encoder(self) -> Encoder:
+        return Encoder.fit(self.columns, self.background.rows, self.background.counts)
+
+    @property
+    def n_players(self) -> int:
+        return len(np.unique(self.player_of_column))
 
 
 class Conditional:
@@ -74,7 +72,8 @@ class Conditional:
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it alone holds, which bounds the cache of conditionals."""
-        return sum(item.nbytes for item in vars(self).values() if isinstance(item, np.ndarray))
+        parts = vars(self).values()
+        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray | Conditional))
 
 
 class Sampler(Conditional, ABC):
@@ -111,6 +110,20 @@ class Donors:
         start, stop = np.zeros(n_rows, dtype=np.intp), np.full(n_rows, len(background))
         return cls(background.rows, np.arange(len(background)), background.weights, start, stop)
 
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[IntArray, "Donors"]]) -> "Donors":
+        """From the donors of groups of rows, each with its rows' positions."""
+        if len(parts) == 1:
+            return parts[0][1]
+        start, stop = np.empty((2, sum(len(rows) for rows, _ in parts)), dtype=np.intp)
+        offset = 0
+        for rows, donors in parts:
+            start[rows], stop[rows] = donors.start + offset, donors.stop + offset
+            offset += len(donors.index)
+        index = np.concatenate([donors.index for _, donors in parts])
+        weights = np.concatenate([donors.weights for _, donors in parts])
+        return cls(parts[0][1].table, index, weights, start, stop)
+
     def take(self, rows: IntArray | BoolArray) -> "Donors":
         return replace(self, start=self.start[rows], stop=self.stop[rows])
 
@@ -128,7 +141,8 @@ class Regressor(Conditional, ABC):
 
 
 class Dependence(ABC):
-    """A fitted approach."""
+    """A fitted approach. The built-in ones are frozen dataclasses of arrays and plain values, and
+    keep what they derive from those in cached properties."""
 
     n_uniforms: int = 1
     """The most uniform numbers that any of its samplers needs for one draw."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from flowshap.approaches.base import Approach, Conditional, Dependence, Training
+from flowshap.approaches.catalogue import one_approach
 from flowshap.approaches.conditionals import Conditionals
-from flowshap.approaches.names import as_approach
 from flowshap.errors import FlowshapError
 from flowshap.types import BoolArray, IntArray
 
@@ -23,10 +24,10 @@ class BySize(Approach):
     def __init__(self, approaches: Sequence[str | Approach]) -> None:
         if isinstance(approaches, str) or not approaches:
             raise FlowshapError("BySize takes a list of approaches, one for each coalition size.")
-        object.__setattr__(self, "approaches", tuple(map(as_approach, approaches)))
+        object.__setattr__(self, "approaches", tuple(map(one_approach, approaches)))
 
     def check(self, training: Training) -> None:
-        n_players = len(np.unique(training.player_of_column))
+        n_players = training.n_players
         if len(self.approaches) > max(1, n_players - 1):
             raise FlowshapError(
                 f"{len(self.approaches)} approaches are listed by size, but {n_players} players "
@@ -36,19 +37,26 @@ class BySize(Approach):
             approach.check(training)
 
     def fit(self, training: Training) -> Dependence:
-        fitted: list[Conditionals] = []
-        for size, approach in enumerate(self.approaches):
-            first = self.approaches.index(approach)
-            fitted.append(fitted[first] if first < size else Conditionals(approach.fit(training)))
-        return _Dispatch(fitted, np.unique(training.player_of_column, return_index=True)[1])
+        firsts = [self.approaches.index(approach) for approach in self.approaches]
+        fitted = {first: self.approaches[first].fit(training) for first in sorted(set(firsts))}
+        one_column_each = np.unique(training.player_of_column, return_index=True)[1]
+        n_uniforms = max(dependence.n_uniforms for dependence in fitted.values())
+        cost = fitted[firsts[-1]].coalition_cost
+        return _FittedBySize(fitted, firsts, one_column_each, n_uniforms, cost)
 
 
-class _Dispatch(Dependence):
-    def __init__(self, fitted: list[Conditionals], one_column_each: IntArray) -> None:
-        self._fitted, self._one_column_each = fitted, one_column_each
-        self.n_uniforms = max(conditionals.n_uniforms for conditionals in fitted)
-        self.coalition_cost = fitted[-1].coalition_cost
+@dataclass(frozen=True, eq=False)
+class _FittedBySize(Dependence):
+    fitted: dict[int, Dependence]
+    key_by_size: list[int]
+    one_column_each: IntArray
+    n_uniforms: int
+    coalition_cost: int
 
     def given(self, known: BoolArray) -> Conditional:
-        size = int(known[self._one_column_each].sum())
-        return self._fitted[min(max(size, 1), len(self._fitted)) - 1].given(known)
+        size = min(max(int(known[self.one_column_each].sum()), 1), len(self.key_by_size))
+        return self._conditionals[self.key_by_size[size - 1]].given(known)
+
+    @cached_property
+    def _conditionals(self) -> dict[int, Conditionals]:
+        return {key: Conditionals(dependence) for key, dependence in self.fitted.items()}

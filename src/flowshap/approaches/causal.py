@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -61,11 +62,12 @@ class Causal(Approach):
         features = [column.name for column in training.columns]
         # A draw conditions on parts of groups, and a linear model's shortcut draws nothing.
         plain = replace(training, linear=None, player_of_column=np.arange(len(features)))
-        source = Conditionals(self.approach.fit(plain))
+        source = self.approach.fit(plain)
         if isinstance(source.given(np.zeros(len(features), dtype=bool)), Regressor):
             raise _draws_nothing(self.approach)
         members = np.array([[name in part for name in features] for part in self.components])
-        return _Chain(source, members, self.confounding)
+        n_uniforms = source.n_uniforms * len(members)
+        return _CausalChain(source, members, self.confounding, n_uniforms, source.coalition_cost)
 
 
 def as_components(components: Sequence[Name | Sequence[Name]]) -> tuple[tuple[Name, ...], ...]:
@@ -85,20 +87,26 @@ def _draws_nothing(approach: Approach) -> FlowshapError:
     )
 
 
-class _Chain(Dependence):
-    def __init__(self, source: Conditionals, members: BoolArray, confounding: Sequence[bool]):
-        self._source, self._members, self._confounding = source, members, confounding
-        self.n_uniforms = source.n_uniforms * len(members)
-        self.coalition_cost = source.coalition_cost
+@dataclass(frozen=True, eq=False)
+class _CausalChain(Dependence):
+    source: Dependence
+    members: BoolArray
+    confounding: tuple[bool, ...]
+    n_uniforms: int
+    coalition_cost: int
+
+    @cached_property
+    def _conditionals(self) -> Conditionals:
+        return Conditionals(self.source)
 
     def given(self, known: BoolArray) -> Sampler:
         steps, earlier = [], np.zeros_like(known)
-        for component, confounded in zip(self._members, self._confounding, strict=True):
+        for component, confounded in zip(self.members, self.confounding, strict=True):
             if (component & ~known).any():
                 informing = earlier if confounded else earlier | (component & known)
                 steps.append((informing, component & ~known))
             earlier = earlier | component
-        return _Intervention(self._source, known, steps)
+        return _Intervention(self._conditionals, known, steps)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,7 @@ class Conditionals:
 
 
 @dataclass(frozen=True, eq=False)
-class _Gaps:
+class _ByPattern:
     source: Conditionals
     known: BoolArray
     plain: Conditional
@@ -84,7 +84,7 @@ class _Gaps:
         return [(which, mask, self.source._plain(mask)) for which, mask in by_pattern(usable)]
 
 
-class _GapSampler(_Gaps, Sampler):
+class _GapSampler(_ByPattern, Sampler):
     def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
         parts = self.parts(rows)
         if parts[0][1] is self.known:
@@ -96,23 +96,12 @@ class _GapSampler(_Gaps, Sampler):
         return drawn
 
 
-class _GapWeigher(_Gaps, Weigher):
+class _GapWeigher(_ByPattern, Weigher):
     def weigh(self, rows: FloatArray) -> Donors:
-        parts = self.parts(rows)
-        found: list[Donors] = [weigher.weigh(rows[which]) for which, _, weigher in parts]
-        if len(found) == 1:
-            return found[0]
-        start, stop = np.empty((2, len(rows)), dtype=np.intp)
-        offset = 0
-        for (which, _, _), donors in zip(parts, found, strict=True):
-            start[which], stop[which] = donors.start + offset, donors.stop + offset
-            offset += len(donors.index)
-        index = np.concatenate([donors.index for donors in found])
-        weights = np.concatenate([donors.weights for donors in found])
-        return Donors(found[0].table, index, weights, start, stop)
+        return Donors.joined([(at, weigher.weigh(rows[at])) for at, _, weigher in self.parts(rows)])
 
 
-class _GapRegressor(_Gaps, Regressor):
+class _GapRegressor(_ByPattern, Regressor):
     def expect(self, rows: FloatArray) -> FloatArray:
         parts = self.parts(rows)
         expected = np.vstack([regressor.expect(rows[which]) for which, _, regressor in parts])
@@ -131,7 +120,7 @@ def draw(
 
 def pick(donors: Donors, hidden: BoolArray, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
     """The hidden cells of donors chosen by weight, each by the first of its uniform numbers."""
-    from flowshap.approaches.picking import pick_entries
+    from flowshap.approaches.shared.picking import pick_entries
 
     shares = np.array(np.broadcast_to(uniforms[..., 0], (len(rows), uniforms.shape[1])), order="C")
     start, stop = donors.start.astype(np.intp), donors.stop.astype(np.intp)

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 
-from flowshap.approaches.base import Dependence, Training
-from flowshap.approaches.margins import Margin
-from flowshap.approaches.normal import Normal, NormalApproach
+from flowshap.approaches.base import Approach, Dependence, Training
+from flowshap.approaches.shared.checks import refuse_unordered
+from flowshap.approaches.shared.normal import JointNormal
+from flowshap.approaches.shared.transforms import MarginalTransform
 
 
 @dataclass(frozen=True)
-class Copula(NormalApproach):
+class Copula(Approach):
     """Monotone dependence between columns of any shape. Draws stay in the background's range."""
 
     name = "copula"
 
+    def check(self, training: Training) -> None:
+        refuse_unordered(self, training)
+
     def fit(self, training: Training) -> Dependence:
-        return Normal(training, Margin.ranks)
+        return JointNormal.fit(training, MarginalTransform.ranks)

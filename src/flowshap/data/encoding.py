@@ -66,13 +66,16 @@ class Encoder:
     def standardise(self, rows: FloatArray) -> FloatArray:
         return (self.fill(rows) - self.mean) / self.spread
 
-    def familiar(self, rows: FloatArray) -> BoolArray:
-        """The cells that the fit can say something about: those of columns that vary, unless
-        they are missing, or hold a level, where no row of the fit did."""
-        familiar = np.isfinite(rows)
+    def seen(self, rows: FloatArray) -> BoolArray:
+        """Which cells are neither missing nor a level that the fit lacked."""
+        seen = np.isfinite(rows)
         for position, levels in self.levels.items():
-            familiar[:, position] = self._level_of(rows, position) < len(levels) - 1
-        return np.asarray((familiar | (np.isnan(rows) & self.incomplete)) & self.varies)
+            seen[:, position] = self._level_of(rows, position) < len(levels) - 1
+        return seen
+
+    def familiar(self, rows: FloatArray) -> BoolArray:
+        """The cells like some of the fit's, missing ones included, in the columns that vary."""
+        return np.asarray((self.seen(rows) | (np.isnan(rows) & self.incomplete)) & self.varies)
 
     def codes(self, rows: FloatArray) -> FloatArray:
         """For trees: numbers as they are, unordered levels counted from 0, and NaN for missing."""

@@ -8,7 +8,6 @@ only on their roots, so all coalitions share them.
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -17,16 +16,15 @@ from flowshap import limits
 from flowshap.approaches.base import Approach, Dependence, Sampler, Training
 from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.copula import Copula
-from flowshap.approaches.essentials import Essentials
-from flowshap.approaches.normal import refuse_unordered
-from flowshap.approaches.stretches import Stretches
-from flowshap.approaches.survey import require_extra
+from flowshap.approaches.shared.checks import refuse_unordered, require_extra
+from flowshap.approaches.shared.deduplicated import fit_deduplicated
+from flowshap.approaches.shared.transforms import NormalScoreBins
 from flowshap.options import whole_number
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray
 
 if TYPE_CHECKING:
-    from flowshap.approaches.vine_trees import Step
+    from flowshap.approaches.vine.trees import ColumnVine, Vines
 
 _MOST_PIECES = 4_096
 
@@ -49,24 +47,29 @@ class Vine(Approach):
         limits.VINE_FEATURES.check(len(training.columns), "The model")
 
     def fit(self, training: Training) -> Dependence:
-        return Essentials(training, partial(_Vines, depth=int(self.depth)), knows_missing=False)
+        return fit_deduplicated(training, self._fit, knows_missing=False)
 
-
-class _Vines(Dependence):
-    coalition_cost = 2_048
-
-    def __init__(self, training: Training, depth: int) -> None:
-        from flowshap.approaches.vine_trees import Sample, Vines
+    def _fit(self, training: Training) -> Dependence:
+        from flowshap.approaches.vine.trees import VineData, Vines
 
         background = training.background
         # A row that stands for many observations is split, so that its ties can be spread evenly.
         copies = np.ceil(background.weights * min(background.size, _MOST_PIECES) - 1e-9).clip(1)
         pieces = np.repeat(np.arange(len(background)), copies.astype(np.intp))
-        counts = (background.weights * background.size / copies)[pieces]
+        counts = (background.counts / copies)[pieces]
         rows, gaps = _completed(training)[pieces], np.isnan(background.rows)[pieces]
-        self.stretches, self.depth = Stretches(rows, counts), depth
-        self.n_uniforms = max(rows.shape[1], 1)
-        self.vines = Vines(Sample.of(self.stretches, rows, counts, gaps, training.seed))
+        bins = NormalScoreBins.fit(rows, counts)
+        vines = Vines(VineData.of(bins, rows, counts, gaps, training.seed))
+        return _FittedVine(bins, vines, int(self.depth), rows.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedVine(Dependence):
+    bins: NormalScoreBins
+    vines: "Vines"
+    depth: int
+    n_uniforms: int
+    coalition_cost = 2_048
 
     def given(self, known: BoolArray) -> Sampler:
         """Each step draws the hidden column that goes most closely with one at hand."""
@@ -76,14 +79,14 @@ class _Vines(Dependence):
             column = int(np.where(at_hand, -1, closeness).argmax())
             steps.append(self.vines.step(column, at_hand, self.depth))
             at_hand[column] = True
-        return _Chain(self.stretches, known.copy(), steps)
+        return _VineSampler(self.bins, known.copy(), steps)
 
 
 @dataclass(frozen=True, eq=False)
-class _Chain(Sampler):
-    stretches: Stretches
+class _VineSampler(Sampler):
+    bins: NormalScoreBins
     known: BoolArray
-    steps: "list[Step]"
+    steps: "list[ColumnVine]"
 
     @property
     def nbytes(self) -> int:
@@ -93,21 +96,19 @@ class _Chain(Sampler):
         from scipy.special import ndtri
 
         n_steps, shape = len(self.steps), (len(rows), uniforms.shape[1])
-        scores = np.repeat(self.stretches.middles(rows), shape[1], axis=1)
+        scores = np.repeat(self.bins.middles(rows), shape[1], axis=1)
         noise = ndtri(uniforms[..., :n_steps].transpose(2, 0, 1))
         noise = np.broadcast_to(noise, (n_steps, *shape)).reshape(n_steps, -1)
         cells = np.empty_like(scores)
         for step, own in zip(self.steps, noise, strict=True):
             column = step.column[0]
-            cells[column], scores[column] = self.stretches.snap(column, step.draw(scores, own))
+            cells[column], scores[column] = self.bins.snap(column, step.draw(scores, own))
         return cells[~self.known].reshape(n_steps, *shape).transpose(1, 2, 0)
 
 
 def _completed(training: Training) -> FloatArray:
     """The background with its missing cells drawn from the Gaussian copula. Only the Gaussian
     pairs are fitted on those cells."""
-    if not training.columns:
-        return training.background.rows
     rows, copula = training.background.rows.copy(), Copula().fit(training)
     uniforms = generator(training.seed, 1).uniform(1e-9, 1, (len(rows), 1, rows.shape[1]))
     for chosen, missing in by_pattern(np.isnan(rows)):

@@ -1,13 +1,19 @@
 """Columns mapped one by one to scores that are jointly normal: the Gaussian and its copula."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from flowshap.approaches.base import Approach, Dependence, Sampler, Training
-from flowshap.approaches.margins import Margin, Margins, one_fewer, tally
+from flowshap.approaches.base import Dependence, Sampler, Training
+from flowshap.approaches.shared.transforms import (
+    ColumnTransforms,
+    Maker,
+    MarginalTransform,
+    one_fewer,
+)
+from flowshap.data.encoding import Encoder
 from flowshap.errors import FlowshapWarning
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -16,59 +22,50 @@ _RIDGE = 1e-11
 _NO_SPREAD = 1e-4
 
 
-def refuse_unordered(approach: Approach, training: Training) -> None:
-    for column in training.columns:
-        if column.kind == "unordered" and len(column.levels) > 2:
-            approach.refuse(column, f"has {len(column.levels)} levels in no order")
-
-
-class NormalApproach(Approach):
-    def check(self, training: Training) -> None:
-        refuse_unordered(self, training)
-
-
-class Normal(Dependence):
+@dataclass(frozen=True, eq=False)
+class JointNormal(Dependence):
+    encoder: Encoder
+    transforms: ColumnTransforms
+    covariance: FloatArray
+    by_influence: IntArray
+    n_uniforms: int
     coalition_cost = 64
 
-    def __init__(
-        self, training: Training, numeric: Callable[[FloatArray, FloatArray], Margin]
-    ) -> None:
-        """`numeric` makes the margin of a column that is not categorical."""
-        background, self._training = training.background, training
-        counts = background.weights * background.size
-        self.margins = Margins(
-            [
-                _margin(cells, counts, Margin.levels if column.categorical else numeric)
-                for column, cells in zip(training.columns, background.rows.T, strict=True)
-            ]
+    @classmethod
+    def fit(cls, training: Training, numeric: Maker) -> Self:
+        """`numeric` makes the transform of a column that is not categorical."""
+        rows, counts, n = (
+            training.background.rows,
+            training.background.counts,
+            len(training.columns),
         )
-        self.n_uniforms = n_columns = len(training.columns)
-        scores = self.margins.scores(background.rows, np.arange(n_columns)).T
-        scores[np.isnan(background.rows)] = np.nan
-        self._covariance = _covariance(scores, counts)
-        _warn_of_rank(self._covariance, len(background))
-        self._covariance += _RIDGE * np.eye(n_columns)
-        self._by_influence = _by_influence(scores, training)
+        makers = [MarginalTransform.levels if c.categorical else numeric for c in training.columns]
+        transforms = ColumnTransforms.fit(rows, counts, makers)
+        scores = np.where(np.isnan(rows), np.nan, transforms.scores(rows, np.arange(n)).T)
+        covariance = _covariance(scores, counts)
+        _warn_of_rank(covariance, len(rows))
+        covariance += _RIDGE * np.eye(n)
+        return cls(training.encoder, transforms, covariance, _by_influence(scores, training), n)
 
     def informative(self, rows: FloatArray) -> BoolArray:
-        return self._training.seen(rows)
+        return self.encoder.seen(rows)
 
     def given(self, known: BoolArray) -> "ConditionalNormal":
         """One Cholesky factor, known columns first, holds both the gain and the spread."""
         from scipy.linalg.lapack import dtrtrs
 
-        shown, hidden = np.flatnonzero(known), self._by_influence[~known[self._by_influence]]
+        shown, hidden = np.flatnonzero(known), self.by_influence[~known[self.by_influence]]
         order, n = np.concatenate([shown, hidden]), len(shown)
-        factor = np.linalg.cholesky(self._covariance.take(order, axis=0).take(order, axis=1))
+        factor = np.linalg.cholesky(self.covariance.take(order, axis=0).take(order, axis=1))
         lower = factor[n + hidden.argsort()]
         gain = dtrtrs(factor[:n, :n], lower[:, :n].T, lower=1, trans=1)[0].T if n else lower[:, :0]
         spread = lower[:, n:] * (factor.diagonal()[n:] > _NO_SPREAD)
-        return ConditionalNormal(self.margins, shown, np.sort(hidden), gain, spread)
+        return ConditionalNormal(self.transforms, shown, np.sort(hidden), gain, spread)
 
 
 @dataclass(frozen=True, eq=False)
 class ConditionalNormal(Sampler):
-    margins: Margins
+    transforms: ColumnTransforms
     known: IntArray
     hidden: IntArray
     gain: FloatArray
@@ -78,7 +75,7 @@ class ConditionalNormal(Sampler):
 
     def centres(self, rows: FloatArray) -> FloatArray:
         """The mean score: hidden x rows."""
-        return self.gain @ self.margins.scores(rows, self.known)
+        return self.gain @ self.transforms.scores(rows, self.known)
 
     def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
         from scipy.special import ndtri
@@ -87,16 +84,7 @@ class ConditionalNormal(Sampler):
         noise = (self.spread @ ndtri(uniforms[..., :n]).reshape(-1, n).T).reshape(
             n, len(uniforms), -1
         )
-        return self.margins.cells(self.centres(rows), noise, self.hidden).transpose(1, 2, 0)
-
-
-def _margin(
-    cells: FloatArray, counts: FloatArray, make: Callable[[FloatArray, FloatArray], Margin]
-) -> Margin:
-    values, totals = tally(cells, counts)
-    if len(values) < 2:
-        return Margin.constant(values[0] if len(values) else np.nan)
-    return make(values, totals)
+        return self.transforms.cells(self.centres(rows), noise, self.hidden).transpose(1, 2, 0)
 
 
 def _covariance(scores: FloatArray, counts: FloatArray) -> FloatArray:

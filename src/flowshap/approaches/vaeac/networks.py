@@ -9,6 +9,8 @@ Array = Any
 Layer = tuple[Array, Array]
 Network = list[Layer]
 
+PARAMETERS = 4
+"""Of a number's distribution: location, scale, skew and lightness of the tails."""
 _LEAST_SCALE = 1e-3
 
 
@@ -41,6 +43,15 @@ def positive(xp: Any, raw: Array) -> Array:
     return (raw + xp.sqrt(raw * raw + 1)) ** 2 / 2 + _LEAST_SCALE
 
 
+def sinh_arcsinh(xp: Any, raw: Array) -> tuple[Array, Array, Array, Array]:
+    """A number's distribution: with t = (score - location) / scale, the standard logistic is
+    sinh(lightness * asinh(t) - skew). Clusters that lie far apart are neighbours on the normal
+    scale, so it must be able to end sharply on either side or both. Unlike a mixture's, its
+    quantiles have a closed form, which keeps a draw smooth in its Sobol number."""
+    location, scale, skew, tails = raw
+    return location, positive(xp, scale), 4 * xp.tanh(skew / 4), xp.exp(xp.tanh(tails) + 0.2)
+
+
 def latent(xp: Any, outputs: Array) -> tuple[Array, Array]:
     """An encoder's outputs as means and scales."""
     mean, raw = xp.split(outputs, 2, axis=-1)
@@ -60,5 +71,5 @@ def encode_masked(
 
 
 def decode(xp: Any, network: Network, latents: Array, skip: Array, direct: Array) -> Array:
-    """A location per column, then a raw scale per column, then a logit per class."""
+    """Each of the `PARAMETERS` for each column, then a logit for each indicator."""
     return affine(network[-1], activations(xp, network, latents, skip)) + direct

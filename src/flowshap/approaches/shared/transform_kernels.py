@@ -1,9 +1,9 @@
-"""The kernels of `Margins`. A line of `layout` is a column's kind, and where its inverse, its
-values and its scores start in `numbers`."""
+"""The kernels of `ColumnTransforms`. A line of `layout` is a column's kind, and where its
+inverse, its values and its scores start in `numbers`."""
 
 import numpy as np
 
-from flowshap.approaches.margins import AFFINE, GRID_CELLS, GRID_END, LEVELS
+from flowshap.approaches.shared.transform_kinds import AFFINE, GRID_CELLS, GRID_END, LEVELS
 from flowshap.jit import kernel
 from flowshap.types import FloatArray, IntArray
 
@@ -19,7 +19,7 @@ def to_scores(
             cell = rows[row, column]
             if kind == AFFINE:
                 mean, spread = numbers[inverse], numbers[inverse + 1]
-                result[position, row] = (cell - mean) / spread if spread else 0.0
+                result[position, row] = (cell - mean) / spread
             else:
                 below = _count_below(numbers, values, scores, cell)
                 on_value = values + below < scores and numbers[values + below] == cell

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +10,22 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
-from flowshap.approaches import vaeac_networks as nets
-from flowshap.approaches.vaeac_networks import Array, Network
+from flowshap.approaches.base import Training
+from flowshap.approaches.vaeac import networks as nets
+from flowshap.approaches.vaeac.coding import Coding
+from flowshap.approaches.vaeac.networks import Array, Network
+from flowshap.approaches.vaeac.settings import NetworkSettings
+from flowshap.data.holdout import hold_out
 from flowshap.errors import FlowshapError
 from flowshap.seeds import generator
-from flowshap.types import FloatArray, IntArray
-
-if TYPE_CHECKING:
-    from flowshap.approaches.vaeac import VAEAC, Coding
+from flowshap.types import FloatArray
 
 _STEPS_PER_EPOCH = 50, 100
 """An epoch is one pass over the rows, but within bounds that keep early stopping prompt."""
 _STALLS_PER_HALVING = 4
+_WARM_UP_STEPS = 800
+"""The divergence's weight rises from 0 to 1 over these. At full weight from the start, the latent
+often goes unused: hidden cells are then drawn independently, and training stalls."""
 _TRIAL_EPOCHS = 2
 _VALIDATION_ROWS = 2_048
 _IMPORTANCE_DRAWS = 8
@@ -29,6 +33,8 @@ _AVERAGING = 0.99
 """The weights that are judged and kept are a moving average, which removes the steps' jitter."""
 _LEAST_PROGRESS = 1e-3
 _FAR = 30.0
+_NARROWEST_BIN = 2e-3
+"""Any narrower, and single precision could not tell its ends apart."""
 
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam())
 
@@ -38,21 +44,22 @@ Unflatten = Callable[[Array], Networks]
 """The optimiser sees all weights as one vector, which is quicker to compile."""
 
 
-class _Lessons:
+class _MaskedBatches:
     """The background, ready to be dealt out in masked batches."""
 
-    def __init__(self, coding: "Coding", player_of_column: IntArray, latent: int) -> None:
-        rows = coding.survey.background.rows
-        ends = coding.stretches.ends(rows).clip(-_FAR, _FAR).transpose(0, 2, 1)
+    def __init__(self, coding: Coding, training: Training, latent: int) -> None:
+        rows = training.background.rows
+        ends = coding.bins.ends(rows).clip(-_FAR, _FAR).transpose(0, 2, 1)
         tables = {
             "features": coding.features(rows),
             "middle": ends.mean(axis=0),
-            "half": np.maximum(ends[1] - ends[0], 1e-6) / 2,
-            "is_number": ~np.isnan(rows) & ~coding.survey.unordered,
+            "half": np.maximum(ends[1] - ends[0], _NARROWEST_BIN) / 2,
+            "is_number": ~np.isnan(rows) & ~coding.encoder.unordered,
+            "numeric": ~coding.encoder.unordered,
         }
         single = {name: table.astype(np.float32) for name, table in tables.items()}
         self.tables = jax.device_put(single | {"owner": coding.owner.astype(np.int32)})
-        self._players = np.unique(player_of_column, return_inverse=True)[1]
+        self._players = training.player_of_column
         self._latent = latent
 
     def deal(self, weights: FloatArray, shape: tuple[int, ...], draws: int, random: Any) -> Batch:
@@ -68,23 +75,22 @@ class _Lessons:
 
 
 def train(
-    settings: "VAEAC", coding: "Coding", player_of_column: IntArray, seed: int
-) -> tuple[Networks, list[tuple[float, float]]]:
+    settings: NetworkSettings, coding: Coding, training: Training
+) -> tuple[Networks, list[dict[str, float]]]:
     """The networks of the best epoch, and each epoch's training and validation loss."""
-    lessons, random = _Lessons(coding, player_of_column, settings.latent), generator(seed)
-    held = coding.survey.hold_out(settings.validation_share, random)
-    kept: FloatArray = coding.survey.counts - held
-    if not (held.any() and kept.any()):
-        held = kept = coding.survey.counts
-    validation = lessons.deal(held, (_VALIDATION_ROWS,), _IMPORTANCE_DRAWS, random)
+    source, random = _MaskedBatches(coding, training, settings.latent), generator(training.seed)
+    background = training.background
+    [held] = hold_out(background, training.columns, [settings.validation_share], random)
+    kept = background.counts - held if (held < background.counts).any() else held
+    validation = source.deal(held, (_VALIDATION_ROWS,), _IMPORTANCE_DRAWS, random)
     n_steps = int(np.clip(kept.sum() // settings.batch_size, *_STEPS_PER_EPOCH))
 
-    def advance(run: _Run) -> None:
-        batches = lessons.deal(kept, (n_steps, settings.batch_size), 1, random)
-        run.advance(lessons.tables, batches, validation)
+    def advance(run: _TrainingRun) -> None:
+        batches = source.deal(kept, (n_steps, settings.batch_size), 1, random)
+        run.advance(source.tables, batches, validation)
 
     starts = (_initial(settings, coding, random) for _ in range(settings.starts))
-    runs = [_Run(networks, float(settings.learning_rate)) for networks in starts]
+    runs = [_TrainingRun(networks, float(settings.learning_rate)) for networks in starts]
     for run in runs:
         for _ in range(min(_TRIAL_EPOCHS, settings.max_epochs)):
             advance(run)
@@ -94,40 +100,44 @@ def train(
     return run.best_networks(), run.curve
 
 
-class _Run:
+class _TrainingRun:
     def __init__(self, networks: Networks, rate: float) -> None:
         weights, self._unflatten = ravel_pytree(networks)
         self._state = weights, weights, _OPTIMISER.init(weights), jnp.zeros((), jnp.float32)
         self._rate, self._best = rate, None
-        self.curve: list[tuple[float, float]] = []
+        self.curve: list[dict[str, float]] = []
         self.least_loss, self.stalled = np.inf, 0
 
     def advance(self, tables: Batch, batches: Batch, validation: Batch) -> None:
         self._state, training = _epoch(self._unflatten, self._state, tables, batches, self._rate)
         average = self._state[1]
         loss = float(_validation_loss(self._unflatten, average, tables, validation))
-        self.curve.append((float(training), loss))
-        self.stalled = 0 if loss < self.least_loss - _LEAST_PROGRESS else self.stalled + 1
+        self.curve.append(
+            {"epoch": len(self.curve) + 1, "training": float(training), "validation": loss}
+        )
+        progress = loss < self.least_loss - _LEAST_PROGRESS or self._state[-1] <= _WARM_UP_STEPS
+        self.stalled = 0 if progress else self.stalled + 1
         if loss < self.least_loss:
             self._best, self.least_loss = average, loss
         if self.stalled and self.stalled % _STALLS_PER_HALVING == 0:
             self._rate /= 2
 
     def best_networks(self) -> Networks:
-        if self._best is None or not np.isfinite(self.curve).all():
+        if self._best is None or not np.isfinite(self.curve[-1]["training"]):
             raise FlowshapError("VAEAC's training diverged. Lower `learning_rate`.")
         as_doubles = partial(np.array, dtype=np.float64)
         return dict(jax.tree.map(as_doubles, self._unflatten(self._best)))
 
 
-def _initial(settings: "VAEAC", coding: "Coding", random: np.random.Generator) -> Networks:
-    n_columns, width, depth = len(coding.survey.columns), settings.width, settings.depth
+def _initial(settings: NetworkSettings, coding: Coding, random: np.random.Generator) -> Networks:
+    n_columns, width, depth = len(coding.bins.each), settings.width, settings.depth
     n_in, n_latent = len(coding.owner) + n_columns, settings.latent
-    skips = [np.zeros((width + n_in, size), np.float32) for size in (width, n_in)]
+    n_out = len(coding.owner) + (nets.PARAMETERS - 1) * n_columns
+    skips = [np.zeros((width + n_in, size), np.float32) for size in (width, n_out)]
     return {
         "full": nets.initial(n_in, width, depth, 2 * n_latent, random),
         "masked": nets.initial(n_in, width, depth, 2 * n_latent, random),
-        "decoder": nets.initial(n_latent, width, depth, n_in, random),
+        "decoder": nets.initial(n_latent, width, depth, n_out, random),
         "skips": [(weights, weights[0]) for weights in skips],
     }
 
@@ -146,41 +156,47 @@ def _terms(networks: Networks, tables: Batch, batch: Batch) -> tuple[Array, ...]
     standard = shift[:, None] + scale[:, None] * noise
     latents = prior_mean[:, None] + prior_scale[:, None] * standard
     outputs = nets.decode(jnp, networks["decoder"], latents, skip[:, None], direct[:, None])
-    location, raw, logits = jnp.split(outputs, [n_columns, 2 * n_columns], axis=-1)
+    raw, logits = jnp.split(outputs, [nets.PARAMETERS * n_columns], axis=-1)
 
     middle, half = tables["middle"][rows][:, None], tables["half"][rows][:, None]
-    numbers = _log_logistic_mass(middle, half, location, nets.positive(jnp, raw))
+    numbers = _log_bin_mass(middle, half, jnp.split(raw, nets.PARAMETERS, axis=-1))
     likelihood = (numbers * (tables["is_number"][rows] * hidden)[:, None]).sum(axis=-1)
     if logits.shape[-1]:
-        owner = tables["owner"][n_columns:]
-        same = (owner[:, None] == jnp.arange(n_columns)).astype(logits.dtype)
+        same = (tables["owner"][n_columns:, None] == jnp.arange(n_columns)).astype(logits.dtype)
         logits = logits.clip(-_FAR, _FAR)
-        log_shares = logits - jnp.log(jnp.exp(logits) @ same @ same.T)
-        chosen = (features * hidden_features)[:, None, n_columns:]
-        likelihood += (log_shares * chosen).sum(axis=-1)
+        totals = jnp.exp(logits) @ same + tables["numeric"]  # a number has a logit of 0
+        likelihood += (logits * (features * hidden_features)[:, None, n_columns:]).sum(axis=-1)
+        likelihood -= (jnp.log(totals) * hidden[:, None]).sum(axis=-1)
     log_scale = jnp.log(scale)
     ratio = ((standard**2 - noise**2) / 2 - log_scale[:, None]).sum(axis=-1)
     divergence = ((shift**2 + scale**2 - 1) / 2 - log_scale).sum(axis=-1)
     return likelihood, ratio, divergence
 
 
-def _log_logistic_mass(middle: Array, half: Array, location: Array, scale: Array) -> Array:
-    """The log probability of a stretch, less a constant that would swamp the training curve."""
-    centre, reach = (middle - location) / scale, half / scale
-    ends = jax.nn.softplus(centre - reach) + jax.nn.softplus(-centre - reach)
-    return jnp.log(-jnp.expm1(-2 * reach) / jnp.minimum(2 * half, 1)) - ends
+def _log_bin_mass(middle: Array, half: Array, raw: Array) -> Array:
+    """The log probability of a bin, less a constant that would swamp the training curve."""
+    location, scale, skew, lightness = nets.sinh_arcsinh(jnp, raw)
+    t = (jnp.stack([middle - half, middle + half]) - location) / scale
+    # Written out, as JAX's own sinh and arcsinh are slow to compile.
+    sign = jnp.where(t < 0, -1.0, 1.0)
+    rise = jnp.exp(lightness * sign * jnp.log(sign * t + jnp.sqrt(t * t + 1)) - skew)
+    low, high = (rise - 1 / rise) / 2
+    ends = jax.nn.softplus(low) + jax.nn.softplus(-high)
+    return jnp.log(-jnp.expm1(-jnp.maximum(high - low, 1e-9)) / jnp.minimum(2 * half, 1)) - ends
 
 
 def _train_epoch(
     unflatten: Unflatten, state: Any, tables: Batch, batches: Batch, rate: float
 ) -> tuple[Any, Array]:
-    def loss(weights: Array, batch: Batch) -> Array:
+    def loss(weights: Array, batch: Batch, warmth: Array) -> tuple[Array, Array]:
         likelihood, _, divergence = _terms(unflatten(weights), tables, batch)
-        return divergence.mean() - likelihood.mean()
+        penalty, fit = divergence.mean(), likelihood.mean()
+        return warmth * penalty - fit, penalty - fit
 
     def step(state: Any, batch: Batch) -> tuple[Any, Array]:
         weights, average, moments, count = state
-        value, gradient = jax.value_and_grad(loss)(weights, batch)
+        warmth = jnp.minimum(count / _WARM_UP_STEPS, 1)
+        gradient, value = jax.grad(loss, has_aux=True)(weights, batch, warmth)
         update, moments = _OPTIMISER.update(gradient, moments)
         weights -= rate * update
         average += jnp.maximum(1 - _AVERAGING, 5 / (5 + count)) * (weights - average)

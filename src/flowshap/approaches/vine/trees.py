@@ -1,14 +1,15 @@
 """The trees of C-vines, fitted as coalitions need them. Everything is on the normal scale."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
-from flowshap.approaches import vine_kernels as kernels
-from flowshap.approaches.stretches import Stretches
+from flowshap.approaches.shared.transforms import NormalScoreBins
+from flowshap.approaches.vine import kernels
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -28,7 +29,7 @@ Roots = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class VineTree:
     """A pair copula between the root and each column: a slope, or a table if it is curved."""
 
     root: int
@@ -85,7 +86,7 @@ def _normal(shares: FloatArray) -> FloatArray:
 def _settled(
     scores: FloatArray, ends: FloatArray, coarse: IntArray, weights: FloatArray, seed: int
 ) -> FloatArray:
-    """Gibbs sweeps that redraw the coarse columns inside their stretches, given the others."""
+    """Gibbs sweeps that redraw the coarse columns inside their bins, given the others."""
     scores, random = scores.copy(), generator(seed, 2)
     for _ in range(_SWEEPS if len(coarse) else 0):
         covariance = (scores * weights) @ scores.T
@@ -100,11 +101,11 @@ def _settled(
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class VineData:
     """The background, given some roots. Matrices are columns x rows."""
 
     spread_out: FloatArray
-    """Tied cells spread over their stretch, as a draw is before it becomes a value. Where in it
+    """Tied cells spread over their bin, as a draw is before it becomes a value. Where in it
     follows the other columns, so that a regression on these is an ordered probit."""
     middles: FloatArray
     """Tied cells at its middle, as they are when conditioned on."""
@@ -116,10 +117,10 @@ class Sample:
 
     @classmethod
     def of(
-        cls, stretches: Stretches, rows: FloatArray, counts: FloatArray, gaps: BoolArray, seed: int
+        cls, bins: NormalScoreBins, rows: FloatArray, counts: FloatArray, gaps: BoolArray, seed: int
     ) -> Self:
-        middles = np.ascontiguousarray(stretches.middles(rows))
-        blind, ends = middles.copy(), stretches.ends(rows)
+        middles = np.ascontiguousarray(bins.middles(rows))
+        blind, ends = middles.copy(), bins.ends(rows)
         shares = ndtr(ends)
         widths = shares[1] - shares[0]
         for scores, low, width in zip(blind, shares[0], widths, strict=True):
@@ -132,13 +133,13 @@ class Sample:
         observed = np.ascontiguousarray(counts * ~gaps.T)
         return cls(latent, middles, blind - middles, counts, observed)
 
-    def conditioned(self, tree: Tree) -> Self:
+    def conditioned(self, tree: VineTree) -> Self:
         columns, root = np.arange(len(self.middles)), self.middles[tree.root]
         spread_out = tree.condition(self.spread_out, columns, root)
         middles = tree.condition(self.middles, columns, root)
         return replace(self, spread_out=spread_out, middles=middles)
 
-    def tree(self, roots: Roots, curved: BoolArray) -> Tree:
+    def tree(self, roots: Roots, curved: BoolArray) -> VineTree:
         root = roots[-1]
         weighted = self.counts * self.middles[root]
         slopes = self.spread_out @ weighted / (weighted @ self.middles[root])
@@ -150,7 +151,7 @@ class Sample:
             tables[:, place] = _curved_pair(
                 given, self.spread_out[column, whole], self.counts[whole]
             )
-        return Tree(root, slopes, np.where(curved, curved.cumsum() - 1, -1), tables)
+        return VineTree(root, slopes, np.where(curved, curved.cumsum() - 1, -1), tables)
 
     def gains(self, root: int) -> FloatArray:
         """Per column, the information that a Gaussian pair with the root would miss, or 0 if it
@@ -172,12 +173,12 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ColumnVine:
     """One column's vine on the columns at hand."""
 
     column: IntArray
     at_hand: IntArray
-    trees: list[Tree]
+    trees: list[VineTree]
     slopes: FloatArray
     spread: float
 
@@ -194,17 +195,17 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class _Stage:
+class _Moments:
     """What is kept of the sample after some trees: all that a Gaussian regression needs."""
 
-    trees: list[Tree]
+    trees: list[VineTree]
     covariance: FloatArray
     cross: FloatArray
     """Spread-out columns x middles."""
     variances: FloatArray
 
     @classmethod
-    def of(cls, sample: Sample, trees: list[Tree]) -> Self:
+    def of(cls, sample: VineData, trees: list[VineTree]) -> Self:
         weights = sample.counts / sample.counts.sum()
         weighted = (sample.middles * weights).T
         covariance = sample.middles @ weighted + _SINGULAR * np.eye(len(sample.middles))
@@ -212,33 +213,36 @@ class _Stage:
         return cls(trees, covariance, sample.spread_out @ weighted, variances)
 
 
+@dataclass(frozen=True, eq=False)
 class Vines:
-    """Threads may fit the same stage twice, but always to the same result."""
+    """Threads may fit the same tree twice, but always to the same result."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._sample = sample
-        self._stages: dict[Roots, _Stage] = {(): _Stage.of(sample, [])}
-        self._gains: dict[Roots, FloatArray] = {}
-        explained = np.minimum(self._stages[()].covariance ** 2, 1 - _SINGULAR)
-        self.closeness = np.round(self._gains_after(()) - np.log1p(-explained) / 2, 9)
+    sample: VineData
+    _moments: dict[Roots, _Moments] = field(default_factory=dict)
+    _gains: dict[Roots, FloatArray] = field(default_factory=dict)
+
+    @cached_property
+    def closeness(self) -> FloatArray:
         """Columns x columns: roughly their mutual information."""
+        explained = np.minimum(self._moments_after(()).covariance ** 2, 1 - _SINGULAR)
+        return np.asarray(np.round(self._gains_after(()) - np.log1p(-explained) / 2, 9))
 
-    def step(self, column: int, at_hand: BoolArray, depth: int) -> Step:
+    def step(self, column: int, at_hand: BoolArray, depth: int) -> ColumnVine:
         roots: Roots = ()
         while len(roots) < depth:
             gains = self._gains_after(roots)[column] * at_hand
             if not gains.any():
                 break
             roots += (int(gains.argmax()),)
-        stage, used = self._stage_after(roots), np.flatnonzero(at_hand)
-        slopes = np.linalg.solve(stage.covariance[used][:, used], stage.cross[column, used])
-        left = stage.variances[column] - slopes @ stage.cross[column, used]
+        moments, used = self._moments_after(roots), np.flatnonzero(at_hand)
+        slopes = np.linalg.solve(moments.covariance[used][:, used], moments.cross[column, used])
+        left = moments.variances[column] - slopes @ moments.cross[column, used]
         spread = float(np.sqrt(left)) if left > 100 * _SINGULAR else 0.0
-        return Step(np.array([column]), used, stage.trees, slopes, spread)
+        return ColumnVine(np.array([column]), used, moments.trees, slopes, spread)
 
-    def _sample_after(self, roots: Roots) -> Sample:
-        sample = self._sample
-        for tree in self._stage_after(roots).trees:
+    def _sample_after(self, roots: Roots) -> VineData:
+        sample = self.sample
+        for tree in self._moments_after(roots).trees:
             sample = sample.conditioned(tree)
         return sample
 
@@ -254,11 +258,16 @@ class Vines:
             self._gains[roots] = gains
         return self._gains[roots]
 
-    def _stage_after(self, roots: Roots) -> _Stage:
-        if roots not in self._stages:
-            earlier = roots[:-1]
-            sample = self._sample_after(earlier)
-            tree = sample.tree(roots, self._gains_after(earlier)[:, roots[-1]] > 0)
-            trees = [*self._stage_after(earlier).trees, tree]
-            self._stages[roots] = _Stage.of(sample.conditioned(tree), trees)
-        return self._stages[roots]
+    def _moments_after(self, roots: Roots) -> _Moments:
+        if roots not in self._moments:
+            sample, trees = self.sample, []
+            if roots:
+                earlier = roots[:-1]
+                sample = self._sample_after(earlier)
+                tree = sample.tree(roots, self._gains_after(earlier)[:, roots[-1]] > 0)
+                sample, trees = (
+                    sample.conditioned(tree),
+                    [*self._moments_after(earlier).trees, tree],
+                )
+            self._moments[roots] = _Moments.of(sample, trees)
+        return self._moments[roots]

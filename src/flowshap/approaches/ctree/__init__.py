@@ -6,15 +6,20 @@ a permutation test finds them dependent, and the rows of a leaf lend their hidde
 
 import threading
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from flowshap import limits
 from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
-from flowshap.approaches.survey import Survey, refuse_many_levels, require_between
+from flowshap.approaches.shared.checks import refuse_many_levels, require_between
+from flowshap.data.background import Background
+from flowshap.data.encoding import Encoder
 from flowshap.options import whole_number
 from flowshap.types import BoolArray, FloatArray
+
+if TYPE_CHECKING:
+    from flowshap.approaches.ctree.kernels import CTreeData
 
 
 @dataclass(frozen=True)
@@ -40,50 +45,51 @@ class CTree(Approach):
         refuse_many_levels(self, training, limits.CTREE_LEVELS)
 
     def fit(self, training: Training) -> Dependence:
-        return _Forest(self, Survey.of(training))
+        from flowshap.approaches.ctree.kernels import CTreeData
 
-
-class _Forest(Dependence):
-    def __init__(self, settings: CTree, survey: Survey) -> None:
-        from flowshap.approaches.ctree_kernels import Sample
-
-        cells = np.ascontiguousarray(survey.background.rows.T)
+        encoder, rows = training.encoder, training.background.rows
+        cells = np.ascontiguousarray(rows.T)
         ranks = np.array([np.unique(column, return_inverse=True)[1] + 1 for column in cells])
-        self.survey = survey
-        self.sample = Sample(
+        sample = CTreeData(
             cells,
-            np.where(survey.unordered[:, None], 1.0, survey.standardised),
-            survey.classes(survey.background.rows),
+            np.ascontiguousarray(np.where(encoder.unordered, 1.0, encoder.standardise(rows)).T),
+            encoder.classes(rows),
             np.where(np.isnan(cells), 0, ranks).astype(np.int32),
-            survey.counts,
-            survey.n_classes,
-            survey.unordered,
-            float(settings.min_criterion),
-            float(settings.min_split),
-            float(settings.min_bucket),
+            training.background.counts,
+            encoder.n_classes,
+            encoder.unordered,
+            *map(float, (self.min_criterion, self.min_split, self.min_bucket)),
         )
+        return _Forest(training.background, encoder, sample)
+
+
+@dataclass(frozen=True, eq=False)
+class _Forest(Dependence):
+    background: Background
+    encoder: Encoder
+    sample: "CTreeData"
 
     def informative(self, rows: FloatArray) -> BoolArray:
-        return self.survey.familiar(rows)
+        return self.encoder.familiar(rows)
 
     def given(self, known: BoolArray) -> Weigher:
-        return _Leaves(self, known.copy())
+        return _CoalitionTree(self, known.copy())
 
 
-class _Leaves(Weigher):
+class _CoalitionTree(Weigher):
     """One coalition's tree. It grows as rows arrive, to the same shape in any order."""
 
     def __init__(self, forest: _Forest, known: BoolArray) -> None:
-        from flowshap.approaches.ctree_kernels import LEAF, UNGROWN, Tree
+        from flowshap.approaches.ctree.kernels import LEAF, UNGROWN, GrowingTree
 
         self._forest, self._known, self._growing = forest, known, threading.Lock()
-        survey, sample = forest.survey, forest.sample
-        responses, inputs = (np.flatnonzero(side & survey.varies) for side in (~known, known))
-        n_rows = len(survey.counts)
-        capacity = 2 * int(min(n_rows, survey.background.size / sample.min_bucket)) + 1
+        sample, varies = forest.sample, forest.encoder.varies
+        responses, inputs = (np.flatnonzero(side & varies) for side in (~known, known))
+        n_rows = len(forest.background)
+        capacity = 2 * int(min(n_rows, forest.background.size / sample.min_bucket)) + 1
         start, stop, column, left = np.zeros((4, capacity), dtype=np.int32)
         stop[0], column[0] = n_rows, UNGROWN if len(responses) and len(inputs) else LEAF
-        self._tree = Tree(
+        self._tree = GrowingTree(
             np.concatenate([responses, inputs]),
             len(responses),
             np.arange(n_rows, dtype=np.uint32),
@@ -97,23 +103,23 @@ class _Leaves(Weigher):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Leaves, (self._forest, self._known)
+        return _CoalitionTree, (self._forest, self._known)
 
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self._tree if isinstance(part, np.ndarray))
 
     def weigh(self, rows: FloatArray) -> Donors:
-        from flowshap.approaches.ctree_kernels import find_leaves
+        from flowshap.approaches.ctree.kernels import find_leaves
 
-        survey, tree = self._forest.survey, self._tree
-        rows, classes = np.array(rows, dtype=np.float64, order="C"), survey.classes(rows)
+        forest, tree = self._forest, self._tree
+        rows, classes = np.array(rows, dtype=np.float64, order="C"), forest.encoder.classes(rows)
         with self._growing:
-            reached = find_leaves(self._forest.sample, tree, rows, classes)
+            reached = find_leaves(forest.sample, tree, rows, classes)
         leaves, leaf_of_row = np.unique(reached, return_inverse=True)
         sizes = tree.stop[leaves] - tree.start[leaves]
         stop = sizes.cumsum()
         places = np.arange(stop[-1]) + np.repeat(tree.stop[leaves] - stop, sizes)
         index = tree.order[places].astype(np.intp)
         ranges = (stop - sizes)[leaf_of_row], stop[leaf_of_row]
-        return Donors(survey.background.rows, index, survey.counts[index], *ranges)
+        return Donors(forest.background.rows, index, forest.background.counts[index], *ranges)

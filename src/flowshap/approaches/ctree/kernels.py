@@ -1,6 +1,6 @@
 """Conditional inference trees, grown only along the paths that explained rows take.
 
-A column spans one dimension per class (see `Survey.classes`), and each of its cells is a single
+A column spans one dimension per class (see `Encoder.classes`), and each of its cells is a single
 entry there: its number, or 1. So a node's cross products cost the same for any number of levels.
 """
 
@@ -19,7 +19,7 @@ _CLEARLY_MORE = 1 + 1e-9
 """Rounding, which depends on a column's units, must not decide between equal statistics."""
 
 
-class Sample(NamedTuple):
+class CTreeData(NamedTuple):
     """The background and the settings. Matrices are columns x rows."""
 
     cells: FloatArray
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     min_bucket: float
 
 
-class Tree(NamedTuple):
+class GrowingTree(NamedTuple):
     columns: IntArray
     """The responses, then the inputs."""
     n_responses: int
@@ -74,7 +74,9 @@ class _Node(NamedTuple):
 
 
 @kernel
-def find_leaves(sample: Sample, tree: Tree, rows: FloatArray, classes: IntArray) -> IntArray:
+def find_leaves(
+    sample: CTreeData, tree: GrowingTree, rows: FloatArray, classes: IntArray
+) -> IntArray:
     leaves = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
         node = np.int64(0)
@@ -95,7 +97,7 @@ def find_leaves(sample: Sample, tree: Tree, rows: FloatArray, classes: IntArray)
 
 
 @kernel
-def _grow(sample: Sample, tree: Tree, at: np.int64) -> None:
+def _grow(sample: CTreeData, tree: GrowingTree, at: np.int64) -> None:
     tree.column[at] = LEAF
     node = _summarise(sample, tree, tree.order[tree.start[at] : tree.stop[at]])
     n_inputs = len(tree.columns) - tree.n_responses
@@ -122,7 +124,7 @@ def _grow(sample: Sample, tree: Tree, at: np.int64) -> None:
 
 
 @kernel
-def _summarise(sample: Sample, tree: Tree, rows: IntArray) -> _Node:
+def _summarise(sample: CTreeData, tree: GrowingTree, rows: IntArray) -> _Node:
     n_columns, n_rows = len(tree.columns), len(rows)
     counts, total = np.empty(n_rows), 0.0
     for i in range(n_rows):
@@ -159,7 +161,7 @@ def _summarise(sample: Sample, tree: Tree, rows: IntArray) -> _Node:
 
 @kernel
 def _gather(
-    sample: Sample,
+    sample: CTreeData,
     column: int,
     rows: IntArray,
     counts: FloatArray,
@@ -273,7 +275,9 @@ def log_chi2_tail(statistic: float, freedom: int) -> float:
 
 
 @kernel
-def _split_numbers(sample: Sample, tree: Tree, node: _Node, column: int, at: np.int64) -> bool:
+def _split_numbers(
+    sample: CTreeData, tree: GrowingTree, node: _Node, column: int, at: np.int64
+) -> bool:
     """Missing cells are tried on each side. If the node has none, they follow the larger."""
     rows, counts, total, fewest = node.rows, node.counts, node.total, node.fewest
     ranks, source, n_missing = np.empty(len(rows), np.int32), sample.ranks[column], 0
@@ -379,7 +383,7 @@ def _split_levels(node: _Node, place: int, class_left: BoolArray) -> bool:
 
 
 @kernel
-def _partition(sample: Sample, tree: Tree, at: np.int64) -> None:
+def _partition(sample: CTreeData, tree: GrowingTree, at: np.int64) -> None:
     start, stop, column, order = tree.start[at], tree.stop[at], tree.column[at], tree.order
     cells, classes, unordered = (
         sample.cells[column],

@@ -1,0 +1,1 @@
+"""What several approaches are built from."""
