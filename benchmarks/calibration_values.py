@@ -11,7 +11,7 @@ import flowshap as fs
 from benchmarks.harness import Table
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.names import as_approach
-from flowshap.results.base import Z95
+from flowshap.results.intervals import Z95
 
 N_ROWS = 12
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import flowshap as fs
 from flowshap.limits import Limit
+from tests.files.results import refitted
 
 FILES = "--model scorer:predict --data rows.csv --background train.csv"
 EXPLAIN = f"explain {FILES} --approach marginal"
@@ -78,6 +79,25 @@ def test_sampled_values_come_with_errors_and_one_warning(rows, flowshap):
     assert table["converged"].tolist() == saved.converged.tolist()
     assert run.err.count("Warning") == 1
     assert f"{(~saved.converged).sum()} of 100 rows" in run.err
+
+
+def test_an_exact_flow_shows_and_exports_the_error_of_its_fit(rows, flowshap):
+    flowshap(f"{FLOW} --rows :3 --background-rows 0 -o a.flowshap")
+    flow = refitted(fs.load("a.flowshap"))
+    assert flow.method.startswith("exact")
+    flow.save("a.flowshap")
+    run = flowshap("report a.flowshap --view total -o a.csv")
+    table, total = pd.read_csv("a.csv"), flow.total()[:, "b"]
+    low, high = total.interval()
+    np.testing.assert_allclose(
+        table[["b fit_std", "b low", "b high"]].T, [total.fit_std, low, high]
+    )
+    one = flowshap("report a.flowshap --view total --rows 2 -o a.csv")
+    for text, half in [(run.out, (high - low).mean() / 2), (one.out, (high - low)[2] / 2)]:
+        (line,) = (line for line in text.splitlines() if line.startswith("b "))
+        assert line.endswith(f" {half:.4g}")
+        assert "given the fitted mechanisms" in text
+        assert text.count("± marks a 95% interval for the error from fitting") == 1
 
 
 def test_labels_stay_text_in_a_long_table(rows, flowshap):

@@ -69,6 +69,14 @@ def flow():
     )
 
 
+def refitted(result, size=1.0):
+    """With made-up errors of the fit, no two of them alike. Version 1 holds none."""
+    rng = np.random.default_rng(0)
+    shapes = {name: getattr(result, name).shape for name in result.FIT_ERRORS}
+    errors = {name: size * rng.uniform(0.1, 1, shape) for name, shape in shapes.items()}
+    return dataclasses.replace(result, **errors)
+
+
 def assert_same(one, other):
     """Every field, types included, so that a field which is added but not saved is noticed."""
     assert type(one) is type(other)

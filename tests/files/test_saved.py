@@ -14,14 +14,16 @@ from hypothesis import strategies as st
 import flowshap as fs
 from flowshap.files.saved import save_parts
 from flowshap.plots import save_picture
-from tests.files.results import assert_same, features, flow
+from tests.files.results import assert_same, features, flow, refitted
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
 
 @pytest.mark.parametrize("make", [features, flow])
 def test_files_of_version_1_still_open(make):
-    assert_same(fs.load(VERSION_1 / f"{make.__name__}.flowshap"), make())
+    loaded = fs.load(VERSION_1 / f"{make.__name__}.flowshap")
+    assert_same(loaded, make())
+    np.testing.assert_array_equal(loaded.fit_std, np.zeros(loaded.shape), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +31,7 @@ def test_files_of_version_1_still_open(make):
     [
         *(features(), features()[1], features()[:, "0"], features()[..., "no"], features()[:0]),
         *(flow(), flow()[0], flow().total(), replace(flow(), baseline=None)),
+        *(refitted(flow()), refitted(flow())[0].total(), replace(flow(), fit_error=flow().credit)),
     ],
 )
 def test_a_result_comes_back_whole(tmp_path, result):
@@ -59,8 +62,9 @@ def test_computed_results_load_join_and_plot_without_the_model(tmp_path):
 
 
 def test_parts_load_as_one_result(tmp_path):
-    save_parts(iter(flow()), tmp_path / "parts")
-    assert_same(fs.load(tmp_path / "parts"), flow())
+    for whole in (flow(), refitted(flow())):
+        save_parts(iter(whole), tmp_path / "parts")
+        assert_same(fs.load(tmp_path / "parts"), whole)
 
 
 def test_other_labels_become_text(tmp_path):
@@ -82,8 +86,8 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     assert_same(fs.load(tmp_path / "a"), flow())
 
 
-def entries(name="flow"):
-    with zipfile.ZipFile(VERSION_1 / f"{name}.flowshap") as archive:
+def entries(name="flow", folder=VERSION_1):
+    with zipfile.ZipFile(folder / f"{name}.flowshap") as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
@@ -108,7 +112,8 @@ def claiming(shape):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("flowshap.json", '{"version": 2}', "version 2.*Upgrade flowshap"),
+        ("flowshap.json", '{"version": 3}', "version 3.*Upgrade flowshap"),
+        ("flowshap.json", '{"version": 0, "parts": 1}', "a wrong header"),
         ("flowshap.json", '{"version": 1, "parts": 1000000000000}', "lacks '1/part.json'"),
         ("0/part.json", "[" * 100_000, "damaged"),
         ("0/credit.npy", claiming((10**12, 5, 1)), "wrong size of credit"),
@@ -117,11 +122,30 @@ def claiming(shape):
         ("0/data.npy", npy(np.full((2, 2), 2.0)), "a cell with no label"),
         ("0/path_numbers.npy", npy(np.full((2, 3, 1), 3)), "unknown path"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_newer_or_damaged_file_is_refused(tmp_path, name, content, message):
     with pytest.raises(fs.FlowshapError, match=message):
         fs.load(packed(tmp_path / "a", entries() | {name: content}))
+
+
+@pytest.mark.parametrize("make", [features, flow])
+def test_a_fit_error_of_zero_takes_no_room(tmp_path, make):
+    name = make.__name__
+    replace(make(), fit_error=0 * make().error).save(tmp_path / f"{name}.flowshap")
+    written = entries(name, tmp_path)
+    assert json.loads(written["flowshap.json"])["version"] == 2
+    assert written.keys() == entries(name).keys()
+
+
+def test_a_lost_or_misshapen_fit_error_does_not_pass_for_zero(tmp_path):
+    refitted(flow()).save(tmp_path / "flow.flowshap")
+    contents = entries("flow", tmp_path)
+    with pytest.raises(fs.FlowshapError, match="shape or type of node_fit_error"):
+        fs.load(packed(tmp_path / "a", contents | {"0/node_fit_error.npy": npy(flow().error)}))
+    del contents["0/fit_error.npy"]
+    with pytest.raises(fs.FlowshapError, match="lacks '0/fit_error"):
+        fs.load(packed(tmp_path / "a", contents))
 
 
 def test_a_small_file_cannot_unpack_into_a_large_one(tmp_path):

@@ -102,7 +102,10 @@ def test_classes_are_chosen_by_label_and_their_credits_cancel():
     np.testing.assert_allclose(flow.values.sum(axis=2), 0, atol=1e-9)
     np.testing.assert_array_equal(flow[..., "mid"].values, flow.values[..., 2])
     assert_conserved(flow.for_class("low"))
-    assert list(flow.to_frame()) == ["row", "cause", "effect", "class", "credit", "error_std"]
+    assert list(flow.to_frame()) == [
+        *("row", "cause", "effect", "class", "credit"),
+        *("error_std", "fit_std", "low", "high"),
+    ]
     assert len(flow.paths(2)) == 2 * 2 * 3
 
 

@@ -3,6 +3,7 @@
 from itertools import combinations
 from xml.etree import ElementTree
 
+import numpy as np
 from matplotlib.text import Text
 
 
@@ -40,6 +41,19 @@ def outside_the_canvas(ax):
 def overlapping(ax):
     boxes = [(text.get_text(), text.get_window_extent().padded(-1)) for text in drawn_texts(ax)]
     return [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)]
+
+
+def booked(node):
+    """The amounts that a node's card lists, each with its half-width."""
+    names = ("noise", "other_in", "other_out")
+    pairs = [(getattr(node, name), getattr(node, f"{name}_half_width")) for name in names]
+    return [pair for pair in pairs if any(pair)]
+
+
+def halves(result):
+    """Half of each term's interval: for several rows, the mean over them."""
+    low, high = result.interval()
+    return np.atleast_2d(high - low).mean(axis=0) / 2
 
 
 def as_float(text):

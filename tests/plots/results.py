@@ -17,6 +17,7 @@ AWKWARD = [
     "</script><b id=x>",
     "=1+1 &amp; _x",
 ]
+LEARNT = {"mechanisms": [{"node": "x2", "kind": "trees", "score": 0.5, "metric": "held-out R²"}]}
 JOBS = ("clerk", "nurse", "welder")
 
 

@@ -9,8 +9,16 @@ from matplotlib.patches import PathPatch
 import flowshap as fs
 from flowshap.plots import look, words
 from flowshap.results.diagram import Diagram
-from tests.plots.reading import drawn_texts, outside_the_canvas, overlapping, svg_text, texts
-from tests.plots.results import random_flow
+from tests.files.results import refitted
+from tests.plots.reading import (
+    booked,
+    drawn_texts,
+    outside_the_canvas,
+    overlapping,
+    svg_text,
+    texts,
+)
+from tests.plots.results import LEARNT, random_flow
 
 
 @pytest.mark.parametrize(
@@ -34,16 +42,25 @@ def test_without_a_path_the_figure_is_pyplots_so_that_a_notebook_shows_it():
 
 
 def test_the_picture_holds_every_amount_of_its_view_without_collisions():
-    result = random_flow(10, error=0.01)
+    result = refitted(random_flow(10, error=0.01), 0.05)
     view, ax = fs.plots.flow_view(result), result.plot()
     drawn = texts(ax)
     for edge in view.edges:
-        assert set(words.estimate(edge.credit, edge.error_std)) <= set(drawn)
+        assert set(words.estimate(edge.credit, edge.half_width)) <= set(drawn)
     for node in view.nodes:
-        booked = [(node.noise, node.noise_error_std), (node.other_in, 0), (node.other_out, 0)]
-        assert all(words.amount(*pair) in drawn for pair in booked if pair[0])
+        assert all(words.amount(*pair) in drawn for pair in booked(node))
     assert set(words.levels(result.base[0], result.output[0, 0])) <= set(drawn)
     assert not overlapping(ax)
+
+
+def test_the_caption_says_once_what_the_intervals_cover():
+    def caption(result):
+        return " ".join(texts(replace(result, info=LEARNT).plot()))
+
+    fitted = caption(refitted(replace(random_flow(3), method="exact"), 0.05))
+    assert fitted.count("95%") == 1 and "error from fitting the mechanisms." in fitted
+    unmeasured = caption(random_flow(3, error=0.01))
+    assert "sampling alone" in unmeasured and "was not measured" in unmeasured
 
 
 def test_colour_is_sign_and_width_is_size():

@@ -10,8 +10,9 @@ from matplotlib.collections import LineCollection, PathCollection, QuadMesh
 from matplotlib.container import ErrorbarContainer
 
 import flowshap as fs
-from tests.plots.reading import as_float, overlapping, texts
-from tests.plots.results import JOBS, features, random_flow
+from tests.files.results import refitted
+from tests.plots.reading import as_float, halves, overlapping, texts
+from tests.plots.results import JOBS, LEARNT, features, random_flow
 
 plots = fs.plots
 MANY = [f"x{i}" for i in range(20)]
@@ -64,6 +65,46 @@ def test_error_bars_are_95_percent_intervals_and_absent_when_exact(plot):
     assert half_intervals(plot(features(1))) == []
 
 
+def one_panel(result, **settings):
+    return plots.side_by_side({"one": result}, **settings)[0]
+
+
+@pytest.mark.parametrize("plot", [plots.waterfall, plots.bar, one_panel])
+def test_whiskers_cover_the_fit_and_the_sum_of_the_rest(plot):
+    result = refitted(features(1, MANY, error=0.02))
+    ranked = halves(result)[np.argsort(-np.abs(result.values[0]))]
+    # The credits add up, so the rest errs by no more than the few that are shown.
+    for n_shown, rest in [(2, ranked[:2].sum()), (18, ranked[18:].sum())]:
+        drawn = half_intervals(plot(result, max_display=n_shown + 1))
+        assert sorted(drawn) == pytest.approx(sorted([*ranked[:n_shown], rest]))
+
+
+@pytest.mark.parametrize(
+    "result", [features(9, MANY), features(1, MANY)[:, 1:], random_flow(20).total()]
+)
+def test_a_rest_that_completes_no_known_sum_takes_all_its_terms_errors(result):
+    result = refitted(result)
+    drawn = half_intervals(plots.bar(result, max_display=3))
+    assert len(drawn) == 3 and sum(drawn) == pytest.approx(halves(result).sum())
+
+
+def test_features_left_out_of_a_waterfall_have_an_interval():
+    result = refitted(features(1))[:, :2]
+    assert half_intervals(plots.waterfall(result))[-1] == pytest.approx(halves(result).sum())
+
+
+@pytest.mark.parametrize(
+    "plot", [plots.waterfall, plots.force, plots.bar, plots.scatter, one_panel]
+)
+def test_an_axis_names_the_intervals_and_claims_no_fit_that_was_not_measured(plot):
+    def labels(result):
+        ax = plot(replace(result, info=LEARNT))
+        return " ".join(f"{ax.get_xlabel()} {ax.get_ylabel()}".split())
+
+    assert labels(refitted(features(1))).endswith("with 95% intervals")
+    assert labels(features(1, error=0.1)).endswith("with 95% intervals for sampling alone")
+
+
 @pytest.mark.parametrize("plot", [plots.waterfall, plots.force, plots.bar])
 def test_rows_show_labels_and_missing_values(plot):
     drawn = " ".join(texts(plot(features(1))))
@@ -111,7 +152,7 @@ def test_a_crowded_beeswarm_skips_hidden_dots_but_no_outlier():
 
 
 def test_a_scatter_has_values_intervals_and_a_place_for_missing_ones():
-    result = features(12, error=0.02)
+    result = refitted(features(12, error=0.02))
     ax = plots.scatter(result, feature="pay")
     points = dots(ax)[0][np.argsort(dots(ax)[0][:, 0])]
     order = np.argsort(np.nan_to_num(result.cells.codes[:, 2], nan=-np.inf))
@@ -120,12 +161,16 @@ def test_a_scatter_has_values_intervals_and_a_place_for_missing_ones():
     assert ax.get_xticklabels()[0].get_text() == "missing"
     (bars,) = (c for c in ax.collections if isinstance(c, LineCollection))
     lengths = [b[1] - a[1] for a, b in bars.get_segments()]
-    assert lengths == pytest.approx(2 * 1.96 * result.error_std[:, 2], rel=1e-4)
+    low, high = result[:, "pay"].interval()
+    assert sorted(lengths) == pytest.approx(sorted(high - low))
 
 
 def test_a_scatter_of_categories_has_a_row_per_label():
-    result = features(12)
+    result = refitted(features(12))
     ax = plots.scatter(result, feature="job")
+    lines = [c for c in ax.collections if isinstance(c, LineCollection)]
+    starts = [start[0] for each in lines for start, _ in each.get_segments()]
+    assert sorted(starts) == pytest.approx(sorted(result[:, "job"].interval()[0]))
     assert sorted(row_labels(ax)) == sorted(JOBS)
     for label, swarm in zip(row_labels(ax), dots(ax), strict=True):
         assert swarm[:, 0] == pytest.approx(result.values[result.data[:, 1] == label, 1])
@@ -182,4 +227,4 @@ def test_importance_shows_the_table_with_the_rest_summed():
     ax = plots.importance(table, max_display=3)
     assert row_labels(ax) == ["b", "c", "sum of 2 others"]
     assert [bar.get_width() for bar in ax.patches] == [4, 2, 0.5]
-    assert half_intervals(ax) == pytest.approx([0.196, 0.196], rel=1e-4)
+    assert half_intervals(ax) == pytest.approx([0.196, 0.196, 0.392], rel=1e-4)

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flowshap as fs
+from tests.files.results import refitted
+from tests.plots.reading import halves
 from tests.plots.results import features, flow, random_flow
 
 
@@ -46,6 +48,56 @@ def test_rounding_is_neither_noise_nor_an_edge():
     assert [(e.cause, e.effect) for e in view.edges] == [("b", "model"), ("a", "b")]
     assert [node.noise for node in view.nodes] == [0, 0, 0]
     assert view.edges_left_out == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("max_edges", [1, 6, 14])
+def test_no_interval_is_narrower_than_the_spread_of_its_amount(seed, max_edges):
+    """The rows of a conserved flow stand for the refits of one row."""
+    refits = random_flow(8, seed=seed, n_rows=200)
+    into_model = refits.direct().values.sum(axis=1)
+    kept_still = refits.credit[..., 0] - np.outer(into_model, refits.values[0] / into_model[0])
+    refits = replace(refits, credit=kept_still[..., None])
+    spread = {name: kept_still[:, i].std() for i, name in enumerate(refits.edges)}
+    nodes = refits.diagram.nodes[:-1]
+    outflows = [kept_still[:, [a == n for a, _ in refits.edges]].sum(axis=1).std() for n in nodes]
+    result = replace(
+        random_flow(8, seed=seed, n_rows=200)[0],
+        fit_error=np.reshape([*spread.values()], (1, -1, 1)),
+        node_fit_error=np.reshape(outflows, (1, -1, 1)),
+    )
+    view = fs.plots.flow_view(result, max_edges)
+    shown = {(edge.cause, edge.effect): edge.half_width for edge in view.edges}
+    assert shown == pytest.approx({edge: 1.96 * spread[edge] for edge in shown}, rel=1e-4)
+    hidden = np.array([e not in shown and e[0] not in result.diagram.noise for e in result.edges])
+    for node in view.nodes:
+        for end, half in enumerate((node.other_out_half_width, node.other_in_half_width)):
+            summed = kept_still[:, hidden & [edge[end] == node.name for edge in result.edges]]
+            assert (
+                1.959 * summed.sum(axis=1).std() - 1e-9 <= half <= 1.96 * summed.std(axis=0).sum()
+            )
+
+
+def test_the_models_other_inflow_is_as_certain_as_what_is_drawn_into_it():
+    result = refitted(flow(list("abcdefgh"), []))
+    view = fs.plots.flow_view(result, 1)
+    assert view.nodes[-1].other_in_half_width == view.edges[0].half_width
+
+
+def test_the_errors_of_several_rows_do_not_average_out():
+    result = refitted(flow(list("abcdefgh"), [], n_rows=9, error=0.1))
+    view = fs.plots.flow_view(result, 1)
+    assert view.edges[0].half_width + view.nodes[-1].other_in_half_width == pytest.approx(
+        halves(result).sum()
+    )
+
+
+def test_an_edge_with_no_credit_but_an_error_is_not_lost():
+    result = refitted(flow(["a", "b"], [("a", "b")]))
+    result = replace(result, credit=0 * result.credit)
+    assert len(fs.plots.flow_view(result).edges) == 3
+    assert fs.plots.flow_view(result, 1).edges_left_out == 2
+    result.plot()
 
 
 def test_several_rows_show_mean_absolute_credit():

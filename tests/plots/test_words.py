@@ -37,8 +37,8 @@ def test_cells_show_labels_and_gaps_and_nothing_for_a_group():
 
 
 @pytest.mark.parametrize(
-    ("value", "reach", "text"),
+    ("value", "half_width", "text"),
     [(0.1284, 0.0063, "+0.128 ± 0.006"), (0.4621, 0.123, "+0.46 ± 0.12"), (0, 0.012, "0 ± 0.012")],
 )
-def test_an_amount_and_its_margin_end_in_the_same_place(value, reach, text):
-    assert words.amount(value, reach / 1.96) == text
+def test_an_amount_and_its_margin_end_in_the_same_place(value, half_width, text):
+    assert words.amount(value, half_width) == text

@@ -8,9 +8,10 @@ import pytest
 
 import flowshap as fs
 from flowshap.plots import words
-from flowshap.results.base import Z95
-from tests.plots.reading import as_float
-from tests.plots.results import AWKWARD, awkward_flow, features, flow, random_flow
+from flowshap.plots.rows import bars_of
+from tests.files.results import refitted
+from tests.plots.reading import as_float, booked
+from tests.plots.results import AWKWARD, LEARNT, awkward_flow, features, flow, random_flow
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
 
@@ -41,7 +42,7 @@ def to_three_digits(names, values):
 
 
 def test_any_row_and_number_of_edges_shows_what_the_picture_shows(opened):
-    result = random_flow(10, n_rows=5, error=0.01)
+    result = refitted(random_flow(10, n_rows=5, error=0.01), 0.05)
     page = opened(result)
     for row, count in [(-1, 12), (0, 3), (4, 20), (2, 1)]:
         page.select_option("#row", str(row))
@@ -49,16 +50,15 @@ def test_any_row_and_number_of_edges_shows_what_the_picture_shows(opened):
         signed = row >= 0
         view = fs.plots.flow_view(result[row] if signed else result, count)
         assert texts_by_label(page, ".edge") == {
-            f"{e.cause} {words.ARROW} {e.effect}": [words.amount(e.credit, e.error_std, signed)]
+            f"{e.cause} {words.ARROW} {e.effect}": [words.amount(e.credit, e.half_width, signed)]
             for e in view.edges
         }
         cards = texts_by_label(page, ".card")
         assert list(cards) == [node.name for node in view.nodes]
         for node in view.nodes:
-            booked = [(node.noise, node.noise_error_std), (node.other_in, 0), (node.other_out, 0)]
             card = cards[node.name]
             shown = [card[i + 1] for i, text in enumerate(card) if text.endswith((" in", " out"))]
-            assert shown == [words.amount(*pair, signed) for pair in booked if pair[0]]
+            assert shown == [words.amount(*pair, signed) for pair in booked(node)]
 
 
 def test_cards_never_overlap(opened):
@@ -106,7 +106,7 @@ def test_the_views_hold_the_results_own_credit(opened):
 
 
 def test_the_table_sorts_and_gives_values_and_intervals(opened):
-    result = features(1, error=0.05)
+    result = refitted(features(1, error=0.05))
     page = opened(result)
     page.locator("#table").get_by_text("Feature").click()
     assert column(page, "Feature") == ["age", "debt", "job", "pay"]
@@ -116,9 +116,31 @@ def test_the_table_sorts_and_gives_values_and_intervals(opened):
         credit = np.sort(result.values[0])[::direction]
         assert list(map(as_float, column(page, "Credit"))) == pytest.approx(credit, rel=5.1e-3)
     ends = [list(map(as_float, text.split(" to "))) for text in column(page, "95% interval")]
-    assert ends == pytest.approx(
-        credit[:, None] + Z95 * result.error.max() * np.array([-1, 1]), rel=5.1e-3
-    )
+    expected = np.transpose(result[0].interval())[np.argsort(result.values[0])]
+    assert ends == pytest.approx(expected, rel=5.1e-3)
+
+
+def test_bars_have_intervals_as_in_the_pictures(opened):
+    result = refitted(random_flow(12, n_rows=3), 0.05)
+    page = opened(result)
+    page.fill("#count", "2")
+    for tab, view in [("Direct", result.direct()), ("Total", result.total())]:
+        page.locator("#views").get_by_text(tab).click()
+        for row, shown in [(-1, view), (1, view[1])]:
+            page.select_option("#row", str(row))
+            expected = [words.amount(b.credit, b.half_width, row >= 0) for b in bars_of(shown, 3)]
+            assert page.locator(".bars .amount").all_text_contents() == expected
+            assert page.locator(".bars .interval").count() == 3
+
+
+def test_only_a_result_with_no_error_of_any_kind_is_called_exact(opened):
+    exact = replace(random_flow(3), method="exact")
+    assert set(column(opened(exact), "95% interval")) == {"exact"}
+    assert set(column(opened(replace(exact, info=LEARNT)), "95% interval")) == {"not measured"}
+    one_error = np.eye(len(exact.edges))[:1, :, None]
+    page = opened(replace(exact, info=LEARNT, fit_error=one_error))
+    assert all(" to " in text for text in column(page, "95% interval"))
+    assert "from fitting the mechanisms" in page.inner_text("#interval-note")
 
 
 @pytest.mark.parametrize("max_rows", [0, 3])
@@ -174,6 +196,7 @@ def test_a_real_flow_with_its_paths_group_baseline_and_check(opened):
     graph = fs.CausalGraph({"b": ["a"], "c": ["a"]}, {"bc": ["b", "c"]}, "linear", nodes=["d"])
     graph = graph.fit(data)
     result = fs.explain_flow(lambda x: x.b * x.c + x.a + x.d, data[1:4], data[:1], graph)
+    result = refitted(result)
     page = opened(result, check=graph.check(data))
     page.select_option("#row", label="2")
 
@@ -182,6 +205,8 @@ def test_a_real_flow_with_its_paths_group_baseline_and_check(opened):
     credit = map(as_float, column(page, "Credit", "#paths-table"))
     shown = dict(zip(column(page, "Path", "#paths-table"), credit, strict=True))
     assert shown == to_three_digits(names, paths["credit"])
+    lows = [as_float(text.split()[0]) for text in column(page, "95% interval", "#paths-table")]
+    assert dict(zip(shown, lows, strict=True)) == to_three_digits(names, paths["low"])
     page.click(".card.group")
     marked = page.locator("#paths-table .lit td:first-child").all_text_contents()
     assert sorted(marked) == sorted(name for name in names if "bc" in name)

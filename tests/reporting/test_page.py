@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import flowshap as fs
-from tests.plots.results import features, random_flow
+from tests.files.results import refitted
+from tests.plots.results import LEARNT, features, random_flow
 
 
 @pytest.fixture
@@ -57,13 +58,25 @@ def test_a_flow_and_its_views_state_the_graph_and_mechanisms(text_of):
     assert "x2 trees 0.750 R2" in text
 
 
+def test_the_statement_says_whether_the_intervals_cover_the_fit(text_of):
+    exact = replace(random_flow(3), method="exact (linear)", info=LEARNT)
+    fitted = refitted(exact)
+    text = text_of(fitted)
+    assert "exact (linear), given the fitted mechanisms" in text
+    assert "The 95% intervals cover that error" in text
+    assert f"±{1.96 * fitted.fit_error.max():.2g}" in text
+    text = text_of(replace(random_flow(3, error=0.1), info=LEARNT))
+    assert "That error was not measured" in text
+    assert "The 95% intervals cover the sampling error" in text
+
+
 def test_a_thousand_rows_of_an_ordinary_flow_all_fit(tmp_path, text_of):
     assert "Only the first" not in text_of(random_flow(40, 4, n_rows=1000, error=0.01))
     assert (tmp_path / "a.html").stat().st_size < 10e6
 
 
 def test_a_huge_flow_embeds_fewer_rows_and_says_so(tmp_path, text_of):
-    assert "Only the first" in text_of(random_flow(200, 3, n_rows=1000, error=0.01))
+    assert "Only the first" in text_of(refitted(random_flow(200, 3, n_rows=1000)))
     assert (tmp_path / "a.html").stat().st_size < 10e6
 
 

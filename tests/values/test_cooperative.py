@@ -37,6 +37,17 @@ def test_a_shared_taxi():
     shares = fs.shapley(lambda riders: max((fares[r] for r in riders), default=0), fares)
     assert shares == pytest.approx({"far": 120, "middle": 50, "near": 30})
     assert set(shares.error_std.values()) == {0}
+    assert shares.interval() == (shares, shares)
+
+
+def test_sampled_shares_have_an_interval():
+    shares = fs.shapley(random_game(8, 0), range(8), method="sampled", tol=0, budget=100)
+    values, errors = as_arrays(shares)
+    assert errors.all()
+    for end, sign in zip(shares.interval(), (-1, 1), strict=True):
+        assert [end[player] for player in shares] - values == pytest.approx(
+            sign * 1.96 * errors, rel=1e-4
+        )
 
 
 @given(st.integers(1, 6), st.integers(0, 99))

@@ -43,7 +43,8 @@ def test_intervals_hold_the_population_value_however_few_the_draws():
                 seed=seed,
             )
         )
-        held.append(np.abs(table.importance - [0.82, 0.18]) < 1.96 * table.error_std)
+        held.append((table.low < [0.82, 0.18]) & (table.high > [0.82, 0.18]))
+        np.testing.assert_allclose(table.high - table.low, 2 * 1.96 * table.error_std, rtol=1e-4)
     assert 0.88 <= np.mean(held) < 1
 
 

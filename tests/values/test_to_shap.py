@@ -1,11 +1,14 @@
 """shap's own plots, drawn from `Explanation.to_shap()`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shap
 from matplotlib import pyplot as plt
 
 import flowshap as fs
+from tests.files.results import refitted
 from tests.values.twins import mixed_frame
 
 
@@ -32,6 +35,17 @@ def test_it_carries_the_same_numbers(result):
     np.testing.assert_array_equal(converted[3].values, result[3].values)
     np.testing.assert_array_equal(converted[:, "job"].values, result[:, "job"].values)
     assert converted[3].base_values == result[3].base_values
+
+
+def test_it_carries_both_errors_and_the_interval(result, axes):
+    result = refitted(replace(result, error=np.ones(result.error.shape)))
+    row = result.to_shap()[3]
+    np.testing.assert_allclose(row.error_std**2, 1 + result.fit_std[3] ** 2)
+    np.testing.assert_allclose([row.lower_bounds, row.upper_bounds], result[3].interval())
+    shap.plots.waterfall(row, show=False)
+    for plot in (shap.plots.bar, shap.plots.beeswarm, shap.plots.heatmap):
+        plt.figure()
+        plot(result.to_shap(), show=False)
 
 
 @pytest.mark.parametrize("plot", ["bar", "beeswarm", "heatmap"])

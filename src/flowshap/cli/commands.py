@@ -148,7 +148,7 @@ def _report(request: requests.Report) -> None:
     summary = Summary(request.view)
     summary.add(result)
     print(summary.text(request.top), flush=True)
-    outputs.write(lambda: iter([result]), summary.sampled)
+    outputs.write(lambda: iter([result]), summary.coverage.has_intervals)
 
 
 def _open(
@@ -195,7 +195,7 @@ def _explain_file(
             "the tolerance; their errors still hold. Raise --budget or --tol."
         )
     if checkpoints:
-        outputs.write(checkpoints.chunks, summary.sampled)
+        outputs.write(checkpoints.chunks, summary.coverage.has_intervals)
         checkpoints.discard()
     print(summary.text(request.top))
 

@@ -57,5 +57,5 @@ def run_demo(folder: Path) -> None:
     print(summary.text(top=10), end="\n\n", flush=True)
     settings = {"check": graph.check(training), "title": "Diabetes progression: a flowshap demo"}
     outputs = Outputs(paths, View.edges, TableLayout.wide, console, settings)
-    outputs.write(lambda: iter([flow]), summary.sampled)
+    outputs.write(lambda: iter([flow]), summary.coverage.has_intervals)
     console.say(f"Open {paths[-1]} in a browser to explore each patient's flow.")

@@ -70,7 +70,7 @@ class Outputs:
             if path.suffix.lower() in DRAWN:
                 limits.DRAWN_CREDITS.check(n_rows * sample.credit[0].size, str(path))
             elif path.suffix.lower() in TABLES:
-                errors = bool(sample.error.any())
+                errors = sample.coverage.has_intervals
                 lines = next(table_pieces(sample.rows([0]), self.view, self.layout, errors))
                 if path.suffix.lower() == ".xlsx":
                     check_sheet_size(n_rows * len(lines), len(lines.columns))

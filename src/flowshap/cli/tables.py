@@ -9,7 +9,9 @@ import pandas as pd
 from flowshap.cli.requests import TableLayout, View
 from flowshap.results.base import Result
 from flowshap.results.concat import joined_method
+from flowshap.results.coverage import Coverage
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.intervals import interval_columns
 from flowshap.types import Frame
 
 _CREDITS_PER_PIECE = 250_000
@@ -52,8 +54,9 @@ def _wide(result: Result, errors: bool) -> Frame:
     columns = {name: column.to_numpy() for name, column in credit.items()}
     back: dict[str, Any] = {}
     if errors:
-        spread = result.error.transpose(1, 0, 2).reshape(len(credit.columns), -1)
-        back = {f"{name} error_std": own for name, own in zip(credit, spread, strict=True)}
+        for kind, array in interval_columns(result.credit, result.error, result.fit_error).items():
+            by_term = array.transpose(1, 0, 2).reshape(len(credit.columns), -1)
+            back |= {f"{name} {kind}": own for name, own in zip(credit, by_term, strict=True)}
         back["converged"] = np.repeat(result.row_converged, n_outputs)
     front, back = ({_unused(k, columns): v for k, v in part.items()} for part in (front, back))
     return pd.DataFrame(front | columns | back)
@@ -71,16 +74,17 @@ class Summary:
     def __init__(self, view: View) -> None:
         self._view = view
         self.n_rows = self.n_unfinished = 0
-        self.sampled = False
+        self.coverage = Coverage(sampling=False, fit=False, fit_left_out=False)
         self._sums: Any = 0.0
         self._methods: dict[str, None] = {}
 
     def add(self, chunk: Result) -> None:
         self._last = shown = viewed(chunk, self._view)
-        self._sums += np.stack([shown.credit.sum(axis=0), np.abs(shown.credit).sum(axis=0)])
+        summed = shown.credit, np.abs(shown.credit), shown.half_width
+        self._sums += np.stack([array.sum(axis=0) for array in summed])
         self.n_rows += chunk.n_rows
         self.n_unfinished += int(np.count_nonzero(~chunk.row_converged))
-        self.sampled |= not chunk.method.startswith("exact") or bool(chunk.error.any())
+        self.coverage |= chunk.coverage
         self._methods[chunk.method] = None
 
     def text(self, top: int) -> str:
@@ -88,22 +92,25 @@ class Summary:
         background = last.info.get("background_rows", 0)
         lines = [
             f"rows    {self.n_rows:,} explained, {background:,} in the background",
-            f"method  {joined_method(self._methods)}",
+            f"method  {self.coverage.qualified(joined_method(self._methods))}",
             f"scale   {last.scale}",
         ]
         for output, label in enumerate(last.output_labels):
             title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
             end = f", prediction {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
             lines += ["", f"{title}base {last.base[output]:.6g}{end}", *self._table(output, top)]
-        return "\n".join(lines)
+        notes = self.coverage.notes(bool(top and self._sums[2].any()))
+        return "\n".join(lines + [""] * bool(notes) + notes)
 
     def _table(self, output: int, top: int) -> list[str]:
         last = self._last
-        mean, size = self._sums[..., output] / self.n_rows
+        mean, size, half_width = self._sums[..., output] / self.n_rows
         if self.n_rows > 1:
             columns = {"mean |credit|": size, "mean credit": mean}
         else:
-            columns = {"credit": mean, "error_std": last.error[0, :, output]}
+            columns = {"credit": mean}
+        if self._sums[2].any():  # the mean of the rows' own, as their errors do not average out
+            columns["±"] = half_width
         table = pd.DataFrame(columns, [str(label) for label in last.term_labels])
         strongest = table.iloc[np.argsort(-size, kind="stable")[:top]]
         rest = [f"and {len(table) - top} more"] * (len(table) > top)

@@ -1,7 +1,7 @@
-"""Version 1 of the saved format: a result as a JSON description and named arrays, and back.
+"""The saved format: a result as a JSON description and named arrays, and back.
 
 Files outlive the classes that hold results, so every name here belongs to the format, which
-docs/files.md states. To change one, raise `saved.VERSION` and keep reading this layout.
+docs/files.md states. To change one, raise `VERSION` and add a step to `upgraded`.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from flowshap.files.labels import from_json, to_json
-from flowshap.results.base import Result
+from flowshap.results.base import Result, all_zero
 from flowshap.results.cells import Cells, Labels
 from flowshap.results.diagram import Diagram
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.types import AnyArray, Name
+
+VERSION = 2
 
 Shape = tuple[int | None, ...]
 ReadArray = Callable[[str, str, Shape], AnyArray]
@@ -61,7 +63,15 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
         }
         if baseline is not None:
             arrays["baseline"] = baseline.codes
-    return description, arrays
+    description["fit_errors"] = [n for n in result.FIT_ERRORS if not all_zero(getattr(result, n))]
+    return description, arrays | {name: getattr(result, name) for name in description["fit_errors"]}
+
+
+def upgraded(description: dict[str, Any], version: int) -> dict[str, Any]:
+    """A description from a file of any version, as the current version has it."""
+    if version < 2:
+        description = {**description, "fit_errors": []}
+    return description
 
 
 def put_together(description: dict[str, Any], read: ReadArray) -> Result:
@@ -89,17 +99,28 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
         "single_row": single_row,
     }
     if description["kind"] == "flow":
-        return FlowExplanation(**common, **_flow_fields(description, read, credit.shape))
+        fields = common | _flow_fields(description, read, credit.shape)
+        return FlowExplanation(**fields, **_fit_errors(FlowExplanation, description, read, fields))
     require(description["kind"] == "features", "an unknown kind of result")
     single_feature = _typed(description["single_feature"], bool)
     require(len(common["cells"].names) == n_terms, "a wrong number of features")
     require(n_terms == 1 or not single_feature, "a wrong number of features")
-    return Explanation(**common, single_feature=single_feature)
+    fit_errors = _fit_errors(Explanation, description, read, common)
+    return Explanation(**common, **fit_errors, single_feature=single_feature)
 
 
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(f"it has {fault}")
+
+
+def _fit_errors(
+    kind: type[Result], description: dict[str, Any], read: ReadArray, fields: dict[str, Any]
+) -> dict[str, Any]:
+    """Those that are stored are listed, so that a lost array cannot pass for zeros."""
+    stored = _typed(description["fit_errors"], list)
+    require(kind.FIT_ERRORS.keys() >= set(stored), "an unknown array of errors")
+    return {name: read(name, "f", fields[kind.FIT_ERRORS[name]].shape) for name in stored}
 
 
 def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> dict[str, Any]:

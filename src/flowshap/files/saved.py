@@ -18,14 +18,13 @@ import numpy as np
 from flowshap.errors import FlowshapError
 from flowshap.files import limits
 from flowshap.files.atomic import replacing
-from flowshap.files.layout import Shape, put_together, require, take_apart
+from flowshap.files.layout import VERSION, Shape, put_together, require, take_apart, upgraded
 from flowshap.files.paths import existing_file
 from flowshap.results.base import Result
 from flowshap.results.concat import concat
 from flowshap.types import AnyArray
 
 SUFFIX = ".flowshap"
-VERSION = 1
 
 _HEADER = "flowshap.json"
 
@@ -68,17 +67,19 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _read_parts(stream: IO[bytes], file: Path) -> list[Result]:
     with zipfile.ZipFile(stream) as archive:
         header = _read_json(archive, _HEADER, file)
-        if header["version"] > VERSION:
+        version = header["version"]
+        if version > VERSION:
             raise FlowshapError(
-                f"{file} has format version {header['version']}, and this flowshap reads up to "
+                f"{file} has format version {version}, and this flowshap reads up to "
                 f"version {VERSION}. Upgrade flowshap."
             )
-        require(header["version"] == VERSION and header["parts"] > 0, "a wrong header")
+        require(version in range(1, VERSION + 1) and header["parts"] > 0, "a wrong header")
         claimed = sum(entry.file_size for entry in archive.infolist())
         require(claimed <= file.stat().st_size, "entries larger than the file")
         return [
             put_together(
-                _read_json(archive, f"{part}/part.json", file), partial(_read_array, archive, part)
+                upgraded(_read_json(archive, f"{part}/part.json", file), version),
+                partial(_read_array, archive, part),
             )
             for part in range(header["parts"])
         ]

@@ -1,5 +1,6 @@
 """What a picture needs of a result: the right kind, one output, and an amount per term."""
 
+import math
 from collections.abc import Hashable
 from numbers import Integral
 from typing import TypeVar
@@ -7,9 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from flowshap.errors import FlowshapError, listing
+from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.intervals import half_width_of_sum
 from flowshap.types import FloatArray, IntArray
 
 R = TypeVar("R", bound=Result)
@@ -60,10 +63,25 @@ def likeliest_class(result: R) -> R:
 
 
 def amounts(result: Result) -> tuple[FloatArray, FloatArray]:
-    """One row's credit and error per term, or several rows' mean absolute credit. Rows share
-    their random draws, so their mean error is the honest bound on the mean's."""
-    credit, error = result.credit[..., 0], result.error[..., 0].mean(axis=0)
-    return (credit[0] if result.n_rows == 1 else np.abs(credit).mean(axis=0)), error
+    """One row's credit per term, or several rows' mean absolute credit, and half of its interval.
+    Rows share their draws and their mechanisms, so their errors do not average out."""
+    credit, half_width = result.credit[..., 0], result.half_width[..., 0].mean(axis=0)
+    return (credit[0] if result.n_rows == 1 else np.abs(credit).mean(axis=0)), half_width
+
+
+def adds_up(result: Result) -> bool:
+    """Whether each row's terms sum to its prediction less the base, which has no error."""
+    gap = result.output - result.base - result.credit.sum(axis=1)
+    allowed = ROUNDING * np.abs(result.credit).sum(axis=1) + 1e-6 * np.abs(result.output)
+    return result.info.get("view") != "total" and bool((np.abs(gap) <= allowed).all())
+
+
+def sum_of(result: Result, terms: IntArray) -> tuple[float, float]:
+    """The sum of some terms' `amounts`, and half of an interval that errs on the wide side."""
+    credit, half_width = amounts(result)
+    whole = 0.0 if result.n_rows == 1 and adds_up(result) else math.inf
+    others = np.delete(half_width, terms)
+    return float(credit[terms].sum()), half_width_of_sum(half_width[terms], others, whole)
 
 
 def require_count(count: int | None, setting: str, least: int = 1) -> None:

@@ -12,7 +12,6 @@ from flowshap.errors import FlowshapError, require_known
 from flowshap.plots import dots, look, rows, words
 from flowshap.plots.amounts import amounts, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
-from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray, Name
 
@@ -43,7 +42,7 @@ def scatter(
     colors = dots.one_color(result.n_rows)
     if color is not None:
         colors, explain_colors = _coloring(result, color)
-    label = words.credit_axis(result) + rows.interval_note(result.error[:, term, 0])
+    label = words.credit_axis(result) + words.interval_note(result.half_width[:, term, 0], result)
     by_level = [] if cells.labels[term] is None else _level_swarms(result, term, colors)
     size = (400.0 if color is None else 450.0, 300.0)
     if by_level:
@@ -98,19 +97,19 @@ def _legend(ax: Axes, title: str, key: list[tuple[str, str]]) -> None:
 
 
 def _level_swarms(result: Explanation, term: int, colors: FloatArray) -> list[dots.Swarm]:
-    credit, error = result.credit[:, term, 0], result.error[:, term, 0]
+    credit, half = result.credit[:, term, 0], result.half_width[:, term, 0]
     levels = dots.levels(result, term)
     shown = sorted(levels[:_MOST_LEVELS], key=lambda level: -credit[level[1]].mean())
     if rare := [members for _, members in levels[_MOST_LEVELS:]]:
         shown.append((words.count(len(rare), "rarer level"), np.concatenate(rare)))
-    return [dots.Swarm(rows.row_label(text), credit[i], colors[i], error[i]) for text, i in shown]
+    return [dots.Swarm(rows.row_label(text), credit[i], colors[i], half[i]) for text, i in shown]
 
 
 def _draw_against_numbers(
     ax: Axes, result: Explanation, term: int, colors: FloatArray, label: str
 ) -> None:
     x = result.cells.codes[:, term].copy()
-    credit, reach = result.credit[:, term, 0], Z95 * result.error[:, term, 0]
+    credit, half = result.credit[:, term, 0], result.half_width[:, term, 0]
     missing = ~np.isfinite(x)
     known = np.unique(x[~missing])
     low, high = (known[0], known[-1]) if len(known) else (0.0, 0.0)
@@ -118,8 +117,8 @@ def _draw_against_numbers(
     aside = low - 0.16 * span
     x[missing] = aside + 0.025 * span * np.random.default_rng(0).uniform(-1, 1, missing.sum())
     seen = dots.uncovered(x / span * 500, credit / (np.ptp(credit) or 1.0) * 350)
-    if reach.any():
-        ends = (credit - reach)[seen], (credit + reach)[seen]
+    if half.any():
+        ends = (credit - half)[seen], (credit + half)[seen]
         ax.vlines(x[seen], *ends, **dots.interval_style(result.n_rows))
     ax.scatter(x[seen], credit[seen], c=colors[seen], **dots.dot_style(result.n_rows))
     ax.axhline(0, color=look.MUTED, linewidth=0.7, zorder=0.9)

@@ -33,13 +33,14 @@ def flow(
     place = {node.name: position for position, node in enumerate(view.nodes)}
     cards = [_node_card(result, node) for node in view.nodes[:-1]]
     cards.append(_model_card(result, view.nodes[-1]))
+    strongest = max((abs(edge.credit) for edge in view.edges), default=0.0) or 1.0
     arrows = [
         Arrow(
             place[edge.cause],
             place[edge.effect],
-            max(_THINNEST, _THICKEST * abs(edge.credit / view.edges[0].credit)),
+            max(_THINNEST, _THICKEST * abs(edge.credit) / strongest),
             look.sign_color(edge.credit) if signed else look.NEUTRAL,
-            *words.estimate(edge.credit, edge.error_std, signed),
+            *words.estimate(edge.credit, edge.half_width, signed),
         )
         for edge in view.edges
     ]
@@ -94,18 +95,18 @@ def _model_card(result: FlowExplanation, node: ShownNode) -> Card:
 
 def _entries(node: ShownNode, signed: bool) -> tuple[Entry, ...]:
     booked = [
-        ("noise in", node.noise, node.noise_error_std),
-        ("other in", node.other_in, 0.0),
-        ("other out", node.other_out, 0.0),
+        ("noise in", node.noise, node.noise_half_width),
+        ("other in", node.other_in, node.other_in_half_width),
+        ("other out", node.other_out, node.other_out_half_width),
     ]
     return tuple(
         Entry(
             label,
-            words.amount(credit, error, signed),
+            words.amount(credit, half_width, signed),
             look.sign_color(credit) if signed else look.INK,
         )
-        for label, credit, error in booked
-        if credit
+        for label, credit, half_width in booked
+        if credit or half_width
     )
 
 
@@ -113,13 +114,16 @@ def _caption(result: FlowExplanation, view: FlowView) -> list[str]:
     notes = [f"Width shows credit, in units of the {words.scale_name(result)}."]
     if result.n_rows == 1 and result.baseline is not None:
         notes.append(f"Values read background {words.ARROW} this row.")
-    if any(node.noise for node in view.nodes):
+    if any(node.noise or node.noise_half_width for node in view.nodes):
         notes.append("Noise is what a node's causes leave unexplained.")
     if view.edges_left_out:
         left_out = words.count(view.edges_left_out, "weaker edge")
         notes.append(f"“Other” sums the {left_out} not drawn.")
-    if any(edge.error_std for edge in view.edges):
-        notes.append("± marks a 95% interval.")
+    summed = any(node.other_in_half_width or node.other_out_half_width for node in view.nodes)
+    single = any(e.half_width for e in view.edges) or any(n.noise_half_width for n in view.nodes)
+    notes += result.coverage.notes(summed or single)
+    if summed or (single and result.n_rows > 1):
+        notes.append(words.WIDE_SIDE)
     if not result.row_converged.all():
         notes.append("Sampling ran out of budget before it reached its tolerance.")
     return notes

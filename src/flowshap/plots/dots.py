@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba
 
 from flowshap.plots import look, rows, words
-from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray, IntArray
 
@@ -25,7 +24,7 @@ class Swarm:
     label: str
     credit: FloatArray
     colors: FloatArray
-    error: FloatArray | None = None
+    half_width: FloatArray | None = None
 
 
 def one_color(n_rows: int) -> FloatArray:
@@ -64,9 +63,9 @@ def draw_swarms(ax: Axes, swarms: list[Swarm], label: str) -> None:
     for row, swarm in enumerate(swarms):
         y = row + _swarm_offsets(swarm.credit / span)
         seen = uncovered(swarm.credit / span * 500, y * 40)
-        if swarm.error is not None and swarm.error.any():
-            x, reach = swarm.credit[seen], Z95 * swarm.error[seen]
-            ax.hlines(y[seen], x - reach, x + reach, **interval_style(n_rows))
+        if swarm.half_width is not None and swarm.half_width.any():
+            x, half = swarm.credit[seen], swarm.half_width[seen]
+            ax.hlines(y[seen], x - half, x + half, **interval_style(n_rows))
         ax.scatter(swarm.credit[seen], y[seen], c=swarm.colors[seen], **dot_style(n_rows))
     rows.mark_zero(ax)
     look.dress(ax, label)

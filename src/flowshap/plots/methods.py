@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 
 from flowshap.errors import FlowshapError, listing
 from flowshap.plots import look, rows, words
-from flowshap.plots.amounts import require_features, strongest
+from flowshap.plots.amounts import amounts, require_features, strongest, sum_of
 from flowshap.plots.canvas import Target, canvas, check_target, finish, new_figure, size_for_rows
 from flowshap.plots.rows import Bar
 from flowshap.results.explanation import Explanation
+from flowshap.results.intervals import half_width, half_width_of_sum
 from flowshap.types import Frame, Name
 
 _PANEL_WIDTH = 200
@@ -42,7 +43,7 @@ def side_by_side(
     labels += ["sum of the others"] if len(rest) else []
 
     if axes is None:
-        margins = sum(45 for result in results.values() if result.error.any())
+        margins = sum(45 for result in results.values() if result.half_width.any())
         size = size_for_rows(labels, _PANEL_WIDTH * len(results) + margins, 80)
         axes = list(new_figure(size, path).subplots(1, len(results), squeeze=False)[0])
     for ax, (title, result) in zip(axes, results.items(), strict=True):
@@ -66,11 +67,13 @@ def msev(table: Frame, path: Target = None, *, ax: Axes | None = None) -> Axes:
     scores, places = table["msev"].to_numpy(float), np.arange(len(table), dtype=float)
     with canvas(ax, path, size_for_rows(labels, 500, 70)) as ax:
         ax.axvline(scores[0], color=look.MUTED, linewidth=0.7, linestyle="--")
-        rows.draw_intervals(ax, scores, places, table["difference_std"].to_numpy(float))
+        rows.draw_intervals(ax, scores, places, half_width(table["difference_std"].to_numpy(float)))
         colors = [look.INK] + [look.NEUTRAL] * (len(table) - 1)
         ax.scatter(scores, places, 30, colors, linewidths=0, zorder=3)
         _write_columns(ax, table)
-        look.dress(ax, "MSEv (lower is better), with 95% intervals of the gap")
+        look.dress(
+            ax, "MSEv (lower is better), with 95% intervals. Whiskers are for the gap to the best"
+        )
         look.name_rows(ax, labels)
     return ax
 
@@ -81,15 +84,18 @@ def importance(
     """The table from `fs.sage`: how much each feature lowers the loss."""
     _require_table(table, _SAGE_COLUMNS, "plots.importance takes the table from fs.sage")
     every = [
-        Bar(rows.row_label(line.feature), line.importance, line.error_std)
+        Bar(rows.row_label(line.feature), line.importance, half_width(line.error_std))
         for line in table.itertuples()
     ]
     shown, rest = strongest(table["importance"].to_numpy(float), max_display)
     bars = [every[term] for term in shown]
     if len(rest):
-        bars.append(Bar(rows.rest_label(len(rest)), sum(every[term].credit for term in rest)))
+        summed = sum(every[term].credit for term in rest)
+        half = half_width_of_sum(rows.half_widths(every)[rest])
+        bars.append(Bar(rows.rest_label(len(rest)), summed, half))
     loss = f"{table.attrs.get('loss', '')} loss".strip()
-    return rows.bar_chart(bars, False, f"Fall in {loss}", path, ax)
+    label = f"Fall in {loss}{words.interval_note(rows.half_widths(bars))}"
+    return rows.bar_chart(bars, False, label, path, ax)
 
 
 def _require_table(table: Frame, columns: Sequence[str], expectation: str) -> None:
@@ -102,8 +108,12 @@ def _require_table(table: Frame, columns: Sequence[str], expectation: str) -> No
 def _write_columns(ax: Axes, table: Frame) -> None:
     lines = list(table.itertuples())
     columns = {
-        "MSEv": [words.amount(line.msev, line.error_std, signed=False) for line in lines],
-        "gap to best": [words.amount(line.difference, line.difference_std) for line in lines],
+        "MSEv": [
+            words.amount(line.msev, half_width(line.error_std), signed=False) for line in lines
+        ],
+        "gap to best": [
+            words.amount(line.difference, half_width(line.difference_std)) for line in lines
+        ],
         "seconds": [words.number(line.seconds, 2) for line in lines],
     }
     indent = 4.0
@@ -126,17 +136,18 @@ def _require_comparable(results: Mapping[str, Explanation], axes: Sequence[Axes]
 
 
 def _draw_panel(ax: Axes, result: Explanation, places: Mapping[Name, int]) -> None:
-    credit, error = result.credit.ravel(), result.error.ravel()
+    credit, half = amounts(result)
     bars, others = {}, []
     for term, name in enumerate(result.cells.names):
         if name in places:
-            bars[places[name]] = Bar("", credit[term], error[term])
+            bars[places[name]] = Bar("", credit[term], half[term])
         else:
-            others.append(credit[term])
+            others.append(term)
     if others:
-        bars[len(places)] = Bar("", sum(others))
+        bars[len(places)] = Bar("", *sum_of(result, np.array(others)))
     rows.draw_bars(ax, list(bars.values()), True, rows=list(bars))
     rows.mark_zero(ax)
-    label = f"Credit ({words.scale_name(result)}){rows.interval_note(error)}"
+    note = words.interval_note(rows.half_widths(bars.values()), result)
+    label = f"Credit ({words.scale_name(result)}){note}"
     look.dress(ax, label, characters=28)
     ax.locator_params(axis="x", nbins=4)

@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
 from flowshap.errors import FlowshapError
-from flowshap.models.adapter import ROUNDING
 from flowshap.plots import look, rows, words
-from flowshap.plots.amounts import require_features
+from flowshap.plots.amounts import adds_up, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.plots.rows import Bar
 from flowshap.results.explanation import Explanation
+from flowshap.results.intervals import half_width_of_sum
 
 _FORCE_WIDTH = 400.0
 _FORCE_LINE = 13.0
@@ -38,7 +38,7 @@ def waterfall(
         ax.plot([base, prediction], [0, last], "o", color=look.INK, markersize=4.5)
         for row, text in zip((0, last), words.levels(base, prediction), strict=True):
             rows.write_beside(ax, row, text, bold=True)
-        look.dress(ax, _output_axis(result) + rows.interval_note([bar.error for bar in bars]))
+        look.dress(ax, _output_axis(result, bars))
         look.name_rows(ax, labels)
         for row in (0, last):
             ax.get_yticklabels()[row].set_fontweight("bold")
@@ -62,8 +62,7 @@ def force(
         for side in sides:
             _draw_forces(ax, side, prediction, unit, look.SMALL_SIZE * min(1, room / sum(reach)))
         _mark_levels(ax, base, prediction)
-        note = "; ± marks a 95% interval" if any(bar.error for bar in bars) else ""
-        look.dress(ax, _output_axis(result) + note)
+        look.dress(ax, _output_axis(result, bars))
         ax.grid(visible=False)
         ax.set(xlim=(prediction - reach[0] * unit, prediction + reach[1] * unit))
         ax.set(ylim=(depth, -34), yticks=[])
@@ -79,22 +78,21 @@ def _steps(result: Explanation, plot: str, max_display: int | None) -> list[Bar]
             "Use plots.bar, or pass flow.direct() or flow.sources()."
         )
     bars = rows.bars_of(result, max_display)
-    base, prediction = result.base[0], result.output[0, 0]
-    gap = prediction - base - result.credit.sum()
-    if abs(gap) > ROUNDING * np.abs(result.credit).sum() + 1e-6 * abs(prediction):
-        bars.append(Bar("features left out", gap))
+    if not adds_up(result):
+        gap = result.output[0, 0] - result.base[0] - result.credit.sum()
+        bars.append(Bar("features left out", gap, half_width_of_sum(result.half_width)))
     return bars
 
 
-def _output_axis(result: Explanation) -> str:
+def _output_axis(result: Explanation, bars: list[Bar]) -> str:
     name = words.scale_name(result)
     view = f", by {words.credit_name(result)}" if "view" in result.info else ""
-    return name[0].upper() + name[1:] + view
+    return name[0].upper() + name[1:] + view + words.interval_note(rows.half_widths(bars), result)
 
 
 def _force_label(bar: Bar) -> str:
     name = bar.label.replace("\n", " ")
-    return f"{name}:  {words.amount(bar.credit, bar.error)}"
+    return f"{name}:  {words.amount(bar.credit, bar.half_width)}"
 
 
 def _reach(side: list[Bar], unit: float) -> float:

@@ -26,8 +26,10 @@ def bar(
     """One row's credit per feature, or several rows' mean absolute credit."""
     require_features(result, "bar")
     signed = result.n_rows == 1
+    bars = rows.bars_of(result, max_display)
     label = words.credit_axis(result, averaged=not signed)
-    return rows.bar_chart(rows.bars_of(result, max_display), signed, label, path, ax)
+    label += words.interval_note(rows.half_widths(bars), result)
+    return rows.bar_chart(bars, signed, label, path, ax)
 
 
 def heatmap(

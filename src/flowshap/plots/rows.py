@@ -1,15 +1,14 @@
 """The pieces of a plot that has one row per feature."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from flowshap.plots import look, words
-from flowshap.plots.amounts import amounts, strongest
+from flowshap.plots.amounts import amounts, strongest, sum_of
 from flowshap.plots.canvas import Target, canvas, size_for_rows
-from flowshap.results.base import Z95
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray
 
@@ -22,7 +21,11 @@ _LABEL_CHARACTERS = 40
 class Bar:
     label: str
     credit: float
-    error: float = 0.0
+    half_width: float = 0.0
+
+
+def half_widths(bars: Iterable[Bar]) -> FloatArray:
+    return np.array([bar.half_width for bar in bars])
 
 
 def row_label(name: object, value: str = "") -> str:
@@ -36,15 +39,15 @@ def rest_label(how_many: int) -> str:
 
 def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
     """The strongest features, then the sum of the rest. One row's labels hold its values."""
-    credit, error = amounts(result)
+    credit, half_width = amounts(result)
     shown, rest = strongest(credit, max_display)
     bars = []
     for term in shown:
         name = result.cells.names[term]
         value = words.cell(result.cells, name) if result.n_rows == 1 else ""
-        bars.append(Bar(row_label(name, value), credit[term], error[term]))
+        bars.append(Bar(row_label(name, value), credit[term], half_width[term]))
     if len(rest):
-        bars.append(Bar(rest_label(len(rest)), float(credit[rest].sum())))
+        bars.append(Bar(rest_label(len(rest)), *sum_of(result, rest)))
     return bars
 
 
@@ -53,7 +56,7 @@ def bar_chart(bars: Sequence[Bar], signed: bool, label: str, path: Target, ax: A
     with canvas(ax, path, size_for_rows(labels)) as ax:
         draw_bars(ax, bars, signed)
         mark_zero(ax)
-        look.dress(ax, label + interval_note([bar.error for bar in bars]))
+        look.dress(ax, label)
         look.name_rows(ax, labels)
     return ax
 
@@ -71,16 +74,16 @@ def draw_bars(
     colors = [look.sign_color(value) if signed else look.NEUTRAL for value in credit]
     ax.use_sticky_edges = not signed
     ax.barh(rows, credit, BAR_HEIGHT, left=starts, color=colors, linewidth=0)
-    draw_intervals(ax, starts + credit, np.array(rows), np.array([bar.error for bar in bars]))
+    draw_intervals(ax, starts + credit, np.array(rows), half_widths(bars))
     for row, bar in zip(rows, bars, strict=True):
-        write_beside(ax, row, words.amount(bar.credit, bar.error, signed))
+        write_beside(ax, row, words.amount(bar.credit, bar.half_width, signed))
 
 
-def draw_intervals(ax: Axes, x: FloatArray, y: FloatArray, error: FloatArray) -> None:
-    sampled = error > 0
-    if sampled.any():
+def draw_intervals(ax: Axes, x: FloatArray, y: FloatArray, half_width: FloatArray) -> None:
+    drawn = half_width > 0
+    if drawn.any():
         style = {"ecolor": look.INK, "elinewidth": 0.8, "capsize": 2, "capthick": 0.8}
-        ax.errorbar(x[sampled], y[sampled], xerr=Z95 * error[sampled], fmt="none", **style)  # type: ignore[arg-type]
+        ax.errorbar(x[drawn], y[drawn], xerr=half_width[drawn], fmt="none", **style)  # type: ignore[arg-type]
 
 
 def write_beside(ax: Axes, row: float, text: str, bold: bool = False, indent: float = 0) -> None:
@@ -98,8 +101,3 @@ def write_beside(ax: Axes, row: float, text: str, bold: bool = False, indent: fl
 
 def mark_zero(ax: Axes) -> None:
     ax.axvline(0, color=look.MUTED, linewidth=0.7, zorder=0.9)
-
-
-def interval_note(errors: Sequence[float] | FloatArray) -> str:
-    """To follow an axis label."""
-    return ", with 95% intervals" if np.any(errors) else ""

@@ -1,6 +1,7 @@
 """The part of a flow that a picture shows, as plain data. Whatever is not drawn as an arrow is
 booked at the nodes, so that one row's inflow and outflow still agree at each of them."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +12,8 @@ from flowshap.errors import FlowshapError
 from flowshap.plots.amounts import amounts, require_count, require_one_output
 from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation
-from flowshap.types import FloatArray, Name
+from flowshap.results.intervals import half_width_of_sum
+from flowshap.types import Name
 
 Role = Literal["node", "noise", "group", "model"]
 
@@ -26,7 +28,8 @@ class ShownEdge:
     cause: Name
     effect: Name
     credit: float
-    error_std: float
+    half_width: float
+    """Half of the 95% interval: what follows the ±."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,12 @@ class ShownNode:
     name: Name
     noise: float
     """Inflow from the node's own noise."""
-    noise_error_std: float
+    noise_half_width: float
     other_in: float
     """Inflow along the edges that are not drawn."""
+    other_in_half_width: float
     other_out: float
+    other_out_half_width: float
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class FlowView:
     edges: tuple[ShownEdge, ...]
     """The strongest first."""
     edges_left_out: int
-    """How many edges that carry credit are not drawn."""
+    """How many edges that carry credit, or may, are not drawn."""
 
 
 def flow_view(result: FlowExplanation, max_edges: int | None = DEFAULT_EDGES) -> FlowView:
@@ -62,27 +67,36 @@ def flow_view(result: FlowExplanation, max_edges: int | None = DEFAULT_EDGES) ->
         )
     require_count(max_edges, "max_edges")
     diagram = result.diagram
-    credit, error = amounts(result)
+    credit, half_width = amounts(result)
     tiny = NEGLIGIBLE * np.abs(credit).max()
-    edges = [
-        ShownEdge(*edge, float(value), float(spread))
-        for edge, value, spread in zip(diagram.edges, credit, error, strict=True)
-    ]
-    ranked = [edges[position] for position in _ranking(diagram, credit, tiny)]
-    shown = ranked[:max_edges]
-    hidden = ranked[len(shown) :]
 
-    other_in: dict[Name, float] = defaultdict(float)
-    other_out: dict[Name, float] = defaultdict(float)
-    for edge in hidden:
-        other_in[edge.effect] += edge.credit
-        other_out[edge.cause] += edge.credit
+    def cleaned(*entries: float) -> list[float]:
+        return [float(entry) if abs(entry) > tiny else 0.0 for entry in entries]
+
+    edges = [
+        ShownEdge(cause, effect, *cleaned(*amount))
+        for (cause, effect), *amount in zip(diagram.edges, credit, half_width, strict=True)
+    ]
+    ranked = _ranked(diagram, edges)
+    shown = ranked[:max_edges]
+    hidden = set(ranked[len(shown) :])
+
+    into, out_of = defaultdict(list), defaultdict(list)
+    for edge in edges:
+        into[edge.effect].append(edge)
+        out_of[edge.cause].append(edge)
     noise = {edge.effect: edge for edge in edges if edge.cause in diagram.noise}
+    through = _half_widths_through(result)
 
     def booked(name: Name) -> ShownNode:
         own = noise.get(name, ShownEdge(name, name, 0.0, 0.0))
-        entries = (own.credit, own.error_std, other_in[name], other_out[name])
-        return ShownNode(name, *(entry if abs(entry) > tiny else 0.0 for entry in entries))
+        entries = [own.credit, own.half_width]
+        for side in (into[name], out_of[name]):
+            summed = [edge for edge in side if edge in hidden]
+            others = [edge.half_width for edge in side if edge not in hidden]
+            half = half_width_of_sum([e.half_width for e in summed], others, through[name])
+            entries += [sum(edge.credit for edge in summed), half]
+        return ShownNode(name, *cleaned(*entries))
 
     drawn = {diagram.sink, *(end for edge in shown for end in (edge.cause, edge.effect))}
     nodes = tuple(booked(name) for name in diagram.nodes if name in drawn)
@@ -95,14 +109,19 @@ def role_of(diagram: Diagram, name: Name) -> Role:
     return "model" if name == diagram.sink else "group" if name in diagram.groups else "node"
 
 
-def _ranking(diagram: Diagram, credit: FloatArray, tiny: float) -> list[int]:
+def _half_widths_through(result: FlowExplanation) -> dict[Name, float]:
+    """For all that flows through each node. The model's inflow is known without error, and the
+    sizes of several rows sum to nothing that is known."""
+    if result.n_rows > 1:
+        return dict.fromkeys(result.diagram.nodes, math.inf)
+    total = result.total()
+    return dict(zip(total.feature_names, amounts(total)[1], strict=True)) | {result.diagram.sink: 0}
+
+
+def _ranked(diagram: Diagram, edges: list[ShownEdge]) -> list[ShownEdge]:
     """The edges that can be drawn, strongest first. Along a chain of equal credit, those nearer
     the model come first, which keeps the picture in one piece."""
     place = {node: position for position, node in enumerate(diagram.nodes)}
-    sizes = np.abs(credit).astype(np.float32)  # so that rounding does not break a tie
-    candidates = [
-        (-sizes[position], -place[effect], position)
-        for position, (cause, effect) in enumerate(diagram.edges)
-        if cause not in diagram.noise and abs(credit[position]) > tiny
-    ]
-    return [position for *_, position in sorted(candidates)]
+    drawable = [e for e in edges if e.cause not in diagram.noise and (e.credit or e.half_width)]
+    # In single precision, so that rounding does not break a tie.
+    return sorted(drawable, key=lambda edge: (-np.float32(abs(edge.credit)), -place[edge.effect]))

@@ -3,17 +3,19 @@
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 
-from flowshap.results.base import Z95, Result
+from flowshap.results.base import Result
 from flowshap.results.cells import Cells
-from flowshap.types import Name
+from flowshap.types import FloatArray, Name
 
 MINUS = "\N{MINUS SIGN}"
 ARROW = "\N{RIGHTWARDS ARROW}"
 MISSING = "missing"
 VALUE_DIGITS = 5
+WIDE_SIDE = "The interval of a sum or a mean errs on the wide side."
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_WORD = 64
@@ -64,20 +66,21 @@ def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
     return (mantissa + suffix).replace("-", MINUS)
 
 
-def estimate(value: float, error: float, signed: bool = True) -> tuple[str, str]:
+def estimate(value: float, half_width: float, signed: bool = True) -> tuple[str, str]:
     """An amount and half of its 95% interval, if it has one. They end in the same decimal place,
     with at most three digits for the one and two for the other."""
     sign = "+" if signed and value > 0 else ""
-    if not error > 0:
+    if not half_width > 0:
         return sign + number(value), ""
-    reach = Z95 * error
-    last = max(_power(value or reach) - 2, _power(reach) - 1)
-    text, margin = (number(x, max(_power(x or reach) - last + 1, 1)) for x in (value, reach))
-    return sign + text, f"± {margin}"
+    last = max(_power(value or half_width) - 2, _power(half_width) - 1)
+    text, half = (
+        number(x, max(_power(x or half_width) - last + 1, 1)) for x in (value, half_width)
+    )
+    return sign + text, f"± {half}"
 
 
-def amount(value: float, error: float = 0.0, signed: bool = True) -> str:
-    return " ".join(estimate(value, error, signed)).rstrip()
+def amount(value: float, half_width: float = 0.0, signed: bool = True) -> str:
+    return " ".join(estimate(value, half_width, signed)).rstrip()
 
 
 def _power(value: float) -> int:
@@ -122,6 +125,14 @@ def credit_name(result: Result) -> str:
 def credit_axis(result: Result, averaged: bool = False) -> str:
     name = ("mean absolute " if averaged else "") + credit_name(result)
     return f"{name.capitalize()} ({scale_name(result)})"
+
+
+def interval_note(half_widths: Sequence[float] | FloatArray, result: Result | None = None) -> str:
+    """To follow the label of an axis along which these intervals are drawn or written."""
+    if not np.any(half_widths):
+        return ""
+    partly = result is not None and result.coverage.fit_left_out
+    return ", with 95% intervals" + (" for sampling alone" if partly else "")
 
 
 def count(how_many: int, noun: str) -> str:

@@ -17,7 +17,7 @@ from flowshap.errors import FlowshapError
 from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
 from flowshap.reporting.payload import payload
-from flowshap.reporting.statement import VIEW_NOTES, settings, statement
+from flowshap.reporting.statement import VIEW_NOTES, interval_notes, settings, statement
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
@@ -83,6 +83,7 @@ def render(
         scale=words.scale_name(leading),
         figures=_key_figures(leading),
         pictures=_pictures(leading, shows_rows=len(data["rows"]) > 0),
+        interval_notes=interval_notes(result),
         statement=statement(result),
         settings=settings(result),
         scores=pd.DataFrame(scores.items(), columns=["approach", "MSEv"]).sort_values("MSEv"),

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from flowshap.plots import words
-from flowshap.plots.amounts import one_class
+from flowshap.plots.amounts import adds_up, one_class
 from flowshap.plots.view import DEFAULT_EDGES, NEGLIGIBLE, role_of
-from flowshap.results.base import Z95, Result
+from flowshap.results.base import Result
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.intervals import half_width
 from flowshap.types import AnyArray, Name
 
 Json = dict[str, Any]
@@ -39,7 +40,7 @@ def payload(result: Result, max_rows: int | None) -> Json:
     n_rows = min(result.n_rows, _rows_that_fit(result, views) if max_rows is None else max_rows)
     cells = result.cells
     return {
-        "z95": Z95,
+        "noInterval": _no_interval(result),
         "nRows": result.n_rows,
         "rows": [words.plain(label) for label in result.index[:n_rows]],
         "unconverged": np.flatnonzero(~result.row_converged[:n_rows]).tolist(),
@@ -51,8 +52,14 @@ def payload(result: Result, max_rows: int | None) -> Json:
     }
 
 
+def _no_interval(result: Result) -> str | None:
+    """What stands in a table for each interval of a result that has none."""
+    coverage = result.coverage
+    return None if coverage.has_intervals else "exact" if coverage.exact else "not measured"
+
+
 def _rows_that_fit(result: Result, views: dict[str, Result]) -> int:
-    singles = sum(view.credit[0].size * (1 + view.error.any()) for view in views.values())
+    singles = sum(view.credit[0].size * (1 + view.half_width.any()) for view in views.values())
     doubles = len(result.cells.names) + len(result.base)
     per_row = (4 * singles + 8 * doubles) * 4 / 3
     per_row += 4 + max(len(ascii(str(label))) for label in result.index[:_MOST_ROWS])
@@ -103,12 +110,13 @@ def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -
 
 def _credit(view: Result, n_rows: int) -> Json:
     """The first rows' credit, and a summary of all rows."""
-    credit, error = view.credit[..., 0], view.error[..., 0]
+    credit, half = view.credit[..., 0], view.half_width[..., 0]
     low, high = np.percentile(credit, [5, 95], axis=0)
-    summary = [np.abs(credit).mean(axis=0), error.mean(axis=0), credit.mean(axis=0), low, high]
+    summary = [np.abs(credit).mean(axis=0), half.mean(axis=0), credit.mean(axis=0), low, high]
     return {
         "credit": _packed(credit[:n_rows], "<f4"),
-        "error": _packed(error[:n_rows], "<f4") if error.any() else None,
+        "halfWidth": _packed(half[:n_rows], "<f4") if half.any() else None,
+        "addsUp": adds_up(view),
         "summary": _packed(np.array(summary), "<f4"),
     }
 
@@ -123,7 +131,7 @@ def _paths(flow: FlowExplanation, n_rows: int) -> Json:
         "routes": [[place[name] for name in flow.diagram.path(int(n))] for n in numbers],
         "which": _packed(which, "<f4"),
         "credit": _packed(flow.path_credit[kept], "<f4"),
-        "error": _packed(flow.path_error[kept], "<f4"),
+        "halfWidth": _packed(half_width(flow.path_error[kept], flow.path_fit_error[kept]), "<f4"),
     }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.plots import words
-from flowshap.results.base import Z95, Result
+from flowshap.results.base import Result
 from flowshap.results.flow import FlowExplanation
 
 _APPROACHES = {
@@ -45,6 +45,11 @@ _SCALES = {
     "raw": "Credit is in units of the model's raw output, before any link function. "
     "For most classifiers that is the log-odds.",
 }
+_SAMPLED = "The values are estimated by sampling, so they have a sampling error."
+_FITTED = (
+    "The mechanisms were fitted on a finite sample of data, which gives the credit an error of "
+    "its own: another sample would move it."
+)
 
 VIEW_NOTES = {
     "edges": "An edge's credit is the part of the prediction that travels along it.",
@@ -62,6 +67,12 @@ def statement(result: Result) -> dict[str, list[str]]:
         "Precision": _precision(result),
         "Assumptions": _assumptions(result),
     }
+
+
+def interval_notes(result: Result) -> list[str]:
+    """To stand under the picture."""
+    coverage = result.coverage
+    return coverage.notes(coverage.has_intervals) + [words.WIDE_SIDE] * coverage.has_intervals
 
 
 def settings(result: Result) -> dict[str, Any]:
@@ -98,7 +109,7 @@ def _method(result: Result) -> list[str]:
     if "approach" in info:
         chosen = ", chosen by the scores below" if info.get("approach_scores") else ""
         sentences.append(f"Approach to absent features: {info['approach']}{chosen}.")
-    return [*sentences, f"Computation: {result.method}."]
+    return [*sentences, f"Computation: {result.coverage.qualified(result.method)}."]
 
 
 def _baseline(result: Result) -> list[str]:
@@ -127,14 +138,20 @@ def _scale(result: Result) -> list[str]:
 
 
 def _precision(result: Result) -> list[str]:
-    if not result.error.any():
-        sentences = ["The values have no sampling error."]
-    else:
-        sentences = [
-            "The values are estimated by sampling, and come with 95% intervals. "
-            f"The widest is ±{words.number(Z95 * float(result.error.max()), 2)}.",
-            "For a mean over rows, the interval is the mean of the rows' own, which errs on the "
-            "wide side.",
+    coverage = result.coverage
+    sentences = [_SAMPLED if coverage.sampling else "The values have no sampling error."]
+    if coverage.fit or coverage.fit_left_out:
+        sentences.append(_FITTED)
+    if coverage.fit_left_out:
+        sentences.append("That error was not measured, and no interval here covers it.")
+    if coverage.has_intervals:
+        covered = "both errors" if coverage.sampling else "that error"
+        term = "an edge" if isinstance(result, FlowExplanation) else "one credit"
+        sentences += [
+            f"The 95% intervals cover {covered if coverage.fit else 'the sampling error'}.",
+            f"The widest on {term} is ±{words.number(float(result.half_width.max()), 2)}.",
+            "For a mean over rows or a sum of “others”, the interval allows for errors that all "
+            "point the same way, so it errs on the wide side.",
         ]
     if unfinished := np.count_nonzero(~result.row_converged):
         sentences.append(
@@ -153,11 +170,11 @@ def _assumptions(result: Result) -> list[str]:
             "that is not in it, moves credit.",
             "Each node is taken to follow its mechanism, plus noise of its own. Where a mechanism "
             "fits badly, credit that belongs to the node's causes goes to its noise.",
-            "Intervals cover sampling only, not doubt about the graph or its mechanisms.",
+            "No interval covers doubt about the graph, or about the form of a mechanism.",
         ]
     about = _about(result.info.get("approach"), _APPROACHES)
     if about != [_APPROACHES["marginal"]]:
         about.append(
             "A feature that the model ignores can get credit for what it tells about others."
         )
-    return [*sentences, *about, "Intervals cover sampling only, not the choice of approach."]
+    return [*sentences, *about, "Intervals cover sampling only, not the approach or its fit."]

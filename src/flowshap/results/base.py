@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -11,13 +11,22 @@ import pandas as pd
 
 from flowshap.errors import FlowshapError, require_known
 from flowshap.models.outputs import Scale
+from flowshap.results import intervals
 from flowshap.results.cells import Cells
+from flowshap.results.coverage import Coverage
 from flowshap.types import AnyArray, BoolArray, FloatArray, Frame, IntArray
 
-Z95 = 1.959963984540054
-"""A 95% interval reaches this many `error_std` to each side."""
-
 _ROWS_IN_REPR = 10
+
+
+def no_error(shape: tuple[int, ...] = ()) -> FloatArray:
+    """Zeros that take no memory, and cannot be written to."""
+    return np.broadcast_to(0.0, shape)
+
+
+def all_zero(array: FloatArray) -> bool:
+    """Of a broadcast number, it reads one entry."""
+    return not (array if any(array.strides) else array.flat[:1]).any()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -28,6 +37,9 @@ class Result(ABC):
     credit: FloatArray
     """Rows x terms (features or edges) x outputs."""
     error: FloatArray
+    """The standard error from sampling."""
+    fit_error: FloatArray = field(default_factory=no_error)
+    """The standard error from fitting the mechanisms."""
     base: FloatArray
     """The mean prediction over the background, per output."""
     output: FloatArray
@@ -45,7 +57,14 @@ class Result(ABC):
     single_row: bool = False
 
     _BY_ROW: ClassVar[tuple[str, ...]] = ("row_converged", "row_cost", "index")
-    _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = ("credit", "error", "output")
+    _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = ("credit", "error", "fit_error", "output")
+    FIT_ERRORS: ClassVar[Mapping[str, str]] = {"fit_error": "error"}
+    """The fields that take no memory while they are all zero, each with the one it is shaped as."""
+
+    def __post_init__(self) -> None:
+        for name, twin in self.FIT_ERRORS.items():
+            if all_zero(getattr(self, name)):
+                object.__setattr__(self, name, no_error(getattr(self, twin).shape))
 
     @property
     def values(self) -> FloatArray:
@@ -53,8 +72,30 @@ class Result(ABC):
 
     @property
     def error_std(self) -> FloatArray:
-        """The standard error from all sampling; `Z95` of them make a 95% interval."""
+        """The standard error from all sampling."""
         return self._shown(self.error)
+
+    @property
+    def fit_std(self) -> FloatArray:
+        """The standard error from fitting a graph's mechanisms on a finite sample. It is 0 for
+        feature values, for given mechanisms, and where it was not measured."""
+        return self._shown(self.fit_error)
+
+    def interval(self) -> tuple[FloatArray, FloatArray]:
+        """The low and high ends of the 95% interval from `error_std` and `fit_std` together, each
+        shaped as `values`. Every ± and whisker shows this interval."""
+        return intervals.interval(self.values, self.error_std, self.fit_std)
+
+    @property
+    def half_width(self) -> FloatArray:
+        """Half of the interval, shaped as `credit`."""
+        half: FloatArray = intervals.half_width(self.error, self.fit_error)
+        return half
+
+    @property
+    def coverage(self) -> Coverage:
+        has_error, has_fit_error = not all_zero(self.error), not all_zero(self.fit_error)
+        return Coverage.of(self.method, self.info, has_error, has_fit_error)
 
     @property
     def base_values(self) -> FloatArray:
@@ -101,8 +142,7 @@ class Result(ABC):
             )
         chosen = np.arange(self.n_rows)[key]
         rows = np.atleast_1d(chosen)
-        names = self._BY_ROW + self._BY_ROW_AND_OUTPUT
-        taken: dict[str, Any] = {name: getattr(self, name)[rows] for name in names}
+        taken = self._taken(self._BY_ROW + self._BY_ROW_AND_OUTPUT, lambda array: array[rows])
         return replace(self, **taken, cells=self.cells.take(rows), single_row=chosen.ndim == 0)
 
     def for_class(self, label: Hashable) -> Self:
@@ -111,8 +151,8 @@ class Result(ABC):
         return self._outputs([self.output_labels.index(label)])
 
     def to_frame(self, wide: bool = False) -> Frame:
-        """A pandas table with a line per row and term, holding its credit and error. With `wide`,
-        a line per row and a column of credit per term."""
+        """A pandas table with a line per row and term, holding its credit, errors and interval.
+        With `wide`, a line per row and a column of credit per term."""
         n_terms, n_outputs = self.credit.shape[1:]
         if wide:
             lines = self.credit.transpose(0, 2, 1).reshape(-1, n_terms)
@@ -126,10 +166,9 @@ class Result(ABC):
         columns = {"row": self.index[row], **self._term_columns(row, term)}
         if n_outputs > 1:
             columns["class"] = objects(self.output_labels)[output]
-        table = pd.DataFrame(
-            columns | {"credit": self.credit.ravel(), "error_std": self.error.ravel()}
-        )
-        return table.infer_objects()
+        columns["credit"] = credit = self.credit.ravel()
+        columns |= intervals.interval_columns(credit, self.error.ravel(), self.fit_error.ravel())
+        return pd.DataFrame(columns).infer_objects()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `flowshap.load` reads, with no need for the model."""
@@ -149,9 +188,18 @@ class Result(ABC):
             array = array[..., 0]
         return array[0] if self.single_row else array
 
+    def _is_blank(self, name: str) -> bool:
+        """Whether a field is zeros that will take a new result's shape by themselves."""
+        return name in self.FIT_ERRORS and all_zero(getattr(self, name))
+
+    def _taken(self, names: Iterable[str], take: Callable[[AnyArray], AnyArray]) -> dict[str, Any]:
+        return {name: take(getattr(self, name)) for name in names if not self._is_blank(name)}
+
+    def _terms(self, chosen: Sequence[int]) -> dict[str, Any]:
+        return self._taken(("credit", "error", "fit_error"), lambda array: array[:, chosen])
+
     def _outputs(self, chosen: Sequence[int]) -> Self:
-        names = (*self._BY_ROW_AND_OUTPUT, "base")
-        taken: dict[str, Any] = {name: getattr(self, name)[..., chosen] for name in names}
+        taken = self._taken((*self._BY_ROW_AND_OUTPUT, "base"), lambda array: array[..., chosen])
         return replace(self, **taken, classes=tuple(self.output_labels[i] for i in chosen))
 
     def _common_fields(self) -> dict[str, Any]:
@@ -160,9 +208,10 @@ class Result(ABC):
     def __repr__(self) -> str:
         n_rows, n_terms, n_outputs = self.credit.shape
         classes = f" of {', '.join(map(repr, self.classes))}" if self.classes else ""
+        coverage = self.coverage
         lines = [
             f"{type(self).__name__} of {n_rows:,} row{'' if n_rows == 1 else 's'}",
-            f"  method  {self.method}",
+            f"  method  {coverage.qualified(self.method)}",
             f"  scale   {self.scale}{classes}",
         ]
         if not self.row_converged.all():
@@ -170,19 +219,23 @@ class Result(ABC):
         if not n_rows:
             return "\n".join(lines)
         sizes = np.abs(self.credit).mean(axis=(0, 2))
+        # Rows share their draws and their mechanisms, so their errors do not average out.
+        halves = self.half_width.mean(axis=(0, 2))
         if n_rows == 1 and n_outputs == 1:
             lines.append(f"  base {self.base[0]:.6g} -> prediction {self.output[0, 0]:.6g}")
-            pairs = zip(self.credit.ravel(), self.error.ravel(), strict=True)
-            amounts = [f"{c:+11.4g}" + (f" ± {e:.2g}" if e else "") for c, e in pairs]
+            amounts = [f"{credit:+11.4g}" for credit in self.credit.ravel()]
         else:
             lines.append("  mean absolute credit:")
             amounts = [f"{size:11.4g}" for size in sizes]
         strongest = np.argsort(-sizes, kind="stable")[:_ROWS_IN_REPR]
         labels = [str(self.term_labels[term]) for term in strongest]
         width = max(map(len, labels), default=0)
-        lines += [f"    {a:<{width}} {amounts[t]}" for a, t in zip(labels, strongest, strict=True)]
+        for label, term in zip(labels, strongest, strict=True):
+            half = f" ± {halves[term]:.2g}" if halves[term] else ""
+            lines.append(f"    {label:<{width}} {amounts[term]}{half}")
         if n_terms > _ROWS_IN_REPR:
             lines.append(f"    and {n_terms - _ROWS_IN_REPR} more")
+        lines += [f"  {note}" for note in coverage.notes(halves[strongest].any())]
         return "\n".join(lines)
 
 

@@ -33,7 +33,8 @@ def concat(results: Iterable[Kind]) -> Kind:
                 f"Results 0 and {position} differ in their {difference}, so they cannot be joined. "
                 "Explain every chunk with the same model, background and settings."
             )
-    names = first._BY_ROW + first._BY_ROW_AND_OUTPUT
+    by_row = first._BY_ROW + first._BY_ROW_AND_OUTPUT
+    names = [name for name in by_row if not all(part._is_blank(name) for part in parts)]
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in names
     }

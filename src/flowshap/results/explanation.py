@@ -37,8 +37,7 @@ class Explanation(Result):
             chosen, single = positions_of(next(keys), self.cells.names, "a feature")
             result = replace(
                 result,
-                credit=result.credit[:, chosen],
-                error=result.error[:, chosen],
+                **result._terms(chosen),
                 cells=result.cells.select([self.cells.names[i] for i in chosen]),
                 single_feature=single,
             )
@@ -47,11 +46,13 @@ class Explanation(Result):
         return result
 
     def to_shap(self) -> Any:
-        """The `shap.Explanation` that shap's plots take. Labels go in its `display_data`."""
+        """The `shap.Explanation` that shap's plots take. Labels go in its `display_data`.
+        Its `error_std` holds both errors together, and its bounds are the ends of `interval()`."""
         import shap
 
         labelled = any(labels is not None for labels in self.cells.labels)
         names = [str(name) for name in self.cells.names]
+        low, high = self.interval() if self.coverage.has_intervals else (None, None)
         return shap.Explanation(
             values=self.values,
             base_values=self.base_values,
@@ -59,7 +60,9 @@ class Explanation(Result):
             display_data=self.data if labelled else None,
             feature_names=names[0] if self.single_feature else names,
             output_names=[str(c) for c in self.output_labels] if len(self.base) > 1 else None,
-            error_std=self.error_std,
+            error_std=np.hypot(self.error_std, self.fit_std),
+            lower_bounds=low,
+            upper_bounds=high,
         )
 
     def _shown(self, array: AnyArray) -> AnyArray:

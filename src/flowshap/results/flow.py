@@ -1,8 +1,8 @@
 """Credit on the edges of a causal graph."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, require_known
-from flowshap.results.base import Result, axis_keys, objects, positions_of
+from flowshap.results.base import Result, axis_keys, no_error, objects, positions_of
 from flowshap.results.cells import Cells
 from flowshap.results.diagram import Diagram
 from flowshap.results.explanation import Explanation
+from flowshap.results.intervals import interval_columns
 from flowshap.types import Edge, FloatArray, Frame, IntArray, Name
 
 
@@ -26,16 +27,24 @@ class FlowExplanation(Result):
     """The background's values, when it is a single row."""
     node_error: FloatArray
     """The error of each node's outflow: rows x nodes (without the model) x outputs."""
+    node_fit_error: FloatArray = field(default_factory=no_error)
     path_numbers: IntArray
     """Each row's strongest paths, as `Diagram.path` numbers them: rows x paths x outputs.
     Unused places hold -1."""
     path_credit: FloatArray
     path_error: FloatArray
+    path_fit_error: FloatArray = field(default_factory=no_error)
 
     _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = (
         *Result._BY_ROW_AND_OUTPUT,
-        *("node_error", "path_numbers", "path_credit", "path_error"),
+        *("node_error", "node_fit_error"),
+        *("path_numbers", "path_credit", "path_error", "path_fit_error"),
     )
+    FIT_ERRORS: ClassVar[Mapping[str, str]] = {
+        **Result.FIT_ERRORS,
+        "node_fit_error": "node_error",
+        "path_fit_error": "path_error",
+    }
 
     @property
     def edges(self) -> list[Edge]:
@@ -65,19 +74,19 @@ class FlowExplanation(Result):
         """Each feature's edge into the model."""
         features = self.diagram.features
         chosen = [self.diagram.edge_positions[name, self.diagram.sink] for name in features]
-        return self._view("direct", features, self.credit[:, chosen], self.error[:, chosen])
+        return self._view("direct", features, self._terms(chosen))
 
     def total(self) -> Explanation:
         """Each node's outgoing edges, summed. A path counts at every node on it, so these do not
         add up to the prediction."""
         nodes = [node for node in self.diagram.nodes[:-1] if node not in self.diagram.noise]
-        return self._view("total", nodes, *self._outflow(nodes))
+        return self._view("total", nodes, self._outflow(nodes))
 
     def sources(self) -> Explanation:
         """The sources' outflow, with each node's noise under the node's own name."""
         sources = self.diagram.sources
         names = [self.diagram.noise.get(source, source) for source in sources]
-        return self._view("sources", names, *self._outflow(sources))
+        return self._view("sources", names, self._outflow(sources))
 
     def cut(self, upstream: Iterable[Name]) -> Explanation:
         """The credit on the edges that cross a cut, which adds up to the prediction. The sources
@@ -91,7 +100,7 @@ class FlowExplanation(Result):
         edges = self.diagram.edges
         chosen = [i for i, (a, b) in enumerate(edges) if a in before and b not in before]
         names = [self.term_labels[i] for i in chosen]
-        return self._view("cut", names, self.credit[:, chosen], self.error[:, chosen])
+        return self._view("cut", names, self._terms(chosen))
 
     def paths(self, top: int = 10) -> Frame:
         """A pandas table of each row's strongest paths from a source to the model."""
@@ -109,8 +118,9 @@ class FlowExplanation(Result):
         columns = {"row": self.index[row], "path": objects(labels)[inverse]}
         if len(self.base) > 1:
             columns["class"] = objects(self.output_labels)[output]
-        columns["credit"] = self.path_credit[row, rank, output]
-        columns["error_std"] = self.path_error[row, rank, output]
+        listed = row, rank, output
+        columns["credit"] = credit = self.path_credit[listed]
+        columns |= interval_columns(credit, self.path_error[listed], self.path_fit_error[listed])
         return pd.DataFrame(columns).infer_objects()
 
     def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
@@ -119,18 +129,17 @@ class FlowExplanation(Result):
 
         return flow(self, path, **settings)
 
-    def _outflow(self, nodes: Sequence[Name]) -> tuple[FloatArray, FloatArray]:
+    def _outflow(self, nodes: Sequence[Name]) -> dict[str, Any]:
         diagram = self.diagram
         edges = [[diagram.edge_positions[n, c] for c in diagram.children[n]] for n in nodes]
         credit = np.stack([self.credit[:, chosen].sum(axis=1) for chosen in edges], axis=1)
-        return credit, self.node_error[:, [diagram.nodes.index(node) for node in nodes]]
+        places = [diagram.nodes.index(node) for node in nodes]
+        errors = self._taken(("node_error", "node_fit_error"), lambda array: array[:, places])
+        return {"credit": credit} | {name.removeprefix("node_"): errors[name] for name in errors}
 
-    def _view(
-        self, view: str, names: Sequence[Name], credit: FloatArray, error: FloatArray
-    ) -> Explanation:
-        fields = self._common_fields()
-        fields.update(credit=credit, error=error, cells=self.cells.select(names))
-        fields.update(info={**self.info, "view": view})
+    def _view(self, view: str, names: Sequence[Name], terms: dict[str, Any]) -> Explanation:
+        fields: dict[str, Any] = self._common_fields() | {"fit_error": no_error()} | terms
+        fields.update(cells=self.cells.select(names), info={**self.info, "view": view})
         return Explanation(**fields)
 
     def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]:

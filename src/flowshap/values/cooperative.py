@@ -4,10 +4,13 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from flowshap import limits
 from flowshap.errors import FlowshapWarning, require_distinct
 from flowshap.games.function import FunctionGame
 from flowshap.options import Method, Options
+from flowshap.results.intervals import interval
 from flowshap.values.estimator import CoalitionCosts, CoalitionEstimator
 from flowshap.values.orders import Order, orderings_of
 
@@ -22,6 +25,13 @@ class Shares(dict[Player, float]):
     def __init__(self, shares: dict[Player, float], error_std: dict[Player, float]) -> None:
         super().__init__(shares)
         self.error_std = error_std
+
+    def interval(self) -> tuple[dict[Player, float], dict[Player, float]]:
+        """The low and the high end of each player's 95% interval."""
+        low, high = interval(np.array([*self.values()]), [self.error_std[name] for name in self])
+        return dict(zip(self, low.tolist(), strict=True)), dict(
+            zip(self, high.tolist(), strict=True)
+        )
 
 
 def shapley(

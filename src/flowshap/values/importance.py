@@ -11,6 +11,7 @@ from flowshap.engine.problem import Problem, for_rows
 from flowshap.errors import FlowshapError, require_known
 from flowshap.games.losses import Loss, loss_for
 from flowshap.options import CommonOptions, Options
+from flowshap.results.intervals import interval
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
 from flowshap.sampling.replicates import batch_contrasts, standard_error
 from flowshap.seeds import generator
@@ -40,7 +41,8 @@ def sage(
     groups: Groups | None = None,
     **options: Unpack[CommonOptions],
 ) -> Frame:
-    """A pandas table of each feature's `importance` and its `error_std`, largest first.
+    """A pandas table of each feature's `importance`, largest first, with its `error_std` and the
+    `low` and `high` ends of its 95% interval.
 
     The importances sum to the mean loss of predicting the background's mean, less the model's own
     mean loss on `X` and `y`. The loss is log loss for probabilities, and otherwise squared error.
@@ -79,6 +81,7 @@ class _Sage(ApproachExplainer):
         by_row = np.vstack(values)
         table = pd.DataFrame({"feature": players.shown_names, "importance": by_row.mean(axis=0)})
         table["error_std"] = standard_error(batch_contrasts(by_row, _FOLDS))
+        table["low"], table["high"] = interval(table["importance"], table["error_std"])
         table.attrs = {"approach": self.approach.name, "loss": loss.name}
         return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 

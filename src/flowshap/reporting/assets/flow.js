@@ -4,37 +4,44 @@ const LINE = 16;
 const PADDING = 9;
 const HEAD_LENGTH = 8;
 
-// `terms` are the edges' amounts. Returns those that can be drawn, strongest first, and the noise.
-function rankEdges(terms) {
+// `terms` are the edges' amounts, and `totals` the nodes' if one row is shown. Returns all edges,
+// those that can be drawn, strongest first, and the half-width of all that flows through each node.
+function rankEdges(terms, totals) {
   const tiny = data.graph.negligible * Math.max(...terms.map((term) => Math.abs(term.credit)));
-  const edges = terms
-    .map((term, id) => ({
-      ...term,
-      id,
-      cause: data.graph.edges[id][0],
-      effect: data.graph.edges[id][1],
-    }))
-    .filter((edge) => Math.abs(edge.credit) > tiny);
-  const isNoise = (edge) => data.graph.nodes[edge.cause].role === "noise";
-  const ranked = edges
-    .filter((edge) => !isNoise(edge))
+  const cleaned = ({ credit, halfWidth }) => ({
+    credit: Math.abs(credit) > tiny ? credit : 0,
+    halfWidth: halfWidth > tiny ? halfWidth : 0,
+  });
+  const all = terms.map((term, id) => {
+    const [cause, effect] = data.graph.edges[id];
+    const isNoise = data.graph.nodes[cause].role === "noise";
+    return { ...term, ...cleaned(term), id, cause, effect, isNoise };
+  });
+  const ranked = all
+    .filter((edge) => !edge.isNoise && (edge.credit || edge.halfWidth))
     .sort((a, b) => Math.abs(b.credit) - Math.abs(a.credit) || b.effect - a.effect);
-  return { ranked, noise: edges.filter(isNoise), tiny };
+  const ids = [...data.graph.nodes.keys()].filter((id) => data.graph.nodes[id].role !== "noise");
+  const through = new Map(ids.map((id, i) => [id, totals ? (totals[i]?.halfWidth ?? 0) : Infinity]));
+  return { all, ranked, through, cleaned };
 }
 
-function cardOf(id, { noise, tiny }, hidden, scene) {
+function cardOf(id, { all, through, cleaned }, hidden, scene) {
   const node = data.graph.nodes[id];
-  const others = (end) => ({
-    credit: sum(hidden.filter((edge) => edge[end] === id).map((edge) => edge.credit)),
-  });
+  const other = (end) => {
+    const side = all.filter((edge) => edge[end] === id);
+    const summed = side.filter((edge) => hidden.has(edge));
+    const others = side.filter((edge) => !hidden.has(edge));
+    return cleaned(sumOf(summed, others, through.get(id)));
+  };
   const entries = [
-    ["noise in", noise.find((edge) => edge.effect === id) ?? { credit: 0 }],
-    ["other in", others("effect")],
-    ["other out", others("cause")],
+    ["noise in", all.find((edge) => edge.isNoise && edge.effect === id) ?? {}],
+    ["other in", other("effect")],
+    ["other out", other("cause")],
   ]
-    .filter(([, { credit }]) => Math.abs(credit) > tiny)
-    .map(([label, { credit, error }]) => {
-      return { label, text: amount(credit, error, scene.signed), look: tone(credit, scene.signed) };
+    .filter(([, { credit, halfWidth }]) => credit || halfWidth)
+    .map(([label, { credit, halfWidth }]) => {
+      const text = amount(credit, halfWidth, scene.signed);
+      return { label, text, look: tone(credit, scene.signed) };
     });
   let value = node.role === "group" ? "group" : scene.cell(node.column).text;
   if (scene.signed && node.baseline && node.baseline !== value)
@@ -149,7 +156,7 @@ function pathsThrough(chosen, links) {
 
 // `onChoose` gets the nodes that paths must visit in a row (one, or an edge's two), or null.
 function drawFlow(edges, count, scene, onChoose) {
-  const [shown, hidden] = [edges.ranked.slice(0, count), edges.ranked.slice(count)];
+  const [shown, hidden] = [edges.ranked.slice(0, count), new Set(edges.ranked.slice(count))];
   const ids = new Set([
     data.graph.nodes.length - 1,
     ...shown.flatMap((edge) => [edge.cause, edge.effect]),
@@ -158,9 +165,9 @@ function drawFlow(edges, count, scene, onChoose) {
     [...ids].sort((a, b) => a - b).map((id) => [id, cardOf(id, edges, hidden, scene)]),
   );
   const links = shown.map((edge) => {
-    const label = estimate(edge.credit, edge.error, scene.signed);
+    const label = estimate(edge.credit, edge.halfWidth, scene.signed);
     const labelWidth = textWidth(label[0]) + textWidth(label[1], 10) + 8;
-    const thickness = Math.max(1, 15 * Math.abs(edge.credit / shown[0].credit));
+    const thickness = Math.max(1, 15 * Math.abs(edge.credit / (shown[0].credit || 1)));
     return {
       ...edge,
       start: cards.get(edge.cause),

@@ -49,16 +49,16 @@ function currentScene() {
   return { row, output, signed, cell, prediction, base: output.base, scale: output.scale };
 }
 
-function termsOf(scene) {
-  const [terms, packed] = [data.views[state.view], scene.output.views[state.view]];
+function termsOf(scene, view) {
+  const [terms, packed] = [data.views[view], scene.output.views[view]];
   const line = (text, index) => (text ? unpack(text, index, terms.length) : []);
-  const [credit, error, mean = [], low = [], high = []] = scene.signed
-    ? [line(packed.credit, scene.row), line(packed.error, scene.row)]
+  const [credit, halfWidth, mean = [], low = [], high = []] = scene.signed
+    ? [line(packed.credit, scene.row), line(packed.halfWidth, scene.row)]
     : [0, 1, 2, 3, 4].map((index) => line(packed.summary, index));
   return terms.map(({ name, column }, i) => {
     const amounts = {
       credit: credit[i],
-      error: error[i],
+      halfWidth: halfWidth[i] ?? 0,
       mean: mean[i],
       low: low[i],
       high: high[i],
@@ -72,14 +72,14 @@ function showPaths(scene, through) {
   const paths = scene.output.paths;
   byId("paths").hidden = !(state.view === "edges" && scene.signed && paths.perRow);
   if (byId("paths").hidden) return;
-  const [which, credit, error] = ["which", "credit", "error"].map((key) =>
+  const [which, credit, halfWidth] = ["which", "credit", "halfWidth"].map((key) =>
     unpack(paths[key], scene.row, paths.perRow),
   );
   const named = (route) => route.map((id) => data.graph.nodes[id].name).join(" → ");
   const terms = Array.from(which, (index, i) => ({
     route: paths.routes[index],
     credit: credit[i],
-    error: error[i],
+    halfWidth: halfWidth[i],
   }))
     .filter((path) => path.credit)
     .map((path) => ({
@@ -93,7 +93,7 @@ function showPaths(scene, through) {
 }
 
 function showPicture(scene, terms) {
-  const edges = state.view === "edges" && rankEdges(terms);
+  const edges = state.view === "edges" && rankEdges(terms, scene.signed && termsOf(scene, "total"));
   const available = (edges ? edges.ranked : terms).length;
   const most = Math.min(available, MOST_DRAWN);
   const count = Math.min(state.count, most);
@@ -103,7 +103,7 @@ function showPicture(scene, terms) {
   byId("picture").replaceChildren(
     edges
       ? drawFlow(edges, count, scene, (through) => showPaths(scene, through))
-      : drawBars(terms, count, scene.signed),
+      : drawBars(terms, count, scene.signed, scene.output.views[state.view].addsUp),
   );
   byId("picture").scrollLeft = byId("picture").scrollWidth; // the model stays in sight
   const key = scene.signed
@@ -121,7 +121,7 @@ function showPicture(scene, terms) {
 
 function show() {
   const scene = currentScene();
-  const terms = termsOf(scene);
+  const terms = termsOf(scene, state.view);
   const subject = scene.signed ? `Row ${data.rows[scene.row]}` : `All ${plural(data.nRows, "row")}`;
   const [base, prediction] = levels(scene.base, scene.prediction);
   byId("headline").replaceChildren(

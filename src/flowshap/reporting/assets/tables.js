@@ -1,19 +1,27 @@
-// Bars and tables of terms: features, nodes, edges or paths, each with a credit and its error.
+// Bars and tables of terms: features, nodes, edges or paths, each with a credit and half of its
+// 95% interval.
 
-const reach = (term) => data.z95 * (term.error ?? 0);
+const ends = (term) => [term.credit - term.halfWidth, term.credit + term.halfWidth];
 const bySize = (a, b) => Math.abs(b.credit) - Math.abs(a.credit);
 
-function drawBars(terms, count, signed) {
+// The sum of some terms. Its half-width follows `half_width_of_sum` in results/intervals.py.
+function sumOf(summed, others, whole) {
+  const total = (terms, key) => sum(terms.map((term) => term[key]));
+  return {
+    credit: total(summed, "credit"),
+    halfWidth: Math.min(total(summed, "halfWidth"), whole + total(others, "halfWidth")),
+  };
+}
+
+function drawBars(terms, count, signed, addsUp) {
   const ranked = [...terms].sort(bySize);
   const [bars, rest] = [ranked.slice(0, count), ranked.slice(count)];
   if (rest.length) {
-    bars.push({
-      name: `sum of ${plural(rest.length, "other")}`,
-      credit: sum(rest.map((term) => term.credit)),
-    });
+    const whole = signed && addsUp ? 0 : Infinity;
+    bars.push({ name: `sum of ${plural(rest.length, "other")}`, ...sumOf(rest, bars, whole) });
   }
-  const low = Math.min(0, ...bars.map((bar) => bar.credit - reach(bar)));
-  const span = Math.max(0, ...bars.map((bar) => bar.credit + reach(bar))) - low || 1;
+  const low = Math.min(0, ...bars.flatMap(ends));
+  const span = Math.max(0, ...bars.flatMap(ends)) - low || 1;
   const piece = (look, from, to) => {
     const [left, width] = [Math.min(from, to) - low, Math.abs(to - from)].map(
       (x) => (100 * x) / span,
@@ -27,9 +35,9 @@ function drawBars(terms, count, signed) {
       { class: `track ${tone(bar.credit, signed)}` },
       piece("bar", 0, bar.credit),
       piece("zero", 0, 0),
-      bar.error ? piece("interval", bar.credit - reach(bar), bar.credit + reach(bar)) : "",
+      bar.halfWidth ? piece("interval", ...ends(bar)) : "",
     ),
-    html("div", { class: "amount" }, amount(bar.credit, bar.error, signed)),
+    html("div", { class: "amount" }, amount(bar.credit, bar.halfWidth, signed)),
   ]);
   return html("div", { class: "bars" }, ...lines);
 }
@@ -45,14 +53,16 @@ function columnsFor(noun, terms, signed) {
     (term) => Math.abs(term.credit),
     (term) => number(Math.abs(term.credit)),
   );
-  const interval = numeric("95% interval", reach, (term) =>
-    term.error ? range(term.credit - reach(term), term.credit + reach(term)) : "exact",
+  const interval = numeric(
+    "95% interval",
+    (term) => term.halfWidth,
+    (term) => data.noInterval ?? range(...ends(term)),
   );
   if (!signed) {
     const mean = numeric(
       "Mean credit",
       (term) => term.mean,
-      (term) => amount(term.mean),
+      (term) => amount(term.mean, term.halfWidth),
     );
     const spread = numeric(
       "Middle 90% of rows",

@@ -17,18 +17,18 @@ function number(value, digits = 3, trim = false) {
 
 const powerOf = (value) => Math.floor(Math.log10(Math.abs(value)));
 
-function estimate(value, error, signed = true) {
+function estimate(value, halfWidth, signed = true) {
   const sign = signed && value > 0 ? "+" : "";
-  if (!error) return [sign + number(value), ""];
-  const reach = data.z95 * error;
-  const last = Math.max(powerOf(value || reach) - 2, powerOf(reach) - 1);
-  const [text, margin] = [value, reach].map((x) =>
-    number(x, Math.max(powerOf(x || reach) - last + 1, 1)),
+  if (!halfWidth) return [sign + number(value), ""];
+  const last = Math.max(powerOf(value || halfWidth) - 2, powerOf(halfWidth) - 1);
+  const [text, half] = [value, halfWidth].map((x) =>
+    number(x, Math.max(powerOf(x || halfWidth) - last + 1, 1)),
   );
-  return [sign + text, ` ± ${margin}`];
+  return [sign + text, ` ± ${half}`];
 }
 
-const amount = (value, error = 0, signed = true) => estimate(value, error, signed).join("");
+const amount = (value, halfWidth = 0, signed = true) =>
+  estimate(value, halfWidth, signed).join("");
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const tone = (value, signed) =>
   !signed || !value ? "neutral" : value > 0 ? "positive" : "negative";
