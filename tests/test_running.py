@@ -69,6 +69,22 @@ def test_a_dask_cluster_gives_the_same_values(client):
         assert_alike(result, make(people(), n_jobs=1)(people()[:12]))
 
 
+def test_a_backend_that_cannot_stream_gives_the_same_values():
+    """In a fresh process, as this backend forks."""
+    code = """
+        import joblib, numpy as np, flowshap as fs
+        from flowshap.sampling.parallel import map_chunks
+
+        rows = np.arange(12.0).reshape(6, 2)
+        if __name__ == "__main__":
+            with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+                result = fs.explain(lambda r: r @ [1, 2], rows, rows, approach="marginal")
+                assert list(map_chunks(lambda n: -n, range(150), 2, False)) == [*range(0, -150, -1)]
+            np.testing.assert_allclose(result.values, (rows - rows.mean(axis=0)) * [1, 2])
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True)
+
+
 @pytest.mark.parametrize("deadly", [False, True])
 @pytest.mark.parametrize("backend", ["loky", "dask"])
 def test_each_worker_unpacks_the_model_once_and_may_die(request, tmp_path, backend, deadly):

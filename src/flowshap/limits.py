@@ -27,6 +27,9 @@ EDGES = Limit(10_000, "edges", "Leave out weak edges, or gather nodes into group
 LEVELS = Limit(
     1_000, "levels", "If it is an identifier, leave it out; otherwise merge its rare levels."
 )
+SPARSE_CELLS = Limit(
+    200_000_000, "cells, stored or not", "flowshap works on dense rows, so give it fewer at a time."
+)
 DRAWN_EDGES = Limit(1_000, "edges", "Draw fewer: pass `max_edges`, or gather nodes into groups.")
 DRAWN_CREDITS = Limit(
     20_000_000, "credits to draw", "Choose rows with --rows, or write a table or a saved result."

@@ -25,7 +25,8 @@ def test_values_equal_those_from_the_table_of_counts(seed, epsilon):
     for number in range(len(rows)):
         cells = pd.concat([table, rows[number:][:1]])
         same = cells.fillna("-") == cells.fillna("-").iloc[-1]
-        weights = np.r_[counts, 0 if same[:-1].all(axis=1).any() else epsilon]
+        joins = not same[:-1].all(axis=1).any()
+        weights = np.r_[counts, joins * epsilon * counts.mean()]
 
         def game(known, same=same, cells=cells, weights=weights):
             chosen = weights * same[list(known)].all(axis=1) if known else np.r_[counts, 0]

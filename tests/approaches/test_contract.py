@@ -179,11 +179,12 @@ def test_the_backgrounds_arrangement_and_a_columns_units_do_not_matter(name):
 
 
 @quick
-def test_a_weight_of_two_equals_a_repeated_row(name):
+def test_weights_are_shares_with_no_unit(name):
     frame = frame_for(name)
-    weighted = build(name, weights=1 + (np.arange(len(frame)) < 50))(frame[:2])
-    repeated = build(name, pd.concat([frame, frame[:50]]))(frame[:2])
-    np.testing.assert_allclose(weighted.values, repeated.values, atol=1e-9)
+    weights = 1 + (np.arange(len(frame)) < 50)
+    weighted, scaled = (build(name, weights=w)(frame[:2]) for w in (weights, 0.3 * weights))
+    np.testing.assert_allclose(scaled.values, weighted.values, atol=1e-9)
+    np.testing.assert_allclose(weighted.base, np.mean(model(pd.concat([frame, frame[:50]]))))
 
 
 @quick

@@ -48,7 +48,8 @@ def test_a_two_valued_column_is_conditioned_on_and_drawn():
 
 def test_a_few_distinct_rows_with_many_observations():
     frame = pd.DataFrame({"a": [0.0, 0, 1, 1], "b": [0.0, 1, 0, 1]})
-    drawn = Fitted(fs.Vine(), frame, weights=[900, 100, 300, 700]).draws(["a"], frame[1:3])["b"]
+    repeated = frame.loc[frame.index.repeat([900, 100, 300, 700])]
+    drawn = Fitted(fs.Vine(), repeated).draws(["a"], frame[1:3])["b"]
     np.testing.assert_allclose(drawn.mean(axis=1), [0.1, 0.7], atol=0.05)
 
 

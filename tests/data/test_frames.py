@@ -186,3 +186,78 @@ def test_one_calls_new_labels_reach_no_later_call(tmp_path):
     explainer(frame).save(tmp_path / "later.flowshap")
     assert seen[-1] == (["z", "m", "a"], "bool")
     assert b"other" not in (tmp_path / "later.flowshap").read_bytes()
+
+
+def test_a_nameless_model_gets_the_backgrounds_column_order():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["c", "a", "b"])
+    rows = data[["b", "c", "a"]]
+
+    def model(frame):
+        assert list(frame) == ["c", "a", "b"]
+        return frame.to_numpy() @ [1, 2, 3]
+
+    assert fs.explain(model, rows, data, approach="marginal").feature_names == ["c", "a", "b"]
+    fs.explain_flow(model, rows, data.assign(cause=data.a), [])
+    fs.explain_flow(model, rows, data.iloc[0], [])
+    fs.sage(model, rows, model(data), data, approach="marginal")
+    fs.compare(model, rows[:3], data, ["marginal"])
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(
+    ("held", "given", "cell", "expected"),
+    [
+        ("uint8", "int64", 3, "int64"),
+        ("uint8", "int8", -3, "int16"),
+        ("uint64", "int64", -3, "int64"),
+        ("int8", "float64", 100, "int64"),
+        ("int64", "int8", 3, "int64"),
+        ("int64", "int64", 2**60 + 1, "int64"),
+        ("int64", "uint64", 2**64 - 1, "uint64"),
+        ("float16", "float64", 0.1, "float64"),
+        ("uint8", None, 3, "uint8"),
+        ("uint8", None, 300, "int64"),
+    ],
+)
+def test_a_dtype_gives_way_where_it_would_change_a_rows_result(
+    convert, held, given, cell, expected
+):
+    background = convert(pd.DataFrame({"k": np.array([10, 20, 30], held)}))
+    row = convert(pd.DataFrame({"k": np.array([cell], given)})) if given else {"k": cell}
+    explainer = fs.Explainer(lambda r: np.asarray(r["k"]) == cell, background, approach="marginal")
+    assert explainer(row).predictions[0] == 1
+    _, rows, problem, _ = explainer._encode(row)
+    assert np.asarray(problem.model.frame(rows)["k"]).dtype == expected
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(("fitted", "used"), [("bool", "int8"), ("int8", "bool")])
+def test_flags_may_be_booleans_for_the_graph_and_integers_for_the_model(convert, fitted, used):
+    data = pd.DataFrame({"flag": np.arange(40) % 2})
+    data["pay"] = 3.0 * data.flag
+    graph = fs.CausalGraph([("flag", "pay")], mechanisms={"pay": lambda c: 3.0 * c["flag"]})
+    graph = graph.fit(data.astype({"flag": fitted}))
+    rows = convert(data.astype({"flag": used}))
+
+    def model(frame):
+        assert np.asarray(frame["flag"]).dtype == used
+        return np.asarray(frame["pay"])
+
+    flow = fs.explain_flow(model, rows[1:2], rows[:1], graph)
+    np.testing.assert_allclose(flow.edge("flag", "pay"), 3)
+
+
+def test_a_pipeline_that_picks_columns_by_name_takes_two_arrays():
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    data = pd.DataFrame({"job": list("abcab"), "age": [1, 5, 2, 7, 3]})
+    encode = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    model = make_pipeline(encode, Ridge()).fit(data, [3, 1, 4, 1, 5])
+    found, expected = (
+        fs.explain(model, rows, rows, approach="marginal") for rows in (data.to_numpy(), data)
+    )
+    np.testing.assert_allclose(found.values, expected.values)
+    assert found.feature_names == ["job", "age"]

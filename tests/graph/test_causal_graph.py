@@ -147,7 +147,7 @@ def test_mechanisms_take_missing_parents_and_constant_nodes(data, kind):
 
 
 def test_a_node_that_cannot_be_fitted_is_named_with_the_reason(data):
-    odd = data[:50].assign(empty=np.nan, day=pd.date_range("2020", periods=50))
+    odd = data[:50].assign(empty=np.nan, day=pd.date_range("2020", periods=50).astype(str))
     with pytest.raises(fs.FlowshapError, match=r"\(0\) have a value of 'empty'"):
         fs.CausalGraph([("a", "empty")]).fit(odd)
     with pytest.raises(fs.FlowshapError, match="'day' has another label in every row"):

@@ -58,10 +58,15 @@ class _AtMean(Regressor):
         cells = normal.transforms.cells(centres, np.zeros((len(centres), 1, 1)), normal.hidden)[
             ..., 0
         ]
-        for position in np.flatnonzero(self.discrete):
+        for position in np.flatnonzero(self.discrete).tolist():
             levels = normal.transforms.each[normal.hidden[position]]
             spread = max(float(np.linalg.norm(normal.spread[position])), 1e-12)
             passed = ndtr((centres[position, :, None] - levels.inverse) / spread)
             cells[position] = levels.values[0] + passed @ np.diff(levels.values)
+        for position, lattice in normal.hidden_lattices():
+            if not self.discrete[position]:  # a constant is its one level
+                unit = normal.transforms.each[normal.hidden[position]].inverse[1]
+                spread = unit * float(np.linalg.norm(normal.spread[position]))
+                cells[position] = lattice.mean_of_normal(cells[position], spread)
         means[:, normal.hidden] = cells.T
         return self.model.predict(means)

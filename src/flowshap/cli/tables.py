@@ -37,7 +37,7 @@ def table_pieces(result: Result, view: View, layout: TableLayout, errors: bool) 
 
 def _long(result: Result) -> Frame:
     table = result.to_frame()
-    if "value" in table and any(labels is not None for labels in result.cells.labels):
+    if "value" in table and not result.cells.all_floats:
         table["value"] = table["value"].astype(object)  # even where a piece has no label in it
     return table
 

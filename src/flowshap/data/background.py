@@ -10,20 +10,17 @@ from flowshap.data.schema import differ
 from flowshap.errors import FlowshapError
 from flowshap.types import FloatArray
 
-_MOST_MEAN_COUNT = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """Distinct rows in a fixed order: neither the caller's row order nor the choice between a
-    weight and a repeated row can change a result."""
+    """Distinct rows in a fixed order, so that the caller's row order cannot change a result."""
 
     rows: FloatArray
     weights: FloatArray
     """Positive, and summing to 1."""
     size: float
-    """How many observations the rows stand for: their weights' sum if those are counts,
-    and otherwise the number of rows given."""
+    """How many observations there are: the rows given, with their repeats. Weights are shares
+    among those, and add none."""
 
     @classmethod
     def of(cls, rows: FloatArray, weights: Any = None) -> Self:
@@ -33,8 +30,7 @@ class Background:
         rows = rows[order]
         starts = np.flatnonzero(np.r_[True, differ(rows[1:], rows[:-1]).any(axis=1)])
         merged = np.add.reduceat(given[order], starts)
-        size = merged.sum() if _are_counts(given[order], rows) else len(order)
-        return cls(rows[starts], merged / merged.sum(), float(size))
+        return cls(rows[starts], merged / merged.sum(), float(len(order)))
 
     @cached_property
     def counts(self) -> FloatArray:
@@ -46,17 +42,8 @@ class Background:
         return len(self.rows)
 
 
-def _are_counts(weights: FloatArray, rows: FloatArray) -> bool:
-    """Whole weights say how often a row recurs, if they are small or the rows are a table of
-    frequencies. Large ones on finely measured rows are survey weights, and to count those would
-    let an approach learn each row by heart."""
-    if (weights % 1).any():
-        return False
-    coarse = (len(np.unique(column)) <= max(2, len(rows) // 2) for column in rows.T)
-    return bool(weights.mean() <= _MOST_MEAN_COUNT) or all(coarse)
-
-
 def checked_weights(weights: Any, n_rows: int) -> FloatArray:
+    """Relative to the largest, as weights have no unit."""
     if weights is None:
         return np.ones(n_rows)
     try:
@@ -70,4 +57,4 @@ def checked_weights(weights: Any, n_rows: int) -> FloatArray:
         )
     if not np.isfinite(given).all() or (given < 0).any() or not given.any():
         raise FlowshapError("`weights` must be finite, not negative, and not all zero.")
-    return given
+    return np.asarray(given / given.max())

@@ -1,52 +1,46 @@
 """Reading the caller's data, whichever library holds it, one column at a time."""
 
 import numbers
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from flowshap.errors import FlowshapError, require_distinct, require_known
-from flowshap.types import FloatArray, Frame, Name
+from flowshap import limits
+from flowshap.data.columns import STORED_ZERO, RawColumn, Storage, read_column
+from flowshap.data.quantities import LARGEST_EXACT_INTEGER
+from flowshap.errors import FlowshapError, listing, require_distinct, require_known
+from flowshap.types import Frame, Name
 
-_LARGEST_EXACT_INTEGER = 2**53
-
-
-@dataclass(frozen=True)
-class Storage:
-    """How the caller's library holds a column, so that the model gets it back the same way."""
-
-    dtype: Any
-    categories: tuple[Hashable, ...] | None = None
-    missing: Any = None
-    """What marks a missing cell where the dtype allows a choice: None or NaN."""
-    has_missing: bool = False
-    single_precision: bool = False
-
-
-@dataclass(frozen=True)
-class RawColumn:
-    """A column as floats: its numbers or, with `labels`, positions in those. NaN is missing."""
-
-    cells: FloatArray
-    labels: tuple[Hashable, ...] | None
-    ordered: bool
-    storage: Storage
+FRAMES = ("pandas", "polars", "pyarrow")
+SPARSE = tuple(
+    f"{layout}_{kind}"
+    for layout in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
+    for kind in ("array", "matrix")
+)
+"""SciPy's classes. Each counts as a library, as the model gets the caller's own."""
 
 
 class Table:
-    """A view of a frame, an array, or one row given as a Series, a mapping or a flat list."""
+    """A view of a frame, a dense or sparse array, or one row given as a Series, a mapping or a
+    flat list."""
 
     def __init__(self, data: Frame, role: str, names: Sequence[Name] | None = None) -> None:
         """`role` names the data in messages. `names` name the columns of an array."""
         self.role = role
         self.library, self._data = _recognise(data, role)
+        self.loose = isinstance(data, pd.Series | Mapping | list | tuple)
+        """Whether the dtypes are guesses."""
+        self.indexed = isinstance(data, pd.DataFrame)
+        """Whether the caller labelled the rows."""
         self.n_rows, width = self._data.shape
         if not self.n_rows or not width:
             raise FlowshapError(f"There are no {'rows' if width else 'columns'} in {role}.")
-        if self.library == "numpy":
+        if not self.named:
             if names is not None and len(names) != width:
                 raise FlowshapError(
                     f"Expected {len(names)} columns in {role}, but the array has {width}. "
@@ -62,68 +56,112 @@ class Table:
 
     @property
     def named(self) -> bool:
-        return self.library != "numpy"
+        return self.library in FRAMES
+
+    @property
+    def sparse(self) -> bool:
+        return self.library in SPARSE
 
     @property
     def index(self) -> np.ndarray[Any, Any]:
         """A label for each row: a pandas index, or else its position."""
         if self.library != "pandas":
             return np.arange(self.n_rows)
-        index = self._data.index.to_numpy()
+        index = self._data.index.to_numpy(copy=True)  # a view would keep other rows' labels alive
         return index if index.dtype.kind in "iu" else np.array([str(label) for label in index])
+
+    def aligned(self, by_row: Any, name: str) -> Any:
+        """`by_row` in the order of the rows. A pandas object is matched with a pandas frame by
+        index, and all else by position."""
+        if not self.indexed or not isinstance(by_row, pd.Series | pd.DataFrame):
+            return by_row
+        ours, theirs = self._data.index, by_row.index
+        if ours.equals(theirs):
+            return by_row
+        if not (ours.is_unique and theirs.is_unique):
+            fault = "labels repeat in them"
+        elif len(lacking := ours[theirs.get_indexer(ours) < 0]):
+            fault = f"`{name}` lacks {listing(lacking[:3].tolist())}"
+        elif len(lacking := theirs[ours.get_indexer(theirs) < 0]):
+            fault = f"{self.role} lacks {listing(lacking[:3].tolist())}"
+        else:
+            return by_row.iloc[theirs.get_indexer(ours)]
+        raise FlowshapError(
+            f"`{name}` is matched with {self.role} by index, but the indexes differ and {fault}. "
+            f"Give both the same index, or pass `{name}.to_numpy()` to match by position."
+        )
 
     def column(self, name: Name) -> RawColumn:
         require_known([name], self._positions, f"a column of {self.role}")
-        values, dtype, missing = self._values(self._positions[name])
+        position = self._positions[name]
+        values, dtype, missing = self._values(position)
         try:
-            cells, labels, ordered, categories = _as_cells(values)
-        except TypeError as error:
+            raw = read_column(values, Storage(dtype, missing=missing, library=self.library))
+        except (TypeError, OverflowError) as error:
             raise FlowshapError(
                 f"Column {name!r} of {self.role} holds neither numbers nor labels ({error})."
             ) from error
-        if np.isinf(cells).any():
+        if not raw.finite and np.isinf(raw.cells).any():
             raise FlowshapError(
-                f"Column {name!r} of {self.role} is infinite in row {np.isinf(cells).argmax()}. "
-                "Replace that with a number or a missing value."
+                f"Column {name!r} of {self.role} is infinite in row "
+                f"{np.isinf(raw.cells).argmax()}. Replace that with a number or a missing value."
             )
-        gaps = np.isnan(cells)
-        if values.dtype == object and self.library in ("pandas", "numpy"):
-            missing = values.iloc[gaps.argmax()] if gaps.any() else np.nan
-        single = getattr(values.dtype, "numpy_dtype", values.dtype) == np.float32
-        storage = Storage(dtype, categories, missing, bool(gaps.any()), single)
-        return RawColumn(cells, labels, ordered, storage)
+        if self.sparse:
+            raw = self._with_stored_zeros(raw, position)
+        return replace(raw, loose=True) if self.loose else raw
 
     def typed_like(self, other: "Table") -> list[Any]:
         """The columns as pandas Series, with what an array or a lone row cannot tell taken from
-        `other`: categories, and the dtype of labels that are all missing."""
+        `other`: each dtype that holds the column's values."""
         columns = []
         for position, name in enumerate(self.names):
-            column = pd.Series(self._values(position)[0]).reset_index(drop=True).infer_objects()
-            if name in other._positions:
+            column = self._series(position)
+            if name in other._positions and (not other.loose or column.isna().all()):
                 column = _typed_like(column, other._values(other._positions[name])[0].dtype)
             columns.append(column)
         return columns
 
+    def as_pandas(self) -> "Table":
+        """An array as a frame, with the dtypes that pandas would guess."""
+        columns = {name: self._series(position) for position, name in enumerate(self.names)}
+        table = Table(pd.DataFrame(columns), self.role)
+        table.indexed = False
+        return table
+
+    def _series(self, position: int) -> Any:
+        return pd.Series(self._values(position)[0]).reset_index(drop=True).infer_objects()
+
     def _values(self, position: int) -> tuple[Any, Any, Any]:
         """A column's values, its own dtype, and its marker of missing numbers. The values are a
-        pandas Series or, for floats, may be an array, which is far quicker to make."""
+        pandas Series or, where that is quicker to make, a NumPy array."""
         if self.library == "pandas":
             series = self._data[self._keys[position]]
-            return series.to_numpy() if series.dtype == np.float64 else series, series.dtype, None
+            return series, series.dtype, None
         if self.library == "numpy":
-            values = self._data[:, position]
-            if values.dtype.kind == "f":
-                return values, values.dtype, None
-            dtype = object if values.dtype.kind in "OUS" else None
-            return pd.Series(values, dtype=dtype, copy=False), values.dtype, None
+            return self._data[:, position], self._data.dtype, None
+        if self.sparse:
+            rows, stored = self._stored(position)
+            values = np.zeros(self.n_rows, np.uint8 if stored.dtype == bool else stored.dtype)
+            values[rows] = stored
+            return values, stored.dtype, None
         if self.library == "polars":
             native = self._data.to_series(position)
-            dtype, nulls = native.dtype, native.null_count()
-            values = native.to_numpy() if dtype.is_float() else native.to_pandas()
+            dtype, nulls, values = native.dtype, native.null_count(), _from_polars(native)
         else:
             native = self._data.column(position)
-            dtype, nulls, values = native.type, native.null_count, native.to_pandas()
+            dtype, nulls, values = native.type, native.null_count, _from_arrow(native)
         return values, dtype, np.nan if np.count_nonzero(pd.isna(values)) > nulls else None
+
+    def _stored(self, position: int) -> tuple[Any, Any]:
+        part = slice(*self._data.indptr[position : position + 2])
+        return self._data.indices[part], self._data.data[part]
+
+    def _with_stored_zeros(self, raw: RawColumn, position: int) -> RawColumn:
+        rows, stored = self._stored(position)
+        if stored.all() or raw.storage.quantity or raw.labels:
+            return raw
+        raw.cells[rows[stored == 0]] = STORED_ZERO
+        return replace(raw, storage=replace(raw.storage, stores_zeros=True))
 
 
 def as_name(name: object) -> Name:
@@ -150,6 +188,8 @@ def library_of(value: object) -> str:
 def _recognise(data: Frame, role: str) -> tuple[str, Any]:
     if isinstance(data, pd.Series):
         data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
+    if hasattr(data, "tocsc"):
+        return _recognise_sparse(data, role)
     if isinstance(data, Mapping):
         one_row = all(np.ndim(cell) == 0 for cell in data.values())
         data = pd.DataFrame([data] if one_row else data)
@@ -158,8 +198,8 @@ def _recognise(data: Frame, role: str) -> tuple[str, Any]:
     if library_of(data) in ("polars", "pyarrow") and hasattr(data, "schema"):
         return library_of(data), data.collect() if hasattr(data, "collect") else data
     array = np.asarray(data)
-    if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
-        array = np.asarray(data, dtype=object)  # keep the numbers in a mixed list
+    if not isinstance(data, np.ndarray) and _may_have_cast(array):
+        array = np.asarray(data, dtype=object)
     if array.ndim not in (1, 2):
         raise FlowshapError(
             f"Expected a pandas, polars or pyarrow table or a 2-D array for {role}, "
@@ -168,35 +208,50 @@ def _recognise(data: Frame, role: str) -> tuple[str, Any]:
     return "numpy", np.atleast_2d(array)
 
 
+def _may_have_cast(array: Any) -> bool:
+    """NumPy turns the numbers of a mixed list into text, and rounds its large integers."""
+    if array.dtype.kind == "f":
+        return bool((np.abs(array) >= LARGEST_EXACT_INTEGER).any())
+    return bool(array.dtype.kind == "U")
+
+
+def _recognise_sparse(data: Any, role: str) -> tuple[str, Any]:
+    library = next(kind.__name__ for kind in type(data).__mro__ if kind.__name__ in SPARSE)
+    matrix = data.reshape(1, -1) if data.ndim == 1 else data
+    limits.SPARSE_CELLS.check(matrix.shape[0] * matrix.shape[1], f"The sparse matrix of {role}")
+    matrix = matrix.tocsc(copy=True)
+    matrix.sum_duplicates()
+    return library, matrix
+
+
+def _from_polars(series: Any) -> Any:
+    dtype = series.dtype
+    if str(dtype).endswith("Int128"):  # neither NumPy nor Arrow has these
+        return np.array(series.to_list(), dtype=object)
+    if dtype.is_float() or (dtype.is_integer() and not series.null_count()):
+        return series.to_numpy()
+    if dtype.is_numeric() or dtype.is_temporal():
+        return _from_arrow(series.to_arrow())
+    return series.to_pandas()
+
+
+def _from_arrow(column: Any) -> Any:
+    """pandas' own dtypes would round large integers that have gaps, and make objects of dates."""
+    dtype = pd.ArrowDtype(column.type)
+    if dtype.kind in "iuMm" or dtype.type is Decimal:
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    return column.to_pandas()
+
+
 def _typed_like(column: Any, dtype: Any) -> Any:
     if isinstance(dtype, pd.CategoricalDtype):
         new = [label for label in column.dropna().unique() if label not in dtype.categories]
         wider = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype
         return column.astype(wider)
-    if dtype.kind in "OM" and column.isna().all():
-        return column.astype(object).astype(dtype)
+    gaps = column.isna()
+    with suppress(ArithmeticError, NotImplementedError, TypeError, ValueError):
+        with np.errstate(all="ignore"):
+            cast = (column.astype(object) if gaps.all() else column).astype(dtype)
+        if cast.isna().equals(gaps) and cast[~gaps].tolist() == column[~gaps].tolist():
+            return cast
     return column
-
-
-def _as_cells(
-    series: Any,
-) -> tuple[FloatArray, tuple[Hashable, ...] | None, bool, tuple[Hashable, ...] | None]:
-    """Cells, labels, whether those are ordered, and the declared categories."""
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind == "f":
-        return np.asarray(series, dtype=np.float64), None, False, None
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        categories = tuple(series.cat.categories.tolist())
-        return _from_codes(series.cat.codes), categories, bool(series.cat.ordered), categories
-    content = pd.api.types.infer_dtype(series, skipna=True)
-    if content in ("boolean", "floating", "integer", "mixed-integer-float", "decimal"):
-        cells = series.to_numpy(dtype=np.float64, na_value=np.nan)
-        if content == "boolean":
-            return cells, (False, True), True, None
-        if content != "integer" or not (np.abs(cells) >= _LARGEST_EXACT_INTEGER).any():
-            return cells, None, False, None
-    codes, labels = pd.factorize(series)
-    return _from_codes(codes), tuple(labels.tolist()), False, None
-
-
-def _from_codes(codes: Any) -> FloatArray:
-    return np.where(codes < 0, np.nan, np.asarray(codes, dtype=np.float64))

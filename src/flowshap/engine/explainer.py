@@ -66,7 +66,7 @@ class Run:
             "row_converged": self.estimate.converged,
             "row_cost": self.estimate.model_rows,
             "index": self.table.index,
-            "cells": Cells.of(model.schema, self.rows),
+            "cells": Cells.of(model.schema.columns, self.rows),
             "method": self.solver.method,
             "scale": model.output.scale,
             "classes": model.classes,

@@ -14,7 +14,7 @@ from flowshap.data.table import Table, as_names
 from flowshap.data.writers import WRITERS
 from flowshap.errors import FlowshapError, listing, require_distinct
 from flowshap.models.adapter import Model
-from flowshap.models.outputs import feature_names
+from flowshap.models.outputs import feature_names, made_by, unwrap
 from flowshap.models.predictor import Predictor
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
@@ -47,7 +47,7 @@ class Problem:
         features = model_features(model, table, given.get("features"))
         categorical = as_names(given.get("categorical", ()))
         schema, rows = Schema.read(table, [*features, *also], categorical, fitted)
-        background = Background.of(rows, given.get("weights"))
+        background = Background.of(rows, table.aligned(given.get("weights"), "weights"))
         adapted = Model.adapt(model, schema, features, background.rows, given.get("output"))
         return cls(Predictor.of(adapted, background.rows), background, options)
 
@@ -94,7 +94,17 @@ def background_table(model: Any, background: Frame, features: Any) -> Table:
     names = feature_names(model, table.names) if features is None else as_names(features)
     if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:
         return table
-    return Table(background, table.role, names)
+    table = Table(background, table.role, names)
+    return table.as_pandas() if table.library == "numpy" and _reads_by_name(model) else table
+
+
+def _reads_by_name(model: Any) -> bool:
+    """scikit-learn's own estimators and Pipelines may pick columns by name once they are fitted on
+    a frame. Boosters take an array by position, and its numbers as the codes of categories."""
+    steps, final = unwrap(model)
+    first = steps[0] if steps else final
+    booster = any(made_by(first, library) for library in ("xgboost", "lightgbm"))
+    return made_by(first, "sklearn") and hasattr(first, "feature_names_in_") and not booster
 
 
 def model_features(model: Any, table: Table, features: Any) -> Sequence[Name]:
@@ -117,16 +127,23 @@ def model_features(model: Any, table: Table, features: Any) -> Sequence[Name]:
 def for_rows(
     model: Any, rows: Frame, background: Frame, given: CommonOptions
 ) -> tuple[Frame, CommonOptions]:
-    """The background and options for an explainer that is made for known rows: where nothing
-    else names the model's columns the rows do, and a background that is no frame becomes one
-    like them."""
+    """The background and options for an explainer that is made for known rows. A background that
+    is no frame becomes one like them. Where nothing else names the model's columns, they are the
+    rows' columns in the background's order."""
     table = Table(rows, "X")
+    loose = isinstance(background, np.ndarray | list | tuple | pd.Series | Mapping)
+    loose = loose and not hasattr(background, "tocsc")
+    if table.sparse and loose:
+        return type(rows)(np.atleast_2d(background)), given
     if not table.named:
         return background, given
-    if isinstance(background, np.ndarray | list | pd.Series | Mapping):
-        loose = Table(background, "the background", table.names)
-        columns = loose.typed_like(table)
-        background = WRITERS[table.library].frame(loose.names, columns)
+    if loose:
+        guessed = Table(background, "the background", table.names)
+        background = WRITERS[table.library].frame(guessed.names, guessed.typed_like(table))
+        if isinstance(weights := given.get("weights"), pd.Series):  # there is no index to match
+            given = given | {"weights": weights.to_numpy()}
     if given.get("features") is None and feature_names(model, table.names) is None:
-        given = given | {"features": table.names}
+        names = Table(background, "the background", table.names).names
+        place = {name: position for position, name in enumerate(names)}
+        given = given | {"features": sorted(table.names, key=lambda name: place.get(name, -1))}
     return background, given

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.files import quantities
 from flowshap.files.labels import from_json, to_json
 from flowshap.results.base import Result, all_zero
 from flowshap.results.cells import Cells, Labels
@@ -154,10 +155,16 @@ def _diagram(description: dict[str, Any]) -> Diagram:
 
 
 def _columns_to_json(cells: Cells) -> list[dict[str, Any]]:
-    return [
-        {"name": name, "labels": _labels_to_json(labels), "valueless": name in cells.valueless}
-        for name, labels in zip(cells.names, cells.labels, strict=True)
-    ]
+    columns = []
+    for name, labels in zip(cells.names, cells.labels, strict=True):
+        column: dict[str, Any] = {"name": name, "labels": _labels_to_json(labels)}
+        column["valueless"] = name in cells.valueless
+        if name in cells.ranks:
+            column["ranks"] = cells.ranks[name]
+        if name in cells.quantities:
+            column["quantity"] = quantities.to_json(cells.quantities[name])
+        columns.append(column)
+    return columns
 
 
 def _cells(columns: list[dict[str, Any]], codes: AnyArray) -> Cells:
@@ -169,7 +176,15 @@ def _cells(columns: list[dict[str, Any]], codes: AnyArray) -> Cells:
             known = np.isin(column, np.arange(len(own))) | np.isnan(column)
             require(known.all(), "a cell with no label")
     valueless = tuple(column["name"] for column in columns if _typed(column["valueless"], bool))
-    return Cells(names, codes, labels, valueless)
+    ranks, measures = {}, {}
+    for name, own, column in zip(names, labels, columns, strict=True):
+        if "ranks" in column:
+            ranks[name] = tuple(_typed(rank, int) for rank in column["ranks"])
+            require(own is not None and len(ranks[name]) == len(own), "a label with no rank")
+        if "quantity" in column:
+            require(own is None, "labels on a column of times")
+            measures[name] = quantities.from_json(column["quantity"])
+    return Cells(names, codes, labels, valueless, ranks, measures)
 
 
 def _labels_to_json(labels: Sequence[Hashable] | None) -> list[Any] | None:

@@ -128,7 +128,4 @@ def _fitted(graph: CausalGraph, background: Table, options: CommonOptions) -> Ca
 
 
 def _cells(equations: Equations, rows: FloatArray, computed: FloatArray) -> Cells:
-    names, labels = zip(
-        *((column.name, column.labels) for column in equations.columns), strict=True
-    )
-    return Cells(names, np.hstack([rows, computed]) if computed.size else rows, labels)
+    return Cells.of(equations.columns, np.hstack([rows, computed]) if computed.size else rows)

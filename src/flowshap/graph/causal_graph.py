@@ -93,7 +93,7 @@ class CausalGraph:
         seed = whole_number(seed, "seed", least=0)
         observed = self.observed(table, self.nodes)
         schema, rows = Schema.read(table, observed, as_names(categorical))
-        rows, row_weights = _in_fixed_order(rows, weights)
+        rows, row_weights = _in_fixed_order(rows, table.aligned(weights, "weights"))
         columns = dict(zip(schema.names, schema.columns, strict=True))
         values = dict(zip(schema.names, rows.T, strict=True))
         fits = {}

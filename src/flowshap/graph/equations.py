@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowshap.data.columns import Storage
 from flowshap.data.schema import Column, Schema
-from flowshap.data.table import Storage
 from flowshap.errors import FlowshapError
 from flowshap.graph.fitting import Fit
 from flowshap.graph.mechanism import Mechanism, Rule

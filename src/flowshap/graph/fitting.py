@@ -146,7 +146,7 @@ def _task(specification: Any, data: NodeData, seed: int) -> Task:
     if len(levels) == len(target):
         raise FlowshapError(
             f"{node.name!r} has another label in every row, so no mechanism can be learnt for "
-            "it. Leave identifiers out of the graph, and turn dates into numbers."
+            "it. Leave identifiers out of the graph, and give dates a date dtype."
         )
     return Task(data.parents, data.cells, target.astype(np.float64), data.weights, levels, seed)
 

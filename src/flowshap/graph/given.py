@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowshap.data.columns import Storage
 from flowshap.data.schema import Column, Schema
-from flowshap.data.table import Storage
 from flowshap.errors import FlowshapError, listing, require_known, suggestion
 from flowshap.graph.mechanism import Rule, all_chances, law_for
 from flowshap.graph.noise import AdditiveNoise, LabelOverride
 from flowshap.models.adapter import Model
 from flowshap.models.outputs import feature_names
 from flowshap.models.predictor import Predictor
-from flowshap.results.cells import Cells
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 
@@ -100,6 +99,8 @@ def parents_schema(parents: Sequence[Column], library: str = "pandas") -> Schema
 
 
 def _plain_storage(column: Column) -> Storage:
+    if column.times:
+        return column.storage.in_pandas()
     if column.labels is None:
         return Storage(np.dtype(np.float64))
     categories = column.storage.categories
@@ -115,15 +116,21 @@ def _chances(predictor: Predictor, order: IntArray, cells: FloatArray) -> FloatA
 
 
 def _as_array(column: Column, cells: FloatArray) -> Any:
+    if column.times:
+        return column.as_times(cells)
     if column.labels is None:
         return cells.copy()
     if column.labels == (False, True):
         return cells.copy() if column.storage.has_missing else cells.astype(bool)
-    return Cells((column.name,), cells[:, None], (column.labels,)).decoded()[:, 0]
+    return column.as_labels(cells)
 
 
 def _as_cells(node: Column, values: Any, subject: str) -> FloatArray:
+    if node.times:
+        return node.from_times(values, "its mechanism's output")
     if node.labels is None:
+        if values.dtype.kind in "Mm":
+            raise FlowshapError(f"{subject} must give numbers, such as days, not {values.dtype}.")
         try:
             return np.asarray(values, dtype=np.float64)
         except (TypeError, ValueError) as error:

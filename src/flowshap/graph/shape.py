@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from flowshap import limits
 from flowshap.data.groups import read_groups
-from flowshap.data.schema import name_order
+from flowshap.data.labels import name_order
 from flowshap.data.table import as_name, as_names
 from flowshap.errors import FlowshapError, listing
 from flowshap.results.diagram import Diagram

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.data.columns import STORED_ZERO
 from flowshap.models.adapter import Model
 from flowshap.models.outputs import unwrap
 from flowshap.types import FloatArray
@@ -36,7 +37,7 @@ def read_linear(model: Model, sample: FloatArray) -> Linear | None:
     ):
         return None
     # A step of the column's own size keeps the difference clear of rounding.
-    size = np.abs(sample).max(axis=0)
+    size = np.abs(np.where(sample == STORED_ZERO, 0, sample)).max(axis=0)
     inputs = list(model.inputs)
     moved = np.tile(sample[0], (len(inputs), 1))
     for row, position, column in zip(moved, inputs, columns, strict=True):

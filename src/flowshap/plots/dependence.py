@@ -8,8 +8,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.lines import Line2D
 
+from flowshap.data.quantities import Quantity
 from flowshap.errors import FlowshapError, require_known
-from flowshap.plots import dots, look, rows, words
+from flowshap.plots import dots, look, rows, times, words
 from flowshap.plots.amounts import amounts, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
@@ -69,7 +70,14 @@ def _coloring(result: Explanation, name: Name) -> tuple[FloatArray, Callable[[Ax
     if result.cells.labels[term] is None:
         colors, span = dots.value_colors(codes)
         scale = ScalarMappable(Normalize(*span), dots.VALUES)
-        return colors, lambda ax: look.color_key(ax, scale, title + dots.missing_note(codes))
+
+        def draw_key(ax: Axes) -> None:
+            key = look.color_key(ax, scale, title + dots.missing_note(codes))
+            if measure := _times_of(result, term):
+                places, texts = times.ticks(measure, *span)
+                key.set_ticks(places.tolist(), labels=texts)
+
+        return colors, draw_key
     levels = dots.levels(result, term)
     colors, key = np.tile(to_rgba(look.RULE), (result.n_rows, 1)), []
     for (text, members), color in zip(levels, _CATEGORIES, strict=False):
@@ -78,6 +86,11 @@ def _coloring(result: Explanation, name: Name) -> tuple[FloatArray, Callable[[Ax
     if len(levels) > len(key):
         key.append((words.count(len(levels) - len(key), "rarer level"), look.RULE))
     return colors, lambda ax: _legend(ax, title, key)
+
+
+def _times_of(result: Explanation, term: int) -> Quantity | None:
+    quantity = result.cells.column(term).quantity
+    return quantity if quantity and quantity.unit.is_time else None
 
 
 def _legend(ax: Axes, title: str, key: list[tuple[str, str]]) -> None:
@@ -125,11 +138,16 @@ def _draw_against_numbers(
     look.dress(ax, rows.row_label(result.cells.names[term]))
     ax.grid(axis="y", color=look.GRID, linewidth=0.6)
     ax.set_ylabel(words.folded(label, 55), **look.lettering())
-    if len(known) <= 6:
+    measure = _times_of(result, term)
+    if measure and len(known):
+        ax.set_xticks(*times.ticks(measure, low, high))
+    elif len(known) <= 6:
         ax.set_xticks(known, [words.number(v, words.VALUE_DIGITS, trim=True) for v in known])
     if missing.any():
         ticks = [tick for tick in ax.get_xticks() if low - 0.03 * span <= tick <= high]
         texts = [words.number(round(tick / span, 9) * span, 6, trim=True) for tick in ticks]
+        if measure:
+            texts = [text.get_text() for text in ax.get_xticklabels()]
         kind = "not finite" if np.isinf(result.cells.codes[:, term]).any() else words.MISSING
         ax.set_xticks([aside, *ticks], [kind, *texts])
         ax.axvline(low - 0.08 * span, color=look.RULE, linewidth=0.7, linestyle=":")

@@ -106,7 +106,14 @@ def cell(cells: Cells, name: Name, row: int = 0) -> str:
     code, labels = float(cells.codes[row, column]), cells.labels[column]
     if np.isnan(code):
         return MISSING
+    if name in cells.quantities:
+        return time(cells.quantities[name].objects(np.array([code]))[0])
     return number(code, VALUE_DIGITS, trim=True) if labels is None else plain(labels[int(code)])
+
+
+def time(value: object) -> str:
+    """A date, duration or period, without a time of day where that is midnight."""
+    return re.sub(r" \+?00:00:00([+-][0-9:]+)?$", "", str(value))
 
 
 def scale_name(result: Result) -> str:

@@ -38,7 +38,7 @@ def views_of(result: Result) -> dict[str, Result]:
 def payload(result: Result, max_rows: int | None) -> Json:
     views = views_of(result)
     n_rows = min(result.n_rows, _rows_that_fit(result, views) if max_rows is None else max_rows)
-    cells = result.cells
+    cells = _times_as_text(result.cells.take(slice(n_rows)))
     return {
         "noInterval": _no_interval(result),
         "nRows": result.n_rows,
@@ -70,6 +70,16 @@ def _rows_that_fit(result: Result, views: dict[str, Result]) -> int:
 
 def _packed(array: AnyArray, dtype: str) -> str:
     return base64.b64encode(np.ascontiguousarray(array, dtype=dtype).tobytes()).decode("ascii")
+
+
+def _times_as_text(cells: Cells) -> Cells:
+    """The script knows numbers and labels."""
+    codes, labels = cells.codes.copy(), list(cells.labels)
+    for column, name in enumerate(cells.names):
+        if name in cells.quantities:
+            labels[column] = tuple(words.cell(cells, name, row) for row in range(len(codes)))
+            codes[:, column] = np.where(np.isnan(codes[:, column]), np.nan, range(len(codes)))
+    return Cells(cells.names, codes, tuple(labels), cells.valueless)
 
 
 def _labels_in_use(cells: Cells, column: int, n_rows: int) -> dict[int, str] | None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from flowshap.data.units import objects as objects
 from flowshap.errors import FlowshapError, require_known
 from flowshap.models.outputs import Scale
 from flowshap.results import intervals
@@ -237,10 +238,6 @@ class Result(ABC):
             lines.append(f"    and {n_terms - _ROWS_IN_REPR} more")
         lines += [f"  {note}" for note in coverage.notes(halves[strongest].any())]
         return "\n".join(lines)
-
-
-def objects(items: Sequence[Any]) -> AnyArray:
-    return np.fromiter(items, dtype=object, count=len(items))
 
 
 def positions_of(key: Any, labels: Sequence[Hashable], what: str) -> tuple[list[int], bool]:

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from flowshap.data.schema import look_up
+from flowshap.data.labels import look_up, name_order
+from flowshap.data.units import Unit, objects
 from flowshap.errors import FlowshapError
 from flowshap.results.base import Result
-from flowshap.results.cells import Cells, Labels
+from flowshap.results.cells import Cells, Shown, measured
 from flowshap.results.flow import FlowExplanation
 
 Kind = TypeVar("Kind", bound=Result)
@@ -69,7 +70,7 @@ def _traits(result: Result) -> dict[str, Any]:
     traits: dict[str, Any] = {
         "kind": type(result),
         "features": result.cells.names,
-        "types of column": [labels is None for labels in result.cells.labels],
+        "types of column": [_sort(result.cells.column(i)) for i in range(len(result.cells.names))],
         "scale": result.scale,
         "classes": result.output_labels,
     }
@@ -80,20 +81,59 @@ def _traits(result: Result) -> dict[str, Any]:
     return traits | {f"`{key}`": text for key, text in settings.items() if key not in _MAY_DIFFER}
 
 
+def _sort(column: Shown) -> str:
+    if column.labels is not None:
+        return "labels"
+    return column.quantity.unit.sort if column.quantity else "numbers"
+
+
 def _join_cells(parts: Sequence[Cells]) -> Cells:
-    """A chunk's labels are the background's, then any new in that chunk: so codes can clash."""
+    """Each chunk has codes of its own, for the labels and exact values of its own rows."""
+    first = parts[0]
+    if all(part.all_floats for part in parts):
+        return replace(first, codes=np.concatenate([part.codes for part in parts]))
+    columns = [_join([part.column(i) for part in parts]) for i in range(len(first.names))]
+    return Cells.gather(first.names, columns, first.valueless)
+
+
+def _join(parts: Sequence[Shown]) -> Shown:
+    if parts[0].labels is not None:
+        return _join_labels(parts)
     codes = np.concatenate([part.codes for part in parts])
-    merged: list[Labels] = []
-    for column, lists in enumerate(zip(*(part.labels for part in parts), strict=True)):
-        if len(set(lists)) == 1:
-            merged.append(lists[0])
-            continue
-        labels = tuple(dict.fromkeys(label for own in lists for label in own))
-        position = {label: float(index) for index, label in enumerate(labels)}
-        recoded = [
-            look_up(part.codes[:, column], np.array([position[label] for label in own]))
+    units = [part.quantity.unit for part in parts if part.quantity]
+    if not units:
+        return Shown(codes)
+    present = ~np.isnan(codes)
+    if units[0].is_time:
+        times = [p.quantity.values(p.codes[~np.isnan(p.codes)]) for p in parts if p.quantity]
+        values = np.concatenate(times)
+        return measured(replace(units[0], dtype=values.dtype), values, present)
+    if (codes[present] % 1).any():
+        return Shown(codes)
+    numbers = np.concatenate([part.decoded().astype(object) for part in parts])[present]
+    return measured(Unit(np.dtype(object)), objects([int(number) for number in numbers]), present)
+
+
+def _join_labels(parts: Sequence[Shown]) -> Shown:
+    """In the order that one result of all the rows would have."""
+    lists = [[(type(label), label) for label in part.labels or ()] for part in parts]
+    keys = list(dict.fromkeys(key for own in lists for key in own))
+    ranks = None
+    if all(part.ranks is not None for part in parts):
+        rank = {
+            key: place
             for part, own in zip(parts, lists, strict=True)
-        ]
-        codes[:, column] = np.concatenate(recoded)
-        merged.append(labels)
-    return replace(parts[0], codes=codes, labels=tuple(merged))
+            for key, place in zip(own, part.ranks or (), strict=True)
+        }
+        keys.sort(key=lambda key: (rank[key], name_order(key[1])))
+        ranks = tuple(rank[key] for key in keys)
+    elif all(
+        list(part.labels or ()) == sorted(part.labels or (), key=name_order) for part in parts
+    ):
+        keys.sort(key=lambda key: name_order(key[1]))
+    position = {key: float(index) for index, key in enumerate(keys)}
+    codes = [
+        look_up(part.codes, np.array([position[key] for key in own]))
+        for part, own in zip(parts, lists, strict=True)
+    ]
+    return Shown(np.concatenate(codes), tuple(label for _, label in keys), ranks)

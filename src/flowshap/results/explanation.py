@@ -46,18 +46,17 @@ class Explanation(Result):
         return result
 
     def to_shap(self) -> Any:
-        """The `shap.Explanation` that shap's plots take. Labels go in its `display_data`.
+        """The `shap.Explanation` for shap's plots. Labels and dates go in its `display_data`.
         Its `error_std` holds both errors together, and its bounds are the ends of `interval()`."""
         import shap
 
-        labelled = any(labels is not None for labels in self.cells.labels)
         names = [str(name) for name in self.cells.names]
         low, high = self.interval() if self.coverage.has_intervals else (None, None)
         return shap.Explanation(
             values=self.values,
             base_values=self.base_values,
             data=self._shown(self.cells.codes[..., None]),
-            display_data=self.data if labelled else None,
+            display_data=None if self.cells.all_floats else self.data,
             feature_names=names[0] if self.single_feature else names,
             output_names=[str(c) for c in self.output_labels] if len(self.base) > 1 else None,
             error_std=np.hypot(self.error_std, self.fit_std),

@@ -15,6 +15,7 @@ Outcome = TypeVar("Outcome")
 
 _PROGRESS_DELAY_SECONDS = 2.0
 _ATTEMPTS_PER_CHUNK = 3
+_CHUNKS_PER_TURN = 32
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 _blas_lock = threading.Lock()
@@ -115,11 +116,15 @@ def _through_joblib(
     # joblib's Dask backend sends a large argument to each worker once.
     parcel = cloudpickle.dumps(work)
     token = hashlib.sha256(parcel).hexdigest()
+    # Some backends, such as "multiprocessing", return nothing until they have done all their work.
+    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+    form = "generator" if streams else "list"
     done = failures = 0
     while done < len(chunks):
-        run = joblib.Parallel(n_workers, return_as="generator", max_nbytes=None, batch_size=1)
+        run = joblib.Parallel(n_workers, return_as=form, max_nbytes=None, batch_size=1)
+        turn = chunks[done:] if streams else chunks[done : done + _CHUNKS_PER_TURN * n_workers]
         try:
-            for outcome in run(joblib.delayed(_run)(token, parcel, c) for c in chunks[done:]):
+            for outcome in run(joblib.delayed(_run)(token, parcel, chunk) for chunk in turn):
                 done, failures = done + 1, 0
                 yield outcome
         except (BrokenExecutor, CancelledError):

@@ -68,7 +68,7 @@ def choose(given: ApproachLike, training: Training, players: Players) -> Choice:
     best = min(scores, key=lambda name: round(scores[name] / size, 6))  # the simplest of equals
     info: dict[str, Any] = {"approach_scores": scores}
     if rejections:
-        info["approaches_rejected"] = {name: str(error) for name, error in rejections.items()}
+        info["approaches_rejected"] = {name: _reason(error) for name, error in rejections.items()}
     return Choice(candidates[best], info)
 
 
@@ -94,6 +94,13 @@ def _suits(approach: Approach, training: Training) -> bool:
 
 class _Rejected(Exception):
     """The model failed on an approach's draws, as one that expects whole numbers may."""
+
+
+def _reason(error: Exception) -> str:
+    """Without the error's own text, which may quote a background row."""
+    ours = isinstance(error, FlowshapError)
+    fault = "gave no usable number" if ours else f"raised {type(error).__name__}"
+    return f"The model {fault} on its draws. Ask for the approach by name to see the error."
 
 
 def _guarded(predict: Callable[[FloatArray], FloatArray], rows: FloatArray) -> FloatArray:

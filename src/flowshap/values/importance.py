@@ -64,7 +64,8 @@ class _Sage(ApproachExplainer):
     """Rows are dealt into folds with draws of their own, so the folds are replicates."""
 
     def table(self, X: Frame, y: Any, loss_name: str | None) -> Frame:
-        _, rows, problem, _ = self._encode(X)
+        given, rows, problem, _ = self._encode(X)
+        y = given.aligned(y, "y")
         if len(rows) < 2:
             raise FlowshapError("`sage` averages over rows; give it at least two.")
         loss, targets = loss_for(loss_name, y, problem.model, problem.model.predict(rows))

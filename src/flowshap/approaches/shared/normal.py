@@ -14,6 +14,7 @@ from flowshap.approaches.shared.transforms import (
     one_fewer,
 )
 from flowshap.data.encoding import Encoder
+from flowshap.data.lattice import Lattice
 from flowshap.errors import FlowshapWarning
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -28,6 +29,8 @@ class JointNormal(Dependence):
     transforms: ColumnTransforms
     covariance: FloatArray
     by_influence: IntArray
+    lattices: dict[int, Lattice]
+    """By column, where draws are rounded so that counts stay counts."""
     n_uniforms: int
     coalition_cost = 64
 
@@ -45,7 +48,13 @@ class JointNormal(Dependence):
         covariance = _covariance(scores, counts)
         _warn_of_rank(covariance, len(rows))
         covariance += _RIDGE * np.eye(n)
-        return cls(training.encoder, transforms, covariance, _by_influence(scores, training), n)
+        lattices = {
+            position: lattice
+            for position, column in enumerate(training.columns)
+            if not column.categorical and (lattice := Lattice.of(column, rows[:, position]))
+        }
+        by_influence = _by_influence(scores, training)
+        return cls(training.encoder, transforms, covariance, by_influence, lattices, n)
 
     def informative(self, rows: FloatArray) -> BoolArray:
         return self.encoder.seen(rows)
@@ -60,7 +69,9 @@ class JointNormal(Dependence):
         lower = factor[n + hidden.argsort()]
         gain = dtrtrs(factor[:n, :n], lower[:, :n].T, lower=1, trans=1)[0].T if n else lower[:, :0]
         spread = lower[:, n:] * (factor.diagonal()[n:] > _NO_SPREAD)
-        return ConditionalNormal(self.transforms, shown, np.sort(hidden), gain, spread)
+        return ConditionalNormal(
+            self.transforms, shown, np.sort(hidden), gain, spread, self.lattices
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +83,7 @@ class ConditionalNormal(Sampler):
     """Hidden x known."""
     spread: FloatArray
     """Hidden x standard normal numbers."""
+    lattices: dict[int, Lattice]
 
     def centres(self, rows: FloatArray) -> FloatArray:
         """The mean score: hidden x rows."""
@@ -84,7 +96,15 @@ class ConditionalNormal(Sampler):
         noise = (self.spread @ ndtri(uniforms[..., :n]).reshape(-1, n).T).reshape(
             n, len(uniforms), -1
         )
-        return self.transforms.cells(self.centres(rows), noise, self.hidden).transpose(1, 2, 0)
+        cells = self.transforms.cells(self.centres(rows), noise, self.hidden)
+        for place, lattice in self.hidden_lattices():
+            cells[place] = lattice.nearest(cells[place])
+        return cells.transpose(1, 2, 0)
+
+    def hidden_lattices(self) -> list[tuple[int, Lattice]]:
+        """Each with its column's place among the hidden ones."""
+        hidden = self.hidden.tolist() if self.lattices else []
+        return [(place, self.lattices[i]) for place, i in enumerate(hidden) if i in self.lattices]
 
 
 def _covariance(scores: FloatArray, counts: FloatArray) -> FloatArray:

@@ -99,6 +99,8 @@ def _compile(
 ) -> CompiledTrees:
     feeds = [Feed.of(position, model.schema.columns[position]) for position in model.inputs]
     if not steps:
+        if model.schema.sparse and absent_is_missing:
+            feeds = [feed.missing_between(0, 0) for feed in feeds]
         dense = model.schema.library in ("numpy", "pandas")
         return _over_columns(model, sample, read([replace(feed, dense=dense) for feed in feeds]))
     transformers = Transformers(model, steps, absent_is_missing)

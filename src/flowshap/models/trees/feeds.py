@@ -13,7 +13,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from flowshap.data.columns import STORED_ZERO
 from flowshap.data.schema import Column
+from flowshap.data.units import objects
 from flowshap.types import AnyArray, FloatArray
 
 Map = Callable[[AnyArray], AnyArray]
@@ -40,11 +42,13 @@ class Feed:
     @classmethod
     def of(cls, position: int, column: Column) -> Self:
         storage = column.storage
+        if storage.single_precision and storage.stores_zeros:
+            return replace(cls(position).through(_round_to_stored_float32), single=True)
         if column.labels is None:
             return cls(position).in_float32() if storage.single_precision else cls(position)
         # scikit-learn tells None from NaN, and only pandas' own dtypes always hand it NaN.
         native = isinstance(storage.dtype, pd.api.extensions.ExtensionDtype)
-        labels = np.fromiter([*column.labels, np.nan if native else storage.missing], dtype=object)
+        labels = objects([*column.plain_labels, np.nan if native else storage.missing])
         return cls(
             position,
             lambda cells: labels[np.fmin(cells, len(labels) - 1).astype(np.intp)],
@@ -111,6 +115,12 @@ def below(numbers: FloatArray | float) -> FloatArray:
 
 def _round_to_float32(numbers: FloatArray) -> FloatArray:
     return numbers.astype(np.float32).astype(np.float64)
+
+
+def _round_to_stored_float32(numbers: FloatArray) -> FloatArray:
+    """A sparse matrix stores a cell that rounds to 0, so it stays apart from those left out."""
+    rounded = _round_to_float32(numbers)
+    return np.where(rounded == 0, np.sign(numbers) * STORED_ZERO, rounded)
 
 
 def _last_rounding_to(top: FloatArray) -> FloatArray:
