@@ -104,7 +104,7 @@ def test_category_dtypes_that_pass_through(make):
 
 
 def test_a_strict_encoder_of_numbers_is_exact_on_real_cells_and_refuses_others():
-    frame = columns("complete")
+    frame = columns("complete").astype({"count": float})  # draws of integers would be whole
     steps = by_column((pre.OneHotEncoder(), ["count"]), remainder="passthrough")
     pipeline = make_pipeline(steps, models.histogram()).fit(frame, data()[1]["number"])
     fast = fs.explain(pipeline, frame[:5], frame[5:25], approach="marginal")
