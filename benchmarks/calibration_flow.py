@@ -20,8 +20,8 @@ def run(data: Path) -> list[Table]:
     table = Table(
         "Coverage of the flow's intervals",
         f"The share of edges, over {N_SEEDS} seeds and 2 rows, whose interval of 1.96 `error_std` "
-        "holds the exact value (with drawn noise, that of a run 500 times as long). Edges with no "
-        "sampling error are left out. But for NHANES, the graphs are small, random and non-linear.",
+        "holds the exact value (with drawn noise, that of a run 500 times as long). Every edge "
+        "counts. But for NHANES, the graphs are small, random and non-linear.",
         ["what is sampled", "fixed budget", "stopping at `tol`"],
     )
     warnings.simplefilter("ignore", fs.FlowshapWarning)
@@ -65,8 +65,7 @@ def coverage(
         errors, misses = np.array([(r.error_std, np.abs(r.values - truth)) for r in runs]).swapaxes(
             0, 1
         )
-        sampled = (errors > 1e-9).any(axis=0)
-        shares.append(f"{(misses <= 1.96 * errors + 1e-12)[:, sampled].mean():.1%}")
+        shares.append(f"{(misses <= 1.96 * errors).mean():.1%}")
     return shares
 
 

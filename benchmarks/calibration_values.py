@@ -72,9 +72,7 @@ class Case:
             runs = [explain(method="sampled", seed=s, **settings) for s in range(self.n_seeds)]
             gaps = np.abs([run.values - truth.values for run in runs])
             errors = np.array([run.error_std for run in runs])
-            # A value that is right to rounding has no interval to test.
-            sampled = np.maximum(gaps, errors) > 1e-9
-            held.append(float(np.mean((gaps <= Z95 * np.hypot(errors, truth.error_std))[sampled])))
+            held.append(float(np.mean(gaps <= Z95 * np.hypot(errors, truth.error_std))))
         return held
 
     @property

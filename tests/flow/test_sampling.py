@@ -78,7 +78,7 @@ def test_intervals_hold_the_truth_about_95_times_in_100(sampler, n_background, s
     ]
     errors = np.array([run.error_std for run in runs])
     misses = np.abs([run.values - exact.values for run in runs])
-    assert 0.91 <= (misses <= 1.96 * errors)[errors > 1e-9].mean() <= 0.985
+    assert 0.91 <= (misses <= 1.96 * errors).mean() <= 0.985
 
 
 @pytest.mark.parametrize("n_features", [1, 2, 13, 32, 70])

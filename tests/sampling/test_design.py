@@ -5,9 +5,19 @@ from hypothesis import strategies as st
 from scipy.stats import qmc
 
 from flowshap.data.background import Background
+from flowshap.data.schema import Schema
+from flowshap.data.table import Table
 from flowshap.options import Options
 from flowshap.sampling.design import Design
+from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.sobol import SobolStreams, _directions, _reverse_bits
+
+ONE_TERM = np.ones((1, 1), dtype=bool)
+
+
+def rare_rows(background):
+    table = Table(background.rows, "the background")
+    return RareRows.of(background, Schema.read(table, table.names, (), ())[0].columns)
 
 
 def test_scrambled_points_fill_the_same_boxes_as_sobols():
@@ -35,12 +45,14 @@ def test_a_design_keeps_its_budget_and_the_backgrounds_mean(n_rows, budget, n_ou
         rng.normal(size=(n_rows, 3)), rng.random(n_rows) if weighted else None
     )
     predictions = np.exp(background.rows[:, :n_outputs])
-    design = Design(background, predictions, 1, 1, Options(tol=0, budget=budget))
+    design = Design(
+        background, predictions, rare_rows(background), 1, 1, Options(tol=0, budget=budget)
+    )
 
     def measure(number, samples, active):
         return (samples.weights @ predictions[samples.background])[None, :, None], len(samples)
 
-    estimate = design.estimate(measure, 1)
+    estimate = design.estimate(measure, ONE_TERM)
     assert budget / 3 <= estimate.model_rows[0] <= budget
     np.testing.assert_allclose(estimate.values[0, 0], background.weights @ predictions, rtol=1e-8)
 
@@ -48,7 +60,7 @@ def test_a_design_keeps_its_budget_and_the_backgrounds_mean(n_rows, budget, n_ou
 @pytest.mark.parametrize("n_rows", [1, 5, 100, 3_000])
 def test_a_designs_intervals_hold_a_known_mean(n_rows):
     background = Background.of(np.random.default_rng(0).normal(size=(n_rows, 3)))
-    effects, hits = np.tanh(background.rows[:, 1]), 0
+    effects, rare, hits = np.tanh(background.rows[:, 1]), rare_rows(background), 0
 
     def measure(number, samples, active):
         u = samples.points()
@@ -57,9 +69,8 @@ def test_a_designs_intervals_hold_a_known_mean(n_rows):
 
     for seed in range(300):
         options = Options(tol=0, budget=900, seed=seed)
-        estimate = Design(background, background.rows[:, :1] ** 2, 2, 1, options).estimate(
-            measure, 1
-        )
+        design = Design(background, background.rows[:, :1] ** 2, rare, 2, 1, options)
+        estimate = design.estimate(measure, ONE_TERM)
         miss = estimate.values.item() - 0.7 * (1 - np.cos(3)) / 3 - effects.mean()
         hits += abs(miss) <= 1.96 * estimate.error.item()
     assert 0.91 <= hits / 300 <= 0.985

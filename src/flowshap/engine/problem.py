@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from flowshap import limits
 from flowshap.data.background import Background
-from flowshap.data.schema import Column, Schema
+from flowshap.data.schema import Column, Schema, differ
 from flowshap.data.table import Table, as_names
 from flowshap.data.writers import WRITERS
 from flowshap.errors import FlowshapError, listing, require_distinct
@@ -18,7 +19,8 @@ from flowshap.models.outputs import feature_names, made_by, unwrap
 from flowshap.models.predictor import Predictor
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
-from flowshap.types import FloatArray, Frame, Name
+from flowshap.sampling.rare_rows import RareRows
+from flowshap.types import BoolArray, FloatArray, Frame, Name
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,15 @@ class Problem:
     @property
     def base(self) -> FloatArray:
         return self.background.weights @ self.predictions
+
+    @cached_property
+    def rare_rows(self) -> RareRows:
+        return RareRows.of(self.background, self.schema.columns)
+
+    def differs(self, rows: FloatArray) -> BoolArray:
+        """Which cells differ from that of some background row."""
+        first = self.background.rows[0]
+        return np.asarray(differ(rows, first) | differ(self.background.rows, first).any(axis=0))
 
     def widened(self, schema: Schema) -> Self:
         """The same problem for rows that hold labels which the background does not."""

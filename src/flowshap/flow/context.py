@@ -55,6 +55,7 @@ class FlowContext:
         return Design(
             problem.background,
             problem.predictions,
+            problem.rare_rows,
             dimensions,
             sample_cost,
             problem.options,

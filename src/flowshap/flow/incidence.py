@@ -14,7 +14,7 @@ from scipy import sparse
 from flowshap.flow.network import ROOT, Network, Path
 from flowshap.results.diagram import Diagram
 from flowshap.sampling.estimate import Estimate
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 PATHS_KEPT = 16
 MOST_PATHS = 16_384
@@ -36,7 +36,7 @@ class PathIncidence:
         """Credit comes by `paths` or, with None, by the diagram's edges."""
         diagram = network.diagram
         n_edges, n_nodes = len(diagram.edges), len(diagram.nodes) - 1
-        self.edges = slice(0, n_edges)
+        self.edges, self._by_path = slice(0, n_edges), paths is not None
         self._nodes = slice(n_edges, n_edges + n_nodes)
         self._numbers: IntArray = np.empty(0, dtype=np.int64)
         onto_edges = sparse.eye_array(n_edges) if paths is None else _edges_of_paths(network, paths)
@@ -54,6 +54,12 @@ class PathIncidence:
         leading = np.moveaxis(credit, -2, 0)
         terms: FloatArray = self._matrix @ leading.reshape(len(leading), -1)
         return np.moveaxis(terms.reshape(-1, *leading.shape[1:]), 0, -2)
+
+    def sampled(self, live: BoolArray) -> BoolArray:
+        """Rows x terms: those that can carry credit, given the edges that can."""
+        if self._by_path:
+            live = (self._matrix[self.edges].T @ ~live.T).T == 0
+        return np.asarray(self._matrix @ live.T).T > 0
 
     def finish(self, estimate: Estimate) -> FlowEstimate:
         """Keep the edges, the nodes' errors and each row's strongest paths."""

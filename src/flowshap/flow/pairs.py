@@ -7,12 +7,13 @@ import numpy as np
 
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
+from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import Path
 from flowshap.flow.states import Batch
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.strata import Samples
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _CHUNK_NANOSECONDS = 1e8
 _FEWEST_SAMPLES = 256
@@ -62,9 +63,11 @@ class PairMean:
     def estimate(
         self,
         records: FloatArray,
+        sampled: Callable[[], BoolArray],
         terms: Callable[[FloatArray], FloatArray] = np.asarray,
         watched: slice = slice(None),
     ) -> Estimate:
+        """`sampled` tells which of each row's terms can vary between samples, if any are drawn."""
         if self.design is None:
             n_rows = self._context.n_background
             weights = self._context.problem.background.weights[None]
@@ -76,7 +79,7 @@ class PairMean:
             sums = self._sums(records[:, active], samples.background, points, samples.weights)
             return terms(sums), len(samples) * self._work.model_rows
 
-        return self.design.estimate(measure, records.shape[1], watched)
+        return self.design.estimate(measure, sampled(), watched)
 
     def _sums(
         self, records: FloatArray, background: IntArray, points: FloatArray, weights: FloatArray
@@ -102,7 +105,7 @@ class ExactOrderings:
     def __init__(
         self, context: FlowContext, work: PathWork, sample_background: bool = False
     ) -> None:
-        self._mean = PairMean(context, work, sample_background)
+        self._context, self._mean = context, PairMean(context, work, sample_background)
         self._incidence = PathIncidence(context.network, work.paths)
         n_sums = 1 + self._mean.design.n_contrasts if self._mean.design else 1
         room = BATCH_CELLS // (n_sums * self._incidence.n_terms * context.n_outputs)
@@ -115,6 +118,10 @@ class ExactOrderings:
             )
 
     def solve(self, records: FloatArray) -> FlowEstimate:
-        return self._incidence.finish(
-            self._mean.estimate(records, self._incidence.terms, self._incidence.edges)
-        )
+        incidence = self._incidence
+
+        def sampled() -> BoolArray:
+            return incidence.sampled(live_edges(self._context, records))
+
+        estimate = self._mean.estimate(records, sampled, incidence.terms, incidence.edges)
+        return incidence.finish(estimate)

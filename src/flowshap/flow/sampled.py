@@ -6,6 +6,7 @@ import numpy as np
 
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
+from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import ROOT
 from flowshap.flow.orderings import PlannedWalks, plan_walks
 from flowshap.flow.states import Batch
@@ -59,7 +60,8 @@ class WholeOrderings:
                     spent[lanes] += model_rows
             return self._incidence.terms(sums), spent
 
-        estimate = self._design.estimate(measure, records.shape[1], self._incidence.edges)
+        sampled = self._incidence.sampled(live_edges(self._context, records))
+        estimate = self._design.estimate(measure, sampled, self._incidence.edges)
         return self._incidence.finish(estimate)
 
     def _plan(self, number: int, samples: Samples, first: int) -> _SamplePlan:

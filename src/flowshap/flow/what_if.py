@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from flowshap.flow.context import FlowContext
+from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import DRAW, ROOT, Held
 from flowshap.flow.pairs import PairMean
 from flowshap.flow.states import Batch, StateBuilder
@@ -39,6 +40,7 @@ class BrokenLinks:
                 for f in network.features
             ]
         )
+        self._broken = [network.diagram.edge_positions[edge] for edge in broken]
         self.cells = 4 * network.equations.width
         self.nanoseconds = self.model_rows * context.row_nanoseconds
         self._mean = PairMean(context, self)
@@ -49,4 +51,6 @@ class BrokenLinks:
         return (broken - intact)[:, None]
 
     def solve(self, rows: FloatArray) -> Estimate:
-        return self._mean.estimate(self._context.network.equations.record(rows))
+        records = self._context.network.equations.record(rows)
+        live = live_edges(self._context, records)[:, self._broken].any(axis=1, keepdims=True)
+        return self._mean.estimate(records, lambda: np.asarray(live))

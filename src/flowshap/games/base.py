@@ -45,6 +45,10 @@ class Game(Protocol):
     def total(self) -> FloatArray:
         """The full coalition's worth: rows x outputs."""
 
+    @property
+    def exact(self) -> BoolArray:
+        """For each row, whether all of its worths so far were computed and not drawn."""
+
     def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:
         """Independent replicates of each coalition's worth, from all draws so far, as replicates x
         active rows x outputs; and the model rows that this call spent on each row."""

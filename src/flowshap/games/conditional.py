@@ -10,6 +10,7 @@ from flowshap.approaches.base import Donors, Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals, lend, pick
 from flowshap.games.base import Coalitions
 from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.sobol import SobolStreams
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
@@ -34,6 +35,8 @@ class GameSpecification:
     seed: int
     sum_donors: bool = False
     """Sum every set of donors, not only those that are no larger than their draws."""
+    rare: RareRows | None = None
+    """Of the training background, if rare donors are to be sought out."""
 
 
 class ConditionalGame:
@@ -47,6 +50,10 @@ class ConditionalGame:
         self._donors: dict[int, tuple[IntArray, Donors]] = {}
         self._donor_bytes = 0
         self._spent = np.zeros(len(rows), dtype=np.int64)
+
+    @property
+    def exact(self) -> BoolArray:
+        return np.asarray(self._settled.all(axis=0))
 
     def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:
         self._spent[:] = 0
@@ -76,17 +83,38 @@ class ConditionalGame:
                 self._settled[slot, which[small]] = True
                 yield from self._summed(donors.take(small), which[small], known, means)
                 which = which[~small]
-                draw = partial(pick, donors.take(~small), ~known)
+                draw = partial(self._draw_donors, donors.take(~small), ~known)
             else:
                 assert isinstance(conditional, Sampler)
-                draw = conditional.draw  # type: ignore[assignment]
+                draw = partial(_draw_cells, conditional)
             if len(which):
                 self._spent[which] += n_draws
                 means[:, which] *= coalitions.start[slot] / coalitions.stop[slot]
                 most = _PIECE_CELLS // (len(which) * len(known))
                 for uniforms in points.pieces(slot, most):
-                    cells = self._mixed(which, known, draw(self._rows[which], uniforms[None]))
-                    yield cells, partial(self._add_draws, means, which, coalitions.stop[slot])
+                    hidden, ratios = draw(self._rows[which], uniforms)
+                    add = partial(self._add_draws, means, which, coalitions.stop[slot])
+                    if ratios is not None:
+                        guess = spec.base + self.total[which, None] * known.mean()
+                        add = partial(_reweighted, add, ratios, guess)
+                    yield self._mixed(which, known, hidden), add
+
+    def _draw_donors(
+        self, donors: Donors, hidden: BoolArray, rows: FloatArray, uniforms: FloatArray
+    ) -> tuple[FloatArray, FloatArray | None]:
+        """The hidden cells, and each draw's weight over its chance."""
+        from flowshap.games.donor_kernel import draw_donors
+
+        rare = self._spec.rare
+        if rare is None or len(rare.boost) != len(donors.table):
+            return pick(donors, hidden, rows, uniforms[None]), None
+        index, start, stop = (
+            np.ascontiguousarray(a, dtype=np.intp)
+            for a in (donors.index, donors.start, donors.stop)
+        )
+        weights, shares = (np.ascontiguousarray(a, float) for a in (donors.weights, uniforms[:, 0]))
+        drawn, ratios = draw_donors(index, weights, start, stop, rare.boost, rare.chances, shares)
+        return lend(donors.table, drawn, rows, hidden), ratios
 
     def _weigh(self, slot: int, weigher: Weigher, which: IntArray) -> Donors:
         """Weighing can cost more than the model does, so later rounds reuse what fits in memory."""
@@ -182,6 +210,19 @@ class _CoalitionPoints:
             replicate, step = np.divmod(within, steps[place])
             points = self._sobol.points(place * self._width + replicate, start[place] + step)
             self._ready = np.split(points, np.cumsum(sizes)[:-1])
+
+
+def _draw_cells(
+    sampler: Sampler, rows: FloatArray, uniforms: FloatArray
+) -> tuple[FloatArray, FloatArray | None]:
+    return sampler.draw(rows, uniforms[None]), None
+
+
+def _reweighted(
+    add: Callable[[FloatArray], None], ratios: FloatArray, guess: FloatArray, drawn: FloatArray
+) -> None:
+    """The ratios' mean is 1, so no guess at the worth adds bias. A close one adds least noise."""
+    add(guess + ratios[:, :, None] * (drawn.reshape(*ratios.shape, -1) - guess))
 
 
 def _grown(array: AnyArray, length: int) -> AnyArray:

@@ -17,6 +17,7 @@ class FunctionGame:
         self._value, self._players = value, players
         self._base = self._call(())
         self.total = np.array([[self._call(players) - self._base]])
+        self.exact = np.ones(1, dtype=bool)
         self._worths: list[float] = []
 
     def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:

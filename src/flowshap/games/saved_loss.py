@@ -4,7 +4,7 @@ import numpy as np
 
 from flowshap.games.base import Coalitions, Game
 from flowshap.games.losses import Loss
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 class LossGame:
@@ -12,6 +12,10 @@ class LossGame:
         """`game` is one of predictions, less `base`. `targets` are its rows' labels."""
         self._game, self._loss, self._targets, self._base = game, loss, targets, base
         self.total = self._saved(game.total, np.zeros(game.total.shape), targets)
+
+    @property
+    def exact(self) -> BoolArray:
+        return self._game.exact
 
     def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:
         """The mean is the loss at the mean prediction, and the spread is the replicates' own."""

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from flowshap.models.adapter import Model
 from flowshap.models.linear import Linear, read_linear
 from flowshap.models.trees import CompiledTrees, Ensemble, UnsupportedTrees, compile_trees
 from flowshap.sampling.parallel import stop_if_abandoned
-from flowshap.types import FloatArray
+from flowshap.types import BoolArray, FloatArray
 
 _ROWS_TO_CHECK = 256
 
@@ -38,6 +40,15 @@ class Predictor:
     def ensemble(self) -> Ensemble | None:
         """The trees, if the explained output is their plain sum over the schema's columns."""
         return self.trees.ensemble if self.trees else None
+
+    @property
+    def reads(self) -> BoolArray:
+        """For each column, whether the output may depend on it."""
+        if self.linear:
+            return np.asarray(self.linear.weights.any(axis=1))
+        known = self.trees.evaluator.ensemble if self.trees and self.trees.standalone else None
+        read = list(known.splits if known else self.model.inputs)
+        return np.isin(np.arange(len(self.model.schema.columns)), read)
 
     @property
     def compiled(self) -> bool:

@@ -16,11 +16,13 @@ def calibrate(
     `weights` are (1 + contrasts) x samples. Up to one row per output is appended."""
     controls = _controls(background, predictions, len(rows))
     added = _rows_to_span(controls[:, : predictions.shape[1]], rows)
+    root = np.sqrt(np.pad(weights[0], (0, len(added)), "maximum"))
     rows, weights = np.r_[rows, added], np.pad(weights, ((0, 0), (0, len(added))))
-    # Least squares on the controls, written as a change of weights. Their true mean is 0.
-    sampled = controls[rows]
-    slopes = np.linalg.pinv(sampled - sampled.mean(axis=0), rcond=1e-9)
-    return rows, weights - weights @ sampled @ slopes
+    # Weighted least squares, written as a change of weights. The controls' true mean is 0.
+    sampled = np.c_[np.ones(len(rows)), controls[rows]]
+    excess = weights @ sampled
+    excess[0, 0] -= 1
+    return rows, weights - excess @ np.linalg.pinv(root[:, None] * sampled, rcond=1e-9) * root
 
 
 def _controls(background: Background, predictions: FloatArray, n_samples: int) -> FloatArray:

@@ -10,11 +10,13 @@ import numpy as np
 
 from flowshap.data.background import Background
 from flowshap.options import Options
-from flowshap.sampling.estimate import Estimate, refine
+from flowshap.sampling.estimate import Estimate
+from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.schedule import Schedule
 from flowshap.sampling.sobol import SobolStreams
+from flowshap.sampling.stopping import refine
 from flowshap.sampling.strata import Samples, Strata
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 Measure = Callable[[int, Samples, IntArray], tuple[FloatArray, IntArray | int]]
 """Given a round's number, its samples and the positions of some rows, returns the samples'
@@ -26,6 +28,7 @@ class Design:
         self,
         background: Background,
         predictions: FloatArray,
+        rare: RareRows,
         n_dimensions: int,
         sample_cost: int,
         options: Options,
@@ -33,12 +36,13 @@ class Design:
         cheapest: int | None = None,
     ) -> None:
         """`predictions` are the background's. See `Schedule` for the costs and `cover`."""
-        self._cost, self._options = sample_cost, options
+        self._tol, self._unit = options.tol, float(np.ptp(predictions, axis=0).max()) or 1.0
+        shares, n_outputs = background.weights, predictions.shape[1]
         self._plan = plan = Schedule(
-            background.weights, predictions.shape[1], options.budget, sample_cost, cover, cheapest
+            shares, n_outputs, 2 * rare.n_samples, options.budget, sample_cost, cover, cheapest
         )
         sobol = SobolStreams(plan.n_streams, 1 + n_dimensions, options.seed)
-        self._strata = Strata(background, predictions, plan, sobol)
+        self._strata = Strata(background, predictions, rare, plan, sobol)
         self._samples: dict[int, Samples] = {}
         self.n_contrasts, self.first_round_size = plan.n_contrasts, plan.rounds[0].size
 
@@ -47,20 +51,21 @@ class Design:
             self._samples[number] = self._strata.samples(self._plan.rounds[number])
         return self._samples[number]
 
-    def estimate(self, measure: Measure, n_rows: int, watched: slice = slice(None)) -> Estimate:
-        """Run rounds for some rows, each until it converges or its budget is spent."""
+    def estimate(
+        self, measure: Measure, sampled: BoolArray, watched: slice = slice(None)
+    ) -> Estimate:
+        """Run rounds for some rows, each until it converges or its budget is spent. `sampled` is
+        rows x terms, and false where a term is known to be the same in every possible sample."""
         rounds = self._plan.rounds
         sums: FloatArray = np.empty(0)
 
-        def step(number: int, active: IntArray) -> tuple[FloatArray, IntArray | int]:
+        def step(number: int, active: IntArray) -> tuple[FloatArray, IntArray | int, BoolArray]:
             nonlocal sums
             measured, spent = measure(number, self.samples(number), active)
             if number == 0:
                 sums = np.zeros(measured.shape)
             kept = rounds[number].start / rounds[number].stop
             sums[active] = merged = kept * sums[active] + (1 - kept) * measured
-            return merged, spent
+            return merged, spent, sampled[active]
 
-        dearest = [current.size + self._plan.spare * (not current.covering) for current in rounds]
-        spendable = [self._options.budget - size * self._cost for size in dearest]
-        return refine(step, n_rows, spendable, self._options.tol, watched)
+        return refine(step, len(sampled), self._plan.checkpoints, self._tol, watched, self._unit)

@@ -14,6 +14,8 @@ _DEGREES_EACH = 1.5
 Edgeworth expansion of Student's ratio, and models mix the two. The calibration benchmarks check it
 on problems that it was not chosen on."""
 _MOST_CONTRASTS = 128
+_ROUNDING = 1e-6
+"""A model that works in float32 leaves this much of a spread among equal samples."""
 
 
 def standard_error(contrasts: FloatArray, axis: int = 0) -> FloatArray:
@@ -31,6 +33,15 @@ def standard_error(contrasts: FloatArray, axis: int = 0) -> FloatArray:
     return np.asarray(
         np.sqrt(variance) * np.interp(_DEGREES_EACH / concentration, degrees, factors)
     )
+
+
+def unseen_error(error: FloatArray, size: FloatArray | float, n_samples: int) -> FloatArray:
+    """For the terms whose samples all agreed, an error for what they may have missed; else 0.
+
+    By the rule of three, an event that n samples never met has a chance under 3 / n, with 95%
+    confidence. The interval allows for such an event to move a sample by `size`.
+    """
+    return np.where(error <= _ROUNDING * size, 3 / n_samples / 1.96 * size, 0)
 
 
 def contrasts_of(replicates: FloatArray, counts: IntArray | None = None) -> FloatArray:

@@ -10,6 +10,7 @@ from math import ceil
 import numpy as np
 
 from flowshap.errors import FlowshapError
+from flowshap.sampling.stopping import Checkpoint
 from flowshap.types import FloatArray
 
 _MOST_STRATA = 32
@@ -34,24 +35,26 @@ class Schedule:
         self,
         shares: FloatArray,
         n_outputs: int,
+        fewest_drawn: int,
         budget: int,
         cost: int,
         cover: bool = False,
         cheapest: int | None = None,
     ) -> None:
-        """`shares` are the background's weights. One sample costs `cost` model rows or, if
-        `cheapest` is given, anything between the two. With `cover` the background is never
-        sampled."""
+        """`shares` are the background's weights. With `cover` it is never sampled, and otherwise
+        at least `fewest_drawn` times, if the budget allows. One sample costs `cost` model rows or,
+        if `cheapest` is given, anything between the two."""
+        self._fewest_drawn = fewest_drawn
         # Calibration may add a sample per output to each round.
-        self.spare = n_outputs if len(shares) > 1 else 0
+        self._spare = n_outputs if len(shares) > 1 else 0
         affordable, at_best = budget // cost, budget // (cheapest or cost)
-        fewest = 2 * len(shares) + self.spare if cover else 2 + 2 * self.spare
+        fewest = 2 * len(shares) + self._spare if cover else 2 + 2 * self._spare
         if affordable < fewest:
             raise FlowshapError(
                 f"budget={budget:,} is too small: an estimate with an error bar takes at "
                 f"least {fewest * cost:,} model rows per explained row."
             )
-        usable = affordable - self.spare
+        usable = affordable - self._spare
         if cheapest:  # a row stops at the first round that it may not afford, so keep them small
             usable = min(usable, max(8, usable // 3))
         self.n_strata = min(_MOST_STRATA, len(shares), usable // 2)
@@ -68,6 +71,14 @@ class Schedule:
             self.rounds = [Round(True, 0, 1, affordable, repeated)]
         else:
             self.rounds = self._doubling(len(shares), affordable, cover, at_best)
+        self.checkpoints = [self._checkpoint(current, budget, cost) for current in self.rounds]
+
+    def _checkpoint(self, current: Round, budget: int, cost: int) -> Checkpoint:
+        dearest = (current.size + (0 if current.covering else self._spare)) * cost
+        so_far = current.size * current.stop // (current.stop - current.start)
+        return Checkpoint(
+            budget - dearest, so_far, current.covering or so_far >= self._fewest_drawn
+        )
 
     def _doubling(self, n_rows: int, affordable: int, cover: bool, at_best: int) -> list[Round]:
         """Double the samples each round, then spend what is left. If cheap samples may stretch
@@ -79,11 +90,12 @@ class Schedule:
         rounds: list[Round] = []
         done = 0
         while True:
-            if not covering and one_cover <= min(left, largest, 2 * self.n_streams * done):
+            drawn = max(self.n_streams * done, self._fewest_drawn)
+            if not covering and one_cover <= min(left, largest, 2 * drawn):
                 covering, done = True, 0
             unit = one_cover if covering else self.n_streams
-            left -= 0 if covering else self.spare
-            fewest = _FEWEST_SAMPLES if covering else 4 * _FEWEST_SAMPLES
+            left -= 0 if covering else self._spare
+            fewest = _FEWEST_SAMPLES if covering else self._fewest_drawn
             more = min(done or 1 << (ceil(fewest / unit) - 1).bit_length(), left // unit)
             more = min(more, max(1, largest // unit))
             if more < 1:

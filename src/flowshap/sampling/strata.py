@@ -10,6 +10,7 @@ import numpy as np
 
 from flowshap.data.background import Background
 from flowshap.sampling.calibration import calibrate
+from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.replicates import contrasts_of
 from flowshap.sampling.schedule import Round, Schedule
 from flowshap.sampling.sobol import SobolStreams
@@ -40,9 +41,14 @@ class Samples:
 
 class Strata:
     def __init__(
-        self, background: Background, predictions: FloatArray, plan: Schedule, sobol: SobolStreams
+        self,
+        background: Background,
+        predictions: FloatArray,
+        rare: RareRows,
+        plan: Schedule,
+        sobol: SobolStreams,
     ) -> None:
-        self._background, self._predictions = background, predictions
+        self._background, self._predictions, self._rare = background, predictions, rare
         self._plan, self._sobol, self._order = plan, sobol, by_prediction(predictions)
         contrasts = contrasts_of(np.eye(plan.n_streams), np.full(plan.n_strata, plan.n_replicates))
         self._of_stream = np.vstack([np.full(plan.n_streams, 1 / plan.n_replicates), contrasts])
@@ -79,14 +85,25 @@ class Strata:
         return Samples(self._order[rank], weights, self._sobol, streams, indices)
 
     def _draw(self, current: Round) -> Samples:
-        """Background rows picked, inside strata of equal weight, by each point's first number."""
+        """Background rows picked, inside strata of equal chance, by each point's first number. The
+        last strata hold the rare rows."""
         plan, count = self._plan, current.stop - current.start
         streams, step = np.divmod(np.arange(current.size), count)
         indices = current.start + step
         within = self._sobol.points(streams, indices, 1)[:, 0]
-        bounds = plan.n_strata * np.cumsum(self._background.weights[self._order])[:-1]
-        rows = self._order[np.searchsorted(bounds, streams // plan.n_replicates + within)]
-        weights = self._of_stream[:, streams] / (plan.n_strata * count)
+        boost = self._rare.boost
+        order = np.r_[self._order[boost[self._order] == 1], self._rare.order]
+        bounds = np.cumsum((self._background.weights * boost)[order])
+        targets = (streams // plan.n_replicates + within) * (bounds[-1] / plan.n_strata)
+        rows = order[np.searchsorted(bounds[:-1], targets)]
+        weights = self._of_stream[:, streams] * bounds[-1] / (boost[rows] * plan.n_strata * count)
+        # Two replicates often meet a rare level equally often, and both too often. So in strata
+        # with rare rows, each sample is a contrast of its own, signed by its point's last digits.
+        stratum = streams // plan.n_replicates
+        loose = np.flatnonzero(np.isin(stratum, stratum[boost[rows] > 1]))
+        contrast, sign = np.divmod((within[loose] * 2**32).astype(int) % (2 * plan.n_contrasts), 2)
+        weights[1:, loose] = 0
+        weights[1 + contrast, loose] = weights[0, loose] * (2 * sign - 1)
         rows, weights = calibrate(self._background, self._predictions, rows, weights)
         pad = (0, len(rows) - current.size)
         return Samples(rows, weights, self._sobol, np.pad(streams, pad), np.pad(indices, pad))

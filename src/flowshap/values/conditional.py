@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from flowshap.approaches.base import Regressor, Sampler
+from flowshap.approaches.base import Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.data.schema import differ
 from flowshap.engine.problem import Problem
@@ -25,6 +25,9 @@ _ALL_COALITIONS_UP_TO = 1 << 10
 _COALITIONS_ALWAYS_ALLOWED = 1 << 12
 _WORTHS_PER_CHUNK = 1 << 21
 _SIZES_TO_PROBE = 20
+_DRAWS_PER_RARE_SAMPLE = 12
+"""A rare donor may matter only if one feature is known and another is not: in a quarter of the
+draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 400."""
 
 
 class ConditionalSolver:
@@ -42,7 +45,7 @@ class ConditionalSolver:
         varies = membership @ differ(rows, rows[0]).any(axis=0)
         varies |= not varies.any()
         self._constants, self._constant_columns = rows[0], ~varies @ membership
-        lineup = partial(_Lineup, problem, conditionals, name, membership)
+        lineup = partial(_Lineup, problem, context, conditionals, name)
         self._everyone = self._usual = lineup(np.ones_like(varies), orderings)
         if not varies.all():
             self._usual = lineup(varies, orderings.among(varies))
@@ -76,13 +79,13 @@ class _Lineup:
     def __init__(
         self,
         problem: Problem,
+        context: ValuesContext,
         conditionals: Conditionals,
         name: str,
-        membership: BoolArray,
         playing: BoolArray,
         orderings: Orderings,
     ) -> None:
-        self.playing, membership = playing, membership[playing]
+        self.playing, membership = playing, context.players.membership[playing]
         options, predictor, n_players = problem.options, problem.predictor, len(membership)
         sizes = np.unique(np.linspace(1, n_players - 1, _SIZES_TO_PROBE).astype(int))
         probes = [
@@ -93,16 +96,19 @@ class _Lineup:
         computes = all(isinstance(probe, Regressor) for probe in probes)
         summed = not (samples or computes) and _should_sum(problem, orderings)
         drawn = not (computes or summed)
+        lends = drawn and any(isinstance(probe, Weigher) for probe in probes)
+        rare = context.rare_donors if lends else None
 
         most = max(_COALITIONS_ALWAYS_ALLOWED, options.budget // conditionals.coalition_cost)
         if summed:
             costs = CoalitionCosts(False, EXACT_ROWS, EXACT_ROWS)
         else:
             all_up_to = _ALL_COALITIONS_UP_TO if drawn else most // 4
-            costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 4)
+            fewest = _DRAWS_PER_RARE_SAMPLE * rare.n_samples if rare else 0
+            costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 4, fewest)
         self.estimator = CoalitionEstimator(orderings, costs, options)
         self.spec = GameSpecification(
-            conditionals, predictor.predict, problem.base, membership, options.seed, summed
+            conditionals, predictor.predict, problem.base, membership, options.seed, summed, rare
         )
         exact = self.estimator.complete and not drawn
         if exact:

@@ -8,6 +8,7 @@ from flowshap.approaches.base import Training
 from flowshap.engine.problem import Problem, background_table
 from flowshap.errors import FlowshapError
 from flowshap.options import CommonOptions
+from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.strata import by_prediction
 from flowshap.types import Frame, Name
 from flowshap.values.orderings import Orderings
@@ -51,6 +52,10 @@ class ValuesContext:
             problem.options.seed,
             None if problem.options.method == "sampled" else problem.predictor.linear,
         )
+
+    @cached_property
+    def rare_donors(self) -> RareRows:
+        return RareRows.of(self.training.background, self.problem.schema.columns)
 
 
 def refuse_stopping_options(options: CommonOptions, function: str) -> None:

@@ -14,9 +14,10 @@ from flowshap import limits
 from flowshap.errors import FlowshapError
 from flowshap.games.base import Coalitions, Game
 from flowshap.options import Options
-from flowshap.sampling.estimate import Estimate, refine
+from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.replicates import contrasts_of
-from flowshap.types import FloatArray, IntArray
+from flowshap.sampling.stopping import Checkpoint, refine
+from flowshap.types import BoolArray, FloatArray, IntArray
 from flowshap.values.coalitions import (
     CoalitionSample,
     PairedKernelShap,
@@ -43,6 +44,8 @@ class CoalitionCosts:
     most_coalitions: int
     draws_per_coalition: int = 0
     """Sample more coalitions only once those in hand have this many draws each."""
+    fewest_draws: int = 0
+    """No row stops before it has had this many, over all coalitions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +82,17 @@ class CoalitionEstimator:
         return len(self._complete.masks) if self.complete else self._targets[-1][0]
 
     def estimate(self, game: Game) -> Estimate:
-        def step(number: int, active: IntArray) -> tuple[FloatArray, IntArray]:
+        def step(number: int, active: IntArray) -> tuple[FloatArray, IntArray, BoolArray]:
             current = self._round(number)
             worths, spent = game.play(current.request, active)
-            return current.sums(worths, game.total[active]), spent
+            exact = game.exact[active, None] & self._orderings.at_most(self._targets[number][0])
+            return current.sums(worths, game.total[active]), spent, ~exact
 
-        spendable = [self._options.budget] * len(self._targets)
-        return refine(step, len(game.total), spendable, self._options.tol)
+        checkpoints = [
+            Checkpoint(self._options.budget, draws or count, draws >= self._costs.fewest_draws)
+            for count, draws in self._targets
+        ]
+        return refine(step, len(game.total), checkpoints, self._options.tol)
 
     @cached_property
     def _complete(self) -> CoalitionSample:

@@ -13,7 +13,7 @@ from flowshap.games.losses import Loss, loss_for
 from flowshap.options import CommonOptions, Options
 from flowshap.results.intervals import interval
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
-from flowshap.sampling.replicates import batch_contrasts, standard_error
+from flowshap.sampling.replicates import batch_contrasts, standard_error, unseen_error
 from flowshap.seeds import generator
 from flowshap.types import FloatArray, Frame
 from flowshap.values.auto import ApproachLike
@@ -81,7 +81,10 @@ class _Sage(ApproachExplainer):
                 bar.update(len(fold))
         by_row = np.vstack(values)
         table = pd.DataFrame({"feature": players.shown_names, "importance": by_row.mean(axis=0)})
-        table["error_std"] = standard_error(batch_contrasts(by_row, _FOLDS))
+        seen = standard_error(batch_contrasts(by_row, _FOLDS))
+        unseen = unseen_error(seen, table.importance.abs().max() or 1.0, len(rows))
+        sampled = players.membership[players.shown] @ problem.differs(rows).any(axis=0)
+        table["error_std"] = np.maximum(seen, unseen * sampled)
         table["low"], table["high"] = interval(table["importance"], table["error_std"])
         table.attrs = {"approach": self.approach.name, "loss": loss.name}
         return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)

@@ -105,6 +105,7 @@ class PermutationMarginal:
         self._design = Design(
             problem.background,
             problem.predictions,
+            problem.rare_rows,
             orderings.n_uniforms,
             self._cost,
             problem.options,
@@ -115,8 +116,10 @@ class PermutationMarginal:
         self.chunk_rows = max(1, _MODEL_ROWS_PER_CHUNK // 4 // first_round)
 
     def solve(self, rows: FloatArray) -> Estimate:
-        measure = partial(self._measure, rows, self._problem.predictor.predict(rows))
-        return self._design.estimate(measure, len(rows))
+        problem = self._problem
+        measure = partial(self._measure, rows, problem.predictor.predict(rows))
+        sampled = (problem.differs(rows) & problem.predictor.reads) @ self._players.membership.T
+        return self._design.estimate(measure, sampled)
 
     def _measure(
         self, rows: FloatArray, predictions: FloatArray, _: int, samples: Samples, active: IntArray

@@ -19,6 +19,7 @@ from flowshap.flow.context import FlowContext
 from flowshap.flow.dense.control_variate import LinearControl, routes
 from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
+from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import DRAW, ROOT, Network
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.strata import Samples
@@ -119,7 +120,8 @@ class PartialOrderings:
                     spent[position] += walk.model_rows
             return self._incidence.terms(sums), spent
 
-        estimate = self._design.estimate(measure, records.shape[1], self._incidence.edges)
+        sampled = self._incidence.sampled(live_edges(self._context, records))
+        estimate = self._design.estimate(measure, sampled, self._incidence.edges)
         return self._incidence.finish(estimate)
 
 
