@@ -6,7 +6,8 @@ import re
 import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,22 @@ from flowshap import __version__
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import RunInputs
 from flowshap.cli.requests import Explains
+from flowshap.flow.explainer import FlowExplainer
+from flowshap.values.explainer import Explainer
 from flowshap.errors import FlowshapError, FlowshapWarning
-from flowshap.files.atomic import replacing
+from flowshap.files.atomic import UNFINISHED, replacing
+from flowshap.files.data.reader import Cursor
 from flowshap.files.saved import SUFFIX, load, save
 from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.concat import first_difference
 from flowshap.sampling.parallel import progress_bar
-from flowshap.types import Frame
+from flowshap.types import FloatArray, Frame
 
 _FIRST_ROWS = 64
 _LONG_RUN_ROWS = 1_000
+_ROWS_PER_RECHECK = 16
+_MOST_RECHECKS = 8
 _MOST_CREDITS = 2_000_000
 _MOST_MODEL_ROWS = 200_000_000
 
@@ -37,7 +43,7 @@ _FREE_OPTIONS = (
 """These change no value, so a run may resume with others."""
 
 _MANIFEST = "run.json"
-_OWN_FILE = re.compile(rf"{_MANIFEST}|[0-9]+\{SUFFIX}|\.[0-9a-f]{{32}}\.\w+|\.DS_Store")
+_OWN_FILE = re.compile(rf"({_MANIFEST}|[0-9]+\{SUFFIX})(\.\w+\{UNFINISHED})?|\.DS_Store")
 
 
 class Checkpoints:
@@ -105,46 +111,69 @@ class Checkpoints:
             except (OSError, TypeError, ValueError):
                 earlier = {}
             for key, value in self._manifest.items():
-                if earlier.get(key) != value:
+                # A model may now read a file that it wrote in the first run, such as a cache.
+                if not earlier or earlier.get(key, value) != value:
                     raise self.refusal(key)
         else:
             self.discard()
 
 
-def explain_in_chunks(
-    explain: Callable[[Frame], Result],
-    inputs: RunInputs,
-    checkpoints: Checkpoints | None,
-    chunk_rows: int | None,
-) -> Iterator[Result]:
-    """Every chunk in order, whether restored or computed."""
-    rows, cursor, console = inputs.rows, inputs.data.cursor(), Console(inputs.request.quiet)
+@dataclass(frozen=True)
+class ChunkedRun:
+    explainer: Explainer | FlowExplainer
+    on_cluster: Callable[[], AbstractContextManager[Any]]
+    inputs: RunInputs
+    checkpoints: Checkpoints | None
 
-    def compute(wanted: range) -> Result:
-        with warnings.catch_warnings():  # unfinished rows are counted once, for the whole run
-            warnings.filterwarnings("ignore", ".* rows used up budget", FlowshapWarning)
-            return explain(inputs.labelled(cursor.take(wanted)))
-
-    left, chunk = rows, None
-    while checkpoints and left and (restored := checkpoints.restore(left.start)) is not None:
-        if chunk is None and not _same(restored.rows([0]), compute(left[:1])):
-            raise checkpoints.refusal("model, which gives other values")
-        left, chunk = left[len(restored) :], restored
-        yield chunk
-    if chunk is not None:
-        console.say(f"Resuming after {len(rows) - len(left):,} finished rows")
-    elif checkpoints and len(rows) > _LONG_RUN_ROWS:
-        console.say(f"Keeping finished rows in {checkpoints.folder}; repeat the command to resume")
-    with progress_bar(len(left), not console.quiet) as bar:
-        while left:
-            wanted = left[: chunk_rows or _next_size(chunk, len(rows) - len(left))]
-            restored = checkpoints.restore(left.start) if checkpoints else None
-            chunk = compute(wanted) if restored is None else restored
-            if checkpoints and restored is None:
-                checkpoints.keep(left.start, chunk)
-            bar.update(len(chunk))
-            left = left[len(chunk) :]
+    def chunks(self, size: int | None, check: Callable[[Result], None]) -> Iterator[Result]:
+        """Every chunk in order, whether restored or computed. `check` may refuse one before it
+        is kept."""
+        rows, checkpoints = self.inputs.rows, self.checkpoints
+        cursor, console = self.inputs.data.cursor(), Console(self.inputs.request.quiet)
+        left, chunk = rows, None
+        while left and (restored := self._restored(left, cursor)) is not None:
+            check(restored)
+            left, chunk = left[len(restored) :], restored
             yield chunk
+        if chunk is not None:
+            console.say(f"Resuming after {len(rows) - len(left):,} finished rows")
+        elif checkpoints and len(rows) > _LONG_RUN_ROWS:
+            folder = checkpoints.folder
+            console.say(f"Keeping finished rows in {folder}; repeat the command to resume")
+        with progress_bar(len(left), not console.quiet) as bar:
+            while left:
+                wanted = left[: size or _next_size(chunk, len(rows) - len(left))]
+                if (chunk := self._restored(left, cursor)) is None:
+                    chunk = self._explain(self.inputs.labelled(cursor.take(wanted)))
+                    check(chunk)
+                    if checkpoints:
+                        checkpoints.keep(left.start, chunk)
+                bar.update(len(chunk))
+                left = left[len(chunk) :]
+                yield chunk
+
+    def _explain(self, rows: Frame) -> Result:
+        with self.on_cluster(), warnings.catch_warnings():
+            # Unfinished rows are counted once, for the whole run.
+            warnings.filterwarnings("ignore", ".* rows used up budget", FlowshapWarning)
+            return self.explainer(rows)
+
+    def _restored(self, left: range, cursor: Cursor) -> Result | None:
+        """A model may have changed in ways that no file shows. So it must repeat every kept
+        prediction, and for a few rows the credit, which also rests on mixtures of rows."""
+        if not self.checkpoints or (kept := self.checkpoints.restore(left.start)) is None:
+            return None
+        rows = self.inputs.labelled(cursor.take(left[: len(kept)]))
+        n_rechecks = min(1 + len(kept) // _ROWS_PER_RECHECK, _MOST_RECHECKS)
+        few = np.linspace(0, len(kept) - 1, n_rechecks).astype(int)
+        fresh = self._explain(rows.iloc[few])
+        if (
+            first_difference(kept, fresh)
+            or _differ(kept.credit[few], fresh.credit, kept)
+            or _differ(kept.output, self.explainer.predictions_for(rows), kept)
+        ):
+            raise self.checkpoints.refusal("model, which gives other values")
+        return kept
 
 
 def _next_size(last: Result | None, n_done: int) -> int:
@@ -157,12 +186,10 @@ def _next_size(last: Result | None, n_done: int) -> int:
     return max(_FIRST_ROWS, min(3 * n_done, by_memory, by_work))
 
 
-def _same(saved: Result, fresh: Result) -> bool:
-    """A model from a module may have changed in ways that no file shows."""
-    if first_difference(saved, fresh):
-        return False
-    size = max(np.abs(saved.credit).max(), np.abs(saved.output).max())
-    return bool(np.abs(saved.credit - fresh.credit).max() <= ROUNDING * size)
+def _differ(old: FloatArray, new: FloatArray, kept: Result) -> bool:
+    """By more than float32 rounding. A large base must not hide a change in the credit."""
+    allowed = ROUNDING * np.abs(kept.credit).max() + 1e-6 * np.abs(kept.output).max()
+    return not np.abs(old - new).max() <= allowed
 
 
 def _digest(path: Path) -> str:

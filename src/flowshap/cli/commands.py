@@ -8,7 +8,7 @@ from typing import Any
 
 import flowshap as fs
 from flowshap.cli import requests
-from flowshap.cli.chunks import Checkpoints, explain_in_chunks
+from flowshap.cli.chunks import Checkpoints, ChunkedRun
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
@@ -18,7 +18,7 @@ from flowshap.cli.outputs import (
     RESULTS,
     TABLES,
     Outputs,
-    checked_outputs,
+    claimed,
     protect,
     save_picture,
 )
@@ -30,27 +30,36 @@ from flowshap.files.export import write_table
 from flowshap.files.graphs import read_sketch
 from flowshap.files.models import load_model
 from flowshap.files.names import Spelling
-from flowshap.results.base import Result
 from flowshap.types import Frame, Name
 
-ExplainRows = Callable[[Frame], Result]
+
+def run(request: object) -> None:
+    if isinstance(request, requests.Demo):
+        run_demo(Path("flowshap-demo"))
+        return
+    assert isinstance(
+        request, requests.Explains | requests.Compare | requests.Check | requests.Report
+    )
+    out, suffixes = request.out, RESULTS
+    if isinstance(request, requests.Report):
+        out = out or [request.result.with_suffix(".html")]
+    elif not isinstance(request, requests.Explains):
+        suffixes = (*TABLES, *PICTURES)
+    with claimed(out, suffixes) as paths:
+        _perform(request, paths, Console(request.quiet))
 
 
 @singledispatch
-def run(request: object) -> None:
+def _perform(request: object, paths: Sequence[Path], console: Console) -> None:
     raise TypeError(request)
 
 
-run.register(requests.Demo, lambda _: run_demo(Path("flowshap-demo")))
-
-
-@run.register
-def _flow(request: requests.Flow) -> None:
-    console, paths = Console(request.quiet), checked_outputs(request.out, RESULTS)
+@_perform.register
+def _flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> None:
     inputs, files = _open(request, paths, request.graph, request.fit)
     outputs = Outputs(paths, request.view, request.layout, console)
 
-    def build() -> ExplainRows:
+    def build() -> fs.FlowExplainer:
         graph = _fitted_graph(request, inputs, outputs)
         background, options = inputs.background()
         return fs.FlowExplainer(inputs.model, background, graph, **options)
@@ -72,13 +81,12 @@ def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -
     return graph.fit(rows, categorical=categorical, weights=weights, seed=request.seed)
 
 
-@run.register
-def _explain(request: requests.Explain) -> None:
-    console, paths = Console(request.quiet), checked_outputs(request.out, RESULTS)
+@_perform.register
+def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
     inputs, files = _open(request, paths, request.asymmetric)
     players = _players(request, inputs)
 
-    def build() -> ExplainRows:
+    def build() -> fs.Explainer:
         background, options = inputs.background()
         console.say(f"Preparing on {len(background):,} background rows")
         return fs.Explainer(
@@ -90,9 +98,8 @@ def _explain(request: requests.Explain) -> None:
     )
 
 
-@run.register
-def _compare(request: requests.Compare) -> None:
-    console, paths = Console(request.quiet), checked_outputs(request.out, (*TABLES, *PICTURES))
+@_perform.register
+def _compare(request: requests.Compare, paths: Sequence[Path], console: Console) -> None:
     inputs, _ = _open(request, paths, request.asymmetric)
     players = _players(request, inputs)
     scored = inputs.rows
@@ -115,9 +122,8 @@ def _compare(request: requests.Compare) -> None:
     _write_each(paths, table, lambda path: save_picture(table, path), console)
 
 
-@run.register
-def _check(request: requests.Check) -> None:
-    console, paths = Console(request.quiet), checked_outputs(request.out, (*TABLES, *PICTURES))
+@_perform.register
+def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> None:
     graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value)
     source = open_source(request.data, graph.nodes)
     protect([request.graph, source.path], paths)
@@ -132,9 +138,8 @@ def _check(request: requests.Check) -> None:
     _write_each(paths, found.missing_edges, graph.plot, console)
 
 
-@run.register
-def _report(request: requests.Report) -> None:
-    paths = checked_outputs(request.out or [request.result.with_suffix(".html")], RESULTS)
+@_perform.register
+def _report(request: requests.Report, paths: Sequence[Path], console: Console) -> None:
     protect([request.result], paths)
     result = fs.load(request.result)
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
@@ -143,7 +148,7 @@ def _report(request: requests.Report) -> None:
     if len(rows) < result.n_rows:
         result = result.rows(slice(rows.start, rows.stop))
     settings = {"title": request.title, "max_rows": request.max_rows}
-    outputs = Outputs(paths, request.view, request.layout, Console(request.quiet), settings)
+    outputs = Outputs(paths, request.view, request.layout, console, settings)
     outputs.check_size(result, result.n_rows)
     summary = Summary(request.view)
     summary.add(result)
@@ -163,6 +168,7 @@ def _open(
     warnings.filterwarnings("ignore", "X has feature names, but")
     inputs = RunInputs(request, loaded.model, sketch, fit)
     files = {"model": loaded.file, **inputs.files, "graph": graph and graph.expanduser()}
+    files |= {f"{name}, which the model reads": file for name, file in loaded.also_read.items()}
     protect(files.values(), paths)
     return inputs, files | {"sheet": tuple(inputs.sheets.values()), "model name": loaded.name}
 
@@ -171,7 +177,7 @@ def _explain_file(
     request: requests.Explains,
     inputs: RunInputs,
     files: dict[str, Any],
-    build: Callable[[], ExplainRows],
+    build: Callable[[], fs.Explainer | fs.FlowExplainer],
     outputs: Outputs,
 ) -> None:
     checkpoints = Checkpoints(request, outputs.paths[0], files) if outputs.paths else None
@@ -179,15 +185,8 @@ def _explain_file(
     with connected(request.scheduler) as on_cluster:
         outputs.console.say(f"Reading {request.data}")
         n_rows = len(inputs.rows)
-        explainer = build()
-
-        def explain(rows: Frame) -> Result:
-            with on_cluster():
-                chunk = explainer(rows)
-            outputs.check_size(chunk, n_rows)
-            return chunk
-
-        for chunk in explain_in_chunks(explain, inputs, checkpoints, request.chunk_rows):
+        run = ChunkedRun(build(), on_cluster, inputs, checkpoints)
+        for chunk in run.chunks(request.chunk_rows, lambda one: outputs.check_size(one, n_rows)):
             summary.add(chunk)
     if summary.n_unfinished:
         warn(

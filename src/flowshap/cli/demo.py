@@ -4,7 +4,7 @@ from pathlib import Path
 
 import flowshap as fs
 from flowshap.cli.console import Console
-from flowshap.cli.outputs import RESULTS, Outputs, checked_outputs
+from flowshap.cli.outputs import RESULTS, Outputs, claimed
 from flowshap.cli.requests import TableLayout, View
 from flowshap.cli.tables import Summary
 
@@ -32,13 +32,15 @@ _BACKGROUND_ROWS = 50
 
 
 def run_demo(folder: Path) -> None:
-    from sklearn.datasets import load_diabetes
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    console = Console()
     folder.mkdir(exist_ok=True)
     names = ("flow.svg", "flow.png", "flow.csv", "flow.flowshap", "report.html")
-    paths = checked_outputs([folder / name for name in names], RESULTS)
+    with claimed([folder / name for name in names], RESULTS) as paths:
+        _explain_diabetes(paths, Console())
+
+
+def _explain_diabetes(paths: list[Path], console: Console) -> None:
+    from sklearn.datasets import load_diabetes
+    from sklearn.ensemble import HistGradientBoostingRegressor
 
     console.say("Training a model of how diabetes progresses in a year (Efron et al., 2004)")
     columns, progression = load_diabetes(return_X_y=True, as_frame=True, scaled=False)

@@ -1,17 +1,20 @@
 """Where results go: paths are checked before the work, and written by their extension."""
 
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from flowshap import limits
 from flowshap.cli.console import Console
 from flowshap.cli.requests import TableLayout, View
 from flowshap.cli.tables import table_pieces, viewed
 from flowshap.errors import FlowshapError
+from flowshap.files.atomic import remove_unfinished
 from flowshap.files.export import WRITERS, check_sheet_size, write_table
 from flowshap.files.saved import SUFFIX, save_parts
 from flowshap.reporting import report
@@ -21,22 +24,50 @@ from flowshap.results.concat import concat
 TABLES = tuple(WRITERS)
 PICTURES = (".svg", ".png", ".pdf")
 DRAWN = (*PICTURES, ".html")
-RESULTS = (*TABLES, *DRAWN, SUFFIX)
+RESULTS: tuple[str, ...] = (*TABLES, *DRAWN, SUFFIX)
 
 
-def checked_outputs(paths: Sequence[Path] | None, suffixes: Collection[str]) -> list[Path]:
-    outputs = [path.expanduser() for path in dict.fromkeys(paths or ())]
-    for path in outputs:
-        if path.suffix.lower() not in suffixes:
-            raise FlowshapError(f"Cannot write {path}: end its name in {', '.join(suffixes)}.")
-        if path.exists() and not path.is_file():
-            raise FlowshapError(f"Cannot write {path}: it exists and is not a regular file.")
-        try:
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
-        except OSError as error:
-            cause = error.strerror if path.parent.exists() else "its folder does not exist"
-            raise FlowshapError(f"Cannot write {path}: {cause}.") from error
-    return outputs
+@contextmanager
+def claimed(paths: Sequence[Path] | None, suffixes: Collection[str]) -> Iterator[list[Path]]:
+    """The outputs, checked, and kept from other runs until the block ends."""
+    outputs: dict[Path, Path] = {}
+    for path in paths or ():
+        outputs.setdefault(path.expanduser().resolve(), path.expanduser())
+    with ExitStack() as locks:
+        for target, path in outputs.items():
+            if path.suffix.lower() not in suffixes:
+                raise FlowshapError(f"Cannot write {path}: end its name in {', '.join(suffixes)}.")
+            if path.exists() and not path.is_file():
+                raise FlowshapError(f"Cannot write {path}: it exists and is not a regular file.")
+            if not target.parent.is_dir():
+                raise FlowshapError(f"Cannot write {path}: its folder does not exist.")
+            locks.enter_context(_locked(target, path))
+            remove_unfinished(target)
+        yield list(outputs.values())
+
+
+@contextmanager
+def _locked(target: Path, shown: Path) -> Iterator[None]:
+    """The system drops the lock of a killed run, so the file that it leaves stops no other."""
+    file = target.with_name(f"{target.name}.lock")
+    lock = filelock.FileLock(file, blocking=False)
+    try:
+        with suppress(FileNotFoundError):
+            if file.stat().st_size:
+                raise FlowshapError(f"{file} is in the way. Move it, or choose another output.")
+        lock.acquire()
+    except filelock.Timeout:
+        raise FlowshapError(
+            f"Another run is writing {shown}. Wait for it to end, or choose another output."
+        ) from None
+    except OSError as error:
+        raise FlowshapError(f"Cannot write {shown}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            file.unlink()  # while it is held, or this could remove the next run's lock
+        lock.release()
 
 
 def protect(inputs: Iterable[Path | None], outputs: Sequence[Path]) -> None:

@@ -91,6 +91,11 @@ class BaseExplainer(ABC):
     def _build_solver(self, problem: Problem) -> Solver:
         """Also called when explained rows bring new labels, so fit nothing here."""
 
+    def predictions_for(self, X: Frame) -> FloatArray:
+        """The output that is explained, rows x outputs, with no credit computed."""
+        _, rows, problem, _ = self._encode(X)
+        return problem.model.predict(rows)
+
     def _encode(self, data: Frame) -> tuple[Table, FloatArray, Problem, Solver]:
         table = Table(data, "X")
         if not table.named:

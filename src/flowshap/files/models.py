@@ -1,11 +1,12 @@
 """Models from files and from modules."""
 
+import codecs
 import importlib
 import json
 import re
 import sys
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ from typing import Any
 
 from flowshap.errors import FlowshapError, suggestion
 from flowshap.files import limits
+from flowshap.files.dependencies import own_files, watching_reads
 from flowshap.files.paths import existing_file, open_text
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
@@ -27,10 +29,19 @@ class Loaded:
     """Where it came from: the model file, or the module's source."""
     name: str | None = None
     """Its name in that module."""
+    format: str = "module"
+    also_read: Mapping[str, Path] = field(default_factory=dict)
+    """The user's other files that loading it read, such as helper modules and weights."""
 
 
 def load_model(location: str, run_pickle: bool = False, trusted: Collection[str] = ()) -> Loaded:
     """`location` is a file or `module:name`. A file's content decides its format."""
+    with watching_reads() as read:
+        loaded = _load(location, run_pickle, trusted)
+    return replace(loaded, also_read=own_files(read, loaded.file))
+
+
+def _load(location: str, run_pickle: bool, trusted: Collection[str]) -> Loaded:
     reference = _REFERENCE.fullmatch(location)
     if reference and not Path(location).exists():
         return _from_module(reference["module"], reference["name"])
@@ -51,7 +62,7 @@ def load_model(location: str, run_pickle: bool = False, trusted: Collection[str]
         "pickle": _pickle,
     }
     try:
-        return Loaded(readers[kind](file), file)
+        return Loaded(readers[kind](file), file, format=kind)
     except FlowshapError:
         raise
     except ModuleNotFoundError as error:
@@ -68,7 +79,7 @@ def load_model(location: str, run_pickle: bool = False, trusted: Collection[str]
 
 def _kind_of(file: Path) -> str:
     with file.open("rb") as stream:
-        start = stream.read(4096)
+        start = stream.read(4096).removeprefix(codecs.BOM_UTF8)
     if start.startswith(b"PK"):
         return "skops"
     if start.startswith(b"CBM1"):
@@ -88,7 +99,7 @@ def _kind_of(file: Path) -> str:
 def _xgboost(file: Path) -> Any:
     import xgboost
 
-    content = bytearray(file.read_bytes())
+    content = bytearray(file.read_bytes().removeprefix(codecs.BOM_UTF8))
     booster = xgboost.Booster(model_file=content)
     if not (booster.attr("best_iteration") and (saved_by := booster.attr("scikit_learn"))):
         return booster
