@@ -9,6 +9,14 @@ import flowshap as fs
 
 EDGES = {("Age", "Systolic BP"), ("Age", "Größe"), ("Größe", "hours-per-week")}
 
+NODES, PAIRS = ["Age", "Systolic BP", "Größe", "hours-per-week"], [(0, 1), (0, 2), (2, 3)]
+GRAPHML = (
+    '<?xml version="1.0" encoding="koi8-r"?>\n'  # which must not count
+    '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+    '<key id="k" for="node" attr.name="name" attr.type="string"/>'
+    '<graph edgedefault="directed">{}</graph></graphml>'
+)
+
 FORMATS = {
     "plain": "# notes\nAge -> Systolic BP, Größe  # why\n\nhours-per-week <- Größe\n",
     "plain chain": 'Age→Größe-->"hours-per-week"; Age => Systolic  BP;',
@@ -26,6 +34,26 @@ FORMATS = {
     'node [ id 2 label "Größe" ] node [ id 3 label "hours-per-week" ]\n'
     'edge [ source 0 target "Systolic BP" ] edge [ source 0 target 2 ]\n'
     "edge [ source 2 target 3 ] ]",
+    "dagitty with a header": 'strict dag G { graph [bb="0,0,1,1"] /* -> x */\n'
+    'Age->{"Systolic BP" Größe} Größe->hours-per-week }',
+    "dagitty as a digraph": 'digraph { "Systolic BP" <- Age -> Größe -> hours-per-week }',
+    "dagitty in R": "g <- dagitty('dag { \"Systolic BP\" <- Age -> Größe -> hours-per-week }')",
+    "igraph gml": 'Creator "igraph version 1.0.0"\nVersion 1\ngraph\n[\ndirected 1\n'
+    + "".join(f'node [ id {i} name "{n}" label "shown" ]\n' for i, n in enumerate(NODES))
+    + "".join(f"edge [ source {a} target {b} weight NaN ]\n" for a, b in [*PAIRS, PAIRS[0]])
+    + "]",
+    "igraph dot": "/* Created by igraph 1.0.0 */\ndigraph {\n"
+    + "".join(f'{i} [ name="{name}" ];\n' for i, name in enumerate(NODES))
+    + "".join(f"{a} -> {b};\n" for a, b in PAIRS)
+    + "}",
+    "igraph graphml": GRAPHML.format(
+        "".join(f'<node id="n{i}"><data key="k">{n}</data></node>' for i, n in enumerate(NODES))
+        + "".join(f'<edge source="n{a}" target="n{b}"/>' for a, b in PAIRS)
+    ),
+    "networkx graphml": GRAPHML.format(
+        "".join(f'<node id="{name}"><data key="k">shown</data></node>' for name in NODES)
+        + "".join(f'<edge source="{a}" target="{b}"/>' for a, b in sorted(EDGES))
+    ),
     "edge list": "Our edges\nweight; To; From\n1,5;Systolic BP;Age\n;;\n2;Größe;Age\n"
     "3;hours-per-week;Größe\n",
     "bare edge list": "Age,Systolic BP\nAge,Größe\nGröße,hours-per-week\n",
@@ -46,6 +74,10 @@ def test_groups_and_mechanisms():
     assert graph.groups == {"Blood pressure": ("Systolic", "Diastolic, mean"), "Both": ("a", "b")}
     assert graph.parents("Diastolic, mean") == ["Age"]
     assert set(graph.mechanisms.values()) == {"linear"}
+
+
+def test_a_node_may_be_called_graph():
+    assert fs.read_graph('dag { graph [bb="0"] a -> graph [pos="1"] }').edges == [("a", "graph")]
 
 
 @pytest.mark.parametrize("text", ["digraph { a -> b; c }", "dag { a -> b c }"])
@@ -97,6 +129,8 @@ def test_causal_learn_objects():
         ("dag { a -> b", "closing brace"),
         ("graph [ directed 1 edge [ source 0 ] ]", "not valid GML"),
         ("cause,effect\na,b\nb,c,d\n", "Row 3"),
+        ("digraph { 0 [label=a]; 1 [label=a]; 0 -> 2 }", "Duplicate names .* 'a'"),
+        ("<graphml><graph></graphml>", "not valid GraphML"),
         ("cause,weight\na,1\n", "Call its columns"),
         ("# nothing\n", "empty"),
         ("nowhere.dot", "does not exist"),

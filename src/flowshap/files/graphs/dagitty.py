@@ -9,8 +9,10 @@ from flowshap.types import Name
 _DEEPEST = 20
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"'
 _NAME = r"[\w.]+(?:-[\w.]+)*"
+_ATTRIBUTES = re.compile(r"\s*\[")
 _TOKEN = re.compile(
-    rf"""(?P<skip>[\s;,]+|(?:\#|//)[^\n]*|\[(?:{_QUOTED}|[^\[\]"])*\]|\w+\s*=\s*(?:{_QUOTED}|{_NAME}))
+    rf"""(?P<skip>[\s;,]+|(?:\#|//)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)
+        |\[(?:{_QUOTED}|[^\[\]"])*\]|\w+\s*=\s*(?:{_QUOTED}|{_NAME}))
     |(?P<arrow>[<@]-+[>@]?|-+[>@]|--)|(?P<name>{_QUOTED}|{_NAME})|(?P<brace>[{{}}])|(?P<other>.)""",
     re.VERBOSE,
 )
@@ -24,10 +26,17 @@ def read_dagitty(text: str, start: int) -> Sketch:
         kind, word = token.lastgroup, token[0]
         if kind == "skip":
             continue
+        if (
+            word == "graph"
+            and chains
+            and not chains[-1].arrow
+            and _ATTRIBUTES.match(text, token.end())
+        ):
+            continue  # of the whole drawing, as in graph [bb="0,0,1,1"]
         if kind == "other" or not 0 < len(chains) <= _DEEPEST or (word == "}" and chains[-1].arrow):
             raise _unexpected(text, token)
         if kind == "name":
-            name = re.sub(r"\\(.)", r"\1", word[1:-1]) if word.startswith('"') else word
+            name = re.sub(r'\\(["\\])', r"\1", word[1:-1]) if word.startswith('"') else word
             sketch.add_nodes([name])
             chains[-1].reach([name])
         elif kind == "arrow":

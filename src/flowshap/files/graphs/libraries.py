@@ -1,15 +1,19 @@
-"""The formats that a library reads for us: DOT, GML, and causal-learn's objects."""
+"""The formats that a library reads for us: DOT, GML, GraphML and causal-learn's objects."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from flowshap.data.table import as_name
-from flowshap.errors import FlowshapError
+from flowshap.errors import FlowshapError, require_distinct
 from flowshap.files.graphs.sketch import Sketch
+from flowshap.types import Name
 
 _SERIAL_NUMBER = re.compile(r"(n|node)?[0-9]+")
+_GML_OPENING = re.compile(r"(?m)(^|\s)graph\s*\[")
+_GML_NON_NUMBER = re.compile(r'("[^"]*")|(?<=\s)[+-]?(?:NaN|Inf)\b')
 _CAUSAL_LEARN_ENDS = {-1: "--", 1: "<>", 2: "oo"}
 
 
@@ -26,10 +30,7 @@ def read_dot(text: str) -> Sketch:
         ) from error
     # Programs number their nodes and put the names in labels; people use labels for display.
     numbered = all(_SERIAL_NUMBER.fullmatch(node) for node in nodes)
-    labels = {node: node.attr.get("label") if numbered else None for node in nodes}
-    names = {
-        node: str(node if label in (None, "", r"\N") else label) for node, label in labels.items()
-    }
+    names = _node_names({str(node): dict(node.attr) if numbered else {} for node in nodes}, text)
     sketch = Sketch()
     sketch.add_nodes(names.values())
     for edge in edges:
@@ -54,19 +55,51 @@ def _drawn_arrow(attributes: Any) -> str:
 def read_gml(text: str) -> Sketch:
     import networkx
 
+    # igraph writes NaN for a missing attribute, and repeated edges without announcing them.
+    plain = _GML_NON_NUMBER.sub(lambda found: found[1] or '""', text)
+    if not re.search(r"\smultigraph\s+[01]\s", plain):
+        plain = _GML_OPENING.sub(r"\g<0> multigraph 1 ", plain, count=1)
     try:
-        graph = networkx.parse_gml(text, label=None)
-        names = {node: as_name(label) for node, label in graph.nodes(data="label") if label}
-        names = {node: names.get(node) or as_name(node) for node in graph}
+        graph = networkx.parse_gml(plain, label=None)
     except Exception as error:  # on odd input the parser lets many kinds of error through
         raise FlowshapError(f"The graph is not valid GML: {str(error)[:200]}.") from error
+    return _from_networkx(graph, text, " (the GML lacks `directed 1`)")
+
+
+def read_graphml(text: str) -> Sketch:
+    import networkx
+
+    try:
+        graph = networkx.parse_graphml(text.strip())
+    except Exception as error:  # as for GML
+        raise FlowshapError(f"The graph is not valid GraphML: {str(error)[:200]}.") from error
+    if not all(_SERIAL_NUMBER.fullmatch(node) for node in graph):
+        for attributes in graph.nodes.values():
+            attributes.clear()  # ids that people chose are the names, as in DOT
+    return _from_networkx(graph, text, ' (the GraphML lacks edgedefault="directed")')
+
+
+def _from_networkx(graph: Any, text: str, if_undirected: str) -> Sketch:
+    names = _node_names(graph.nodes, text)
     sketch = Sketch()
     sketch.add_nodes(names.values())
     for a, b in graph.edges():
         sketch.link([names[a]], "->" if graph.is_directed() else "--", [names[b]])
     if sketch.unoriented:
-        sketch.unoriented[-1] += " (the GML lacks `directed 1`)"
+        sketch.unoriented[-1] += if_undirected
     return sketch
+
+
+def _node_names(nodes: Mapping[Any, Mapping[str, Any]], text: str) -> dict[Any, Name]:
+    """igraph keeps a node's name in `name`, and a `label` is for display. Others use `label`."""
+    by_igraph = re.search(r'(?:Creator "|Created by )igraph', text)
+    keys = ("name", "label") if by_igraph else ("label", "name")
+    names = {
+        node: as_name(next((own[k] for k in keys if own.get(k) not in (None, "", r"\N")), node))
+        for node, own in nodes.items()
+    }
+    require_distinct(names.values(), "the graph's nodes")
+    return names
 
 
 def read_causal_learn(found: Any) -> Sketch:

@@ -6,11 +6,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flowshap.errors import require_distinct
+from flowshap.errors import FlowshapError, require_distinct
 from flowshap.files import limits
 from flowshap.files.graphs.dagitty import read_dagitty
 from flowshap.files.graphs.edge_list import bare_layout, read_edge_list, titled_layout
-from flowshap.files.graphs.libraries import read_causal_learn, read_dot, read_gml
+from flowshap.files.graphs.libraries import read_causal_learn, read_dot, read_gml, read_graphml
 from flowshap.files.graphs.plain import ARROW, read_plain
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.paths import existing_file, open_text
@@ -20,10 +20,14 @@ from flowshap.types import Name
 _COMMENTS = r"(?:\s++|(?:#|//)[^\n]*+|/\*.*?\*/)*+"
 _OPENING = r'\b\s*+(?:[\w.]++|"[^"]*+")?' + _COMMENTS + r"\{"
 _DOT = re.compile(rf"(?is){_COMMENTS}(?:strict\s++)?(?:di)?graph{_OPENING}")
-_DAGITTY = re.compile(rf"(?is){_COMMENTS}(?:p?dag|mag|pag){_OPENING}")
+_DAGITTY = re.compile(rf"(?is){_COMMENTS}(?:strict\s++)?(?:p?dag|mag|pag|digraph){_OPENING}")
+_R_CALL = re.compile(
+    r"""(?s)\s*+(?:[\w.]++\s*+(?:<-|=)\s*+)?(?:dagitty::)?dagitty\(\s*+(["'])(.*)\1\s*+\)\s*+"""
+)
+_GRAPHML = re.compile(r"(?s)\s*+(?:<[?!].*?>\s*+)*+<graphml\b")
 _GML = re.compile(rf"""(?s)(?:{_COMMENTS}(?:Creator|Version)\s[^\n]*+)*+{_COMMENTS}graph\s*+\[""")
 _CODE_FENCE = re.compile(r"(?m)^```\w*$")
-_NO_PATH = re.compile(r"\n|->|<-|→|\s--\s|\}\s*+$|^\s*graph\s*\[")
+_NO_PATH = re.compile(r"\n|->|<-|→|\s--\s|\}\s*+$|</graphml>|^\s*graph\s*\[|\bdagitty\(")
 
 
 def read_graph(
@@ -33,7 +37,7 @@ def read_graph(
 ) -> CausalGraph:
     """A causal graph from a file, from the text of one, or from a causal-learn result.
 
-    The formats are DOT, dagitty, GML, a CSV edge list, and plain `cause -> effect` lines.
+    The formats are DOT, dagitty, GML, GraphML, a CSV edge list, and `cause -> effect` lines.
     `groups` and `mechanisms` are those of `CausalGraph`.
     """
     sketch = read_sketch(source)
@@ -57,12 +61,21 @@ def read_sketch(source: Any) -> Sketch:
 def _parse(text: str) -> Sketch:
     text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).replace("\u00a0", " ")
     text = unicodedata.normalize("NFC", _CODE_FENCE.sub("", text))
+    if call := _R_CALL.fullmatch(text):
+        text = call[2].replace("\\" + call[1], call[1])
+    opening = _DAGITTY.match(text)
     if _DOT.match(text):
-        return read_dot(text)
-    if opening := _DAGITTY.match(text):
+        try:
+            return read_dot(text)
+        except FlowshapError:
+            if not (opening and "<-" in text):  # dagitty also reads a digraph, with its own arrows
+                raise
+    if opening:
         return read_dagitty(text, opening.end())
     if _GML.match(text):
         return read_gml(text)
+    if _GRAPHML.match(text):
+        return read_graphml(text)
     has_statements = re.search(rf"{ARROW}|(?im:^[ \t]*group\s)", text)
     layout = titled_layout(text) or (None if has_statements else bare_layout(text))
     return read_edge_list(text, layout) if layout else read_plain(text)
