@@ -1,6 +1,8 @@
 """What the file says, and its size."""
 
+import base64
 import html
+import json
 import re
 from dataclasses import replace
 
@@ -9,7 +11,7 @@ import pytest
 
 import flowshap as fs
 from tests.files.results import refitted
-from tests.plots.results import LEARNT, features, random_flow
+from tests.plots.results import JOBS, LEARNT, features, random_flow
 
 
 @pytest.fixture
@@ -85,6 +87,47 @@ def test_rows_that_are_left_out_leave_no_labels_behind(tmp_path):
     page = fs.report(result, tmp_path / "a.html", max_rows=1).read_text(encoding="utf-8")
     found = [word for word in ("Ada", "nurse", "Bea", "welder") if f'"{word}"' in page]
     assert found == ["Ada", "nurse"]
+    (_, _, pictures), _ = contents(features(20), tmp_path / "a.html", max_rows=2)
+    assert [job for job in JOBS if job in pictures[1]] == ["nurse", "welder"]
+
+
+def contents(result, path, **settings):
+    """The page with its pictures spelt out, and the numbers of its summary apart."""
+    page = fs.report(result, path, **settings).read_text(encoding="utf-8")
+    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+    numbers = []
+    for output in data["outputs"]:
+        numbers.append(output.pop("meanPrediction"))
+        for view in output["views"].values():
+            numbers += np.frombuffer(base64.b64decode(view.pop("summary")), "<f4").tolist()
+    pictures = [base64.b64decode(text).decode() for text in re.findall(r'base64,(.*?)"', page)]
+    return (re.sub(r'base64,.*?"|id="data">.*', "", page), data, pictures), numbers
+
+
+@pytest.mark.parametrize("max_rows", [0, 5])
+def test_other_rows_with_the_same_means_and_deviations_give_the_same_page(tmp_path, max_rows):
+    ours, shape = np.array([0.5, 2.5, 6.0]), np.array([-1.0, -0.6, 1.6])
+    tails = [ours, ours.mean() + ours.std() * shape / shape.std()]
+    pages = []
+    for number, tail in enumerate(np.tile(tails, 2)):
+        result = features(11, error=0.1)
+        result.credit[5:] = result.output[5:, None] = tail[:, None, None]
+        result.error[5:] = tail[:, None, None]
+        result.cells.codes[5:, 0] = 100 * tail
+        result.index[5:] += 100 * number
+        pages.append(contents(result, tmp_path / "a.html", max_rows=max_rows))
+    (one, ours), (other, theirs) = pages
+    assert one == other
+    assert len(one[2]) == 1 + bool(max_rows)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+def test_a_few_rows_left_out_cannot_be_had_by_subtraction(tmp_path, text_of):
+    result = features(7)
+    assert "leaves out the last 2 rows" in text_of(result, max_rows=5)
+    (_, data, _), numbers = contents(result, tmp_path / "a.html", max_rows=5)
+    (_, alone, _), their_numbers = contents(result[:5], tmp_path / "a.html")
+    assert (data, numbers) == (alone, their_numbers)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +137,7 @@ def test_rows_that_are_left_out_leave_no_labels_behind(tmp_path):
         (features(), "a.html", {"check": "yes"}, r"graph\.check"),
         (features(), "a.html", {"max_rows": -1}, "max_rows"),
         (features(1), "a.html", {"max_rows": 0}, "the summary of one row is that row"),
+        (features(2), "a.html", {"max_rows": 0}, "at least 5 rows"),
         (features()[:0], "a.html", {}, "empty"),
         ([1, 2], "a.html", {}, "got a list"),
     ],

@@ -22,9 +22,10 @@ def report(
 ) -> Path:
     """Write a page on which a reviewer can explore `result`, and return its path.
 
-    The summary covers all rows. The first `max_rows` can also be opened one by one, **so the file
-    holds their data**. By default that is as many as keep it under 10 MB, up to 5,000;
-    `max_rows=0` gives the summary alone. `check` is what `graph.check(data)` returned.
+    The summary holds means and standard deviations over all rows. The first `max_rows` can also
+    be opened one by one, **so the file holds their data**. By default that is as many as keep it
+    under 10 MB, up to 5,000; `max_rows=0` gives the summary alone. `check` is what
+    `graph.check(data)` returned.
     """
     from flowshap.reporting.page import render, require_inputs
 

@@ -16,7 +16,7 @@ from flowshap import plots
 from flowshap.errors import FlowshapError
 from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
-from flowshap.reporting.payload import payload
+from flowshap.reporting.payload import FEWEST_SUMMARISED, payload, rows_to_embed
 from flowshap.reporting.statement import VIEW_NOTES, interval_notes, settings, statement
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
@@ -42,10 +42,11 @@ def require_inputs(
 ) -> None:
     require_result(result, "report")
     require_count(max_rows, "max_rows", least=0)
-    if max_rows == 0 and result.n_rows == 1:
+    if max_rows == 0 and result.n_rows < FEWEST_SUMMARISED:
         raise FlowshapError(
             "max_rows=0 keeps single rows out of the report, but the summary of one row is that "
-            "row. Explain more rows, or leave `max_rows` out."
+            f"row, and that of a few gives them away. Explain at least {FEWEST_SUMMARISED} rows, "
+            "or leave `max_rows` out."
         )
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise FlowshapError(f"A report is an HTML file, so end {os.fspath(path)!r} in .html.")
@@ -70,7 +71,12 @@ def render(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"table": _table, "count": words.count, "plain": words.plain}
-    data = payload(result, max_rows)
+    n_embedded = rows_to_embed(result, max_rows)
+    n_withheld = result.n_rows - n_embedded
+    n_dropped = n_withheld if n_withheld < FEWEST_SUMMARISED else 0
+    if n_dropped:
+        result = result.rows(slice(n_embedded))
+    data = payload(result, n_embedded)
     leading = likeliest_class(result)
     is_flow = isinstance(result, FlowExplanation)
     scores = result.info.get("approach_scores", {})
@@ -81,8 +87,9 @@ def render(
         data=data | {"notes": notes},
         first_output=result.output_labels.index(leading.output_labels[0]),
         scale=words.scale_name(leading),
-        figures=_key_figures(leading),
-        pictures=_pictures(leading, shows_rows=len(data["rows"]) > 0),
+        figures=_key_figures(leading, n_embedded),
+        n_dropped=n_dropped,
+        pictures=_pictures(leading, n_embedded),
         interval_notes=interval_notes(result),
         statement=statement(result),
         settings=settings(result),
@@ -95,21 +102,19 @@ def render(
     )
 
 
-def _key_figures(result: Explanation | FlowExplanation) -> dict[str, str]:
+def _key_figures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[str, str]:
     base, mean = words.levels(result.base[0], float(result.output.mean()))
     if result.n_rows == 1:
         return {"Rows explained": "1", "Base": base, "Prediction": mean}
+    figures = {"Rows explained": f"{result.n_rows:,}", "Base": base, "Mean prediction": mean}
+    if n_embedded < result.n_rows:  # the least and the greatest are single rows' own
+        return figures | {"Standard deviation": words.number(float(result.output.std()))}
     low, high = float(result.output.min()), float(result.output.max())
-    return {
-        "Rows explained": f"{result.n_rows:,}",
-        "Base": base,
-        "Mean prediction": mean,
-        "Range of predictions": " to ".join(words.levels(low, high)),
-    }
+    return figures | {"Range of predictions": " to ".join(words.levels(low, high))}
 
 
-def _pictures(result: Explanation | FlowExplanation, shows_rows: bool) -> dict[str, str]:
-    """SVG pictures of all rows, in base64, by caption."""
+def _pictures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[str, str]:
+    """SVG pictures in base64, by caption. A dot is a row's data, so only embedded rows get one."""
     if isinstance(result, FlowExplanation):
         drawings: dict[str, Any] = {
             "What the model reads: direct credit": (plots.bar, result.direct()),
@@ -117,8 +122,10 @@ def _pictures(result: Explanation | FlowExplanation, shows_rows: bool) -> dict[s
         }
     else:
         drawings = {"Which features matter most": (plots.bar, result)}
-        if shows_rows and result.n_rows > 1:
-            drawings["In which direction: a dot for each row"] = (plots.beeswarm, result)
+        if n_embedded > 1:
+            rows = "row" if n_embedded == result.n_rows else f"of the first {n_embedded:,} rows"
+            dots = (plots.beeswarm, result.rows(slice(n_embedded)))
+            drawings[f"In which direction: a dot for each {rows}"] = dots
     pictures = {}
     with TemporaryDirectory() as folder:
         path = Path(folder) / "picture.svg"

@@ -16,6 +16,9 @@ from flowshap.types import AnyArray, Name
 
 Json = dict[str, Any]
 
+FEWEST_SUMMARISED = 5
+"""Fewer rows than this could be worked out from the summary and the rows that are shown."""
+
 _MOST_ROWS = 5_000
 _MOST_BYTES = 7_500_000
 """For the rows. The rest of 10 MB is left for the summary and its pictures."""
@@ -35,9 +38,18 @@ def views_of(result: Result) -> dict[str, Result]:
     }
 
 
-def payload(result: Result, max_rows: int | None) -> Json:
+def rows_to_embed(result: Result, max_rows: int | None) -> int:
+    if max_rows is not None:
+        return min(result.n_rows, max_rows)
+    fitting = _rows_that_fit(result, views_of(result))
+    if result.n_rows <= fitting:
+        return result.n_rows
+    return max(1, min(fitting, result.n_rows - FEWEST_SUMMARISED))
+
+
+def payload(result: Result, n_rows: int) -> Json:
+    """The first `n_rows` rows, and means and standard deviations over all."""
     views = views_of(result)
-    n_rows = min(result.n_rows, _rows_that_fit(result, views) if max_rows is None else max_rows)
     cells = _times_as_text(result.cells.take(slice(n_rows)))
     return {
         "noInterval": _no_interval(result),
@@ -48,7 +60,7 @@ def payload(result: Result, max_rows: int | None) -> Json:
         "labels": [_labels_in_use(cells, column, n_rows) for column in range(len(cells.names))],
         "views": {key: _terms(view, cells) for key, view in views.items()},
         "outputs": [_output(result, views, label, n_rows) for label in result.output_labels],
-        "graph": _graph(result, n_rows) if isinstance(result, FlowExplanation) else None,
+        "graph": _graph(result) if isinstance(result, FlowExplanation) else None,
     }
 
 
@@ -121,8 +133,7 @@ def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -
 def _credit(view: Result, n_rows: int) -> Json:
     """The first rows' credit, and a summary of all rows."""
     credit, half = view.credit[..., 0], view.half_width[..., 0]
-    low, high = np.percentile(credit, [5, 95], axis=0)
-    summary = [np.abs(credit).mean(axis=0), half.mean(axis=0), credit.mean(axis=0), low, high]
+    summary = [np.abs(credit).mean(0), half.mean(0), credit.mean(0), credit.std(0)]
     return {
         "credit": _packed(credit[:n_rows], "<f4"),
         "halfWidth": _packed(half[:n_rows], "<f4") if half.any() else None,
@@ -145,16 +156,14 @@ def _paths(flow: FlowExplanation, n_rows: int) -> Json:
     }
 
 
-def _graph(flow: FlowExplanation, n_rows: int) -> Json:
+def _graph(flow: FlowExplanation) -> Json:
     diagram = flow.diagram
     place = {name: position for position, name in enumerate(diagram.nodes)}
-    baseline = flow.baseline if n_rows else None
     nodes = [
         {
             "name": words.plain(name),
             "role": role_of(diagram, name),
             "column": _column(flow.cells, name),
-            "baseline": "" if baseline is None else words.cell(baseline, name),
         }
         for name in diagram.nodes
     ]

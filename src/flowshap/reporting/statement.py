@@ -149,7 +149,7 @@ def _precision(result: Result) -> list[str]:
         term = "an edge" if isinstance(result, FlowExplanation) else "one credit"
         sentences += [
             f"The 95% intervals cover {covered if coverage.fit else 'the sampling error'}.",
-            f"The widest on {term} is ±{words.number(float(result.half_width.max()), 2)}.",
+            f"The mean on {term} is ±{words.number(float(result.half_width.mean()), 2)}.",
             "For a mean over rows or a sum of “others”, the interval allows for errors that all "
             "point the same way, so it errs on the wide side.",
         ]

@@ -52,16 +52,15 @@ function currentScene() {
 function termsOf(scene, view) {
   const [terms, packed] = [data.views[view], scene.output.views[view]];
   const line = (text, index) => (text ? unpack(text, index, terms.length) : []);
-  const [credit, halfWidth, mean = [], low = [], high = []] = scene.signed
+  const [credit, halfWidth, mean = [], spread = []] = scene.signed
     ? [line(packed.credit, scene.row), line(packed.halfWidth, scene.row)]
-    : [0, 1, 2, 3, 4].map((index) => line(packed.summary, index));
+    : [0, 1, 2, 3].map((index) => line(packed.summary, index));
   return terms.map(({ name, column }, i) => {
     const amounts = {
       credit: credit[i],
       halfWidth: halfWidth[i] ?? 0,
       mean: mean[i],
-      low: low[i],
-      high: high[i],
+      spread: spread[i],
     };
     return { name, value: scene.cell(column), ...amounts };
   });

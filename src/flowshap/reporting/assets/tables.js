@@ -65,9 +65,9 @@ function columnsFor(noun, terms, signed) {
       (term) => amount(term.mean, term.halfWidth),
     );
     const spread = numeric(
-      "Middle 90% of rows",
-      (term) => term.high - term.low,
-      (term) => `${amount(term.low)} to ${amount(term.high)}`,
+      "Standard deviation",
+      (term) => term.spread,
+      (term) => number(term.spread),
     );
     return [name, size, interval, mean, spread];
   }
