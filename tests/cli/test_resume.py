@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import flowshap as fs
+from flowshap.cli.outputs import claimed
 
 FILES = "--model scorer:predict --data rows.csv --background train.csv --chunk-rows 20"
 FLOW = f"flow {FILES} --graph graph.txt --mechanisms linear --method sampled --tol 0.2"
@@ -33,11 +34,15 @@ def test_a_killed_run_resumes_and_equals_an_unbroken_one(rows, flowshap):
     assert killed.returncode == -9
     assert not Path("a.flowshap").exists()
 
-    Path("stop").write_text(str(rows["a"][50]))  # so redoing a finished chunk would fail
-    assert "Resuming after 60 finished rows" in flowshap(command).err
+    assert not list(Path().rglob(".*"))
+
+    Path("stop").unlink()
+    resumed = flowshap(command).err
+    assert "Resuming after 60 finished rows" in resumed
+    assert "40/40" in resumed
     for suffix in (".flowshap", ".csv"):
         assert Path(f"a{suffix}").read_bytes() == Path(f"whole{suffix}").read_bytes()
-    assert not Path("a.flowshap.parts").exists()
+    assert sorted(path.name for path in Path().glob("a.*")) == ["a.csv", "a.flowshap"]
 
 
 def test_other_inputs_or_settings_are_refused(interrupted, flowshap, monkeypatch):
@@ -47,6 +52,7 @@ def test_other_inputs_or_settings_are_refused(interrupted, flowshap, monkeypatch
     assert "another --seed" in refusal("--seed 1")
     for file, option in [
         ("rows.csv", "--data"),
+        ("train.csv", "--background"),
         ("graph.txt", "--graph"),
         ("scorer.py", "--model"),
     ]:
@@ -54,10 +60,64 @@ def test_other_inputs_or_settings_are_refused(interrupted, flowshap, monkeypatch
         Path(file).write_text(text + "\n")
         assert f"another {option}" in refusal()
         Path(file).write_text(text)
-    monkeypatch.setenv("SHIFT", "x")
+    monkeypatch.setenv("CHANGE", "1")
     assert "another model" in refusal()
     assert all(chunk.exists() for chunk in interrupted)
     assert "Resuming" not in flowshap(f"{FLOW} --restart -o a.flowshap").err
+
+
+@pytest.mark.parametrize("torn", [False, True])
+@pytest.mark.parametrize("where", ["one kept row", "mixtures of rows"])
+def test_a_model_that_changed_only_in_places_is_refused(
+    rows, interrupted, flowshap, monkeypatch, where, torn
+):
+    a, b = rows.loc[47, ["a", "b"]]
+    off_the_data = f"abs(a - b) > {(rows['a'] - rows['b']).abs().max() + 1e-6}"
+    one_row = f"abs(a - {a}) + abs(b - {b}) < 1e-12"
+    monkeypatch.setenv("CHANGE", one_row if where == "one kept row" else off_the_data)
+    if torn:
+        interrupted[0].write_bytes(b"")
+    assert "another model" in flowshap(f"{FLOW} -o a.flowshap", 1).err
+
+
+@pytest.mark.parametrize("file", ["tariff.py", "loading.txt"])
+def test_a_change_in_a_file_that_the_model_reads_is_refused(rows, flowshap, file):
+    Path("tariff.py").write_text("RATE = 1")
+    Path("loading.txt").write_text("1")
+    Path("scorer.py").write_text(
+        Path("scorer.py").read_text() + "import tariff\nPath('loading.txt').read_text()"
+    )
+    Path("stop").write_text(str(rows["a"][70]))
+    errors = []
+    for _ in range(2):
+        errors.append(flowshap(f"{FLOW} -o a.csv", 1).err)
+        del sys.modules["scorer"], sys.modules["tariff"]
+        Path(file).write_text(Path(file).read_text() + "0")
+    assert "ZeroDivisionError" in errors[0]
+    assert f"another {file}, which the model reads" in errors[1]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [f"{FLOW} -o a.csv --restart", f"{FLOW} -o b.csv -o link.csv", "report b.flowshap -o a.csv"],
+)
+def test_an_output_belongs_to_one_run_at_a_time(rows, flowshap, command):
+    Path("link.csv").symlink_to("a.csv")
+    Path("a.csv.parts").mkdir()
+    with claimed([Path("a.csv")], [".csv"]):
+        assert "Another run is writing" in flowshap(command, 1).err
+        assert Path("a.csv.parts").exists()
+        assert Path("a.csv.lock").exists()
+    assert not list(Path().glob("*.lock"))
+
+
+def test_what_a_killed_write_left_is_cleared_and_other_files_are_not(rows, flowshap):
+    Path("a.csv.0123abcd.unfinished").touch()
+    Path("b.csv.lock").write_text("someone's")
+    flowshap(f"{FLOW} --rows :2 -o a.csv -o ./x/../a.csv")
+    assert [path.name for path in Path().glob("a.*")] == ["a.csv"]
+    assert "b.csv.lock is in the way" in flowshap(f"{FLOW} -o b.csv", 1).err
+    assert Path("b.csv.lock").read_text() == "someone's"
 
 
 def test_a_torn_chunk_is_redone_and_free_options_may_change(interrupted, flowshap):

@@ -1,3 +1,5 @@
+import re
+import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -259,11 +261,46 @@ def test_doubts_about_a_workbook(tmp_path, monkeypatch):
     with pytest.raises(FlowshapError, match="sheets 'One', 'Two'"):
         read(path, ["a"])
     assert read(f"{path}#One", ["a"])["a"].tolist() == [1]
-    with pytest.raises(FlowshapError, match=r"Row 4 .* '=A2\+1'"):
+    with pytest.raises(FlowshapError, match=r"Row 4 .* 'a' that was never calculated"):
         read(f"{path}#Two", ["a"])
     monkeypatch.setattr(limits, "WORKBOOK", limits.Limit(100, "bytes", ""))
     with pytest.raises(FlowshapError, match="the limit is 100"):
         read(path, ["a"])
+
+
+@pytest.mark.parametrize(
+    ("result", "pending", "known"), [(0, True, False), (0, False, True), (7, True, True)]
+)
+def test_a_formula_s_zero_counts_only_once_it_was_calculated(tmp_path, result, pending, known):
+    plain = workbook(tmp_path / "plain.xlsx", Rows=[["a", "b"], [1, "=A2*0"]])
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as new:
+        for name in old.namelist():
+            xml = re.sub(r"</f><v ?/>|</f><v></v>", f"</f><v>{result}</v>", old.read(name).decode())
+            new.writestr(name, xml if pending else xml.replace('fullCalcOnLoad="1"', ""))
+    assert read(tmp_path / "a.xlsx", ["a"])["a"].tolist() == [1]
+    if known:
+        assert read(tmp_path / "a.xlsx", ["b"])["b"].tolist() == [result]
+    else:
+        with pytest.raises(FlowshapError, match=r"Row 2 .* 'b' that was never calculated"):
+            read(tmp_path / "a.xlsx", ["b"])
+
+
+def test_an_index_that_parquet_stores_as_a_range(tmp_path):
+    ids = pd.RangeIndex(9000, 0, -2, name="id")
+    pd.DataFrame({"a": np.arange(4500)}, ids).to_parquet(tmp_path / "a.pq", row_group_size=1000)
+    assert open_source(tmp_path / "a.pq", ()).column_names == ["a"]
+    for names in (["id"], ["a", "id"]):
+        assert read(tmp_path / "a.pq", names)["id"].tolist() == list(ids)
+
+
+def test_a_number_for_missing_counts_however_it_is_written(write, tmp_path):
+    truth = pd.DataFrame({"a": [np.nan, 9990], "b": [np.nan, -999.5], "c": [-9990, np.nan]})
+    stored = truth.fillna(-999).astype({"a": "int16", "b": "float32"})
+    stored.to_parquet(tmp_path / "a.parquet")
+    files = [write(stored.to_csv()), write(stored.to_csv(sep=";", decimal=","), "b.csv")]
+    for path in (*files, tmp_path / "a.parquet"):
+        found = read(path, list(truth), missing=("-999",))
+        pd.testing.assert_frame_equal(found, truth, check_dtype=False)
 
 
 PIECES = [
@@ -279,6 +316,12 @@ PIECES = [
     "é",
     "\0",
     "1e999",
+    "007",
+    "9007199254740993",
+    "1/2/2024",
+    "2024-02-03",
+    " 10:30",
+    "Z",
     *' ,,;;\t"\n\n\r',
 ]
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from flowshap import FlowshapError
 from flowshap.files.data import Dialect, infer_together, open_source
-from flowshap.files.model_inputs import expected_inputs
+from flowshap.files.model_inputs import Hints, expected_inputs
 from flowshap.files.models import load_model
 from flowshap.models.outputs import choose_output, feature_names
 
@@ -80,7 +80,7 @@ def with_histogram_trees(path):
 
 def read_for(model, path, categorical=()):
     names = feature_names(model, list(FRAME))
-    expected = expected_inputs(model, names, categorical)
+    expected = expected_inputs(model, names, Hints([open_source(path, names)], categorical))
     return infer_together([(open_source(path, names), names)], expected, Dialect())[0].read()
 
 
@@ -113,13 +113,42 @@ def test_a_saved_model_on_a_csv_predicts_as_the_original(tmp_path, train, name):
         load_model(str(damaged), run_pickle=True)
 
 
-def test_lightgbm_needs_its_ordered_columns_named(tmp_path):
-    ordered = FRAME.assign(floor=FRAME["floor"].cat.as_ordered())
-    model = lightgbm.LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(ordered, TARGET)
-    FRAME.to_csv(tmp_path / "a.csv")
-    with pytest.raises(FlowshapError, match="--categorical"):
+def lightgbm_on(frame, tmp_path, **fitting):
+    codes = frame.apply(lambda column: column.astype("category").cat.codes)
+    model = lightgbm.LGBMRegressor(n_estimators=8, verbose=-1, n_jobs=1)
+    model.fit(frame, (codes % 2) @ np.arange(1, frame.shape[1] + 1), **fitting)
+    frame.to_csv(tmp_path / "a.csv")
+    return lightgbm.Booster(model_str=model.booster_.model_to_string()), model.predict(frame)
+
+
+def drawn(levels, **kind):
+    cells = RANDOM.choice(levels, 300)
+    return pd.Categorical(cells, levels, **kind) if kind else cells
+
+
+@pytest.mark.parametrize("marked", ["auto", ["shop"], ["shop", "ward"], ["tier", "flag"]], ids=str)
+def test_lightgbm_s_levels_go_to_the_columns_that_they_fit(tmp_path, marked):
+    columns = {
+        "shop": drawn([0, 1, 2]),
+        "same": drawn(["x"], ordered=False),
+        "tier": drawn([30, 10, 20], ordered=True),
+        "flag": drawn([0, 1]),
+        "ward": drawn([1, 2, 3], ordered=False),
+        "kids": drawn([0, 1, 2]),
+    }
+    model, truth = lightgbm_on(pd.DataFrame(columns), tmp_path, categorical_feature=marked)
+    found = read_for(model, tmp_path / "a.csv")
+    assert list(found.select_dtypes("category")) == ["same", "tier", "ward"]
+    np.testing.assert_array_equal(model.predict(found), truth)
+
+
+def test_lightgbm_s_columns_must_be_named_where_two_fit(tmp_path):
+    frame = pd.DataFrame({"shop": drawn([0, 1, 2]), "tier": drawn([2, 0, 1], ordered=True)})
+    model, truth = lightgbm_on(frame, tmp_path, categorical_feature=["shop"])
+    with pytest.raises(FlowshapError, match=r"'shop', 'tier'.*--categorical"):
         read_for(model, tmp_path / "a.csv")
-    pd.testing.assert_frame_equal(read_for(model, tmp_path / "a.csv", ["floor"]), ordered)
+    found = read_for(model, tmp_path / "a.csv", ["tier"])
+    np.testing.assert_array_equal(model.predict(found), truth)
 
 
 def test_a_forest_takes_numbers_only(tmp_path):

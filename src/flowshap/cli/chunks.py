@@ -17,17 +17,17 @@ from flowshap import __version__
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import RunInputs
 from flowshap.cli.requests import Explains
-from flowshap.flow.explainer import FlowExplainer
-from flowshap.values.explainer import Explainer
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.atomic import UNFINISHED, replacing
 from flowshap.files.data.reader import Cursor
 from flowshap.files.saved import SUFFIX, load, save
+from flowshap.flow.explainer import FlowExplainer
 from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.concat import first_difference
 from flowshap.sampling.parallel import progress_bar
 from flowshap.types import FloatArray, Frame
+from flowshap.values.explainer import Explainer
 
 _FIRST_ROWS = 64
 _LONG_RUN_ROWS = 1_000

@@ -12,7 +12,7 @@ from flowshap.cli.chunks import Checkpoints, ChunkedRun
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
-from flowshap.cli.inputs import RunInputs, dialect_of, listed, row_range
+from flowshap.cli.inputs import RunInputs, dialect_of, listed, row_range, stated_types
 from flowshap.cli.outputs import (
     PICTURES,
     RESULTS,
@@ -128,7 +128,7 @@ def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> 
     source = open_source(request.data, graph.nodes)
     protect([request.graph, source.path], paths)
     categorical = [Spelling(graph.nodes).of(name) for name in listed(request.categorical)]
-    expected = dict.fromkeys(categorical, ColumnSpec("codes"))
+    expected = dict.fromkeys(categorical, ColumnSpec("codes")) | stated_types(request, graph.nodes)
     (data,) = infer_together([(source, graph.nodes)], expected, dialect_of(request))
     console.say(f"Checking the graph on {data.n_rows:,} rows")
     found = graph.check(
@@ -166,7 +166,7 @@ def _open(
     loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
     # The frames carry names for our own matching; such a model takes them in --features' order.
     warnings.filterwarnings("ignore", "X has feature names, but")
-    inputs = RunInputs(request, loaded.model, sketch, fit)
+    inputs = RunInputs(request, loaded, sketch, fit)
     files = {"model": loaded.file, **inputs.files, "graph": graph and graph.expanduser()}
     files |= {f"{name}, which the model reads": file for name, file in loaded.also_read.items()}
     protect(files.values(), paths)

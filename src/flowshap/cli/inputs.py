@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from flowshap.cli.requests import DecimalMark, Explains, ReadsData, UsesModel
-from flowshap.errors import FlowshapError, listing
+from flowshap.errors import FlowshapError, listing, require_distinct, require_known
 from flowshap.files.data import ColumnSpec, Dataset, Dialect, infer_together, open_source
 from flowshap.files.graphs.sketch import Sketch
-from flowshap.files.model_inputs import NUMBERS, count_inputs, expected_inputs
+from flowshap.files.model_inputs import NUMBERS, Hints, count_inputs, expected_inputs
+from flowshap.files.models import Loaded
 from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
-from flowshap.models.outputs import feature_names
+from flowshap.models.outputs import choose_output, feature_names
 from flowshap.options import CommonOptions
 from flowshap.types import Frame, Name
 
@@ -43,16 +44,31 @@ def row_range(text: str | None, n_rows: int, title: object) -> range:
 
 def dialect_of(request: ReadsData) -> Dialect:
     marks = {DecimalMark.point: ".", DecimalMark.comma: ",", None: None}
-    return Dialect(marks[request.decimal], tuple(request.missing or ()))
+    order: Any = request.dates and request.dates.value
+    return Dialect(marks[request.decimal], tuple(request.missing or ()), order)
+
+
+def named_columns(option: Iterable[str] | None, columns: Sequence[Name]) -> list[Name]:
+    names = [*map(Spelling(columns).of, listed(option))]
+    require_known(names, columns, "a column that this run reads")
+    return names
+
+
+def stated_types(request: ReadsData, columns: Sequence[Name]) -> dict[Name, ColumnSpec]:
+    """What --text and --numeric say."""
+    text, numeric = named_columns(request.text, columns), named_columns(request.numeric, columns)
+    require_distinct([*set(text), *set(numeric)], "--text and --numeric")
+    return dict.fromkeys(text, ColumnSpec("text")) | dict.fromkeys(numeric, NUMBERS)
 
 
 class RunInputs:
     """Making one opens the files and matches their columns. Rows are read on first use."""
 
     def __init__(
-        self, request: UsesModel, model: Any, sketch: Sketch | None, fit: str | None = None
+        self, request: UsesModel, loaded: Loaded, sketch: Sketch | None, fit: str | None = None
     ) -> None:
-        self.request, self.model = request, model
+        self.request, self.model = request, loaded.model
+        self._xgboost_file = loaded.format == "XGBoost"
         background = request.background or request.data
         self._roles = {"data": request.data, "background": background, "fit": fit or background}
         nodes = [] if sketch is None else sketch.names
@@ -137,10 +153,7 @@ class RunInputs:
             if given and set(map(Spelling(own).of, given)) != set(own):
                 raise FlowshapError("The model names its own features. Leave --features out.")
             return list(own)
-        aside = [
-            Spelling(source.names).of(name) for name in (self._id, self.request.weights) if name
-        ]
-        features: list[Name] = [*(given or (name for name in source.names if name not in aside))]
+        features: list[Name] = [*given] or self._columns_in_order()
         if (n_inputs := count_inputs(self.model)) not in (None, len(features)):
             raise FlowshapError(
                 f"The model takes {n_inputs} columns and does not name them, but "
@@ -149,20 +162,48 @@ class RunInputs:
             )
         return features
 
+    def _columns_in_order(self) -> list[Name]:
+        """For a model that names none: the background's. That may have further columns than the
+        explained rows, such as the outcome."""
+        options = [name for name in (self._id, self.request.weights) if name]
+
+        def columns(role: str) -> list[str]:
+            names = self._sources[self._roles[role]].column_names
+            aside = set(map(Spelling(names).of, options))
+            return [name for name in names if name not in aside]
+
+        data, background = columns("data"), columns("background")
+        in_data = Spelling(data).positions
+        shared: list[Name] = [name for name in background if in_data(name)]
+        return shared if len(shared) >= len(data) else [*background]
+
+    def _predict(self, rows: Frame) -> Any:
+        scale = self.request.scale and self.request.scale.value
+        return choose_output(self.model, scale).call(rows[self.features])
+
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
-        expected = expected_inputs(self.model, self.features, self.categorical)
+        extra = [self.spell(self._id)] if self._id else []
+        stated = stated_types(self.request, list(dict.fromkeys([*self.columns, *extra])))
+        sources = [self._sources[self._roles[role]] for role in ("data", "background")]
+        numeric = [name for name, spec in stated.items() if spec.numeric]
+        hints = Hints(sources, self.categorical, numeric, self._xgboost_file)
+        expected = expected_inputs(self.model, self.features, hints)
         expected = dict.fromkeys(self.categorical, ColumnSpec("codes")) | expected
         names = {self._roles["fit"]: self._sketch.names}
         names |= {self._roles[role]: list(self.columns) for role in ("data", "background")}
         extras = (
             (self._id, "data", ColumnSpec("identifier")),
-            (self.request.weights, "background", NUMBERS),
+            (self.request.weights, "background", ColumnSpec("weights")),
         )
         for given, role, kind in extras:
             if given and (name := self.spell(given)) not in self.columns:
                 names[self._roles[role]].append(name)
                 expected[name] = kind
+        # Levels that the model records are more than these options can say.
+        expected |= {n: spec for n, spec in stated.items() if not expected.get(n, spec).levels}
         wanted = [(source, names[location]) for location, source in self._sources.items()]
-        datasets = infer_together(wanted, expected, dialect_of(self.request))
+        datasets = infer_together(
+            wanted, expected, dialect_of(self.request), self._predict, self.features
+        )
         return dict(zip(self._sources, datasets, strict=True))

@@ -18,6 +18,7 @@ def _out(kinds: str) -> Any:
 
 
 DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
+DateOrderChoice = StrEnum("DateOrderChoice", ["day-first", "month-first", "year-first"])
 ScaleChoice = StrEnum("ScaleChoice", ["raw", "probability"])
 MethodChoice = StrEnum("MethodChoice", ["auto", "exact", "sampled"])
 Mechanisms = StrEnum("Mechanisms", ["auto", "linear", "trees"])
@@ -26,7 +27,7 @@ View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
 Names = list[str] | None
 Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
-Graph = Annotated[Path, _option("`a -> b` lines, DOT, dagitty, GML or a CSV edge list.", "FILE")]
+Graph = Annotated[Path, _option("`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV.", "FILE")]
 MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their causes.")]
 ViewOption = Annotated[View, _option("What a flow's tables credit.")]
 LayoutOption = Annotated[TableLayout, _option("Tables have a line per row, or per row and term.")]
@@ -43,7 +44,12 @@ ResultFiles = Annotated[
 class ReadsData:
     data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
     categorical: Annotated[Names, _option("Columns whose numbers are codes.", "A,B")] = None
-    missing: Annotated[Names, _option("A further text that means missing.", "TEXT")] = None
+    text: Annotated[Names, _option("Columns to read as text, as they are written.", "A,B")] = None
+    numeric: Annotated[Names, _option("Columns to read as plain numbers.", "A,B")] = None
+    missing: Annotated[Names, _option("A further text or number that means missing.", "TEXT")] = (
+        None
+    )
+    dates: Annotated[DateOrderChoice | None, _option("The order in dates, if in doubt.")] = None
     decimal: Annotated[DecimalMark | None, _option("The decimal mark, if in doubt.")] = None
     seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
     quiet: Quiet = False

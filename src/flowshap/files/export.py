@@ -1,9 +1,11 @@
 """Writing tables, a piece at a time, so that users' text stays text in a spreadsheet."""
 
+import io
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,19 +86,30 @@ def _write_workbook(tables: Iterator[Any], schema: Any, path: Path) -> None:
     sheet.freeze_panes = "A2"
 
     def cell(value: Any) -> Any:
-        if isinstance(value, float) and not math.isfinite(value):
+        if (isinstance(value, float) and not math.isfinite(value)) or (
+            isinstance(value, int) and abs(value) >= 10**15
+        ):
             value = str(value)
+        elif getattr(value, "tzinfo", None):  # and no time zones
+            value = value.isoformat()
         if not isinstance(value, str):
             return value
         text = WriteOnlyCell(sheet, _NOT_IN_XML.sub(" ", value))
         text.data_type = "s"  # openpyxl takes a leading "=" for a formula
         return text
 
-    sheet.append([cell(name) for name in schema.names])
-    for table in tables:
-        for line in zip(*(column.to_pylist() for column in table.columns), strict=True):
-            sheet.append([cell(value) for value in line])
-    book.save(path)
+    packed = io.BytesIO()  # an archive that openpyxl leaves open would print an error of its own
+    try:
+        sheet.append([cell(name) for name in schema.names])
+        for table in tables:
+            for line in zip(*(column.to_pylist() for column in table.columns), strict=True):
+                sheet.append([cell(value) for value in line])
+        book.save(packed)
+    except OSError:
+        with suppress(Exception):  # and so would its scratch file
+            sheet.close()
+        raise
+    path.write_bytes(packed.getbuffer())
 
 
 WRITERS: dict[str, Callable[[Iterator[Any], Any, Path], None]] = {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -10,23 +11,42 @@ import pandas as pd
 
 from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
+from flowshap.files.data.source import Source
+from flowshap.files.lightgbm_columns import category_columns
 from flowshap.models.outputs import made_by, unwrap
 from flowshap.types import Name
 
 NUMBERS = ColumnSpec("numbers")
 
 
+@dataclass(frozen=True)
+class Hints:
+    """What else tells of the columns, where a model's own record has gaps."""
+
+    sources: Sequence[Source] = ()
+    categorical: Collection[Name] = ()
+    numeric: Collection[Name] = ()
+    xgboost_file: bool = False
+
+
 def expected_inputs(
-    model: Any, names: Sequence[Name], categorical: Collection[Name] = ()
+    model: Any,
+    names: Sequence[Name],
+    hints: Hints,
 ) -> dict[Name, ColumnSpec]:
     """`names` are the model's features, in its order. Those it says nothing about are left out."""
     steps, final = unwrap(model)
     if steps:
         return _through(steps, final, names)
     if made_by(final, "xgboost"):
-        return _xgboost(final.get_booster() if hasattr(final, "get_booster") else final, names)
+        wrapped = hasattr(final, "get_booster")
+        booster = final.get_booster() if wrapped else final
+        return _xgboost(booster, names, knows_missing=wrapped and not hints.xgboost_file)
     if made_by(final, "lightgbm"):
-        return _lightgbm(getattr(final, "booster_", final), names, categorical)
+        booster = getattr(final, "booster_", final)
+        return dict.fromkeys(names, NUMBERS) | category_columns(
+            booster, names, hints.sources, hints.categorical, hints.numeric
+        )
     if made_by(final, "catboost"):
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
         return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
@@ -87,12 +107,14 @@ def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Na
     return _estimator(final, names) if _is_scikit_learns(final) else {}
 
 
-def _xgboost(booster: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
+def _xgboost(booster: Any, names: Sequence[Name], knows_missing: bool) -> dict[Name, ColumnSpec]:
     types = booster.feature_types or ["q"] * len(names)
-    expected = dict.fromkeys(names, NUMBERS)
+    saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    model = saved.get("gbtree", saved)["model"]
+    hidden = not knows_missing and _met_missing_values(model.get("trees", ()))
+    expected = dict.fromkeys(names, ColumnSpec("numbers", hidden_missing=hidden))
     if "c" in types:
-        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-        encodings = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc")
+        encodings = model.get("cats", {}).get("enc")
         if not encodings:
             raise FlowshapError(
                 "This XGBoost model has categorical features but does not record their "
@@ -106,32 +128,20 @@ def _xgboost(booster: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
     return expected
 
 
+def _met_missing_values(trees: Iterable[dict[str, Any]]) -> bool:
+    """Trained with none, every split on a number sends them the same way."""
+    sides = set()
+    for tree in trees:
+        on_number = (np.array(tree["left_children"]) >= 0) & (np.array(tree["split_type"]) == 0)
+        sides.update(np.array(tree["default_left"])[on_number].tolist())
+    return len(sides) > 1
+
+
 def _xgboost_levels(encoding: dict[str, Any]) -> tuple[Hashable, ...]:
     if "offsets" not in encoding:
         return tuple(encoding["values"])
     text, offsets = np.array(encoding["values"]).astype(np.uint8).tobytes(), encoding["offsets"]
     return tuple(text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets))
-
-
-def _lightgbm(
-    booster: Any, names: Sequence[Name], categorical: Collection[Name]
-) -> dict[Name, ColumnSpec]:
-    """LightGBM keeps the levels of every category column, but marks only the unordered ones."""
-    lists = booster.pandas_categorical or []
-    saved = booster.model_to_string(num_iteration=1).partition("[categorical_feature: ")[2]
-    marked = {names[int(i)] for i in saved.partition("]")[0].split(",") if i.isdigit()}
-    labelled = [name for name in names if name in marked]
-    if len(labelled) != len(lists):
-        labelled = [name for name in names if name in marked or name in categorical]
-    if lists and len(labelled) != len(lists):
-        raise FlowshapError(
-            f"This LightGBM model has {len(lists)} category columns, but does not say which the "
-            "ordered ones are. Name exactly those with --categorical."
-        )
-    return dict.fromkeys(names, NUMBERS) | {
-        name: ColumnSpec("labels", tuple(levels), category=True, ordered=name not in marked)
-        for name, levels in zip(labelled, lists, strict=False)
-    }
 
 
 def _levels(levels: Iterable[Any]) -> tuple[Hashable, ...]:

@@ -18,6 +18,7 @@ from flowshap.files.dependencies import own_files, watching_reads
 from flowshap.files.paths import existing_file, open_text
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
+_XGBOOST_KEY = re.compile(rb'"learner"\s*:|\x07learner')  # in JSON and in UBJSON
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 _PACKAGES = {"XGBoost": "xgboost", "LightGBM": "lightgbm", "CatBoost": "catboost", "skops": "skops"}
 
@@ -87,7 +88,7 @@ def _kind_of(file: Path) -> str:
     if start.startswith((b"tree\n", b"tree\r\n")):
         return "LightGBM"
     if start.lstrip().startswith(b"{"):
-        return "XGBoost" if b"learner" in start else "CatBoost"
+        return "XGBoost" if _XGBOOST_KEY.search(start) else "CatBoost"
     if start.startswith(b"\x80") or set(file.suffixes).intersection(_PICKLE_SUFFIXES):
         return "pickle"
     raise FlowshapError(

@@ -5,6 +5,7 @@ the model takes in each, and where that still leaves a doubt, it stops and names
 """
 
 from flowshap.files.data.column_spec import ColumnSpec
-from flowshap.files.data.reader import Dataset, Dialect, infer_together, open_source
+from flowshap.files.data.inspection import Dialect, infer_together
+from flowshap.files.data.reader import Dataset, open_source
 
 __all__ = ["ColumnSpec", "Dataset", "Dialect", "infer_together", "open_source"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -9,17 +10,59 @@ import pyarrow.compute as pc
 
 MARKS = (".", ",")
 
-MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "--", "–", "—")  # noqa: RUF001
+MISSING_WORDS = (
+    *("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"),
+    *("?", ".", "-", "--", "\u2013", "\u2014"),
+)
 """In any letter case. Among labels these are labels, unless the model's levels lack them."""
 
 _GAPS = " '\u2019\u00a0\u2009\u202f"
 _MINUS = "\u2212"
+_NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
+_PLAIN = re.compile(r"(-?)([0-9]+)(?:[.,]([0-9]+))?")
 _WITH_UNIT = r"^[-+(]?([$€£¥] ?-?[0-9][0-9.,]*|[0-9][0-9.,]* ?[%$€£¥)])\)?$"
 
 
 def blank_missing(cells: Any, also: Collection[str]) -> Any:
     words = pa.array(["", *MISSING_WORDS, *(word.lower() for word in also)])
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), words), None, cells)
+    return blank_stated(pc.if_else(pc.is_in(pc.ascii_lower(cells), words), None, cells), also)
+
+
+def blank_stated(cells: Any, words: Collection[str]) -> Any:
+    """Nulls for those of `words` that are numbers, however the cells write or store them."""
+    for word in words:
+        if not (found := _PLAIN.fullmatch(word)):
+            continue
+        if pa.types.is_string(cells.type):
+            whole, decimals = found[2], (found[3] or "").rstrip("0")
+            sign = f"[-{_MINUS}]" if found[1] else "[+]?" if int(whole + decimals) else "[-+]?"
+            rest = f"[.,]{decimals}0*" if decimals else "([.,]0*)?"
+            # 1,000 and 1.000 may be a thousand, where -999.000 is no likely number.
+            missing = pc.match_substring_regex(cells, f"^{sign}{whole}{rest}$")
+            if not found[1] and not decimals and whole != "0":
+                missing = pc.and_not(missing, pc.match_substring_regex(cells, "[.,]000$"))
+        elif any(test(cells.type) for test in _NUMERIC):
+            value = float(word.replace(",", "."))
+            if pa.types.is_floating(cells.type):  # -999.9 in float32 is another number
+                value = pa.scalar(value).cast(cells.type).cast(pa.float64())
+            missing = pc.equal(cells.cast(pa.float64(), safe=False), value)
+        else:
+            break
+        cells = pc.if_else(missing, None, cells)
+    return cells
+
+
+def names_a_number(word: str) -> bool:
+    return bool(_PLAIN.fullmatch(word)) or word.lower() == "nan"
+
+
+def as_integers(cells: Any) -> Any:
+    """The cells as int64, to the last digit; None if they do not fit."""
+    if pa.types.is_string(cells.type):
+        cells = pc.utf8_ltrim(cells, "+")
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    return None
 
 
 def as_plain(cells: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Opening data files, checking them whole, and reading them in chunks."""
+"""Opening data files, and reading them in chunks."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,25 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from flowshap.errors import FlowshapError
-from flowshap.files.data.column_spec import ColumnSpec
-from flowshap.files.data.columns import Converter, choose_form, decimal_mark, stated_mark
+from flowshap.files.data.converter import Converter
 from flowshap.files.data.delimited import Delimited
 from flowshap.files.data.parquet import Parquet
 from flowshap.files.data.source import Source
-from flowshap.files.data.type_inference import TypeInference
 from flowshap.files.data.workbook import Workbook
 from flowshap.files.paths import existing_file
 from flowshap.types import Frame, IntArray, Name
 
 _UNREAD = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"\x1f\x8b\x08": "compressed"}
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """What the user says about the files, where they cannot say it themselves."""
-
-    decimal: str | None = None
-    missing: tuple[str, ...] = ()
 
 
 def open_source(location: str | Path, names: Collection[Name]) -> Source:
@@ -101,57 +91,3 @@ class Cursor:
                 raise FlowshapError(f"{self._title} changed while it was being read.")
             self._columns = raw.columns
             self._held = range(self._held.stop, self._held.stop + len(raw.rows))
-
-
-def infer_together(
-    wanted: Sequence[tuple[Source, Sequence[Name]]],
-    specs: Mapping[Name, ColumnSpec],
-    dialect: Dialect,
-) -> list[Dataset]:
-    """Check each file's wanted columns, and give a column one type in all the files."""
-    for source, names in wanted:
-        source.locate(names)
-    counts, inferences = zip(
-        *(_infer(source, names, specs, dialect) for source, names in wanted), strict=True
-    )
-    forms = {}
-    for name in dict.fromkeys(name for own in inferences for name in own):
-        holders = [
-            (s, own[name]) for (s, _), own in zip(wanted, inferences, strict=True) if name in own
-        ]
-        stated_text = any(source.typed and inference.dtype is None for source, inference in holders)
-        forms[name] = choose_form([inference for _, inference in holders], stated_text)
-    datasets = []
-    for (source, _), own, n_rows in zip(wanted, inferences, counts, strict=True):
-        numeric = {name: inference for name, inference in own.items() if forms[name] == "floats"}
-        marks = {
-            name: stated_mark(inference, dialect.decimal)
-            if dialect.decimal
-            else decimal_mark(inference, numeric.values(), source.usual_mark)
-            for name, inference in numeric.items()
-        }
-        converters = {}
-        for name, inference in own.items():
-            mark = marks.get(name, ".")
-            converter = Converter(forms[name], mark, inference.spec, dialect.missing, source.typed)
-            converter.refuse_unknown(inference)
-            converters[name] = converter
-        datasets.append(Dataset(source, converters, n_rows))
-    return datasets
-
-
-def _infer(
-    source: Source, names: Sequence[Name], specs: Mapping[Name, ColumnSpec], dialect: Dialect
-) -> tuple[int, dict[Name, TypeInference]]:
-    inferences = {
-        name: TypeInference(name, source.title, specs.get(name, ColumnSpec()), dialect.missing)
-        for name in names
-    }
-    n_rows = 0
-    for raw in source.raw_rows(source.locate(names)):
-        n_rows += len(raw.rows)
-        for inference, cells in zip(inferences.values(), raw.columns, strict=True):
-            inference.add(cells, raw.rows)
-    if not n_rows:
-        raise FlowshapError(f"{source.title} has a header but no rows.")
-    return n_rows, inferences

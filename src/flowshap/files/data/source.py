@@ -25,6 +25,12 @@ _TOTAL = r"(?i)^((grand|sub) ?)?totals?:?$"
 _WORD = re.compile(r"[^\W\d_]{2}")
 
 
+@dataclass(frozen=True, order=True)
+class Cell:
+    row: int
+    text: str
+
+
 @dataclass(frozen=True)
 class RawRows:
     columns: list[Any]
@@ -49,6 +55,17 @@ class Source(ABC):
     @property
     def names(self) -> list[str]:
         return [name for name in self.header if name]
+
+    @property
+    def column_names(self) -> list[str]:
+        """Without those that only number the rows."""
+        return self.names
+
+    def first_cells(self, names: Sequence[Name]) -> dict[Name, list[Any]]:
+        """The columns' first cells, as they are written."""
+        raw = next(self.raw_rows(self.locate(names)), None)
+        columns = [column[:BLOCK_ROWS].to_pylist() for column in raw.columns] if raw else []
+        return dict(zip(names, columns, strict=False))
 
     def locate(self, names: Sequence[Name]) -> list[int]:
         limits.FILE_COLUMNS.check(len(self.header), self.title)

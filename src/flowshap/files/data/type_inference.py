@@ -13,13 +13,14 @@ from flowshap import limits
 from flowshap.errors import FlowshapError
 from flowshap.files.data import numbers
 from flowshap.files.data.column_spec import ColumnSpec
+from flowshap.files.data.dates import DateEvidence
+from flowshap.files.data.source import Cell
 from flowshap.types import IntArray, Name
 
-
-@dataclass(frozen=True)
-class Cell:
-    row: int
-    text: str
+_EXACT_FLOATS = 2**53
+_PADDED = r"^0[0-9]+$"
+_ROUNDED_CODE = r"^[0-9]([.,][0-9]+)?[eE]\+(1[1-9]|[2-9][0-9])$"
+_STAND_INS = [-99.0, -999.0, -9999.0, -99999.0, -999999.0]
 
 
 @dataclass
@@ -42,6 +43,18 @@ class TypeInference:
     """For a decimal mark, a number that only the other mark reads."""
     infinite: Cell | None = None
     integers: bool = True
+    long: bool = False
+    """Whether it has whole numbers that floats would round."""
+    overflows: bool = False
+    """Whether some of those do not fit int64 either."""
+    padded: bool = False
+    """Whether it has a number with a leading zero."""
+    empty: Cell | None = None
+    rounded: Cell | None = None
+    """A long code that a spreadsheet has cut short, as 1.23457E+17."""
+    stand_in: Cell | None = None
+    """A number that often stands for a missing value."""
+    dates: DateEvidence = field(default_factory=DateEvidence)
     labels: dict[Any, int] = field(default_factory=dict)
     """Distinct cells with their first rows, if the model refuses unknown ones."""
 
@@ -50,19 +63,63 @@ class TypeInference:
             f"Row {cell.row} of {self.title} has {cell.text[:60]!r} in column {self.name!r}, {what}"
         )
 
+    def refuse_lost_values(self) -> None:
+        if self.empty:
+            raise self.fault(self.empty, "so it cannot label the rows. Fill it in.")
+        if self.rounded:
+            raise self.fault(
+                self.rounded,
+                "a long code whose last digits a spreadsheet has dropped. Export the column as "
+                "text, or pass it to --text to take it as it is.",
+            )
+        if self.stand_in:
+            raise self.fault(
+                self.stand_in,
+                "and an XGBoost file does not record whether that was the model's `missing`. If "
+                f"it was, add --missing {float(self.stand_in.text):.0f}; if not, add "
+                "--missing nan.",
+            )
+
     def add(self, cells: Any, rows: IntArray) -> None:
         if self.spec.closed and len(self.labels) <= 10 * limits.LEVELS.most:
             distinct = pc.unique(undictionary(cells))
             firsts = pc.index_in(distinct, undictionary(cells)).to_numpy()
             for label, first in zip(distinct.to_pylist(), firsts, strict=True):
                 self.labels.setdefault(label, int(rows[first]))
-        if not is_text(undictionary(cells).type):
+        plain = undictionary(cells)
+        if self.spec.kind == "identifier":
+            empty = pc.equal(plain, "").fill_null(True) if is_text(plain.type) else plain.is_null()
+            self.empty = self.empty or _first(empty, plain, rows)
+        if not is_text(plain.type):
             self.dtype = cells.type
-            self.has_missing |= cells.null_count > 0
-            if pa.types.is_floating(cells.type):
-                self.infinite = self.infinite or _first(pc.is_inf(cells), cells, rows)
-        elif self.spec.kind not in ("labels", "identifier") or self.spec.numeric_levels:
-            self._add_text(numbers.blank_missing(undictionary(cells), self.missing_words), rows)
+            self._add_stored(numbers.blank_stated(plain, self.missing_words), rows)
+            return
+        if self.spec.kind in ("identifier", "codes") and not self.rounded:
+            self.rounded = _first(pc.match_substring_regex(plain, _ROUNDED_CODE), plain, rows)
+        if not self.spec.textual:
+            self._add_text(numbers.blank_missing(plain, self.missing_words), rows)
+        elif self.spec.dated_levels:
+            self.dates.add(numbers.blank_missing(plain, self.missing_words), rows)
+
+    def _add_stored(self, cells: Any, rows: IntArray) -> None:
+        self.has_missing |= cells.null_count > 0
+        kind = cells.type
+        whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
+        self.integers &= whole
+        if whole or pa.types.is_floating(kind):
+            self._add_values(cells.cast(pa.float64(), safe=False), cells, rows)
+
+    def _add_values(self, floats: Any, cells: Any, rows: IntArray) -> None:
+        self.infinite = self.infinite or _first(pc.is_inf(floats), cells, rows)
+        self._note_stand_in(floats, rows)
+        values = floats.drop_null().to_numpy()
+        if self.integers and (np.abs(values) >= _EXACT_FLOATS).any():
+            self.long = True
+            self.overflows |= numbers.as_integers(cells) is None
+
+    def _note_stand_in(self, floats: Any, rows: IntArray) -> None:
+        if self.spec.hidden_missing and not self.stand_in:
+            self.stand_in = _first(pc.is_in(floats, pa.array(_STAND_INS)), floats, rows)
 
     def _add_text(self, cells: Any, rows: IntArray) -> None:
         self.has_missing |= cells.null_count > 0
@@ -72,9 +129,11 @@ class TypeInference:
             self._add_written(cells, rows)
             return
         self.n_numbers += len(cells) - cells.null_count
-        self.infinite = self.infinite or _first(pc.is_inf(plain), cells, rows)
-        values = plain.drop_null().to_numpy()
-        self.integers &= bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
+        self.dates.add_others(cells, rows)
+        if self.integers:  # not so 1e20, which was never exact, nor 0x1F
+            self.integers = not pc.match_substring_regex(cells, "^[-+]?[0-9]+$").false_count
+            self.padded |= bool(pc.match_substring_regex(cells, _PADDED).true_count)
+        self._add_values(plain, cells, rows)
         if self.marked and "," not in self.against:
             self._note_against(",", pc.invert(numbers.written_with(cells, ",")), cells, rows)
 
@@ -89,6 +148,15 @@ class TypeInference:
         self.n_numbers += len(cells) - cells.null_count - n_words
         self.n_truths += numbers.is_truth(cells).true_count
         self.integers = False
+        self.dates.add(cells, rows)
+        if self.spec.hidden_missing:
+            negative = pc.match_substring_regex(cells, "^-9+([.,]0*)?$")
+            self._note_stand_in(
+                numbers.parse(
+                    pc.if_else(negative, pc.replace_substring(cells, ",", "."), None), "."
+                ),
+                rows,
+            )
 
     def _note_against(self, mark: str, mask: Any, cells: Any, rows: IntArray) -> None:
         if cell := _first(mask, cells, rows):
@@ -102,9 +170,15 @@ def is_text(dtype: Any) -> bool:
 def undictionary(cells: Any) -> Any:
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
+    if pa.types.is_float16(cells.type):  # which Arrow cannot look up
+        return cells.cast(pa.float32())
     return cells.cast(pa.string()) if is_text(cells.type) else cells
 
 
 def _first(mask: Any, cells: Any, rows: IntArray) -> Cell | None:
     position = pc.index(mask, True).as_py()
-    return None if position < 0 else Cell(int(rows[position]), str(cells[position].as_py()))
+    return None if position < 0 else Cell(int(rows[position]), _written(cells[position].as_py()))
+
+
+def _written(value: object) -> str:
+    return "" if value is None else str(value)

@@ -4,7 +4,7 @@ import datetime as dt
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,8 @@ from flowshap.files.data.source import Grid, RawRows
 from flowshap.files.header import HEAD_ROWS
 from flowshap.types import Name
 
+_PADDING = re.compile("00+")
+_TO_BE_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 _THREE_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]{3}")
 
 
@@ -38,6 +40,18 @@ class Workbook(Grid):
             )
         self.sheet, self.title = best.reading, f"{path}#{best.reading}"
         self._read: list[RawRows] | None = None
+        self._uncalculated: dict[int, int] = {}
+        """By column, the first row with a formula that has no result."""
+
+    def raw_rows(self, positions: Sequence[int]) -> Iterator[RawRows]:
+        self._all_columns()
+        for position in self._uncalculated.keys() & positions:
+            raise FlowshapError(
+                f"Row {self._uncalculated[position]} of {self.title} has a formula in column "
+                f"{self.header[position]!r} that was never calculated. Open the workbook, "
+                "recalculate it and save it."
+            )
+        return super().raw_rows(positions)
 
     def _all_columns(self) -> Iterator[RawRows]:
         if self._read is None:  # parsing is slow, and a workbook is small
@@ -45,9 +59,8 @@ class Workbook(Grid):
         return iter(self._read)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """A formula that was never calculated reads as an empty cell. Its text is given instead,
-        so that it is not taken for a missing value."""
         width = len(self.header)
+        blanks = (None, 0) if self._awaits_calculation() else (None,)
         with ExitStack() as stack:
             written = _rows(stack.enter_context(self._opened(values=False))[self.sheet])
             computed = None
@@ -56,11 +69,23 @@ class Workbook(Grid):
                     book = stack.enter_context(self._opened(values=True))
                     computed = islice(_rows(book[self.sheet]), number - 1, None)
                 if computed is not None:
-                    row = [
-                        cell if result.value is None and result.data_type == "n" else result
-                        for cell, result in zip(row, next(computed), strict=True)
-                    ]
+                    formulas, row = row, next(computed)
+                    for position, (cell, result) in enumerate(zip(formulas, row, strict=True)):
+                        if (
+                            cell.data_type == "f"
+                            and result.data_type == "n"
+                            and result.value in blanks
+                        ):
+                            for column in _filled_by(cell.value, position):
+                                self._uncalculated.setdefault(column, number)
                 yield number, (_texts(row) + [""] * width)[:width]
+
+    def _awaits_calculation(self) -> bool:
+        """XlsxWriter gives each formula the result 0, and asks for a calculation on opening.
+        openpyxl reports that request even where there is none."""
+        with zipfile.ZipFile(self.path) as archive:
+            parts = [name for name in archive.namelist() if name.endswith("workbook.xml")]
+            return any(_TO_BE_CALCULATED.search(archive.read(name)) for name in parts)
 
     @contextmanager
     def _opened(self, values: bool) -> Iterator[Any]:
@@ -90,11 +115,22 @@ def _rows(sheet: Any) -> Iterator[Any]:
     return sheet.iter_rows()  # type: ignore[no-any-return]
 
 
+def _filled_by(formula: Any, position: int) -> range:
+    """The columns that a formula fills: several if it gives an array."""
+    from openpyxl.utils import range_boundaries
+
+    last = range_boundaries(formula.ref)[2] if hasattr(formula, "ref") else position + 1
+    return range(position, last)
+
+
 def _texts(row: Any) -> list[str]:
-    return [_text(cell.value) for cell in row]
+    return [_text(cell) for cell in row]
 
 
-def _text(value: Any) -> str:
+def _text(cell: Any) -> str:
+    value = cell.value
+    if type(value) is int and _PADDING.fullmatch(cell.number_format or ""):  # a code, as 01234
+        return str(value).zfill(len(cell.number_format))
     if isinstance(value, dt.datetime) and value.time() == dt.time():
         value = value.date()
     text = "" if value is None else str(value)
