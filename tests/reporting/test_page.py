@@ -66,7 +66,7 @@ def test_the_statement_says_whether_the_intervals_cover_the_fit(text_of):
     text = text_of(fitted)
     assert "exact (linear), given the fitted mechanisms" in text
     assert "The 95% intervals cover that error" in text
-    assert f"±{1.96 * fitted.fit_error.max():.2g}" in text
+    assert f"±{1.96 * fitted.fit_error.mean():.2g}" in text
     text = text_of(replace(random_flow(3, error=0.1), info=LEARNT))
     assert "That error was not measured" in text
     assert "The 95% intervals cover the sampling error" in text
