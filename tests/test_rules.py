@@ -220,8 +220,8 @@ def test_the_sum_check_is_relative(scale):
     [
         (lambda X: np.where(X.age > 50, np.nan, 1), r"NaN for the row: age=[5-7]\d\."),
         (lambda X: np.where(X.age > 50, np.inf, 1), r"infinity for the row: age=[5-7]\d\."),
-        (lambda X: np.ones((2, len(X))), r"shape \(2, 5\) for 5 rows.*age="),
-        (lambda X: 1.0, r"shape \(\) for 5 rows"),
+        (lambda X: np.ones((2, len(X))), r"shape \(2, (\d+)\) for \1 rows.*age="),
+        (lambda X: 1.0, r"shape \(\) for \d+ rows"),
         (lambda X: X.job, "must return numbers"),
         (lambda X: np.random.default_rng().random(len(X)), "deterministic"),
         (lambda X: X.age - X.age.mean(), "treat rows independently"),

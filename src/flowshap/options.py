@@ -19,7 +19,10 @@ class CommonOptions(TypedDict, total=False):
     """Keyword arguments of both explainers and both functions."""
 
     method: Method
-    output: Literal["raw", "probability"] | None
+    output: Literal["prediction", "probability", "raw"] | None
+    offset: Name | float | None
+    exposure: Name | None
+    times: Sequence[float] | float | None
     features: Sequence[Name] | None
     categorical: Sequence[Name]
     weights: Any

@@ -160,7 +160,8 @@ def test_a_label_that_the_background_lacks_is_explained(name):
     explainer, rows, result = fitted(name)
     rows = rows[:2].copy()
     rows.loc[rows.index[1], "job"] = "pilot"
-    widened = explainer(rows)
+    with pytest.warns(fs.FlowshapWarning, match="pilot"):
+        widened = explainer(rows)
     assert_adds_up(widened, model(rows))
     np.testing.assert_allclose(widened.values[0], result.values[0], atol=1e-5)
 

@@ -25,6 +25,7 @@ def explain_and_check(rows, background):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("make", [dtypes.pandas_pools, dtypes.polars_pools, dtypes.arrow_pools])
+@pytest.mark.filterwarnings("ignore:Column .* which the background does not")
 def test_each_cell_of_a_random_frame_reaches_the_model_unchanged(make, seed):
     rng = np.random.default_rng(seed)
     pools = make(rng)

@@ -19,7 +19,8 @@ from flowshap import FlowshapError
 from flowshap.files.data import Dialect, infer_together, open_source
 from flowshap.files.model_inputs import Hints, expected_inputs
 from flowshap.files.models import load_model
-from flowshap.models.outputs import choose_output, feature_names
+from flowshap.models.choice import choose_output
+from flowshap.models.inputs import feature_names
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -110,6 +110,7 @@ def test_only_real_levels_reach_the_model_and_their_names_do_not_matter():
     ).all()
 
 
+@pytest.mark.filterwarnings("ignore:Column .* which the background does not")
 def test_a_level_first_met_in_an_explained_row_belongs_to_its_noise():
     graph = fs.CausalGraph([("age", "job")]).fit(jobs())
     explainer = fs.FlowExplainer(lambda X: 1.0 * (X.job == "poet"), jobs()[:3], graph)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 
 import flowshap as fs
 from tests.values.twins import (
@@ -82,3 +84,38 @@ def test_a_constant_column_gets_exactly_nothing(approach):
     table = by_feature(fs.sage(bumpy, data[:30], data[:30, 0], data, approach=approach, budget=200))
     assert table.importance.iloc[3] == table.error_std.iloc[3] == 0
     assert table.importance[:3].all() and table.error_std[:3].all()
+
+
+def saved(loss, labels, chances):
+    return loss(labels, np.tile(chances.mean(axis=0), (len(labels), 1))) - loss(labels, chances)
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_each_of_several_labels_has_a_log_loss_of_its_own(n_labels):
+    data = correlated(60, 3)
+    labels = 1 * (data[:, :n_labels] > 0.3)
+    model = OneVsRestClassifier(LogisticRegression()).fit(data, labels)
+    chances = model.predict_proba(data)
+    truth = sum(saved(log_loss, y, p[:, None]) for y, p in zip(labels.T, chances.T, strict=True))
+    for given in (model, lambda rows: model.predict_proba(rows)):
+        table = fs.sage(given, data, labels, data, approach="marginal")
+        assert table.importance.sum() == pytest.approx(truth)
+
+
+def test_a_model_that_rules_out_a_true_label_gets_the_brier_score():
+    data = correlated(160, 2)
+    labels = data[:, 0] + np.random.default_rng(0).normal(0, 0.3, 160) > 0
+    model = KNeighborsClassifier(2).fit(data[:80], labels[:80])
+    arguments = (model, data[80:], labels[80:], data[80:])
+    table = fs.sage(*arguments, approach="marginal")
+    truth = saved(mean_squared_error, 1.0 * labels[80:], model.predict_proba(data[80:])[:, 1:])
+    assert table.attrs["loss"] == "squared"
+    assert table.importance.sum() == pytest.approx(truth) and truth > 0
+    with pytest.raises(fs.FlowshapError, match="infinite"):
+        fs.sage(*arguments, approach="marginal", loss="log")
+
+
+def test_a_margin_is_not_compared_with_counts():
+    data, counts = correlated(20, 2), np.arange(20)
+    with pytest.raises(fs.FlowshapError, match="margin"):
+        fs.sage(PoissonRegressor().fit(data, counts), data, counts, data, output="raw")

@@ -47,6 +47,8 @@ class Training:
     seed: int
     linear: Linear | None = None
     """The model's weights, if it is linear: then the conditional mean is all that matters."""
+    needs_positive: bool = False
+    """Whether the model is known to refuse a number below 0, as it does for an exposure."""
 
     def without(self, held: FloatArray) -> "Training":
         """What is left to fit on when these counts are held out of the background's rows."""

@@ -16,7 +16,8 @@ from flowshap.files.model_inputs import NUMBERS, Hints, count_inputs, expected_i
 from flowshap.files.models import Loaded
 from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
-from flowshap.models.outputs import choose_output, feature_names
+from flowshap.models.choice import choose_output
+from flowshap.models.inputs import feature_names
 from flowshap.options import CommonOptions
 from flowshap.types import Frame, Name
 

@@ -16,6 +16,8 @@ from flowshap.data.table import Table
 from flowshap.engine.problem import Problem, Solver
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.models.adapter import ROUNDING
+from flowshap.models.inputs import documents_as_rows
+from flowshap.models.unknown_labels import check_labels
 from flowshap.results.cells import Cells
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
@@ -72,7 +74,7 @@ class Run:
             "classes": model.classes,
             "info": {
                 **settings,
-                "model": type(model.source).__name__,
+                **model.info,
                 "background_rows": len(self.problem.background),
                 "versions": dict(_versions()),
                 **info,
@@ -97,12 +99,15 @@ class BaseExplainer(ABC):
         return problem.model.predict(rows)
 
     def _encode(self, data: Frame) -> tuple[Table, FloatArray, Problem, Solver]:
+        model = self._problem.model
+        data = documents_as_rows(model.source, data, model.features[0])
         table = Table(data, "X")
         if not table.named:
-            features = self._problem.model.features
+            features = model.features
             just_features = len(table.names) == len(features) != len(self._array_names)
             table = Table(data, "X", features if just_features else self._array_names)
         rows, schema = self._problem.schema.encode(table)
+        check_labels(model, self._problem.background.rows, schema, rows)
         if schema is self._problem.schema:
             return table, rows, self._problem, self._solver
         # Only for the same widening: one call's labels must reach no other's model or result.

@@ -15,7 +15,9 @@ from flowshap.data.table import Table, as_names
 from flowshap.data.writers import WRITERS
 from flowshap.errors import FlowshapError, listing, require_distinct
 from flowshap.models.adapter import Model
-from flowshap.models.outputs import feature_names, made_by, unwrap
+from flowshap.models.categories import coded_columns
+from flowshap.models.inputs import documents_as_rows, feature_names, reads_by_name, takes_text
+from flowshap.models.offset import Offset, offset_columns, warn_of_lost_offset
 from flowshap.models.predictor import Predictor
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
@@ -46,11 +48,23 @@ class Problem:
         """`table` is the background. `also` names columns to keep that the model does not read,
         and `fitted` columns that a graph has already described."""
         options = Options.of(given)
-        features = model_features(model, table, given.get("features"))
-        categorical = as_names(given.get("categorical", ()))
-        schema, rows = Schema.read(table, [*features, *also], categorical, fitted)
+        features = model_features(model, table, given)
+        offset = Offset.of(model, given, table.names)
+        added = offset.columns if offset else ()
+        categorical = {*as_names(given.get("categorical", ())), *coded_columns(model, features)}
+        schema, rows = Schema.read(table, [*features, *added, *also], categorical, fitted)
         background = Background.of(rows, table.aligned(given.get("weights"), "weights"))
-        adapted = Model.adapt(model, schema, features, background.rows, given.get("output"))
+        adapted = Model.adapt(
+            model,
+            schema,
+            features,
+            background.rows,
+            given.get("output"),
+            offset=offset,
+            times=given.get("times"),
+        )
+        if offset is None:
+            warn_of_lost_offset(model)
         return cls(Predictor.of(adapted, background.rows), background, options)
 
     @property
@@ -101,38 +115,39 @@ class Solver(Protocol):
 
 def background_table(model: Any, background: Frame, features: Any) -> Table:
     """An array's columns take their names from `features` or the model, if those fit it."""
-    table = Table(background, "the background")
+    table = Table(documents_as_rows(model, background), "the background")
     names = feature_names(model, table.names) if features is None else as_names(features)
     if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:
         return table
     table = Table(background, table.role, names)
-    return table.as_pandas() if table.library == "numpy" and _reads_by_name(model) else table
+    return table.as_pandas() if table.library == "numpy" and reads_by_name(model) else table
 
 
-def _reads_by_name(model: Any) -> bool:
-    """scikit-learn's own estimators and Pipelines may pick columns by name once they are fitted on
-    a frame. Boosters take an array by position, and its numbers as the codes of categories."""
-    steps, final = unwrap(model)
-    first = steps[0] if steps else final
-    booster = any(made_by(first, library) for library in ("xgboost", "lightgbm"))
-    return made_by(first, "sklearn") and hasattr(first, "feature_names_in_") and not booster
-
-
-def model_features(model: Any, table: Table, features: Any) -> Sequence[Name]:
-    """The columns that the model reads: its own names, else `features`, else all."""
-    own = feature_names(model, table.names)
+def model_features(model: Any, table: Table, options: CommonOptions) -> Sequence[Name]:
+    """The columns that the model reads: its own names, else `features`, else all but an offset."""
+    own, features = feature_names(model, table.names), options.get("features")
     given = None if features is None else as_names(features)
     if own and given and set(own) != set(given):
         raise FlowshapError(
             f"`features` differs from the columns that the model was fitted on, in "
             f"{listing(sorted(set(own) ^ set(given), key=str))}. Leave `features` out."
         )
-    chosen = own or (table.names if given is None else given)
+    chosen = own or (_beside_offset(table, options) if given is None else given)
     if not chosen:
         raise FlowshapError("`features` is empty. Name the columns that the model reads.")
+    if len(chosen) > 1 and takes_text(model):
+        raise FlowshapError(
+            f"The model takes one column of text, but there are {len(chosen)}: {listing(chosen)}. "
+            "Name it with `features=[...]`."
+        )
     require_distinct(chosen, "`features`")
     limits.FEATURES.check(len(chosen), "The model")
     return chosen
+
+
+def _beside_offset(table: Table, options: CommonOptions) -> list[Name]:
+    aside = offset_columns(options, table.names)
+    return [name for name in table.names if name not in aside]
 
 
 def for_rows(
@@ -141,6 +156,7 @@ def for_rows(
     """The background and options for an explainer that is made for known rows. A background that
     is no frame becomes one like them. Where nothing else names the model's columns, they are the
     rows' columns in the background's order."""
+    rows, background = documents_as_rows(model, rows), documents_as_rows(model, background)
     table = Table(rows, "X")
     loose = isinstance(background, np.ndarray | list | tuple | pd.Series | Mapping)
     loose = loose and not hasattr(background, "tocsc")
@@ -156,5 +172,6 @@ def for_rows(
     if given.get("features") is None and feature_names(model, table.names) is None:
         names = Table(background, "the background", table.names).names
         place = {name: position for position, name in enumerate(names)}
-        given = given | {"features": sorted(table.names, key=lambda name: place.get(name, -1))}
+        features = _beside_offset(table, given)
+        given = given | {"features": sorted(features, key=lambda name: place.get(name, -1))}
     return background, given

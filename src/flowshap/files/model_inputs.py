@@ -13,7 +13,7 @@ from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
 from flowshap.files.data.source import Source
 from flowshap.files.lightgbm_columns import category_columns
-from flowshap.models.outputs import made_by, unwrap
+from flowshap.models.wrappers import made_by, unwrap
 from flowshap.types import Name
 
 NUMBERS = ColumnSpec("numbers")

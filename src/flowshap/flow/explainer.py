@@ -15,11 +15,13 @@ from flowshap.flow.what_if import BrokenLinks
 from flowshap.graph import CausalGraph
 from flowshap.graph.equations import Equations
 from flowshap.graph.shape import as_edge
+from flowshap.models.categories import coded_columns
+from flowshap.models.offset import Offset
 from flowshap.options import CommonOptions, Options
 from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
-from flowshap.types import Edge, FloatArray, Frame
+from flowshap.types import Edge, FloatArray, Frame, Name
 
 
 class FlowExplainer(BaseExplainer):
@@ -30,18 +32,19 @@ class FlowExplainer(BaseExplainer):
         background: The row or rows that predictions are compared with.
         graph: A `CausalGraph`, or the edges to make one from. If it has not been fitted, it is
             fitted on the background.
-        **options: `method`, `output`, `features`, `categorical`, `weights`, `tol`, `budget`,
-            `seed`, `n_jobs` and `progress`.
+        **options: `method`, `output`, `offset`, `exposure`, `times`, `features`, `categorical`,
+            `weights`, `tol`, `budget`, `seed`, `n_jobs` and `progress`.
     """
 
     def __init__(
         self, model: Any, background: Frame, graph: Any, **options: Unpack[CommonOptions]
     ) -> None:
         table = background_table(model, background, options.get("features"))
-        features = model_features(model, table, options.get("features"))
-        self.graph = _fitted(
-            graph if isinstance(graph, CausalGraph) else CausalGraph(graph), table, options
-        )
+        features = model_features(model, table, options)
+        graph = graph if isinstance(graph, CausalGraph) else CausalGraph(graph)
+        self.graph = _fitted(graph, table, options, coded_columns(model, features))
+        if offset := Offset.of(model, options, table.names):
+            features = list(dict.fromkeys([*features, *offset.columns]))
         relevant = self.graph.shape.ancestors(features)
         known = {column.name for column in self.graph.columns}
         needed = [node for node in self.graph.nodes if node in relevant or node not in known]
@@ -110,10 +113,13 @@ def explain_flow(
     return FlowExplainer(model, background, graph, **options)(X)
 
 
-def _fitted(graph: CausalGraph, background: Table, options: CommonOptions) -> CausalGraph:
+def _fitted(
+    graph: CausalGraph, background: Table, options: CommonOptions, coded: set[Name]
+) -> CausalGraph:
+    """`coded` are the columns that the model takes for categories."""
     categorical = as_names(options.get("categorical", ()))
     if not graph.fitted:
-        in_graph = [name for name in categorical if name in graph.nodes]
+        in_graph = [name for name in graph.nodes if name in categorical or name in coded]
         seed = Options.of(options).seed
         return graph.fit(
             background, categorical=in_graph, weights=options.get("weights"), seed=seed

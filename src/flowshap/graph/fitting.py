@@ -21,7 +21,7 @@ from flowshap.graph.learners import (
 )
 from flowshap.graph.mechanism import Mechanism
 from flowshap.learn.estimators import fit_estimator
-from flowshap.models.outputs import made_by
+from flowshap.models.wrappers import made_by
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, Name
 

@@ -14,7 +14,7 @@ from flowshap.errors import FlowshapError, listing, require_known, suggestion
 from flowshap.graph.mechanism import Rule, all_chances, law_for
 from flowshap.graph.noise import AdditiveNoise, LabelOverride
 from flowshap.models.adapter import Model
-from flowshap.models.outputs import feature_names
+from flowshap.models.inputs import feature_names
 from flowshap.models.predictor import Predictor
 from flowshap.types import AnyArray, FloatArray, IntArray
 
@@ -84,7 +84,7 @@ class FittedEstimator:
             levels = _as_cells(node, np.array(model.output.classes, dtype=object), subject)
             order = np.argsort(levels)
             return Rule(partial(_chances, predictor, order), law_for(node, levels[order]))
-        if node.labels is not None or model.n_outputs != 1 or model.classes:
+        if node.labels is not None or model.n_outputs != 1 or model.output.targets:
             raise FlowshapError(
                 f"{subject} must be a regressor with one output for a column of numbers, or else "
                 "a classifier with `predict_proba`."

@@ -18,8 +18,8 @@ from flowshap.graph.mechanism import Rule, all_chances, law_for
 from flowshap.learn.boosting import MOST_LEVELS, BoostedTrees, Examples, boost
 from flowshap.learn.estimators import fit_estimator
 from flowshap.models.adapter import Model
+from flowshap.models.links import softmax
 from flowshap.models.predictor import Predictor
-from flowshap.models.trees.links import softmax
 from flowshap.types import BoolArray, FloatArray
 
 _SINGULAR = 1e-13

@@ -103,5 +103,5 @@ def _read(model: Any, first: int, level_counts: dict[int, int], unit: float) -> 
     part._baseline_prediction = model._baseline_prediction[:, outputs]
     part.n_trees_per_iteration_ = len(part._predictors[0])
     feeds = [Feed(position) for position in range(model.n_features_in_)]
-    trees = read_histogram_boosting(part, feeds, raw=True).over_columns(level_counts)
+    trees = read_histogram_boosting(part, feeds).over_columns(level_counts)
     return replace(trees, value=unit * trees.value, intercept=unit * trees.intercept)

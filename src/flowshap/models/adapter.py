@@ -1,7 +1,8 @@
 """Any model as one function from encoded rows to a matrix, rows by outputs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,16 @@ import numpy as np
 from flowshap.data.schema import Schema
 from flowshap.errors import FlowshapError
 from flowshap.limits import BATCH_CELLS
-from flowshap.models.outputs import Output, choose_output
+from flowshap.models.categories import Known, known_labels
+from flowshap.models.choice import choose_output
+from flowshap.models.offset import Offset
+from flowshap.models.outputs import ROUNDING, Labels, Output
+from flowshap.models.returned import as_numbers, names_of
 from flowshap.types import FloatArray, Frame, Name
 
-ROUNDING = 1e-4
-"""Gaps below this share of the output's size are put down to float32 arithmetic."""
+__all__ = ["ROUNDING", "Model"]
+
+_TRIAL_ROWS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +27,10 @@ class Model:
     source: Any
     """The caller's own object."""
     schema: Schema
-    inputs: tuple[int, ...]
-    """The schema's columns that the model reads, in the order it takes them."""
+    reads: tuple[int, ...]
+    """The schema's columns that the model is handed, in the order it takes them."""
     output: Output
+    offset: Offset | None = None
     n_outputs: int = 0
     subject: str = "The model"
 
@@ -36,39 +43,55 @@ class Model:
         sample: FloatArray,
         output: str | None = None,
         subject: str = "The model",
+        *,
+        offset: Offset | None = None,
+        times: Any = None,
     ) -> Self:
         """Wrap a model and try it on a few rows of `sample`, so that a broken one fails now."""
-        inputs = tuple(schema.positions[name] for name in features)
-        untried = cls(source, schema, inputs, choose_output(source, output), subject=subject)
-        rows = sample[np.linspace(0, len(sample) - 1, 5).astype(int)]
-        together = untried._call(rows)
-        model = replace(untried, n_outputs=together.shape[1])
-        gap = np.abs(model._call(rows[:1:-1]) - together[:1:-1]).max()
-        if gap > ROUNDING * np.abs(together).max():
-            raise FlowshapError(
-                f"{subject} gave different outputs for the same row in two calls. It must be "
-                "deterministic and treat rows independently: fix its seed or turn off dropout."
-            )
+        reads = tuple(schema.positions[name] for name in features)
+        rows = sample[np.linspace(0, len(sample) - 1, _TRIAL_ROWS).astype(int)]
+        chosen = choose_output(source, output, schema.decode(rows, reads), times, bool(offset))
+        model = cls(source, schema, reads, chosen, offset, subject=subject)
+        returned = model._returned(rows)
+        model = replace(model, output=replace(chosen, names=chosen.names or names_of(returned)))
+        first = model._checked(returned, rows)
+        model = replace(model, n_outputs=first.shape[1])
+        model._require_repeatable(rows, first)
         return model
+
+    @cached_property
+    def inputs(self) -> tuple[int, ...]:
+        """The schema's columns that the output depends on: those it reads, then the offset's."""
+        added = (self.schema.positions[name] for name in self.offset.columns) if self.offset else ()
+        return tuple(dict.fromkeys([*self.reads, *added]))
 
     @property
     def features(self) -> tuple[Name, ...]:
         return tuple(self.schema.names[position] for position in self.inputs)
 
     @property
-    def classes(self) -> tuple[Hashable, ...] | None:
-        """A label for each output; a binary classifier has one, its positive class."""
-        classes = self.output.classes
-        if classes is None or len(classes) == self.n_outputs:
-            return classes
-        return classes[1:] if len(classes) == 2 else None
+    def classes(self) -> Labels | None:
+        """A name for each output; a binary classifier has one, its positive class."""
+        names = self.output.names
+        return names if names and len(names) == self.n_outputs else None
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What a result records of the model."""
+        offset = {"offset": str(self.offset)} if self.offset else {}
+        times = {"survival": True} if self.output.survival else {}
+        return {"model": type(self.source).__name__, **offset, **times}
+
+    @cached_property
+    def known_labels(self) -> Known:
+        return known_labels(self.source, [self.schema.columns[position] for position in self.reads])
 
     @property
     def batch_rows(self) -> int:
         return max(256, BATCH_CELLS // len(self.schema.columns))
 
     def frame(self, rows: FloatArray) -> Frame:
-        return self.schema.decode(rows, self.inputs)
+        return self.schema.decode(rows, self.reads)
 
     def predict(self, rows: FloatArray) -> FloatArray:
         predictions = np.empty((len(rows), self.n_outputs))
@@ -77,29 +100,36 @@ class Model:
             predictions[batch] = self._call(rows[batch])
         return predictions
 
-    def _is_binary(self, pairs: FloatArray) -> bool:
-        """Whether two outputs are for the two classes of one label, and not two labels."""
-        if self.n_outputs:
-            return self.n_outputs == 1
-        if self.output.scale == "probability":
-            return not (np.abs(pairs.sum(axis=1) - 1) > ROUNDING).any()
-        return len(self.output.classes or ()) == 2
+    def _require_repeatable(self, rows: FloatArray, first: FloatArray) -> None:
+        """Noise is measured against how much each output varies, as its level may be any size.
+        Only the last digits may change in a second call, and a few more in another batch."""
+        size, spread = np.abs(first).max(axis=0), np.ptp(first, axis=0)
+        with np.errstate(over="ignore"):
+            single = np.array_equal(first.astype(np.float32), first)
+        again = ROUNDING * spread + (4e-7 if single else 1e-10) * size
+        elsewhere = ROUNDING * np.where(spread > 0, spread + 0.04 * size, size)
+        fewer = slice(None, _TRIAL_ROWS // 3, -1)
+        for chosen, allowed in ((slice(None), again), (fewer, elsewhere)):
+            if (np.abs(self._call(rows[chosen]) - first[chosen]) > allowed).any():
+                raise FlowshapError(
+                    f"{self.subject} gave different outputs for the same row in two calls. It must "
+                    "be deterministic and treat rows independently: fix its seed or turn off "
+                    "dropout."
+                )
+
+    def _returned(self, rows: FloatArray) -> Any:
+        if self.offset is None or self.output.shifted is None:
+            return self.output.call(self.frame(rows))
+        return self.output.shifted(self.frame(rows), self.offset.total(self.schema, rows))
 
     def _call(self, rows: FloatArray) -> FloatArray:
-        returned = self.output.call(self.frame(rows))
-        try:
-            result = np.asarray(returned, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise FlowshapError(
-                f"{self.subject} must return numbers, but returned {type(returned).__name__} "
-                f"({error}). For a classifier, pass the estimator or its `predict_proba`."
-            ) from error
+        return self._checked(self._returned(rows), rows)
+
+    def _checked(self, returned: Any, rows: FloatArray) -> FloatArray:
+        result = as_numbers(returned, self.output.names, self.subject)
         shape = result.shape
         if result.ndim < 2:
             result = result.reshape((1, -1) if len(rows) == 1 else (-1, 1))
-        if result.shape[1] == 2 and self._is_binary(result):
-            raw = self.output.scale == "raw"
-            result = result[:, 1:] - result[:, :1] if raw else result[:, 1:]
         if result.shape != (len(rows), self.n_outputs or result.shape[1]) or not result.size:
             raise FlowshapError(
                 f"{self.subject} returned shape {shape} for {len(rows)} rows; it must return one "
@@ -114,4 +144,14 @@ class Model:
                 f"{self.schema.describe_row(rows[row])}. It must give a finite number for every "
                 "mix of the explained and background rows."
             )
+        if self.output.scale == "probability":
+            self._require_probabilities(result)
         return result
+
+    def _require_probabilities(self, result: FloatArray) -> None:
+        furthest = result.flat[np.abs(result - 0.5).argmax()]
+        if abs(furthest - 0.5) > 0.5 + ROUNDING:
+            raise FlowshapError(
+                f"{self.subject} gave {furthest:.4g} as a probability. To explain such numbers, "
+                'use output="raw" if it has a margin, or pass a function that returns them.'
+            )

@@ -7,7 +7,9 @@ import numpy as np
 
 from flowshap.data.columns import STORED_ZERO
 from flowshap.models.adapter import Model
-from flowshap.models.outputs import unwrap
+from flowshap.models.libraries import library_for
+from flowshap.models.links import identity
+from flowshap.models.wrappers import unwrap
 from flowshap.types import FloatArray
 
 _AFFINE_STEPS = {"StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "PCA"}
@@ -25,13 +27,14 @@ class Linear:
 
 
 def read_linear(model: Model, sample: FloatArray) -> Linear | None:
-    """The model as weights, if it is a scikit-learn linear model after nothing but scalers, and
-    those weights reproduce it. A plain function is never assumed linear from a few rows."""
+    """The model as weights, if it is linear by its library's word, after nothing but scalers,
+    and those weights reproduce it. A plain function is never assumed linear from a few rows."""
     steps, final = unwrap(model.source)
     columns = [model.schema.columns[position] for position in model.inputs]
     if (
-        not _is_linear(final)
-        or model.output.scale == "probability"
+        model.output.link is not identity
+        or not library_for(final).is_linear()
+        or (model.offset and model.offset.has_exposure)
         or not all(_is_affine(step) for step in steps)
         or any(column.labels not in (None, (False, True)) for column in columns)
     ):
@@ -50,17 +53,10 @@ def read_linear(model: Model, sample: FloatArray) -> Linear | None:
     linear = Linear(weights, origin[0] - sample[0, inputs] @ weights[inputs])
 
     backwards = sample[0] - (moved - sample[0]) * [c.labels is None for c in model.schema.columns]
-    rows = np.vstack([sample, backwards])
-    expected = model.predict(rows)
-    close = np.abs(linear.predict(rows) - expected).max() <= 1e-6 * np.abs(expected).max()
-    return linear if close else None
-
-
-def _is_linear(estimator: Any) -> bool:
-    package = type(estimator).__module__.split(".")[:2]
-    return package in (["sklearn", "linear_model"], ["sklearn", "svm"]) and hasattr(
-        estimator, "coef_"
-    )
+    # Real rows go in a call of their own: beside made ones, their dtypes might change.
+    expected = np.vstack([model.predict(sample), model.predict(backwards)])
+    gaps = linear.predict(np.vstack([sample, backwards])) - expected
+    return linear if np.abs(gaps).max() <= 1e-6 * np.abs(expected).max() else None
 
 
 def _is_affine(step: Any) -> bool:

@@ -121,6 +121,8 @@ def scale_name(result: Result) -> str:
     scale = _SCALES[result.scale]
     if not result.classes:
         return scale
+    if result.info.get("survival"):
+        return f"probability of surviving past {plain(result.classes[0])}"
     kind = "output" if result.scale == "prediction" else "class"
     return f"{scale} of {kind} {plain(result.classes[0])}"
 

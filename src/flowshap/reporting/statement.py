@@ -134,6 +134,10 @@ def _scale(result: Result) -> list[str]:
         subject = f"Each of the model's {len(result.base):,} outputs is explained by itself."
     else:
         subject = f"What is explained is the model's {words.scale_name(result)}."
+    if len(result.base) > 1 and result.info.get("survival"):
+        subject += " Each is the probability of surviving past the time that names it."
+    if offset := result.info.get("offset"):
+        subject += f" The model's margin includes the offset {offset}."
     return [subject, _SCALES[result.scale]]
 
 

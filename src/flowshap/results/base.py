@@ -209,6 +209,8 @@ class Result(ABC):
     def __repr__(self) -> str:
         n_rows, n_terms, n_outputs = self.credit.shape
         classes = f" of {', '.join(map(repr, self.classes))}" if self.classes else ""
+        if self.info.get("survival"):
+            classes = classes.replace(" of ", " of surviving past ", 1)
         coverage = self.coverage
         lines = [
             f"{type(self).__name__} of {n_rows:,} row{'' if n_rows == 1 else 's'}",

@@ -77,7 +77,7 @@ def quick_approaches(training: Training) -> list[Approach]:
     n_rows, n_columns = training.background.rows.shape
     names = ["marginal"]
     if n_rows * (1 - 1 / _FOLDS) > n_columns + 1:
-        names += ["gaussian", "copula"]
+        names += ["copula"] if training.needs_positive else ["gaussian", "copula"]
     names += ["categorical", "empirical"]
     if n_columns <= _MOST_COLUMNS_FOR_TREES:
         names.append("ctree")

@@ -51,6 +51,7 @@ class ValuesContext:
             self.players.of_column,
             problem.options.seed,
             None if problem.options.method == "sampled" else problem.predictor.linear,
+            needs_positive=bool(problem.model.offset and problem.model.offset.has_exposure),
         )
 
     @cached_property

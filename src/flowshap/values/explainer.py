@@ -90,8 +90,8 @@ def explain(
         order: Which orderings count: all, `Owen(...)` or `Asymmetric(...)`.
         groups: Features that act as one player, by the group's name. Where groups nest, the
             outermost is the player.
-        options: `method`, `output`, `tol`, `budget`, `weights`, `features`, `categorical`,
-            `seed`, `n_jobs` and `progress`.
+        options: `method`, `output`, `offset`, `exposure`, `times`, `tol`, `budget`, `weights`,
+            `features`, `categorical`, `seed`, `n_jobs` and `progress`.
     """
     background, options = for_rows(model, X, background, options)
     return Explainer(model, background, approach=approach, order=order, groups=groups, **options)(X)

@@ -28,7 +28,7 @@ class TreeMarginal:
 
     def __init__(self, problem: Problem, player_of_column: IntArray) -> None:
         trees, background = problem.predictor.trees, problem.background
-        ensemble = trees and (trees.ensemble or trees.on_real_cells)
+        ensemble = trees and trees.beside_offset
         if not ensemble:
             raise UnsupportedTrees("the output is not a plain sum of trees")
         self._ensemble, self._weights = ensemble, background.weights
@@ -37,6 +37,9 @@ class TreeMarginal:
             raise UnsupportedTrees(f"a path reads over {MOST_PLAYERS_ON_A_PATH} features")
         self._background = self._cells(background.rows)
         self._shape = (len(self._ensemble.intercept), int(player_of_column.max()) + 1)
+
+        self._model, self._player_of_column = problem.model, player_of_column
+        self._mean_offsets = [self._weights @ added for _, added in self._offsets(background.rows)]
 
         self._parts: list[tuple[Terms, Counts | None]] = []
         kept = 0
@@ -55,7 +58,14 @@ class TreeMarginal:
         cells, credit = self._cells(rows), np.zeros((*self._shape, len(rows)))
         for terms, counts in self._parts:
             terms.add_credit(counts or terms.tally(self._background, self._weights), cells, credit)
+        for (column, added), mean in zip(self._offsets(rows), self._mean_offsets, strict=True):
+            credit[:, self._player_of_column[column]] += added - mean
         return Estimate.exact(credit.T)
+
+    def _offsets(self, rows: FloatArray) -> list[tuple[int, FloatArray]]:
+        """A term of the offset adds the same in every ordering."""
+        offset = self._model.offset
+        return offset.parts(self._model.schema, rows) if offset else []
 
     def _cells(self, rows: FloatArray) -> FloatArray:
         return np.array(self._ensemble.recode(rows).T, dtype=np.float64, order="C")

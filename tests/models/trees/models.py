@@ -159,6 +159,7 @@ CASES = {
     "lightgbm three": (_fit(lightgbm, "LGBMClassifier"), "array", "three"),
     "lightgbm ova": (_fit(lightgbm, "LGBMClassifier", objective="ova"), "array", "three"),
     "lightgbm tweedie": (_fit(lightgbm, objective="tweedie"), "numeric", "positive"),
+    "lightgbm root": (_fit(lightgbm, reg_sqrt=True), "numeric", "number"),
     "lightgbm dart": (_fit(lightgbm, boosting_type="dart", skip_drop=0), "mixed", "number"),
     "lightgbm forest": (_fit(lightgbm, "LGBMClassifier", **_BAGGED), "numeric", "binary"),
     "lightgbm missing 0": (_fit(lightgbm, zero_as_missing=True), "numeric", "number"),

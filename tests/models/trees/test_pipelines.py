@@ -111,9 +111,9 @@ def test_a_strict_encoder_of_numbers_is_exact_on_real_cells_and_refuses_others()
     general = fs.explain(pipeline.predict, frame[:5], frame[5:25], approach="marginal")
     assert fast.method == "exact (trees)"
     np.testing.assert_allclose(fast.values, general.values, atol=1e-12)
+    as_a_number = fs.CausalGraph([("z", "count")], mechanisms="linear").fit(frame)
     with pytest.raises(ValueError, match="unknown categories"):
-        fs.explain(pipeline, frame[:1], frame, approach="gaussian")
-    assert problem_of(pipeline, frame, categorical=["count"]).predictor.compiled
+        fs.explain_flow(pipeline, frame[:1], frame[:9], as_a_number)
 
 
 def test_a_pipeline_with_its_own_predict_is_called_as_it_is():
@@ -161,3 +161,12 @@ def test_a_threshold_is_traced_back_to_the_last_cell_that_meets_it(mean, scale, 
         last = feed.last_cell(top)
     assert (feed.values(last) <= top).all()
     assert (feed.values(np.nextafter(last, np.inf)) > top).all()
+
+
+@pytest.mark.parametrize("n_background", [3, 100])
+@pytest.mark.parametrize("small", ["int8", "uint16", "bool"])
+def test_small_dtypes_make_a_scaler_compute_in_float32(small, n_background):
+    frame = columns("complete")[["z", "count"]].round(1).astype({"z": "float32", "count": small})
+    pipeline = make_pipeline(pre.StandardScaler(), models.xgboost()).fit(frame, data()[1]["number"])
+    problem = problem_of(pipeline, frame[:n_background])
+    assert_compiled_equals_own(problem, encoded(problem, frame), single_precision=True)

@@ -141,7 +141,6 @@ def test_a_predict_of_ones_own_is_called_as_it_is():
         (lambda: models.xgboost(booster="gblinear", enable_categorical=False), "linear booster"),
         (lambda: models.xgboost(multi_strategy="multi_output_tree"), "vectors"),
         (lambda: models.lightgbm(linear_tree=True), "linear leaves"),
-        (lambda: models.lightgbm(reg_sqrt=True), "link"),
         (lambda: models.catboost(cat_features=["count"]), "not numbers"),
         (lambda: models.scikit("GradientBoostingRegressor", init=LinearRegression()), "init"),
     ],
@@ -192,7 +191,8 @@ def test_the_check_catches_a_missing_cast_and_wrong_category_codes(monkeypatch):
 
 def test_a_changed_private_attribute_means_a_black_box(monkeypatch):
     model, frame = fitted("lightgbm")
-    monkeypatch.setattr(type(model.booster_), "model_to_string", lambda _: "\nnum_leaves=many")
+    changed = model.booster_.model_to_string().replace("\nnum_leaves=", "\nnum_leaves=many")
+    monkeypatch.setattr(type(model.booster_), "model_to_string", lambda *_, **__: changed)
     assert "cannot be read" in problem_of(model, frame).predictor.description
 
 

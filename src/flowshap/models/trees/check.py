@@ -49,22 +49,37 @@ def _attempt(model: Model, rows: FloatArray) -> FloatArray | None:
 def _own_outputs(
     model: Model, sample: FloatArray, ensemble: Ensemble | None
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
-    """The sample and the first set of probes that the model accepts, with its output."""
-    dtypes = [model.schema.columns[position].storage.dtype for position in model.inputs]
-    if model.schema.library == "numpy" and dtypes[0].kind in "iu":
-        yield sample, model.predict(sample)  # beside probes, they would reach it as floats
-    for made in _probes(model, sample, ensemble):
-        rows = np.vstack([sample, made])
+    """Sets of rows with the model's output, each from a call of its own. One fraction or gap turns
+    a whole column of integers into floats, and a scaler may then compute in another precision."""
+    yield sample, model.predict(sample)
+    whole = [position for position in model.reads if _holds_integers(model, position, sample)]
+    for rows in _probes(model, sample, ensemble):
         if (expected := _attempt(model, rows)) is not None:
             yield rows, expected
+            if whole:
+                rows = _with_integers(rows, whole, sample)
+                if (expected := _attempt(model, rows)) is not None:
+                    yield rows, expected
             return
     raise UnsupportedTrees("it refuses the rows that would check its trees")
+
+
+def _holds_integers(model: Model, position: int, sample: FloatArray) -> bool:
+    return model.schema.columns[position].labels is None and not (sample[:, position] % 1).any()
+
+
+def _with_integers(rows: FloatArray, columns: list[int], sample: FloatArray) -> FloatArray:
+    """The rows with whole numbers in `columns`, within the sample's range so that they fit."""
+    rows, real = rows.copy(), sample[:, columns]
+    cells = np.where(np.isnan(rows[:, columns]), real[0], np.ceil(rows[:, columns]))
+    rows[:, columns] = np.clip(cells, real.min(axis=0), real.max(axis=0))
+    return rows
 
 
 def _probes(model: Model, sample: FloatArray, ensemble: Ensemble | None) -> Iterator[FloatArray]:
     """Sets of rows whose cells lie on and just above thresholds, take every label, or are missing.
     A model may refuse unseen levels or missing cells, so later sets go without them."""
-    columns = {position: model.schema.columns[position] for position in model.inputs}
+    columns = {position: model.schema.columns[position] for position in model.reads}
     n_rows = max(_PROBES, *(2 * len(column.labels or ()) for column in columns.values()))
     count = n_rows * 3 // 4  # the rest keep real values, and so reach the leaves that those do
     for unseen, missing in ((True, True), (False, True), (True, False), (False, False)):

@@ -11,14 +11,16 @@ import numpy as np
 
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.adapter import Model
-from flowshap.models.outputs import made_by, unwrap
+from flowshap.models.libraries import library_for
+from flowshap.models.links import Link, identity
 from flowshap.models.trees.check import require_agreement, takes_new_numbers
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.folding import fold
 from flowshap.models.trees.readers import find_reader
-from flowshap.models.trees.reading import Link, Reading
+from flowshap.models.trees.reading import Reading
 from flowshap.models.trees.transformers import Transformers, as_handed_over
+from flowshap.models.wrappers import made_by, unwrap
 from flowshap.types import FloatArray
 
 if TYPE_CHECKING:
@@ -40,13 +42,17 @@ class CompiledTrees:
     transform: Callable[[FloatArray], FloatArray] | None = None
     """From encoded rows to the trees' inputs, where that cannot be folded into the splits."""
     transform_width: int = 0
-    on_real_cells: Ensemble | None = None
-    """Stands in for `ensemble` where an encoder refuses numbers that it has not seen, so that the
-    output is a plain sum only on mixes of real rows."""
+    offset: Callable[[FloatArray], FloatArray] | None = None
+    """What is added to the trees' sum in each row."""
 
     @property
     def ensemble(self) -> Ensemble | None:
         """Set when the model's output is this ensemble's plain sum over the schema's columns."""
+        return None if self.offset else self.beside_offset
+
+    @property
+    def beside_offset(self) -> Ensemble | None:
+        """Set when the output is this ensemble's plain sum plus the offset, if there is one."""
         return None if self.link or self.transform else self.evaluator.ensemble
 
     @property
@@ -68,6 +74,10 @@ class CompiledTrees:
         return self.link(sums) if self.link else sums
 
     def margin(self, rows: FloatArray) -> FloatArray:
+        sums = self._sums(rows)
+        return sums + self.offset(rows)[:, None] if self.offset else sums
+
+    def _sums(self, rows: FloatArray) -> FloatArray:
         if self.transform is None or not len(rows):
             return self.evaluator(rows)
         size = max(256, BATCH_CELLS // self.transform_width)
@@ -82,9 +92,15 @@ def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
     reader = find_reader(estimator)
     if reader is None:
         return None
+    if model.output.link is None:
+        raise UnsupportedTrees("this output is not its trees' sum through a link")
 
     def read(feeds: list[Feed]) -> Reading:
-        return reader(estimator, feeds, model.output.scale == "raw")
+        reading = reader(estimator, feeds)
+        if model.offset and library_for(estimator).offset_replaces_intercept:
+            trees = replace(reading.trees, intercept=np.zeros_like(reading.trees.intercept))
+            return replace(reading, trees=trees)
+        return reading
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # they would be about rows that the caller never made
@@ -97,7 +113,7 @@ def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
 def _compile(
     model: Model, sample: FloatArray, read: Read, steps: list[Any], absent_is_missing: bool
 ) -> CompiledTrees:
-    feeds = [Feed.of(position, model.schema.columns[position]) for position in model.inputs]
+    feeds = [Feed.of(position, model.schema.columns[position]) for position in model.reads]
     if not steps:
         if model.schema.sparse and absent_is_missing:
             feeds = [feed.missing_between(0, 0) for feed in feeds]
@@ -105,15 +121,13 @@ def _compile(
         return _over_columns(model, sample, read([replace(feed, dense=dense) for feed in feeds]))
     transformers = Transformers(model, steps, absent_is_missing)
     output = transformers.run(sample[:1])
-    folded = None
     with suppress(UnsupportedTrees, *_SURPRISES):
         inputs = as_handed_over(fold(steps, feeds), output, absent_is_missing)
         folded = _over_columns(model, sample, read(inputs))
         if takes_new_numbers(model, sample, folded.evaluator.ensemble):
             return folded
     reading = read(as_handed_over([Feed(index) for index in range(output.shape[1])], output))
-    compiled = _after_transformers(transformers, sample, reading)
-    return replace(compiled, on_real_cells=folded.ensemble) if folded else compiled
+    return _after_transformers(transformers, sample, reading)
 
 
 def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> CompiledTrees:
@@ -121,7 +135,7 @@ def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> Compile
 
     columns = enumerate(model.schema.columns)
     ensemble = reading.over_columns({i: len(c.labels) for i, c in columns if c.labels is not None})
-    compiled = CompiledTrees(Evaluator.of(ensemble), reading.link)
+    compiled = CompiledTrees(Evaluator.of(ensemble), _link(model), offset=_offset(model))
     require_agreement(model, compiled.predict, sample, ensemble, _tolerance(compiled, reading))
     return compiled
 
@@ -137,12 +151,21 @@ def _after_transformers(
     feeds = [replace(feed, column=int(wanted.searchsorted(feed.column))) for feed in reading.feeds]
     compiled = CompiledTrees(
         Evaluator.of(replace(reading, feeds=feeds).over_columns({})),
-        reading.link,
+        _link(model),
         partial(transformers.columns, wanted=wanted),
-        max(len(wanted), len(model.inputs)),
+        max(len(wanted), len(model.reads)),
+        _offset(model),
     )
     require_agreement(model, compiled.predict, sample, None, _tolerance(compiled, reading))
     return compiled
+
+
+def _link(model: Model) -> Link | None:
+    return None if model.output.link is identity else model.output.link
+
+
+def _offset(model: Model) -> Callable[[FloatArray], FloatArray] | None:
+    return partial(model.offset.total, model.schema) if model.offset else None
 
 
 def _tolerance(compiled: CompiledTrees, reading: Reading) -> Callable[[FloatArray], float]:

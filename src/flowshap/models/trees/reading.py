@@ -1,6 +1,6 @@
 """What a reader finds in a model, and its restatement over the schema's columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,8 +9,6 @@ import numpy as np
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.types import BoolArray, FloatArray, IntArray
-
-Link = Callable[[FloatArray], FloatArray]
 
 _MOST_TABLE_CELLS = 100_000_000
 
@@ -44,7 +42,6 @@ class Reading:
     trees: Ensemble
     """Over the estimator's own inputs. A threshold of NaN marks a split on `sets`."""
     feeds: Sequence[Feed]
-    link: Link | None = None
     sets: CodeSets = field(default_factory=CodeSets)
     precision: float = float(np.finfo(np.float64).eps)
     """Of the library's own sums."""

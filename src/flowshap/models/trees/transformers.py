@@ -9,6 +9,7 @@ import pandas as pd
 from flowshap.models.adapter import Model
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
+from flowshap.models.wrappers import transformed
 from flowshap.types import FloatArray, Frame, IntArray
 
 
@@ -20,10 +21,7 @@ class Transformers:
     """XGBoost takes the cells that a sparse matrix leaves out for missing, not for 0."""
 
     def run(self, rows: FloatArray) -> Any:
-        frame = self.model.frame(rows)
-        for step in self.steps:
-            frame = step.transform(frame)
-        return frame
+        return transformed(self.steps, self.model.frame(rows))
 
     def columns(self, rows: FloatArray, wanted: IntArray) -> FloatArray:
         """Some columns of the output, as a dense matrix."""

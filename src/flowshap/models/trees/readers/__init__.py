@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from flowshap.models.outputs import overridden
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.readers import catboost, lightgbm, sklearn, xgboost
 from flowshap.models.trees.reading import Reading
+from flowshap.models.wrappers import overridden
 
-Reader = Callable[[Any, Sequence[Feed], bool], Reading]
-"""Takes the estimator, its inputs, and whether its raw output is the one wanted."""
+Reader = Callable[[Any, Sequence[Feed]], Reading]
+"""Takes the estimator and its inputs. The trees that it finds sum to the margin."""
 
 _READERS: dict[tuple[str, str], Reader] = {
     ("xgboost", "Booster"): xgboost.read,

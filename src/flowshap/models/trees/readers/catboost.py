@@ -11,19 +11,8 @@ import numpy as np
 
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
-from flowshap.models.trees.links import sigmoid, softmax
-from flowshap.models.trees.reading import Link, Reading, join_trees
+from flowshap.models.trees.reading import Reading, join_trees
 from flowshap.types import FloatArray, IntArray
-
-_LINKS: dict[str, Link] = {
-    "Logloss": sigmoid,
-    "CrossEntropy": sigmoid,
-    "MultiClassOneVsAll": sigmoid,
-    "MultiLogloss": sigmoid,
-    "MultiClass": softmax,
-    "Poisson": np.exp,
-    "Tweedie": np.exp,
-}
 
 _MOST_LEAVES = 4_000_000
 """Symmetric trees are spelt out node by node, at many times their saved size."""
@@ -32,7 +21,7 @@ Tree = tuple[IntArray, FloatArray, IntArray, FloatArray]
 """Each node's feature, border, left child (the right one follows it) and values."""
 
 
-def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+def read(model: Any, feeds: Sequence[Feed]) -> Reading:
     if (
         model.get_cat_feature_indices()
         or model.get_text_feature_indices()
@@ -62,8 +51,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
         intercept=np.array(bias),
     )
     trees = replace(trees, symmetric="oblivious_trees" in saved)
-    loss = model.get_all_params().get("loss_function", "").partition(":")[0]
-    return Reading(trees, [feed.in_float32() for feed in feeds], None if raw else _LINKS.get(loss))
+    return Reading(trees, [feed.in_float32() for feed in feeds])
 
 
 def _symmetric(tree: dict[str, Any]) -> Tree:

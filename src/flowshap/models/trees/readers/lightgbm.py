@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed, as_numbers, below
-from flowshap.models.trees.links import sigmoid, softmax
-from flowshap.models.trees.reading import CodeSets, Link, Reading, by_output, join_trees
+from flowshap.models.trees.reading import CodeSets, Reading, by_output, join_trees
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 _ZERO = float(np.float32(1e-35))
@@ -19,7 +17,7 @@ _ZERO = float(np.float32(1e-35))
 _ON_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 
 
-def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+def read(model: Any, feeds: Sequence[Feed]) -> Reading:
     booster = getattr(model, "booster_", model)
     text = booster.model_to_string().partition("\nend of trees")[0]
     if "\nis_linear=1" in text:
@@ -44,7 +42,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
     on_set, has_default = kind & _ON_SET > 0, kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
     value = np.zeros(len(is_split))
     value[~is_split] = _numbers(text, "leaf_value", np.float64)
-    if "\naverage_output\n" in text and not raw:
+    if "\naverage_output\n" in text:
         value /= len(leaves) // width
     trees = join_trees(
         sizes,
@@ -64,7 +62,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
         inputs[index] = inputs[index].stepped(lambda x: np.trunc(as_numbers(x)), ends)
     for index in np.unique(feature[~on_set & (kind & _ZERO_IS_MISSING > 0)]):
         inputs[index] = inputs[index].missing_between(-_ZERO, _ZERO)
-    return Reading(trees, inputs, None if raw else _link(text), sets)
+    return Reading(trees, inputs, sets)
 
 
 def _lines(text: str, key: str) -> list[str]:
@@ -100,15 +98,3 @@ def _inputs(booster: Any, feeds: Sequence[Feed]) -> list[Feed]:
         feed if feed.categories is None else feed.coded(next(trained, feed.categories))
         for feed in feeds
     ]
-
-
-def _link(text: str) -> Link | None:
-    name, *settings = (_lines(text, "objective") or ["custom"])[0].split()
-    if "sqrt" in settings or name == "cross_entropy_lambda":
-        raise UnsupportedTrees(f"the link of the objective {name}")
-    if name in ("binary", "multiclassova", "cross_entropy"):
-        slopes = [setting.removeprefix("sigmoid:") for setting in settings if "sigmoid" in setting]
-        return partial(sigmoid, slope=float(slopes[0]) if slopes else 1.0)
-    if name == "multiclass":
-        return softmax
-    return np.exp if name in ("poisson", "gamma", "tweedie") else None

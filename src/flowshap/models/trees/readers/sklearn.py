@@ -3,17 +3,16 @@ float64; the other trees cast their inputs to float32."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from flowshap.models.libraries.sklearn import category_encoder, targets_of
+from flowshap.models.outputs import as_labels, kept_classes
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
-from flowshap.models.trees.links import sigmoid, softmax
 from flowshap.models.trees.reading import (
     CodeSets,
-    Link,
     Reading,
     by_output,
     join_trees,
@@ -21,17 +20,10 @@ from flowshap.models.trees.reading import (
 )
 from flowshap.types import AnyArray, FloatArray, IntArray
 
-_LINKS: dict[str, Link | None] = {
-    "IdentityLink": None,
-    "LogLink": np.exp,
-    "LogitLink": sigmoid,
-    "HalfLogitLink": partial(sigmoid, slope=2.0),
-    "MultinomialLogit": softmax,
-}
 _HASHED = 2
 
 
-def read_histogram_boosting(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+def read_histogram_boosting(model: Any, feeds: Sequence[Feed]) -> Reading:
     predictors = [predictor for stage in model._predictors for predictor in stage]
     nodes, sizes = _joined([predictor.nodes for predictor in predictors])
     width = model.n_trees_per_iteration_
@@ -46,19 +38,18 @@ def read_histogram_boosting(model: Any, feeds: Sequence[Feed], raw: bool) -> Rea
         value=by_output(nodes["value"], sizes, np.arange(len(sizes)) % width, width),
         intercept=np.ravel(model._baseline_prediction),
     )
-    link = None if raw else _link(model)
     if model.is_categorical_ is None:
-        return Reading(trees, feeds, link)
+        return Reading(trees, feeds)
     bitsets = [predictor.raw_left_cat_bitsets for predictor in predictors]
     starts = np.cumsum([0, *map(len, bitsets[:-1])])
     words = np.concatenate(bitsets)[(np.repeat(starts, sizes) + nodes["bitset_idx"])[on_set]]
     # The categorical columns are moved to the front.
-    inputs = _coded(model, feeds, model._preprocessor.named_transformers_["encoder"])
+    inputs = _coded(model, feeds)
     inputs = [inputs[index] for index in np.argsort(~model.is_categorical_, kind="stable")]
-    return Reading(trees, inputs, link, CodeSets.of_bitsets(np.flatnonzero(on_set), words))
+    return Reading(trees, inputs, CodeSets.of_bitsets(np.flatnonzero(on_set), words))
 
 
-def read_boosting(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+def read_boosting(model: Any, feeds: Sequence[Feed]) -> Reading:
     if model.init not in (None, "zero"):
         raise UnsupportedTrees("an estimator as `init`")
     members, width = model.estimators_.ravel(), model.estimators_.shape[1]
@@ -67,23 +58,35 @@ def read_boosting(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
     value = by_output(value, sizes, np.arange(len(sizes)) % width, width)
     intercept = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0]
     trees = _exact_trees(nodes, sizes, value, intercept)
-    return Reading(trees, [feed.in_float32() for feed in feeds], None if raw else _link(model))
+    return Reading(trees, [feed.in_float32() for feed in feeds])
 
 
-def read_forest(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+def read_forest(model: Any, feeds: Sequence[Feed]) -> Reading:
     """A forest, or one tree. A classifier's leaves hold probabilities, so neither has a link."""
     members = getattr(model, "estimators_", [model])
     nodes, sizes = _joined([_nodes(member) for member in members])
-    value = np.concatenate([tree.tree_.value for tree in members]).reshape(len(nodes), -1)
-    if len(getattr(model, "classes_", ())) == 2:
-        value = value[:, 1:]
+    value = np.concatenate([tree.tree_.value for tree in members])
+    value = _of_kept_classes(model, value) if hasattr(model, "classes_") else value[:, :, 0]
     trees = _exact_trees(nodes, sizes, value / len(members), np.zeros(1))
     if getattr(model, "is_categorical_", None) is None:
         return Reading(trees, [feed.in_float32() for feed in feeds])
-    inputs = [feed.in_float32() for feed in _coded(model, feeds, model._categorical_encoder)]
+    inputs = [feed.in_float32() for feed in _coded(model, feeds)]
     on_set = (trees.feature >= 0) & model.is_categorical_[trees.feature]
     trees = replace(trees, threshold=np.where(on_set, np.nan, trees.threshold))
     return Reading(trees, inputs, sets=_forest_sets(nodes, np.flatnonzero(on_set), model))
+
+
+def _of_kept_classes(model: Any, value: FloatArray) -> FloatArray:
+    """From nodes x labels x classes to nodes x outputs."""
+    seen = model.classes_ if model.n_outputs_ > 1 else [model.classes_]
+    columns = [
+        value[:, label, own.index(kept)] if kept in own else np.zeros(len(value))
+        for label, (own, classes) in enumerate(
+            zip(map(as_labels, seen), targets_of(model), strict=True)
+        )
+        for kept in kept_classes(classes)
+    ]
+    return np.column_stack(columns)
 
 
 def _forest_sets(nodes: AnyArray, on_set: IntArray, model: Any) -> CodeSets:
@@ -125,17 +128,10 @@ def _exact_trees(
     )
 
 
-def _coded(model: Any, feeds: Sequence[Feed], encoder: Any) -> list[Feed]:
+def _coded(model: Any, feeds: Sequence[Feed]) -> list[Feed]:
     """Categories become their sorted positions, and unknown ones count as missing."""
-    known = iter(encoder.categories_)
+    known = iter(category_encoder(model).categories_)
     return [
         feed.coded(next(known).tolist()) if categorical else feed
         for feed, categorical in zip(feeds, model.is_categorical_, strict=True)
     ]
-
-
-def _link(model: Any) -> Link | None:
-    name = type(model._loss.link).__name__
-    if name not in _LINKS:
-        raise UnsupportedTrees(f"the link {name}")
-    return _LINKS[name]

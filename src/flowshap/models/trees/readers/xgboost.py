@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.models.libraries.xgboost import LOGARITHMIC, LOGISTIC, trained_categories
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed, below
-from flowshap.models.trees.links import sigmoid, softmax
-from flowshap.models.trees.reading import CodeSets, Link, Reading, by_output, join_trees
+from flowshap.models.trees.reading import CodeSets, Reading, by_output, join_trees
 from flowshap.types import AnyArray, FloatArray, IntArray
 
-_LOGISTIC = ("binary:logistic", "reg:logistic")
-_LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 _NUMBER_TYPES = {b"d": ">f4", b"D": ">f8", b"U": "u1", b"i": "i1", b"I": ">i2", b"l": ">i4"}
 
 
-def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
+def read(model: Any, feeds: Sequence[Feed]) -> Reading:
     wrapped = hasattr(model, "get_booster")
     booster = model.get_booster() if wrapped else model
     learner = json.loads(booster.save_config())["learner"]
@@ -38,8 +36,7 @@ def read(model: Any, feeds: Sequence[Feed], raw: bool) -> Reading:
     for index in np.unique(trees.feature[np.isnan(trees.threshold)]):
         codes = np.unique(sets.codes[trees.feature[sets.nodes] == index])
         inputs[index] = inputs[index].stepped(np.floor, below(np.append(codes, codes + 1.0)))
-    link = None if raw else _link(objective)
-    return Reading(trees, inputs, link, sets, float(np.finfo(np.float32).eps))
+    return Reading(trees, inputs, sets, float(np.finfo(np.float32).eps))
 
 
 def _arrays(saved: bytes, key: str) -> tuple[AnyArray, IntArray]:
@@ -106,7 +103,7 @@ def _inputs(booster: Any, feeds: Sequence[Feed], missing: float) -> list[Feed]:
     """A frame's categories are recoded to those of training, where the booster knows them."""
     inputs = list(feeds)
     framed = [index for index, feed in enumerate(feeds) if feed.categories is not None]
-    trained = _trained_categories(booster) if framed else []
+    trained = trained_categories(booster) if framed else []
     for index in framed:
         known = trained[index] if trained else None
         inputs[index] = feeds[index].coded(known or feeds[index].categories or (), unknown=-1)
@@ -114,24 +111,9 @@ def _inputs(booster: Any, feeds: Sequence[Feed], missing: float) -> list[Feed]:
     return inputs if np.isnan(missing) else [f.missing_between(missing, missing) for f in inputs]
 
 
-def _trained_categories(booster: Any) -> list[Any]:
-    if not hasattr(booster, "get_categories"):
-        return []
-    stored = booster.get_categories(export_to_arrow=True)
-    return [] if stored.empty() else [names and names.to_pylist() for _, names in stored.to_arrow()]
-
-
 def _intercept(parameters: dict[str, str], objective: str) -> FloatArray:
     width = max(int(parameters["num_class"]), int(parameters["num_target"]))
     score = np.float32(json.loads(parameters["base_score"])) * np.ones(width)
-    if objective in _LOGISTIC:
+    if objective in LOGISTIC:
         return np.log(score / (1 - score))
-    return np.log(score) if objective in _LOGARITHMIC else score
-
-
-def _link(objective: str) -> Link | None:
-    if objective == "binary:hinge":
-        raise UnsupportedTrees("the objective binary:hinge")
-    if objective.startswith("multi:"):
-        return softmax
-    return sigmoid if objective in _LOGISTIC else np.exp if objective in _LOGARITHMIC else None
+    return np.log(score) if objective in LOGARITHMIC else score

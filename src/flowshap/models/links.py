@@ -1,8 +1,16 @@
-"""From the sum of the trees, rows by outputs, to what the model predicts."""
+"""From a model's margin, rows by outputs, to what it predicts."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from flowshap.types import FloatArray
+
+Link = Callable[[FloatArray], FloatArray]
+
+
+def identity(margin: FloatArray) -> FloatArray:
+    return margin
 
 
 def sigmoid(margin: FloatArray, slope: float = 1.0) -> FloatArray:

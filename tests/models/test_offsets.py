@@ -1,0 +1,171 @@
+"""An offset is added to the margin, and is a feature like any other."""
+
+import catboost
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+
+import flowshap as fs
+from tests.models.brute_force import assert_explains, marginal, table
+
+DATA = table(400, ["a", "b", "years"]).eval("log_years = log(years)")
+X, OFFSET = DATA[["a", "b"]], DATA.log_years
+COST = np.random.default_rng(0).poisson(2 * DATA.years * np.exp(DATA.a / 2))
+
+
+def with_xgboost(offset=OFFSET, objective="reg:tweedie", **settings):
+    model = xgboost.XGBRegressor(n_estimators=4, max_depth=3, objective=objective, **settings)
+    model.set_params(learning_rate=0.8, n_jobs=1).fit(X, COST, base_margin=offset)
+    return model, lambda rows, added: model.predict(rows, base_margin=added)
+
+
+def with_xgboost_booster():
+    model, truth = with_xgboost()
+    return model.get_booster(), truth
+
+
+def with_dart():
+    model = with_xgboost(booster="dart", rate_drop=0.5)[0]
+    return model, lambda r, added: model.get_booster().predict(
+        xgboost.DMatrix(r, base_margin=added)
+    )
+
+
+def with_lightgbm(offset=OFFSET, objective="poisson", y=COST, **settings):
+    model = lightgbm.LGBMRegressor(
+        n_estimators=4, objective=objective, verbose=-1, n_jobs=1, **settings
+    )
+    model.fit(X, y, init_score=offset)
+    return model, lambda rows, added: model.predict(rows) * np.exp(added)
+
+
+def with_catboost():
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    model = catboost.CatBoostRegressor(4, loss_function="Poisson", **quiet)
+    model.fit(X, COST, baseline=OFFSET)
+    return model, lambda rows, added: model.predict(rows) * np.exp(added)
+
+
+def with_a_glm():
+    model = PoissonRegressor().fit(X, COST / DATA.years, sample_weight=DATA.years)
+    return model, lambda rows, added: model.predict(rows) * np.exp(added)
+
+
+def with_a_pipeline():
+    model = make_pipeline(PolynomialFeatures(), with_xgboost()[0])
+    model.fit(X, COST, xgbregressor__base_margin=OFFSET)
+    return model, lambda rows, added: model.predict(rows, base_margin=added)
+
+
+@pytest.mark.parametrize(
+    ("fit", "method"),
+    [
+        (with_xgboost, "exact (trees)"),
+        (with_xgboost_booster, "exact (trees)"),
+        (with_dart, "exact (trees)"),
+        (with_lightgbm, "exact (trees)"),
+        (with_catboost, "exact (trees)"),
+        (with_a_glm, "exact (linear model)"),
+        (with_a_pipeline, "compiled trees"),
+    ],
+)
+def test_the_mean_and_the_margin_equal_the_librarys_own(fit, method):
+    model, truth = fit()
+    mean = marginal(model, DATA, offset="log_years")
+    assert list(mean.feature_names) == ["a", "b", "log_years"]
+    assert mean.info["offset"] == "log_years"
+    assert_explains(mean, lambda r: truth(r[["a", "b"]], r.log_years), DATA)
+    margin = marginal(model, DATA, offset="log_years", output="raw")
+    assert method in margin.method and np.abs(margin.values[0, :2]).max() > 1e-3
+    assert_explains(margin, lambda r: np.log(truth(r[["a", "b"]], r.log_years)), DATA)
+    for output, scale in (("prediction", np.asarray), ("raw", np.log)):
+        result = marginal(model, DATA, exposure="years", output=output)
+        assert_explains(result, lambda r, f=scale: f(truth(r[["a", "b"]], np.log(r.years))), DATA)
+    assert_explains(marginal(model, DATA, offset=0.0), lambda r: truth(r, np.zeros(len(r))), DATA)
+
+
+def test_a_column_may_be_both_a_feature_and_the_offset():
+    model = xgboost.XGBRegressor(n_estimators=3, objective="count:poisson")
+    model.fit(DATA, COST, base_margin=OFFSET)
+    result = marginal(model, DATA, offset="log_years", output="raw")
+    assert result.method == "exact (trees)"
+    assert_explains(
+        result, lambda r: model.predict(r, base_margin=r.log_years, output_margin=True), DATA
+    )
+
+
+def test_the_default_approach_draws_no_exposure_below_zero():
+    data = DATA[["a", "b"]].assign(years=DATA.a + DATA.b / 2)
+    result = fs.explain(with_a_glm()[0], data[:1], data, exposure="years", tol=0.2)
+    assert "copula" in result.info["approach_scores"]
+    assert "gaussian" not in {
+        *result.info["approach_scores"],
+        *result.info.get("approaches_rejected", ()),
+    }
+
+
+def test_a_model_without_names_is_not_handed_the_offset():
+    model = LogisticRegression().fit(X.to_numpy(), DATA.a > 1)
+    rows = np.c_[OFFSET, X]
+    result = fs.explain(model, rows[:3], rows, approach="marginal", offset=0)
+    odds = np.exp(model.decision_function(rows[:3, 1:]) + rows[:3, 0])
+    np.testing.assert_allclose(result.predictions, odds / (1 + odds))
+    data = DATA[["a", "log_years", "b"]]
+    result = marginal(lambda r: r.sum(axis=1) ** 2, data, offset="log_years", output="raw")
+    assert_explains(result, lambda r: (r.a + r.b) ** 2 + r.log_years, data)
+
+
+def test_flow_sage_and_compare_equal_those_of_a_function_that_adds_it():
+    model, truth = with_xgboost()
+    data = DATA[["a", "b", "log_years"]]
+    graph = fs.CausalGraph([("a", "log_years")], mechanisms={"log_years": lambda p: p["a"] / 3})
+    runs = []
+    for given, options in (
+        (model, {"offset": "log_years"}),
+        (lambda rows: truth(rows[["a", "b"]], rows.log_years), {}),
+    ):
+        flow = fs.explain_flow(given, data[:2], data[2:5], graph, **options)
+        sage = fs.sage(given, data[:4], COST[:4], data[4:9], approach="marginal", **options)
+        msev = fs.compare(given, data[:4], data[4:30], ["marginal"], budget=200, **options).msev
+        runs.append([*flow.values.ravel(), *sage.importance, *msev])
+    np.testing.assert_allclose(*runs, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("fit", [with_xgboost, with_lightgbm])
+@pytest.mark.parametrize("subsample", [1, 0.5])
+def test_a_booster_that_was_fitted_with_an_offset_says_so(fit, subsample):
+    settings = {"subsample": subsample} | ({"subsample_freq": 1} if fit is with_lightgbm else {})
+    with pytest.warns(fs.FlowshapWarning, match="fitted with an offset"):
+        marginal(fit(**settings)[0], DATA)
+    for seed in range(4):
+        marginal(fit(None, random_state=seed, **settings)[0], DATA)
+
+
+@pytest.mark.parametrize("objective", ["binary", "regression"])
+def test_a_start_at_zero_is_not_taken_for_an_offset(objective):
+    balanced = DATA.a > DATA.a.median()
+    y = balanced if objective == "binary" else 2 * balanced - 1
+    marginal(with_lightgbm(None, objective, y, subsample=0.5, subsample_freq=1)[0], DATA)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (lambda rows: rows.a, {"offset": "log_years"}, "output='raw'"),
+        (RandomForestRegressor(2).fit(X, COST), {"offset": "log_years"}, "does not know how"),
+        (with_a_glm()[0], {"offset": "log_year"}, "Did you mean 'log_years'"),
+        (with_a_glm()[0], {"offset": OFFSET}, "name of a column"),
+        (with_a_glm()[0], {"exposure": "log_years"}, "above 0"),
+        (with_a_glm()[0], {"offset": "gappy"}, "missing values"),
+        (with_a_glm()[0], {"offset": "label"}, "column of numbers"),
+        (xgboost.XGBClassifier(n_estimators=1).fit(X, COST % 3), {"offset": 1.0}, "each class"),
+    ],
+)
+def test_refusals(model, options, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.explain(model, *[DATA.assign(gappy=DATA.a.shift(), label="x")] * 2, **options)
