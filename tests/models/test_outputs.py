@@ -23,6 +23,7 @@ from sklearn.svm import SVC
 
 import flowshap as fs
 from tests.models.brute_force import assert_explains, marginal, table
+from tests.models.trees import models
 
 X = table()
 
@@ -164,7 +165,9 @@ def test_an_error_lists_every_choice():
 NOTES = ["chest pain", "no pain", "mild cough", "chest cough", "well", "pain at rest"] * 2
 
 
-@pytest.mark.parametrize("hold", [list, np.array, pd.Series, lambda n: pd.DataFrame({"note": n})])
+@pytest.mark.parametrize(
+    "hold", [list, np.array, pd.Series, pl.Series, lambda n: pd.DataFrame({"note": n})]
+)
 @pytest.mark.parametrize("last", [LogisticRegression(), RandomForestClassifier(3)])
 def test_a_pipeline_on_raw_text(hold, last):
     model = make_pipeline(TfidfVectorizer(), last).fit(NOTES, ["pain" in note for note in NOTES])
@@ -183,9 +186,31 @@ def test_a_pipeline_on_text_asks_which_column_holds_it():
         marginal(model, data)
     result = marginal(model, data, features=["note"])
     assert_explains(result, lambda rows: model.predict_proba(rows.note)[:, 1], data)
+    for row in (data.iloc[0], NOTES[0]):
+        same = fs.explain(model, row, data[1:7], features=["note"])
+        np.testing.assert_allclose(same.values, result.values)
 
 
 def test_a_pipeline_on_records():
     data = X.assign(c=np.where(X.c > 1, "high", "low"))
     model = make_pipeline(DictVectorizer(), PoissonRegressor()).fit(data.to_dict("records"), X.c)
     assert_explains(marginal(model, data), lambda r: model.predict(r.to_dict("records")), data)
+
+
+@pytest.mark.parametrize("hold", [list, np.array])
+def test_an_embedding_is_one_feature_and_reaches_catboost_whole(hold, tmp_path):
+    data = X[["a"]].assign(vector=[hold(pair) for pair in X[["b", "c"]].to_numpy().tolist()])
+    model = models.catboost("CatBoostClassifier", embedding_features=["vector"])
+    model.fit(data, X.a + X.b > 3)
+    result = fs.explain(model, data[:1], data[1:], approach="marginal")
+    row, background = data.iloc[[0] * 59].reset_index(drop=True), data[1:].reset_index(drop=True)
+    none, vector, a, both = (
+        model.predict_proba(background.assign(**row[known]))[:, 1].mean()
+        for known in ([], ["vector"], ["a"], ["a", "vector"])
+    )
+    truth = [a - none + both - vector, vector - none + both - a]
+    assert min(np.abs(truth)) > 1e-3
+    np.testing.assert_allclose(2 * result.values[0], truth)
+    result.save(tmp_path / "result")
+    assert fs.load(tmp_path / "result").data[0, 1] == str(X.loc[0, ["b", "c"]].tolist())
+    assert fs.explain(model, data[:1], data[1:], tol=0.5).converged.all()

@@ -30,6 +30,7 @@ from flowshap.files.export import write_table
 from flowshap.files.graphs import read_sketch
 from flowshap.files.models import load_model
 from flowshap.files.names import Spelling
+from flowshap.models.categories import coded_columns
 from flowshap.types import Frame, Name
 
 
@@ -73,7 +74,8 @@ def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -
     if len(rows) == 1 and not graph.fitted:
         raise FlowshapError("One row is too few to fit the graph on. Give more with --fit FILE.")
     outputs.console.say(f"Fitting the graph on {len(rows):,} rows")
-    categorical = [name for name in inputs.categorical if name in graph.nodes]
+    coded = {*inputs.categorical, *coded_columns(inputs.model, inputs.features)}
+    categorical = [name for name in graph.nodes if name in coded]
     if request.check:
         found = graph.check(rows, categorical=categorical, seed=request.seed)
         outputs.report_settings["check"] = found

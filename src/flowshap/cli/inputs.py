@@ -18,6 +18,7 @@ from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
 from flowshap.models.choice import choose_output
 from flowshap.models.inputs import feature_names
+from flowshap.models.offset import Offset
 from flowshap.options import CommonOptions
 from flowshap.types import Frame, Name
 
@@ -26,6 +27,13 @@ def listed(texts: Iterable[str] | None) -> list[str]:
     """Names from a repeatable option, each a list with commas and, if need be, quotes."""
     rows = csv.reader(texts or (), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise FlowshapError(f"{option} takes numbers, not {text!r}.") from None
 
 
 def row_range(text: str | None, n_rows: int, title: object) -> range:
@@ -80,8 +88,13 @@ class RunInputs:
         }
         self._id = request.id if isinstance(request, Explains) else None
         self.features = self._model_features(nodes)
-        self._sketch = (sketch or Sketch()).respelt(Spelling(self.features).of)
-        self.columns = list(dict.fromkeys([*self.features, *self._sketch.names]))
+        in_file = map(Spelling(self.features).of, self._sources[background].names)
+        self._output = self._output_options(offered := list(in_file))
+        offset = Offset.of(self.model, self._output, offered)
+        self._offset_columns = offset.columns if offset else ()
+        read = [*self.features, *self._offset_columns]
+        self._sketch = (sketch or Sketch()).respelt(Spelling(read).of)
+        self.columns = list(dict.fromkeys([*read, *self._sketch.names]))
         self.spell = Spelling(self.columns).of
         self.categorical = [self.spell(name) for name in listed(request.categorical)]
         self.files = {role: self._sources[location].path for role, location in self._roles.items()}
@@ -133,7 +146,7 @@ class RunInputs:
             "features": self.features,
             "categorical": self.categorical,
             "weights": weights,
-            "output": request.scale and request.scale.value,
+            **self._output,
             "budget": request.budget,
             "seed": request.seed,
             "n_jobs": request.n_jobs,
@@ -142,6 +155,20 @@ class RunInputs:
         if isinstance(request, Explains):
             options |= {"method": request.method.value, "tol": request.tol}
         return frame, CommonOptions(**options)  # type: ignore[typeddict-item]
+
+    def _output_options(self, columns: Sequence[Name]) -> CommonOptions:
+        request = self.request
+        offset, exposure = (
+            n and Spelling(columns).of(n) for n in (request.offset, request.exposure)
+        )
+        constant = offset not in columns and re.fullmatch(r"-?[0-9]+(\.[0-9]*)?", str(offset))
+        scale: Any = request.scale and request.scale.value
+        return {
+            "output": scale,
+            "offset": float(constant[0]) if constant else offset,
+            "exposure": exposure,
+            "times": [_number(time, "--times") for time in listed(request.times)] or None,
+        }
 
     def _with_weights(self, frame: Frame) -> tuple[Frame, Any]:
         name = self.request.weights and self.spell(self.request.weights)
@@ -166,7 +193,8 @@ class RunInputs:
     def _columns_in_order(self) -> list[Name]:
         """For a model that names none: the background's. That may have further columns than the
         explained rows, such as the outcome."""
-        options = [name for name in (self._id, self.request.weights) if name]
+        request = self.request
+        options = [n for n in (self._id, request.weights, request.offset, request.exposure) if n]
 
         def columns(role: str) -> list[str]:
             names = self._sources[self._roles[role]].column_names
@@ -179,8 +207,8 @@ class RunInputs:
         return shared if len(shared) >= len(data) else [*background]
 
     def _predict(self, rows: Frame) -> Any:
-        scale = self.request.scale and self.request.scale.value
-        return choose_output(self.model, scale).call(rows[self.features])
+        scale, times, rows = self._output["output"], self._output["times"], rows[self.features]
+        return choose_output(self.model, scale, rows, times).call(rows)
 
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
@@ -191,6 +219,7 @@ class RunInputs:
         hints = Hints(sources, self.categorical, numeric, self._xgboost_file)
         expected = expected_inputs(self.model, self.features, hints)
         expected = dict.fromkeys(self.categorical, ColumnSpec("codes")) | expected
+        expected = dict.fromkeys(self._offset_columns, NUMBERS) | expected
         names = {self._roles["fit"]: self._sketch.names}
         names |= {self._roles[role]: list(self.columns) for role in ("data", "background")}
         extras = (

@@ -19,7 +19,7 @@ def _out(kinds: str) -> Any:
 
 DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
 DateOrderChoice = StrEnum("DateOrderChoice", ["day-first", "month-first", "year-first"])
-ScaleChoice = StrEnum("ScaleChoice", ["raw", "probability"])
+ScaleChoice = StrEnum("ScaleChoice", ["prediction", "probability", "raw"])
 MethodChoice = StrEnum("MethodChoice", ["auto", "exact", "sampled"])
 Mechanisms = StrEnum("Mechanisms", ["auto", "linear", "trees"])
 TableLayout = StrEnum("TableLayout", ["wide", "long"])
@@ -70,7 +70,12 @@ class UsesModel(ReadsData):
     features: Annotated[Names, _option("The model's columns, if it does not name them.", "A,B")] = (
         None
     )
-    scale: Annotated[ScaleChoice | None, _option("Explain the margin or the probability.")] = None
+    scale: Annotated[ScaleChoice | None, _option("Which output to explain; raw is the margin.")] = (
+        None
+    )
+    offset: Annotated[str | None, _option("A column, or 0, added to the margin.", "COLUMN")] = None
+    exposure: Annotated[str | None, _option("A column whose log is added to it.", "COLUMN")] = None
+    times: Annotated[Names, _option("Explain survival past these times.", "30,365")] = None
     budget: Annotated[int | None, _option("Most model rows per explained row.", "N", min=1)] = None
     n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
     scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None

@@ -97,6 +97,7 @@ class Summary:
         ]
         for output, label in enumerate(last.output_labels):
             title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
+            title = f"surviving past {label}: " if last.info.get("survival") else title
             end = f", prediction {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
             lines += ["", f"{title}base {last.base[output]:.6g}{end}", *self._table(output, top)]
         notes = self.coverage.notes(bool(top and self._sums[2].any()))

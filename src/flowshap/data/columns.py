@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
@@ -19,6 +19,20 @@ STORED_ZERO = 2.0**-200
 that the matrix leaves out for missing. To trees and to sums, this cell is still 0."""
 
 _TIMES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64, pd.Period)
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A label that Python or pandas takes for another of its column, though a model may not:
+    1.0 beside 1, or None where other missing cells are NaN. A vector, such as an
+    embedding, is held so too, as it cannot be hashed."""
+
+    value: Any = field(compare=False)
+    key: str
+
+    @classmethod
+    def of(cls, value: Any) -> "Twin":
+        return cls(value, repr(value.tolist() if isinstance(value, np.ndarray) else value))
 
 
 @dataclass(frozen=True)
@@ -206,6 +220,8 @@ def _read_objects(values: AnyArray, storage: Storage) -> RawColumn:
         cells = np.full(len(values), np.nan)
         cells[~gaps], quantity = measured
         return RawColumn(cells, replace(storage, quantity=quantity), values=values)
+    if types & {list, np.ndarray}:
+        values = objects([Twin.of(x) if isinstance(x, list | np.ndarray) else x for x in values])
     codes, labels = _factorize_by_type(values)
     flags = bool(types) and types <= {bool, np.bool_}
     return RawColumn(codes.astype(np.float64), storage, labels, ordered=flags)

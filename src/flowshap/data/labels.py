@@ -2,31 +2,17 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from flowshap.data.columns import RawColumn, Storage
+from flowshap.data.columns import RawColumn, Storage, Twin
 from flowshap.data.units import objects
 from flowshap.types import AnyArray, FloatArray
 
 Labels = tuple[Hashable, ...]
-
-
-@dataclass(frozen=True)
-class Twin:
-    """A label that Python or pandas takes for another of its column, though a model may not:
-    1.0 beside 1, or None where other missing cells are NaN."""
-
-    value: Any = field(compare=False)
-    key: str
-
-    @classmethod
-    def of(cls, value: Any) -> "Twin":
-        return cls(value, repr(value))
 
 
 def plain(label: Hashable) -> Any:

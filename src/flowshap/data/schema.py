@@ -113,7 +113,7 @@ class Column:
         if not keeps_objects(raw, storage) or all(map(is_missing, raw.labels or ())):
             raw = raw.as_quantities()
         if raw.labels is not None:
-            present = [label for label in raw.labels if not is_missing(label)]
+            present = [plain(label) for label in raw.labels if not is_missing(label)]
             stranger = min(present, key=lambda label: not isinstance(label, str | bool))
             raise FlowshapError(
                 f"Column {self.name!r} should hold {storage.sort}, but {role} has {stranger!r} "

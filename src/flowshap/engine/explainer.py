@@ -100,7 +100,7 @@ class BaseExplainer(ABC):
 
     def _encode(self, data: Frame) -> tuple[Table, FloatArray, Problem, Solver]:
         model = self._problem.model
-        data = documents_as_rows(model.source, data, model.features[0])
+        data = documents_as_rows(model.source, data, model.features)
         table = Table(data, "X")
         if not table.named:
             features = model.features

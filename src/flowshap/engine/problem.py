@@ -115,7 +115,7 @@ class Solver(Protocol):
 
 def background_table(model: Any, background: Frame, features: Any) -> Table:
     """An array's columns take their names from `features` or the model, if those fit it."""
-    table = Table(documents_as_rows(model, background), "the background")
+    table = Table(documents_as_rows(model, background, features), "the background")
     names = feature_names(model, table.names) if features is None else as_names(features)
     if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:
         return table
@@ -156,7 +156,10 @@ def for_rows(
     """The background and options for an explainer that is made for known rows. A background that
     is no frame becomes one like them. Where nothing else names the model's columns, they are the
     rows' columns in the background's order."""
-    rows, background = documents_as_rows(model, rows), documents_as_rows(model, background)
+    if takes_text(model):
+        named = (given.get("features"), *(getattr(d, "columns", None) for d in (rows, background)))
+        columns = next((names for names in named if names is not None), None)
+        rows, background = (documents_as_rows(model, d, columns) for d in (rows, background))
     table = Table(rows, "X")
     loose = isinstance(background, np.ndarray | list | tuple | pd.Series | Mapping)
     loose = loose and not hasattr(background, "tocsc")

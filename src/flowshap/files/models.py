@@ -16,6 +16,7 @@ from flowshap.errors import FlowshapError, suggestion
 from flowshap.files import limits
 from flowshap.files.dependencies import own_files, watching_reads
 from flowshap.files.paths import existing_file, open_text
+from flowshap.models.libraries import library_for
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
 _XGBOOST_KEY = re.compile(rb'"learner"\s*:|\x07learner')  # in JSON and in UBJSON
@@ -128,8 +129,9 @@ def _catboost(file: Path) -> Any:
     with file.open("rb") as stream:
         form = "cbm" if stream.read(4) == b"CBM1" else "json"
     model = catboost.CatBoost().load_model(str(file), form)
-    loss = json.loads(model.get_metadata()["params"])["loss_function"]["type"]
-    classifies = loss in ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Focal")
+    if not dict(model.get_metadata()).get("params"):  # a sum of models, which belongs to no wrapper
+        return model
+    classifies = library_for(model).outputs(None)[0].targets
     wrapper = catboost.CatBoostClassifier if classifies else catboost.CatBoostRegressor
     return wrapper().load_model(str(file), form)
 

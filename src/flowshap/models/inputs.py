@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from flowshap.data.table import as_names
 from flowshap.models.libraries import library_for
 from flowshap.models.libraries.base import Library
 from flowshap.models.wrappers import made_by, owner_of, reads_records, reads_text, unwrap
@@ -36,9 +36,16 @@ def takes_text(model: Any) -> bool:
     return reads_text(unwrap(owner_of(model))[0])
 
 
-def documents_as_rows(model: Any, data: Frame, name: Name = "text") -> Frame:
-    """A flat sequence is one row to any other model, but is a column to one that takes text."""
-    if isinstance(data, str | list | tuple | pd.Series | np.ndarray) and takes_text(model):
-        flat = isinstance(data, str | pd.Series) or np.asarray(data[:1], dtype=object).ndim == 1
-        return pd.Series(data).to_frame(name) if flat else data
-    return data
+def documents_as_rows(model: Any, data: Frame, columns: Any = None) -> Frame:
+    """A flat sequence is one row to any other model, but is a column to one that takes text.
+    It is named as the first of `columns`, if those are known."""
+    if not takes_text(model):
+        return data
+    name = (as_names(columns) or ("text",))[0]
+    if isinstance(data, pd.Series):
+        return data if name in data.index else data.to_frame(name)
+    if isinstance(data, str):
+        return pd.DataFrame({name: [data]})
+    listed = isinstance(data, list | tuple) and all(isinstance(cell, str) for cell in data)
+    flat = listed or len(getattr(data, "shape", ())) == 1
+    return pd.DataFrame({name: list(data)}) if flat else data

@@ -129,6 +129,11 @@ def _second_class(raw: bool, returned: Any) -> Any:
 
 def _chosen(targets: Sequence[Labels], returned: Any) -> FloatArray:
     labels = returned.toarray() if hasattr(returned, "toarray") else np.asarray(returned)
+    if labels.size != len(labels) * len(targets):
+        raise FlowshapError(
+            f"The model's `predict` gave shape {labels.shape}, which is not one class for each "
+            "label. Choose another `output`, or pass a function that returns the number to explain."
+        )
     columns = []
     for own, classes in zip(labels.reshape(len(labels), -1).T, targets, strict=True):
         codes, distinct = pd.factorize(own, use_na_sentinel=False)

@@ -152,7 +152,7 @@ def _shown(column: Column, cells: FloatArray) -> Shown:
 
 
 def _shown_labels(column: Column, cells: FloatArray) -> Shown:
-    labels = tuple(column.plain_labels)
+    labels = tuple(x if isinstance(x, Hashable) else _vector_text(x) for x in column.plain_labels)
     if _are_flags(labels[:2]) and all(map(is_missing, labels[2:])):
         return Shown(cells, labels).keeping([0, 1])
     used = np.unique(cells[~np.isnan(cells)]).astype(int).tolist()
@@ -163,3 +163,7 @@ def _shown_labels(column: Column, cells: FloatArray) -> Shown:
     ):
         return Shown(cells, labels, tuple(range(len(labels)))).keeping(used)
     return Shown(cells, labels).keeping(sorted(used, key=lambda i: name_order(labels[i])))
+
+
+def _vector_text(vector: Any) -> str:
+    return str(np.asarray(vector).tolist())

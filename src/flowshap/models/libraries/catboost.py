@@ -86,8 +86,8 @@ class CatBoost(Library):
     def _loss(self) -> tuple[str | None, dict[str, str]]:
         """A sum of models keeps its loss apart, as it has no parameters."""
         metadata = dict(self.estimator.get_metadata())
-        loss = json.loads(metadata.get("params", "{}")).get("loss_function")
-        loss = loss or json.loads(metadata.get("loss_function", "{}"))
+        loss = json.loads(metadata.get("params") or "{}").get("loss_function")
+        loss = loss or json.loads(metadata.get("loss_function") or "{}")
         return loss.get("type"), loss.get("params", {})
 
     def _classes(self) -> Labels:

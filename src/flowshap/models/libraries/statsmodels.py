@@ -158,14 +158,16 @@ class Statsmodels(Library):
         """It keeps the offset's numbers, and the exposure's logarithm. A formula's frame shows
         which columns they came from."""
         model = self._model
-        kept = [getattr(model, name, None) for name in ("offset", "exposure")]
-        terms = [self._source_of(values) for values in kept if np.any(values)]
+        kept = {False: getattr(model, "offset", None), True: getattr(model, "exposure", None)}
+        terms = [
+            self._source_of(values, logged) for logged, values in kept.items() if np.any(values)
+        ]
         removed = model.exog is None and any(
             getattr(model, flag, False) for flag in ("_has_offset", "_has_exposure")
         )
         return None if None in terms or (removed and not terms) else tuple(filter(None, terms))
 
-    def _source_of(self, values: Any) -> Term | None:
+    def _source_of(self, values: Any, likely_logged: bool) -> Term | None:
         data = self._model.data
         frame = getattr(data, "frame", None)
         if not isinstance(frame, pd.DataFrame):
@@ -174,7 +176,7 @@ class Statsmodels(Library):
         if np.shape(values) != used.shape:
             return None
         numbers = frame.select_dtypes("number").iloc[used]
-        for logged in (False, True):
+        for logged in (likely_logged, not likely_logged):
             wanted = np.exp(values) if logged else values
             for name, column in numbers.items():
                 if np.allclose(column.to_numpy(np.float64, na_value=np.nan), wanted, 1e-6, 0):
