@@ -2,9 +2,7 @@ import pickle
 
 import cloudpickle
 import numpy as np
-import onnxruntime
 import pytest
-from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
@@ -12,6 +10,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 import flowshap as fs
 from tests.models.brute_force import assert_explains, marginal, table
+
+onnxruntime = pytest.importorskip("onnxruntime")
+to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
 
 X = table()
 ROWS = X.to_numpy(np.float32)

@@ -13,6 +13,7 @@ from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
 from flowshap.files.data.source import Source
 from flowshap.files.lightgbm_columns import category_columns
+from flowshap.models.libraries.sklearn import category_encoder
 from flowshap.models.wrappers import made_by, unwrap
 from flowshap.types import Name
 
@@ -73,8 +74,7 @@ def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
     expected = dict.fromkeys(names, NUMBERS)
     flags = getattr(model, "is_categorical_", None)
     if flags is not None and flags.any():
-        encoder = getattr(model, "_preprocessor", None) or model._categorical_encoder
-        encoder = getattr(encoder, "named_transformers_", {}).get("encoder", encoder)
+        encoder = category_encoder(model)
         labelled = [name for name, flag in zip(names, flags, strict=True) if flag]
         for name, levels in zip(labelled, encoder.categories_, strict=True):
             expected[name] = ColumnSpec("labels", _levels(levels), category=True)

@@ -173,7 +173,7 @@ def targets_of(model: Any) -> tuple[Labels, ...]:
 
 def category_encoder(model: Any) -> Any:
     """The encoder inside a tree model that splits on categories."""
-    if hasattr(model, "_preprocessor"):
+    if is_a(model, "sklearn", "BaseHistGradientBoosting"):
         return model._preprocessor.named_transformers_["encoder"]
     return model._categorical_encoder
 
