@@ -1,0 +1,1 @@
+"""Smooth models of a whole conditional distribution, fitted by penalised likelihood."""
