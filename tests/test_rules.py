@@ -212,7 +212,7 @@ def test_the_sum_check_is_relative(scale):
         result = explainer(people()[:5])
         result = result.direct() if hasattr(result, "direct") else result
         with pytest.raises(fs.FlowshapError, match="miss the model's prediction"):
-            check_sum(1.01 * result.credit, result.output, explainer._problem)
+            check_sum(1.01 * result.credit, slice(None), result.output, explainer._problem)
 
 
 @pytest.mark.parametrize(

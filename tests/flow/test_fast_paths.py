@@ -206,7 +206,7 @@ def test_a_row_that_rules_out_the_closed_form_takes_another_method():
     graph = fs.CausalGraph(world.parents, mechanisms="linear").fit(world.data)
     rows = world.data[:2].assign(h=[np.nan, 1.0])
     flow = fs.explain_flow(model, rows, world.data[5:8], graph)
-    assert "closed form" in flow.method and "enumeration" in flow.method
+    assert "closed form" in flow.method and "sampled" in flow.method
     black_box = lambda X: model.predict(X[["a", "b"]])  # noqa: E731
     expected = fs.explain_flow(black_box, rows, world.data[5:8], graph, features=["a", "b"])
     assert_same(flow, expected)

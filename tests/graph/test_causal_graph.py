@@ -67,10 +67,10 @@ def test_bad_graphs_are_refused(arguments, message):
         fs.CausalGraph(*arguments)
 
 
-def test_auto_takes_trees_only_where_they_fit_better(data):
-    unfitted = fs.CausalGraph({"line": ["a", "town"], "curve": ["a"], "kind": ["a"]})
-    scores = unfitted.fit(data).scores.set_index("node")
-    assert scores["kind"].to_dict() == {"line": "linear", "curve": "trees", "kind": "trees"}
+def test_auto_takes_a_line_only_where_it_fits_as_well(data):
+    unfitted = fs.CausalGraph({"line": ["a", "q"], "curve": ["a"], "kind": ["a"]})
+    scores = unfitted.fit(data.assign(q=data.town == "q")).scores.set_index("node")
+    assert scores["kind"].to_dict() == {"line": "linear", "curve": "smooth", "kind": "smooth"}
     assert (scores["score"] > 0.7).all() and not unfitted.fitted
     poor = fs.CausalGraph({"curve": ["a"]}, mechanisms="linear").fit(data)
     assert poor.scores["score"].item() < 0.1

@@ -29,7 +29,7 @@ def chain(kind, seed, n=1000, direct=0.0):
     frame = pd.DataFrame({"a": a, "b": b, "c": c, "d": c + direct * a + noise[2]})
     if kind == "incomplete":
         frame = frame.mask(random.random(frame.shape) < 0.15)
-        frame["d"] = frame["d"].mask(a > 1)  # missing for a reason, but with no effect of a on d
+        frame["d"] = frame["d"].mask(c > 2)  # missing for a reason, which is its own cause
     return frame
 
 

@@ -43,7 +43,7 @@ class Run:
 
     def check(self, summed: Any = slice(None)) -> None:
         """Refuse credit whose `summed` terms miss the prediction, and warn of unfinished rows."""
-        check_sum(self.estimate.values[:, summed], self.predictions, self.problem)
+        check_sum(self.estimate.values, summed, self.predictions, self.problem)
         self.warn_if_unfinished()
 
     def warn_if_unfinished(self) -> None:
@@ -121,8 +121,8 @@ class BaseExplainer(ABC):
         return Run.of(*self._encode(data))
 
 
-def check_sum(credit: FloatArray, predictions: FloatArray, problem: Problem) -> None:
-    gap = np.abs(problem.base + credit.sum(axis=1) - predictions)
+def check_sum(credit: FloatArray, summed: Any, predictions: FloatArray, problem: Problem) -> None:
+    gap = np.abs(problem.base + credit[:, summed].sum(axis=1) - predictions)
     size = np.maximum(np.abs(predictions).max(axis=1), np.abs(problem.predictions).max())
     # Large credits that cancel leave float64 rounding of their own.
     allowed = ROUNDING * size + 1e-9 * np.abs(credit).max(axis=(1, 2))

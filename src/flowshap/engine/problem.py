@@ -1,5 +1,6 @@
 """Everything that a solver is built from: the model, the background and the options."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -87,6 +88,12 @@ class Problem:
         """Which cells differ from that of some background row."""
         first = self.background.rows[0]
         return np.asarray(differ(rows, first) | differ(self.background.rows, first).any(axis=0))
+
+    def with_options(self, **changes: Any) -> Self:
+        """Without predicting the background again."""
+        other = copy.copy(self)
+        object.__setattr__(other, "options", replace(self.options, **changes))
+        return other
 
     def widened(self, schema: Schema) -> Self:
         """The same problem for rows that hold labels which the background does not."""

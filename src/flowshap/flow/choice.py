@@ -6,7 +6,6 @@ The choice never looks at the rows or at a clock, so a row gets the same values 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
@@ -19,9 +18,9 @@ from flowshap.flow.linear import ClosedForm, is_linear
 from flowshap.flow.network import ROOT
 from flowshap.flow.pairs import ExactOrderings, PathWork
 from flowshap.flow.sampled import WholeOrderings
+from flowshap.flow.solver import Method
 from flowshap.flow.trees.leaves import Leaves
 from flowshap.flow.trees.work import TreeWork, divide, price
-from flowshap.types import FloatArray
 
 _USUAL_SAMPLES = 768
 """About what sampling takes to reach the default `tol`."""
@@ -29,13 +28,6 @@ _USUAL_BACKGROUND_SAMPLES = 2_048
 _WORTH_OF_EXACTNESS = 4
 """An exact result is preferred until it costs this many times a sampled one."""
 _LONGEST_EXACT_NANOSECONDS = 120e9
-
-
-class Method(Protocol):
-    method: str
-    chunk_rows: int
-
-    def solve(self, records: FloatArray) -> FlowEstimate: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +39,7 @@ class _Offer:
     build: Callable[[], PathWork]
 
 
-def choose_method(context: FlowContext, linear: bool) -> Method:
+def choose_method(context: FlowContext, linear: bool) -> Method[FlowEstimate]:
     """`linear` says whether the explained rows allow the closed form."""
     options = context.problem.options
     if options.method == "sampled":
@@ -59,7 +51,7 @@ def choose_method(context: FlowContext, linear: bool) -> Method:
     if options.method == "exact":
         return _insist_on_exact(context, offer)
 
-    n_background, drawn = context.n_background, bool(context.network.n_uniforms)
+    n_background, drawn = context.n_background, bool(context.n_uniforms)
     n_samples = max(_USUAL_SAMPLES, min(2 * n_background, _USUAL_BACKGROUND_SAMPLES))
     per_sample = 2 * min(context.network.path_counts[ROOT], MOST_PATHS)
     sampling = min(n_samples * per_sample, options.budget) * context.row_nanoseconds
@@ -73,7 +65,7 @@ def choose_method(context: FlowContext, linear: bool) -> Method:
     return _sampler(context)
 
 
-def _sampler(context: FlowContext) -> Method:
+def _sampler(context: FlowContext) -> Method[FlowEstimate]:
     return WholeOrderings(context) if _can_walk(context) else PartialOrderings(context)
 
 
@@ -101,7 +93,7 @@ def _best_offer(context: FlowContext) -> _Offer:
     return enumeration
 
 
-def _insist_on_exact(context: FlowContext, offer: _Offer) -> Method:
+def _insist_on_exact(context: FlowContext, offer: _Offer) -> Method[FlowEstimate]:
     options, n_background = context.problem.options, context.n_background
     way_out = 'Use method="auto", which samples and reports its error.'
     if np.isinf(offer.nanoseconds):
@@ -116,7 +108,7 @@ def _insist_on_exact(context: FlowContext, offer: _Offer) -> Method:
             f'method="exact" is out of reach: against {n_background:,} background rows it would '
             f"take about {n_background * offer.nanoseconds / 1e9:,.0f} s for each row. {way_out}"
         )
-    if not context.network.n_uniforms:
+    if not context.n_uniforms:
         options.refuse_unused_tol()
     work = offer.build()
     if options.budget_given and n_background * work.model_rows > options.budget:

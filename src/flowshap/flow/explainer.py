@@ -1,6 +1,7 @@
 """The public face of Shapley Flow."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,17 +11,22 @@ from flowshap.data.table import Table, as_names
 from flowshap.engine.explainer import BaseExplainer, Run
 from flowshap.engine.problem import Problem, background_table, for_rows, model_features
 from flowshap.errors import FlowshapError
-from flowshap.flow.solver import FlowSolver, SolvedRows
+from flowshap.flow.average import FittedEstimate
+from flowshap.flow.choice import choose_method
+from flowshap.flow.incidence import FlowEstimate
+from flowshap.flow.solver import FlowSolver
 from flowshap.flow.what_if import BrokenLinks
 from flowshap.graph import CausalGraph
 from flowshap.graph.equations import Equations
 from flowshap.graph.shape import as_edge
+from flowshap.limits import BATCH_CELLS
 from flowshap.models.categories import coded_columns
 from flowshap.models.offset import Offset
 from flowshap.options import CommonOptions, Options
 from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.intervals import interval_columns
 from flowshap.types import Edge, FloatArray, Frame, Name
 
 
@@ -45,11 +51,11 @@ class FlowExplainer(BaseExplainer):
         self.graph = _fitted(graph, table, options, coded_columns(model, features))
         if offset := Offset.of(model, options, table.names):
             features = list(dict.fromkeys([*features, *offset.columns]))
-        relevant = self.graph.shape.ancestors(features)
-        known = {column.name for column in self.graph.columns}
+        fitted, known = self.graph.model, {column.name for column in self.graph.columns}
+        relevant = fitted.needed_for(features)
         needed = [node for node in self.graph.nodes if node in relevant or node not in known]
         observed = [node for node in self.graph.observed(table, needed) if node in relevant]
-        self.diagram = self.graph.shape.diagram(features, observed)
+        self.diagram = fitted.shape.diagram(fitted.nodes_of(features), fitted.nodes_of(observed))
         problem = Problem.of(model, table, options, observed, self.graph.columns)
         super().__init__(problem, table.names)
 
@@ -59,15 +65,15 @@ class FlowExplainer(BaseExplainer):
             [self.diagram.edge_positions[f, self.diagram.sink] for f in self.diagram.features]
         )
         estimate, solver, background = run.estimate, run.solver, run.problem.background
-        assert isinstance(estimate, SolvedRows) and isinstance(solver, FlowSolver)
-        equations, baseline = solver.equations, None
-        if len(background) == 1:
-            baseline = _cells(
-                equations, background.rows, equations.computed(solver.general.background)
-            )
-        fields = run.result_fields(mechanisms=self.graph.score_records())
-        fields["cells"] = _cells(equations, run.rows, estimate.computed)
-        fields["method"] = solver.describe(estimate.route)
+        assert isinstance(estimate, FlowEstimate) and isinstance(solver, FlowSolver)
+        equations, fitted = solver.equations, self.graph.model
+        baseline = _cells(equations, background.rows) if len(background) == 1 else None
+        fields = run.result_fields(mechanisms=fitted.score_records(), refits=equations.n_refits)
+        fields["cells"] = _cells(equations, run.rows)
+        methods = sorted(set(estimate.method))
+        fields["method"] = (
+            methods[0] if len(methods) == 1 else f"mixed (by row: {', '.join(methods)})"
+        )
         return FlowExplanation(
             **fields,
             credit=estimate.values,
@@ -78,6 +84,9 @@ class FlowExplainer(BaseExplainer):
             path_numbers=estimate.path_numbers,
             path_credit=estimate.path_credit,
             path_error=estimate.path_error,
+            fit_error=estimate.fit_error,
+            node_fit_error=estimate.node_fit_error,
+            path_fit_error=estimate.path_fit_error,
         )
 
     def what_if(self, X: Frame, broken: Iterable[Edge]) -> Frame:
@@ -85,9 +94,9 @@ class FlowExplainer(BaseExplainer):
         carried the background's values, as a mean over the background."""
         pairs = [as_edge(edge, "`broken` is a list of (cause, effect) pairs.") for edge in broken]
         edges = {self.diagram.edges[self.diagram.position(*pair)] for pair in pairs}
-        given, rows, problem, solver = self._encode(X)
-        assert isinstance(solver, FlowSolver)
-        run = Run.of(given, rows, problem, BrokenLinks(solver.general, edges))
+        given, rows, problem, _ = self._encode(X)
+        solver = FlowSolver(problem, self.graph.model, self.diagram, partial(BrokenLinks, edges))
+        run = Run.of(given, rows, problem, solver)
         run.warn_if_unfinished()
         row, output = np.indices(run.predictions.shape).reshape(2, -1)
         change = run.estimate.values.ravel()
@@ -98,10 +107,12 @@ class FlowExplainer(BaseExplainer):
             "prediction": run.predictions.ravel(),
             "what_if": run.predictions.ravel() + change,
         }
-        return pd.DataFrame(table | {"change": change, "error_std": run.estimate.error.ravel()})
+        assert isinstance(run.estimate, FittedEstimate)
+        errors = run.estimate.error.ravel(), run.estimate.fit_error.ravel()
+        return pd.DataFrame(table | {"change": change} | interval_columns(change, *errors))
 
-    def _build_solver(self, problem: Problem) -> FlowSolver:
-        return FlowSolver(problem, self.graph, self.diagram)
+    def _build_solver(self, problem: Problem) -> FlowSolver[FlowEstimate]:
+        return FlowSolver(problem, self.graph.model, self.diagram, choose_method)
 
 
 def explain_flow(
@@ -118,7 +129,8 @@ def _fitted(
 ) -> CausalGraph:
     """`coded` are the columns that the model takes for categories."""
     categorical = as_names(options.get("categorical", ()))
-    if not graph.fitted:
+    # Only data can tell whether a group is a one-hot block.
+    if not graph.fitted or (graph.groups and not graph.columns and background.n_rows >= 10):
         in_graph = [name for name in graph.nodes if name in categorical or name in coded]
         seed = Options.of(options).seed
         return graph.fit(
@@ -133,5 +145,9 @@ def _fitted(
     return graph
 
 
-def _cells(equations: Equations, rows: FloatArray, computed: FloatArray) -> Cells:
-    return Cells.of(equations.columns, np.hstack([rows, computed]) if computed.size else rows)
+def _cells(equations: Equations, rows: FloatArray) -> Cells:
+    shown = equations.columns[: equations.n_shown]
+    if len(shown) > equations.n_observed:
+        parts = np.array_split(rows, 1 + rows.size // BATCH_CELLS)
+        rows = np.vstack([equations.variables(part)[: len(shown)].T for part in parts])
+    return Cells.of(shown, rows)

@@ -6,15 +6,19 @@ because their errors cannot be worked out afterwards from those of their parts.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
 
+from flowshap.flow.average import Average, FittedEstimate, Sums
+from flowshap.flow.context import FlowContext
+from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import ROOT, Network, Path
+from flowshap.graph.completion import Completions
 from flowshap.results.diagram import Diagram
-from flowshap.sampling.estimate import Estimate
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 PATHS_KEPT = 16
 MOST_PATHS = 16_384
@@ -22,13 +26,17 @@ MOST_PATHS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class FlowEstimate(Estimate):
-    """`values` and `error` are the edges'."""
+class FlowEstimate(FittedEstimate):
+    """`values` and both errors are the edges'."""
 
     node_error: FloatArray
+    node_fit_error: FloatArray
     path_numbers: IntArray
     path_credit: FloatArray
     path_error: FloatArray
+    path_fit_error: FloatArray
+    method: AnyArray
+    """Each row's, as text."""
 
 
 class PathIncidence:
@@ -55,28 +63,42 @@ class PathIncidence:
         terms: FloatArray = self._matrix @ leading.reshape(len(leading), -1)
         return np.moveaxis(terms.reshape(-1, *leading.shape[1:]), 0, -2)
 
-    def sampled(self, live: BoolArray) -> BoolArray:
-        """Rows x terms: those that can carry credit, given the edges that can."""
+    def _sampled(self, context: FlowContext, rows: Completions) -> BoolArray:
+        """Rows x terms: those that can carry credit at all."""
+        live = live_edges(context, rows)
         if self._by_path:
             live = (self._matrix[self.edges].T @ ~live.T).T == 0
         return np.asarray(self._matrix @ live.T).T > 0
 
-    def finish(self, estimate: Estimate) -> FlowEstimate:
+    def averaged(
+        self, average: Average, sums: Sums, rows: Completions, context: FlowContext, method: str
+    ) -> FlowEstimate:
+        sampled = partial(self._sampled, context, rows)
+        return self.finish(average.estimate(sums, rows, sampled, self.edges), method)
+
+    def finish(self, estimate: FittedEstimate, method: str) -> FlowEstimate:
         """Keep the edges, the nodes' errors and each row's strongest paths."""
-        credit, error = (a[:, self._nodes.stop :] for a in (estimate.values, estimate.error))
-        strongest = np.argsort(-np.abs(credit), axis=1, kind="stable")[:, :PATHS_KEPT]
-        numbers = self._numbers[strongest]
+        arrays = estimate.values, estimate.error, estimate.fit_error
+        strongest = np.argsort(-np.abs(arrays[0][:, self._nodes.stop :]), axis=1, kind="stable")
+        strongest = strongest[:, :PATHS_KEPT]
         # Rows may come from different methods, so all fill the same room; -1 is no path.
         room = ((0, 0), (0, PATHS_KEPT - strongest.shape[1]), (0, 0))
+        values, error, fit_error = (array[:, self.edges] for array in arrays)
+        on_paths = (np.take_along_axis(array, self._nodes.stop + strongest, 1) for array in arrays)
+        path_credit, path_error, path_fit_error = (np.pad(array, room) for array in on_paths)
         return FlowEstimate(
-            estimate.values[:, self.edges],
-            estimate.error[:, self.edges],
+            values,
+            error,
             estimate.model_rows,
             estimate.converged,
+            fit_error,
             estimate.error[:, self._nodes],
-            np.pad(numbers, room, constant_values=-1),
-            np.pad(np.take_along_axis(credit, strongest, axis=1), room),
-            np.pad(np.take_along_axis(error, strongest, axis=1), room),
+            estimate.fit_error[:, self._nodes],
+            np.pad(self._numbers[strongest], room, constant_values=-1),
+            path_credit,
+            path_error,
+            path_fit_error,
+            np.array([method] * len(values), dtype=object),
         )
 
 

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.flow.average import FittedEstimate, error_of_fit
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import MOST_PATHS, FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Held, Network
+from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.estimate import Estimate
 from flowshap.types import AnyArray, BoolArray, FloatArray
@@ -22,8 +24,10 @@ def is_linear(context: FlowContext) -> bool:
     rules = [network.equations.of[v].rule for v in network.variables if network.inputs(v)]
     return (
         context.problem.predictor.linear is not None
+        and not network.equations.shown_of
+        and not network.equations.model.blocks
         and all(rule.slopes is not None for rule in rules)
-        and bool(is_complete(network, context.background).all())
+        and bool(is_complete(network, context.background.values).all())
     )
 
 
@@ -38,10 +42,26 @@ class ClosedForm:
     method = "exact (closed form; linear model)"
 
     def __init__(self, context: FlowContext) -> None:
+        network, n_variables = context.network, len(context.equations.columns)
+        by_path = network.path_counts[ROOT] * n_variables <= min(MOST_PATHS * 16, BATCH_CELLS)
+        self._incidence = PathIncidence(network, list(network.paths()) if by_path else None)
+        self._flows = [_LinearFlow(own, by_path) for own in (context, *context.refits)]
+        cells = len(self._flows) * self._incidence.n_terms * context.n_outputs
+        self.chunk_rows = max(1, BATCH_CELLS // cells)
+
+    def solve(self, rows: Completions) -> FlowEstimate:
+        credit, *refits = (self._incidence.terms(flow.credit(rows.typical)) for flow in self._flows)
+        exact, none = vars(Estimate.exact(credit)), np.zeros(credit.shape)
+        fit_error = error_of_fit(credit, np.array(refits) - credit) if refits else none
+        return self._incidence.finish(FittedEstimate(**exact, fit_error=fit_error), self.method)
+
+
+class _LinearFlow:
+    def __init__(self, context: FlowContext, by_path: bool) -> None:
         network, linear = context.network, context.problem.predictor.linear
         assert linear is not None
         self._network, self._weights = network, linear.weights
-        self._mean = context.background @ context.problem.background.weights
+        self._mean = context.background.values @ context.problem.background.weights
         n_variables = len(network.equations.columns)
         self._slopes = np.zeros((n_variables, n_variables))
         self._effects = np.zeros((n_variables, context.n_outputs))
@@ -54,18 +74,14 @@ class ClosedForm:
                 )
         # Credit is linear in the variables' noise, so one pass on unit vectors serves all rows.
         noise = np.eye(n_variables)
-        by_path = network.path_counts[ROOT] * n_variables <= min(MOST_PATHS * 16, BATCH_CELLS)
-        self._incidence = PathIncidence(network, list(network.paths()) if by_path else None)
-        credit = self._path_credit(noise) if by_path else self._edge_credit(noise)
-        self._per_noise = self._incidence.terms(credit)
-        self.chunk_rows = max(1, BATCH_CELLS // self._per_noise[0].size)
+        self._per_noise = self._path_credit(noise) if by_path else self._edge_credit(noise)
 
-    def solve(self, records: FloatArray) -> FlowEstimate:
+    def credit(self, records: FloatArray) -> FloatArray:
         variables = self._network.variables
         changes = np.zeros((len(self._slopes), records.shape[1]))
         changes[variables] = records[variables] - self._mean[variables, None]
         noise = changes - self._slopes.T @ changes
-        return self._incidence.finish(Estimate.exact(np.tensordot(noise.T, self._per_noise, 1)))
+        return np.tensordot(noise.T, self._per_noise, 1)
 
     def _passed_on(self, node: int, received: list[Held], noise: FloatArray) -> Held:
         """The change in what a node holds when it receives some changes and no others."""

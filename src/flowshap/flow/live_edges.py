@@ -5,17 +5,17 @@ import numpy as np
 from flowshap.data.schema import differ
 from flowshap.flow.context import FlowContext
 from flowshap.flow.network import DRAW, ROOT
-from flowshap.types import BoolArray, FloatArray
+from flowshap.graph.completion import Completions
+from flowshap.types import BoolArray
 
 
-def live_edges(context: FlowContext, records: FloatArray) -> BoolArray:
+def live_edges(context: FlowContext, rows: Completions) -> BoolArray:
     """Rows x the diagram's edges. An edge is live if something at or above its cause differs
     between the row and the background, and it leads to a feature that the model may read."""
-    network, n_variables = context.network, len(context.network.equations.columns)
-    cells, background = records[:n_variables], context.background[:n_variables]
-    differs = differ(cells, background[:, :1])
-    differs |= differ(background, background[:, :1]).any(axis=1, keepdims=True)
-    changes: dict[int, BoolArray] = {ROOT: np.zeros(records.shape[1], dtype=bool)}
+    network = context.network
+    differs = differ(rows.typical, context.background.values[:, :1]) | context.varies[:, None]
+    differs[network.equations.n_shown :] |= rows.count > 1
+    changes: dict[int, BoolArray] = {ROOT: np.zeros(len(rows), dtype=bool)}
     for node in network.nodes:
         own = [differs[v] for v in network.computes(node)]
         changes[node] = np.any([*own, *(changes[p] for p in network.parents[node])], axis=0)
@@ -28,7 +28,7 @@ def live_edges(context: FlowContext, records: FloatArray) -> BoolArray:
             useful.add((node, child))
             reaching.add(node)
 
-    live = np.zeros((records.shape[1], len(network.diagram.edges)), dtype=bool)
+    live = np.zeros((len(rows), len(network.diagram.edges)), dtype=bool)
     for cause, effect in useful:
         is_noise = network.holds(cause) == [DRAW]
         live[:, network.edge_position(cause, effect)] = changes[effect if is_noise else cause]

@@ -4,6 +4,7 @@ Whatever is not an ancestor of the features in question is a null player, and so
 zero in both rows. Leaving those out changes no other edge's credit.
 """
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,7 @@ class Network:
         self.features = sorted(features)
         self.sink = len(diagram.nodes) - 1
         number = {name: node for node, name in enumerate(diagram.nodes)}
-        self._node_of = [number.get(column.name, ROOT) for column in equations.columns]
+        self._node_of = [number.get(name, ROOT) for name in equations.nodes]
         self._group_of = {
             number[member]: number[group]
             for group, members in diagram.groups.items()
@@ -66,6 +67,12 @@ class Network:
     def cut_to(self, features: Iterable[int]) -> "Network":
         return Network(self.diagram, self.equations, features, self.silent)
 
+    def under(self, equations: Equations) -> "Network":
+        """With refitted equations."""
+        other = copy.copy(self)
+        other.equations = equations
+        return other
+
     def node_of(self, variable: int) -> int:
         return self._node_of[variable]
 
@@ -81,7 +88,7 @@ class Network:
 
     def is_noisy(self, variable: int) -> bool:
         """Whether the variable needs to know its row: true of sources too."""
-        return variable < self.equations.n_observed and variable not in self.silent
+        return variable not in self.equations.computed and variable not in self.silent
 
     def recompute(self, node: int, received: Iterable[Held], combine: Combine) -> Held:
         """What a node holds, given what it last received from each parent."""
@@ -90,13 +97,6 @@ class Network:
             draw = known[DRAW] if self.is_noisy(variable) else None
             known[variable] = combine(variable, draw, [known[p] for p in self.inputs(variable)])
         return {variable: known[variable] for variable in self._holds[node]}
-
-    @cached_property
-    def n_uniforms(self) -> int:
-        """How many random numbers a sample takes for the noise of its two rows."""
-        equations = (self.equations.of.get(variable) for variable in self.variables)
-        drawn = any(equation.rule.law.n_uniforms for equation in equations if equation)
-        return 2 * self.equations.n_uniforms if drawn else 0
 
     @cached_property
     def path_counts(self) -> dict[int, int]:

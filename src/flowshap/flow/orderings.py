@@ -15,7 +15,8 @@ from flowshap.types import FloatArray, IntArray
 
 @dataclass(frozen=True, eq=False)
 class PlannedWalks:
-    """Each arrival at the sink sets one feature. The arrays are orderings x arrivals."""
+    """Each step sets one feature. An arrival at the sink is one step, or one for each member of a
+    one-hot block. The arrays are orderings x steps."""
 
     states: States
     start: IntArray
@@ -23,7 +24,7 @@ class PlannedWalks:
     state: IntArray
     feature: IntArray
     path: IntArray
-    """Positions in `Network.paths()`."""
+    """Positions in `Network.paths()`; -1 for a step that does not complete its arrival."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,8 @@ def plan_walks(
     network: Network, keys: FloatArray, sample: IntArray, origins: IntArray
 ) -> PlannedWalks:
     """Ordering i takes each node's children in the order of `keys[i]`, one per edge, and belongs
-    to `sample[i]`. Sample s starts from the background row with the origin `origins[s]`."""
-    builder = StateBuilder(network, np.c_[np.zeros_like(origins), origins].ravel())
+    to `sample[i]`. Sample s leads from the origin `origins[2s + 1]` to `origins[2s]`."""
+    builder = StateBuilder(network, origins)
     delays, path_offsets = _offsets(network, keys)
     at_start = np.zeros((len(keys), 1), dtype=np.intp)
     visits = {ROOT: _Visits(at_start, at_start)}
@@ -64,17 +65,28 @@ def plan_walks(
 
     states = builder.finish()
     at_sink, senders, order = arrivals(network.sink)
-    variable_of = np.zeros(network.sink, dtype=np.int32)
-    sent = {}
-    for feature in network.features:
-        node = network.node_of(feature)
-        variable_of[node], sent[node] = (
-            feature,
-            history[node][feature] + states.spans[feature].start,
-        )
-    start = np.stack([held[:, 0] for held in sent.values()], axis=1)
-    state = _along(np.hstack([sent[node][:, 1:] for node in sorted(sent)]), order)
-    arrays = (start, state, variable_of[senders], at_sink.first_path)
+    held = {f: history[network.node_of(f)][f] + states.spans[f].start for f in network.features}
+    start = np.stack([sent[:, 0] for sent in held.values()], axis=1)
+    # The features in the order of their nodes, as the arrivals are before they are sorted.
+    features = sorted(held, key=network.node_of)
+    sizes = np.bincount([network.node_of(f) for f in features])
+    n_visits = [held[f].shape[1] - 1 for f in features]
+    column = np.cumsum([0, *n_visits[:-1]])
+    first, nodes = np.cumsum(sizes) - sizes, network.parents[network.sink]
+    own = np.concatenate([column[first[n]] + np.arange(n_visits[first[n]]) for n in nodes])[order]
+    steps = sizes[senders].ravel()
+    arrival = np.repeat(np.arange(len(steps)), steps)
+    member = np.arange(len(arrival)) - (np.cumsum(steps) - steps)[arrival]
+    sender, shape = senders.ravel()[arrival], (len(keys), -1)
+    columns = own.ravel()[arrival] + member * np.array(n_visits)[first[sender]]
+    state = _along(np.hstack([held[f][:, 1:] for f in features]), columns.reshape(shape))
+    path = np.where(member == sizes[sender] - 1, at_sink.first_path.ravel()[arrival], -1)
+    arrays = (
+        start,
+        state,
+        np.array(features)[first[sender] + member].reshape(shape),
+        path.reshape(shape),
+    )
     return PlannedWalks(states, *(array.astype(np.int32) for array in arrays))
 
 

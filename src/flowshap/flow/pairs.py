@@ -1,19 +1,21 @@
 """From exact credit for pairs of rows to its mean over the background and the noise."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
-from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import Path
 from flowshap.flow.states import Batch
+from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
-from flowshap.sampling.estimate import Estimate
+from flowshap.sampling.design import Design
 from flowshap.sampling.strata import Samples
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.types import FloatArray, IntArray
 
 _CHUNK_NANOSECONDS = 1e8
 _FEWEST_SAMPLES = 256
@@ -43,85 +45,82 @@ class PairMean:
     """Exact, unless noise is drawn or `sample_background` allows a large one to be sampled."""
 
     def __init__(
-        self, context: FlowContext, work: PairWork, sample_background: bool = False
+        self,
+        context: FlowContext,
+        work: PairWork,
+        sample_background: bool = False,
+        terms: Callable[[FloatArray], FloatArray] = np.asarray,
     ) -> None:
-        self._context, self._work = context, work
+        self._context, self._work, self._terms = context, work, terms
         self._lanes = max(1, BATCH_CELLS // work.cells)
-        self.design = None
-        n_pairs = context.n_background
-        if context.network.n_uniforms or sample_background:
-            # Work that calls no model still draws on the budget, by the time that it takes.
-            affordable = context.problem.options.budget // (4 * n_pairs + _FEWEST_SAMPLES)
-            in_kind = min(int(work.nanoseconds / context.row_nanoseconds), affordable)
-            cost = work.model_rows or max(in_kind, 1)
-            self.design = context.design(0, cost, cover=not sample_background)
-            n_pairs = self.design.first_round_size
+        exact = not (context.n_uniforms or sample_background)
+        design = None if exact else partial(self._design, cover=not sample_background)
+        self.average = Average(context, 0, work.model_rows, work.nanoseconds, design)
+        n_pairs = (
+            self.average.design.first_round_size if self.average.design else context.n_background
+        )
         self.chunk_rows = max(
             1, min(self._lanes, int(_CHUNK_NANOSECONDS / work.nanoseconds / n_pairs))
         )
 
-    def estimate(
-        self,
-        records: FloatArray,
-        sampled: Callable[[], BoolArray],
-        terms: Callable[[FloatArray], FloatArray] = np.asarray,
-        watched: slice = slice(None),
-    ) -> Estimate:
-        """`sampled` tells which of each row's terms can vary between samples, if any are drawn."""
-        if self.design is None:
-            n_rows = self._context.n_background
-            weights = self._context.problem.background.weights[None]
-            sums = self._sums(records, np.arange(n_rows), np.empty((n_rows, 0)), weights)
-            return Estimate.exact(terms(sums[:, 0]), n_rows * self._work.model_rows)
+    def _design(self, rest: FlowContext, cover: bool) -> Design:
+        work, budget = self._work, rest.problem.options.budget
+        # Work that calls no model still draws on the budget, by the time that it takes.
+        affordable = budget // (4 * rest.n_background + _FEWEST_SAMPLES)
+        cost = work.model_rows or max(
+            min(int(work.nanoseconds / rest.row_nanoseconds), affordable), 1
+        )
+        # A budget that just covers the background must go on doing so.
+        return (self._context if cover and 2 * cost > affordable else rest).design(
+            0, cost, cover=cover
+        )
 
-        def measure(number: int, samples: Samples, active: IntArray) -> tuple[FloatArray, int]:
-            points = samples.points()
-            sums = self._sums(records[:, active], samples.background, points, samples.weights)
-            return terms(sums), len(samples) * self._work.model_rows
-
-        return self.design.estimate(measure, sampled(), watched)
-
-    def _sums(
-        self, records: FloatArray, background: IntArray, points: FloatArray, weights: FloatArray
-    ) -> FloatArray:
-        """Rows x sums x terms x outputs."""
-        width, n_rows = records.shape
+    def sums(
+        self, context: FlowContext, rows: Completions, samples: Samples | None, _: int
+    ) -> tuple[FloatArray, int]:
+        equations, n_rows = context.equations, len(rows)
+        chosen: IntArray
+        noise: FloatArray
+        if samples is None:
+            chosen, weights = (
+                np.arange(context.n_background),
+                context.problem.background.weights[None],
+            )
+            noise = np.empty((len(chosen), 2, 0))
+        else:
+            chosen, weights = samples.background, samples.weights
+            noise = context.split(samples.points())[0]
         step = max(1, self._lanes // n_rows)
         total: FloatArray = np.zeros(())
-        for first in range(0, len(background), step):
-            part = slice(first, first + step)
-            pairs = np.empty((width, 2, n_rows, len(background[part])))
-            pairs[:, 0] = records[:, :, None]
-            pairs[:, 1] = self._context.background[:, None, background[part]]
-            uniforms = np.tile(
-                self._context.split(points[part])[0].transpose(1, 0, 2), (1, n_rows, 1)
-            )
-            credit = self._work.credit(Batch(pairs.reshape(width, 2, -1), uniforms))
+        for part in (slice(first, first + step) for first in range(0, len(chosen), step)):
+            pairs = np.empty((equations.width, 2, n_rows, len(chosen[part])))
+            pairs[:, 0] = context.records_of(rows, noise[part]).transpose(0, 2, 1)
+            lenders = context.lenders(chosen[part], noise[part])
+            pairs[:, 1] = equations.record(context.background.values[:, lenders])[:, None]
+            uniforms = np.tile(noise[part].transpose(1, 0, 2), (1, n_rows, 1))
+            credit = self._work.credit(Batch(equations, pairs.reshape(len(pairs), 2, -1), uniforms))
             total = total + weights[:, part] @ credit.reshape(n_rows, pairs.shape[-1], -1)
-        return np.reshape(total, (n_rows, len(weights), *credit.shape[1:]))
+        sums = np.reshape(total, (n_rows, len(weights), *credit.shape[1:]))
+        return self._terms(sums), len(chosen) * self._work.model_rows
 
 
 class ExactOrderings:
     def __init__(
         self, context: FlowContext, work: PathWork, sample_background: bool = False
     ) -> None:
-        self._context, self._mean = context, PairMean(context, work, sample_background)
-        self._incidence = PathIncidence(context.network, work.paths)
-        n_sums = 1 + self._mean.design.n_contrasts if self._mean.design else 1
-        room = BATCH_CELLS // (n_sums * self._incidence.n_terms * context.n_outputs)
+        self._context, self._incidence = context, PathIncidence(context.network, work.paths)
+        self._mean = PairMean(context, work, sample_background, self._incidence.terms)
+        room = BATCH_CELLS // (
+            self._mean.average.n_sums * self._incidence.n_terms * context.n_outputs
+        )
         self.chunk_rows = max(1, min(self._mean.chunk_rows, room))
-        sampled = ["noise"] * bool(context.network.n_uniforms) + ["background"] * sample_background
+        sampled = ["noise"] * bool(context.n_uniforms) + ["background"] * sample_background
         self.method = f"exact ({work.description})"
         if sampled:
             self.method = (
                 f"mixed (exact orderings, sampled {' and '.join(sampled)}; {work.description})"
             )
 
-    def solve(self, records: FloatArray) -> FlowEstimate:
-        incidence = self._incidence
-
-        def sampled() -> BoolArray:
-            return incidence.sampled(live_edges(self._context, records))
-
-        estimate = self._mean.estimate(records, sampled, incidence.terms, incidence.edges)
-        return incidence.finish(estimate)
+    def solve(self, rows: Completions) -> FlowEstimate:
+        mean = self._mean
+        return self._incidence.averaged(mean.average, mean.sums, rows, self._context, self.method)

@@ -1,15 +1,17 @@
 """Flow from whole orderings: each sample is one ordering and its reverse at every node."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
-from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import ROOT
 from flowshap.flow.orderings import PlannedWalks, plan_walks
 from flowshap.flow.states import Batch
+from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
@@ -21,11 +23,11 @@ _CHUNK_NANOSECONDS = 2e8
 @dataclass(frozen=True, eq=False)
 class _SamplePlan:
     walks: PlannedWalks
-    origins: IntArray
-    """The background rows in use."""
+    lenders: IntArray
+    """The background's completions in use."""
     background: IntArray
     """Each ordering's background row."""
-    uniforms: FloatArray
+    noise: FloatArray
     weights: FloatArray
 
 
@@ -34,7 +36,10 @@ class WholeOrderings:
         self._context, network = context, context.network
         self._n_paths = network.path_counts[ROOT]
         self._incidence = PathIncidence(network, list(network.paths()))
-        self._design = context.design(len(network.edges), 2 * self._n_paths)
+        n_keys, cost = len(network.edges), 2 * self._n_paths
+        design = partial(FlowContext.design, n_dimensions=n_keys, sample_cost=cost)
+        self._average = Average(context, n_keys, cost, cost * context.row_nanoseconds, design)
+        assert self._average.design
         self._sample_cells = (
             2 * self._n_paths * max(network.equations.width // 2, context.n_outputs)
         )
@@ -42,27 +47,31 @@ class WholeOrderings:
         self._plans: dict[tuple[int, int], _SamplePlan] = {}
         self.method = f"sampled (orderings; {context.problem.predictor.description})"
 
-        first_round = self._design.first_round_size * 2 * self._n_paths * context.row_nanoseconds
-        sums = (1 + self._design.n_contrasts) * self._incidence.n_terms * context.n_outputs
+        first_round = self._average.design.first_round_size * cost * context.row_nanoseconds
+        sums = self._average.n_sums * self._incidence.n_terms * context.n_outputs
         self.chunk_rows = max(1, min(int(_CHUNK_NANOSECONDS / first_round), BATCH_CELLS // sums))
 
-    def solve(self, records: FloatArray) -> FlowEstimate:
-        def measure(number: int, samples: Samples, active: IntArray) -> tuple[FloatArray, IntArray]:
-            shape = (len(active), len(samples.weights), self._n_paths, self._context.n_outputs)
-            sums, spent = np.zeros(shape), np.zeros_like(active)
-            for first in range(0, len(samples), self._batch_size):
-                planned = self._plan(number, samples, first)
-                step = max(1, self._batch_size // (len(planned.background) // 2))
-                for lane in range(0, len(active), step):
-                    lanes = slice(lane, lane + step)
-                    credit, model_rows = self._credit(planned, records[:, active[lanes]])
-                    sums[lanes] += credit
-                    spent[lanes] += model_rows
-            return self._incidence.terms(sums), spent
+    def solve(self, rows: Completions) -> FlowEstimate:
+        return self._incidence.averaged(self._average, self._sums, rows, self._context, self.method)
 
-        sampled = self._incidence.sampled(live_edges(self._context, records))
-        estimate = self._design.estimate(measure, sampled, self._incidence.edges)
-        return self._incidence.finish(estimate)
+    def _sums(
+        self, context: FlowContext, rows: Completions, samples: Samples | None, number: int
+    ) -> tuple[FloatArray, IntArray]:
+        assert samples is not None
+        sums = np.zeros((len(rows), len(samples.weights), self._n_paths, context.n_outputs))
+        spent = np.zeros(len(rows), dtype=np.int64)
+        for first in range(0, len(samples), self._batch_size):
+            planned = self._plan(number, samples, first)
+            lenders = context.equations.record(context.background.values[:, planned.lenders])
+            step = max(1, self._batch_size // len(planned.noise))
+            for lanes in (slice(lane, lane + step) for lane in range(0, len(rows), step)):
+                own = context.records_of(rows[lanes], planned.noise)
+                records = np.hstack([own, np.repeat(lenders[..., None], own.shape[2], axis=2)])
+                uniforms = planned.noise.reshape(2 * len(planned.noise), 1, planned.noise.shape[2])
+                credit, cost = self._credit(planned, Batch(context.equations, records, uniforms))
+                sums[lanes] += credit
+                spent[lanes] += cost
+        return self._incidence.terms(sums), spent
 
     def _plan(self, number: int, samples: Samples, first: int) -> _SamplePlan:
         planned = self._plans.get((number, first))
@@ -70,34 +79,41 @@ class WholeOrderings:
             return planned
         part = samples[first : first + self._batch_size]
         noise, keys = self._context.split(part.points())
-        rows, origins = np.unique(part.background, return_inverse=True)
-        sample = np.tile(np.arange(len(part)), 2)
-        walks = plan_walks(self._context.network, np.vstack([keys, -keys]), sample, 1 + origins)
-        uniforms = noise.reshape(2 * len(part), 1, noise.shape[2])
+        lenders, lender = np.unique(
+            self._context.lenders(part.background, noise), return_inverse=True
+        )
+        own = np.arange(len(part)) * self._context.imputes_rows
+        origins, sample = np.c_[own, own[-1] + 1 + lender].ravel(), np.tile(np.arange(len(part)), 2)
+        walks = plan_walks(self._context.network, np.vstack([keys, -keys]), sample, origins)
         planned = _SamplePlan(
-            walks, rows, part.background[sample], uniforms, part.weights[:, sample] / 2
+            walks, lenders, part.background[sample], noise, part.weights[:, sample] / 2
         )
         if len(self._plans) * self._batch_size * 2 * self._n_paths < _CACHED_ARRIVALS:
             self._plans[number, first] = planned
         return planned
 
-    def _credit(self, planned: _SamplePlan, records: FloatArray) -> tuple[FloatArray, IntArray]:
+    def _credit(self, planned: _SamplePlan, batch: Batch) -> tuple[FloatArray, IntArray]:
         """Weighted sums of credit (lanes x sums x paths x outputs), and each lane's model rows."""
         from flowshap.flow.walk_kernel import changed_rows
 
-        context, walks, n_lanes = self._context, planned.walks, records.shape[1]
-        origins = np.empty((len(records), 1 + len(planned.origins), n_lanes))
-        origins[:, 0], origins[:, 1:] = records, context.background[:, planned.origins, None]
-        table = np.ascontiguousarray(walks.states.table(Batch(origins, planned.uniforms)).T)
+        context, walks, n_lanes = self._context, planned.walks, batch.records.shape[2]
+        table = np.ascontiguousarray(walks.states.table(batch).T)
         features, n_columns = (
             np.array(context.network.features),
             len(context.problem.schema.columns),
         )
         rows, slots = changed_rows(
-            table, features, walks.start, walks.state, walks.feature, walks.path, n_columns
+            table,
+            features,
+            walks.start,
+            walks.state,
+            walks.feature,
+            walks.path,
+            n_columns,
+            self._n_paths,
         )
         n_orderings = len(planned.background)
-        credit = np.zeros((n_lanes * walks.state.size, context.n_outputs))
+        credit = np.zeros((n_lanes * n_orderings * self._n_paths, context.n_outputs))
         walk = slots // self._n_paths
         if len(slots):
             after = context.problem.predictor.predict(rows.T)

@@ -1,86 +1,156 @@
-"""Sending each row to the cheapest method that is right for it."""
+"""Sending each row to the cheapest method that is right for it.
 
+Most rows are like the background: they have no noise where it has none, no gaps where it has none,
+and nothing missing if the closed form applies. Any others get a method of their own.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from flowshap.engine.problem import Problem
-from flowshap.flow.choice import Method, choose_method
 from flowshap.flow.context import FlowContext
-from flowshap.flow.incidence import FlowEstimate
-from flowshap.flow.linear import ClosedForm, is_complete
+from flowshap.flow.linear import is_complete, is_linear
 from flowshap.flow.network import Network
-from flowshap.graph import CausalGraph
+from flowshap.graph.completion import Completions, is_uncertain
 from flowshap.graph.equations import Equations
+from flowshap.graph.structure import StructuralModel
 from flowshap.results.diagram import Diagram
-from flowshap.types import FloatArray, IntArray
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray, Name
 
-_USUAL, _NEW_NOISE, _NOT_LINEAR = range(3)
-"""A row's route: it is like the background, has noise where that has none, or rules out the
-closed form."""
+Outcome = TypeVar("Outcome", bound=Estimate, covariant=True)
+
+
+class Method(Protocol[Outcome]):
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def chunk_rows(self) -> int: ...
+
+    def solve(self, rows: Completions) -> Outcome: ...
+
+
+class _Route(NamedTuple):
+    """How a row differs from the background."""
+
+    new_gaps: frozenset[Name] | None = None
+    """If it has any, those whose chance has causes."""
+    new_noise: bool = False
+    not_linear: bool = False
+    uncertain: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class SolvedRows(FlowEstimate):
-    route: IntArray
-    computed: FloatArray
-    """The values of the nodes that are in no column."""
+class _Bound:
+    """The equations for one pattern of gaps, and the background under them."""
+
+    equations: Equations
+    background: Completions
+    silent: list[int]
 
 
-class FlowSolver:
-    """Most rows are like the background: they have no noise where it has none, and nothing
-    missing if the closed form applies. Any others get a method of their own."""
-
-    def __init__(self, problem: Problem, graph: CausalGraph, diagram: Diagram) -> None:
-        nodes = graph.shape.ancestors(problem.model.features)
-        self.equations = equations = Equations(
-            graph.shape, graph.fits, problem.schema, nodes, problem.background.rows
+class FlowSolver(Generic[Outcome]):
+    def __init__(
+        self,
+        problem: Problem,
+        model: StructuralModel,
+        diagram: Diagram,
+        build: Callable[[FlowContext, bool], Method[Outcome]],
+    ) -> None:
+        """`build` is told whether its rows allow the closed form."""
+        self._problem, self._model, self._diagram, self._build = problem, model, diagram, build
+        names, gaps = (
+            problem.schema.names,
+            np.asarray(np.isnan(problem.background.rows).any(axis=0)),
         )
-        background = equations.record(problem.background.rows)
-        observed = [variable for variable in equations.of if variable < equations.n_observed]
-        self._silent = [v for v in observed if equations.lacks_noise(v, background).all()]
-        self.general, usual = (
-            FlowContext(
-                problem, Network(diagram, equations, problem.model.inputs, silent), background
-            )
-            for silent in ((), self._silent)
-        )
-        self._usual = choose_method(usual, linear=True)
-        self._unusual: dict[bool, Method] = {}
-        self.method, self.chunk_rows = self._usual.method, self._usual.chunk_rows
+        self._gappy = {name for name, missing in zip(names, gaps, strict=True) if missing}
+        self._bound: dict[frozenset[Name] | None, _Bound] = {}
+        self._methods: dict[_Route, Method[Outcome]] = {}
+        self.equations = self._bound_for(None).equations
+        fits = [model.fits[n] for n in model.needed_for(problem.model.features) if n in model.fits]
+        causes = {name for fit in fits for name in fit.inputs}
+        self._vanishing = ~gaps & [
+            name in model.fits and bool(model.fits[name].gaps) for name in names
+        ]
+        self._watched = self._vanishing | (~gaps & [name in causes for name in names])
+        usual = self._context(_Route())
+        self._linear, self._network = is_linear(usual), usual.network
+        self._methods[_Route()] = method = build(usual, True)
+        self.method, self.chunk_rows = method.method, method.chunk_rows
         self.compiled = problem.predictor.compiled
 
-    def solve(self, rows: FloatArray) -> SolvedRows:
-        records = self.equations.record(rows)
-        routes = self._routes(records)
-        parts, places = [], []
-        for route in np.unique(routes):
-            method, chosen = self._method(route), np.flatnonzero(routes == route)
+    def solve(self, rows: FloatArray) -> Outcome:
+        parts, places, seed = [], [], self._problem.options.seed
+        for route, chosen in self._routes(rows):
+            method, equations = self._method(route), self._bound_for(route.new_gaps).equations
             for first in range(0, len(chosen), method.chunk_rows):
                 places.append(chosen[first : first + method.chunk_rows])
-                parts.append(method.solve(records[:, places[-1]]))
+                parts.append(method.solve(Completions.of(equations, rows[places[-1]], seed)))
         order = np.argsort(np.concatenate(places))
-        fields = {
+        fields: dict[str, AnyArray] = {
             n: np.concatenate([vars(part)[n] for part in parts])[order] for n in vars(parts[0])
         }
-        return SolvedRows(**fields, route=routes, computed=self.equations.computed(records))
+        return type(parts[0])(**fields)
 
-    def describe(self, routes: IntArray) -> str:
-        methods = dict.fromkeys(self._method(route).method for route in np.unique(routes))
-        return next(iter(methods)) if len(methods) == 1 else f"mixed (by row: {', '.join(methods)})"
+    def _routes(self, rows: FloatArray) -> Iterator[tuple[_Route, IntArray]]:
+        missing, names = np.isnan(rows), self._problem.schema.names
+        gaps = np.c_[missing @ self._watched, missing[:, self._vanishing]]
+        vanishing = [name for name, may in zip(names, self._vanishing, strict=True) if may]
+        for (any_gaps, *which), chosen in _by_pattern(gaps):
+            new = (
+                frozenset(n for n, gap in zip(vanishing, which, strict=True) if gap)
+                if any_gaps
+                else None
+            )
+            bound = self._bound_for(new)
+            values, traits = (
+                bound.equations.variables(rows[chosen]),
+                np.zeros((3, len(chosen)), dtype=bool),
+            )
+            for variable in bound.silent:
+                traits[0] |= ~bound.equations.lacks_noise(variable, values)
+            if self._linear:
+                traits[1] = any_gaps or ~is_complete(self._network, values)
+            traits[2] = is_uncertain(bound.equations, values)
+            for pattern, among in _by_pattern(traits.T):
+                yield _Route(new, *pattern), chosen[among]
 
-    def _routes(self, records: FloatArray) -> IntArray:
-        routes = np.full(records.shape[1], _USUAL, dtype=np.int8)
-        for variable in self._silent:
-            routes[~self.equations.lacks_noise(variable, records)] = _NEW_NOISE
-        if isinstance(self._usual, ClosedForm):
-            routes[~is_complete(self.general.network, records)] = _NOT_LINEAR
-        return routes
+    def _method(self, route: _Route) -> Method[Outcome]:
+        if route not in self._methods:
+            self._methods[route] = self._build(self._context(route), not route.not_linear)
+        return self._methods[route]
 
-    def _method(self, route: int) -> Method:
-        if route == _USUAL:
-            return self._usual
-        linear = bool(route == _NEW_NOISE)
-        if linear not in self._unusual:
-            self._unusual[linear] = choose_method(self.general, linear)
-        return self._unusual[linear]
+    def _context(self, route: _Route) -> FlowContext:
+        bound, problem = self._bound_for(route.new_gaps), self._problem
+        silent = () if route.new_noise else bound.silent
+        network = Network(self._diagram, bound.equations, problem.model.inputs, silent)
+        return FlowContext(problem, network, bound.background, route.uncertain)
+
+    def _bound_for(self, new_gaps: frozenset[Name] | None) -> _Bound:
+        """A column goes missing under other causes only if the background or the row has such a
+        gap: a model that has met none may not take one."""
+        if new_gaps not in self._bound:
+            problem, rows = self._problem, self._problem.background.rows
+            incomplete = self._gappy if new_gaps is None else problem.schema.names
+            vanishing = self._gappy | (new_gaps or set())
+            equations = Equations(
+                self._model, problem.schema, problem.model.features, rows, incomplete, vanishing
+            )
+            background = Completions.of_many(equations, rows, problem.options.seed)
+            noisy = (variable for variable in equations.of if variable not in equations.computed)
+            silent = [v for v in noisy if equations.lacks_noise(v, background.values).all()]
+            self._bound[new_gaps] = _Bound(equations, background, silent)
+        return self._bound[new_gaps]
+
+
+def _by_pattern(flags: BoolArray) -> Iterator[tuple[list[bool], IntArray]]:
+    if not flags.any():
+        yield [False] * flags.shape[1], np.arange(len(flags))
+        return
+    patterns, inverse = np.unique(flags, axis=0, return_inverse=True)
+    for number, pattern in enumerate(patterns.tolist()):
+        yield pattern, np.flatnonzero(inverse.ravel() == number)

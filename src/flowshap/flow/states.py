@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.flow.network import Network
-from flowshap.graph.equations import Equation
+from flowshap.graph.equations import Equation, Equations
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 PAIR = np.array([0, 1])
@@ -26,6 +26,8 @@ PAIR = np.array([0, 1])
 class Batch:
     """The numbers behind the symbols, for many *lanes* (rows, or pairs of rows) at once."""
 
+    equations: Equations
+    """Those that the states were planned on, or a refit of them."""
     records: FloatArray
     """Width x origins x lanes."""
     uniforms: FloatArray
@@ -94,7 +96,7 @@ class StateBuilder:
             sizes[variable] += len(states if noisy else inputs)
         starts = np.cumsum([0, *sizes.values()])
         spans = {v: slice(starts[i], starts[i + 1]) for i, v in enumerate(sizes)}
-        return States(self._network, recipes, spans, int(starts[-1]))
+        return States(recipes, spans, int(starts[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +113,6 @@ class _Recipe:
 
 @dataclass(frozen=True, eq=False)
 class States:
-    network: Network
     recipes: dict[int, _Recipe]
     spans: dict[int, slice]
     """Each variable's part of the table."""
@@ -125,7 +126,7 @@ class States:
             values = table[span]
             values[:n_origins] = batch.records[variable]
             if len(values) > n_origins:
-                equation = self.network.equations.of[variable]
+                equation = batch.equations.of[variable]
                 values[n_origins:] = self._mixed(variable, equation, table, batch)
         return table
 

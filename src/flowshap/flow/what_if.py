@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
+from flowshap.flow.average import FittedEstimate
 from flowshap.flow.context import FlowContext
 from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import DRAW, ROOT, Held
 from flowshap.flow.pairs import PairMean
 from flowshap.flow.states import Batch, StateBuilder
-from flowshap.sampling.estimate import Estimate
+from flowshap.graph.completion import Completions
 from flowshap.types import Edge, FloatArray
 
 
@@ -19,7 +20,7 @@ class BrokenLinks:
     method = "what if"
     model_rows = 2
 
-    def __init__(self, context: FlowContext, broken: Collection[Edge]) -> None:
+    def __init__(self, broken: Collection[Edge], context: FlowContext, _: bool) -> None:
         self._context, network = context, context.network
         builder, names = StateBuilder(network), network.diagram.nodes
         held: dict[int, Held] = {ROOT: {DRAW: np.array(0)}}
@@ -44,13 +45,14 @@ class BrokenLinks:
         self.cells = 4 * network.equations.width
         self.nanoseconds = self.model_rows * context.row_nanoseconds
         self._mean = PairMean(context, self)
-        self.chunk_rows, self.compiled = self._mean.chunk_rows, context.problem.predictor.compiled
+        self.chunk_rows = self._mean.chunk_rows
 
     def credit(self, batch: Batch) -> FloatArray:
         intact, broken = np.split(self._context.predict(self._states.table(batch)[self._inputs]), 2)
         return (broken - intact)[:, None]
 
-    def solve(self, rows: FloatArray) -> Estimate:
-        records = self._context.network.equations.record(rows)
-        live = live_edges(self._context, records)[:, self._broken].any(axis=1, keepdims=True)
-        return self._mean.estimate(records, lambda: np.asarray(live))
+    def solve(self, rows: Completions) -> FittedEstimate:
+        live = live_edges(self._context, rows)[:, self._broken].any(axis=1, keepdims=True)
+        return self._mean.average.estimate(
+            self._mean.sums, rows, lambda: np.asarray(live), slice(None)
+        )

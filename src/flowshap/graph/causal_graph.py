@@ -13,11 +13,15 @@ from flowshap.data.schema import Column, Schema
 from flowshap.data.table import Table, as_name, as_names
 from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.graph.check import GraphCheck, check_graph, require_checkable
-from flowshap.graph.equations import computed_column
-from flowshap.graph.fitting import WORDS, Fit, NodeData, as_given, fit_node, is_ready, score_records
+from flowshap.graph.fitting import WORDS, as_given, is_ready
+from flowshap.graph.learning import GraphFit
+from flowshap.graph.scores import COLUMNS
 from flowshap.graph.shape import Shape
+from flowshap.graph.structure import StructuralModel
 from flowshap.options import whole_number
 from flowshap.types import Edge, FloatArray, Frame, Name
+
+DEFAULT_REFITS, _FEWEST_REFITS = 16, 4
 
 
 class CausalGraph:
@@ -30,6 +34,8 @@ class CausalGraph:
         mechanisms: "auto", "linear" or "trees"; or a dict by node of one of those, a function of
             a mapping of the parents' columns, or a regressor or classifier, fitted or not.
         nodes: Nodes that have no edges.
+        ranks: Under "auto" a row keeps its rank as its causes change, and under any other mechanism
+            its residual. True, or a list of nodes, keeps ranks under those too.
     """
 
     def __init__(
@@ -38,12 +44,16 @@ class CausalGraph:
         groups: Mapping[Name, Sequence[Name]] | None = None,
         mechanisms: str | Mapping[Name, Any] = "auto",
         nodes: Iterable[Name] = (),
+        *,
+        ranks: bool | Iterable[Name] = False,
     ) -> None:
         self.shape = Shape.of(edges, groups, nodes)
         self.mechanisms = _by_node(mechanisms, self.shape)
-        self.fits: Mapping[Name, Fit] = {
-            node: as_given(given) for node, given in self.mechanisms.items() if is_ready(given)
-        }
+        self.ranks = frozenset(self.mechanisms if ranks is True else as_names(ranks or None))
+        require_known(self.ranks, self.mechanisms, "a node with causes, so it has no rank to keep")
+        ready = {n: m for n, m in self.mechanisms.items() if is_ready(m) and n not in self.ranks}
+        fits = {node: as_given(given, self.shape.parents[node]) for node, given in ready.items()}
+        self.model = StructuralModel(self.shape, fits)
         self.columns: tuple[Column, ...] = ()
         """The nodes' columns as `fit` saw them."""
 
@@ -62,16 +72,14 @@ class CausalGraph:
 
     @property
     def fitted(self) -> bool:
-        return len(self.fits) == len(self.mechanisms)
+        return bool(self.columns) or len(self.model.fits) == len(self.mechanisms)
 
     @property
     def scores(self) -> Frame:
-        """A pandas table of each mechanism's kind and fit. What a poor fit leaves unexplained is
-        credited to the node's noise."""
-        return pd.DataFrame(self.score_records(), columns=["node", "kind", "score", "metric"])
-
-    def score_records(self) -> list[dict[str, Any]]:
-        return score_records(self.fits)
+        """A pandas table of each mechanism's `kind`, how much its causes explain (`score`, by
+        `metric`), and whether it is `calibrated`. What they leave is credited to the noise."""
+        table = pd.DataFrame(self.model.score_records(), columns=COLUMNS)
+        return table.astype({"score": float, "calibrated": "boolean", "miscalibration": float})
 
     def parents(self, node: Name) -> list[Name]:
         require_known([node], self.shape.parents, "a node of the graph")
@@ -84,33 +92,24 @@ class CausalGraph:
         categorical: Sequence[Name] = (),
         weights: Any = None,
         seed: int = 0,
+        refits: int = DEFAULT_REFITS,
     ) -> Self:
         """A new graph whose mechanisms are learnt from `data`, but for those that were given.
 
-        `categorical` names numeric columns that hold codes.
+        `categorical` names numeric columns that hold codes. Each learnt mechanism is also fitted on
+        `refits` resamplings of the rows, from which a flow takes its `fit_std`; 0 turns that off.
         """
         table = data if isinstance(data, Table) else Table(data, "the data")
         seed = whole_number(seed, "seed", least=0)
+        refits = refits and whole_number(refits, "refits", least=_FEWEST_REFITS)
         observed = self.observed(table, self.nodes)
         schema, rows = Schema.read(table, observed, as_names(categorical))
         rows, row_weights = _in_fixed_order(rows, table.aligned(weights, "weights"))
-        columns = dict(zip(schema.names, schema.columns, strict=True))
-        values = dict(zip(schema.names, rows.T, strict=True))
-        fits = {}
-        for node, given in self.mechanisms.items():
-            parents = [columns[parent] for parent in self.shape.parents[node]]
-            cells = np.stack([values[parent.name] for parent in parents]).T
-            if node not in columns:
-                fits[node], columns[node] = as_given(given), computed_column(node)
-                rule = fits[node].mechanism.bind(columns[node], parents, cells)
-                values[node] = rule.predict(cells)[:, 0]
-            elif is_ready(given):
-                fits[node] = as_given(given)
-            else:
-                node_data = NodeData.of(columns[node], parents, values[node], cells, row_weights)
-                fits[node] = fit_node(given, node_data, seed)
         fitted = copy.copy(self)
-        fitted.fits, fitted.columns = fits, schema.columns
+        fitted.columns = schema.columns
+        fitted.model = GraphFit(
+            self.shape, self.mechanisms, self.ranks, schema, rows, row_weights, refits, seed
+        ).model()
         return fitted
 
     def observed(self, table: Table, nodes: Iterable[Name]) -> list[Name]:
@@ -139,9 +138,9 @@ class CausalGraph:
         require_checkable(self.shape, alpha)
         table = Table(data, "the data")
         coded = [column.name for column in self.columns if column.kind == "unordered"]
-        fitted = self.fit(table, categorical=[*as_names(categorical), *coded], seed=seed)
+        fitted = self.fit(table, categorical=[*as_names(categorical), *coded], seed=seed, refits=0)
         schema, rows = Schema.read(table, self.observed(table, self.nodes), (), fitted.columns)
-        return check_graph(self.shape, fitted.fits, schema, rows, alpha, seed)
+        return check_graph(fitted.model, fitted.scores, schema, rows, alpha, seed)
 
     def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
         """Draw the graph, and save it if a path is given. See `plots.graph`."""

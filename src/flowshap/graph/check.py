@@ -4,7 +4,7 @@ A graph claims that each node, given its parents, is independent of every earlie
 claim is tested, and Holm's method keeps the chance of any false alarm under `alpha`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,22 +15,24 @@ from flowshap import limits
 from flowshap.data.schema import Schema
 from flowshap.errors import FlowshapError
 from flowshap.graph.equations import Equations
-from flowshap.graph.fitting import Fit, score_records
 from flowshap.graph.independence import Variable, links_with
 from flowshap.graph.shape import Shape
+from flowshap.graph.structure import StructuralModel
 from flowshap.types import FloatArray, Frame, Name
 
 _LINES_IN_REPR = 20
+_TESTS = ("cause", "effect", "strength", "p_value", "reversible", "acts_on")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GraphCheck:
     mechanisms: Frame
-    """A pandas table of each node with causes: its mechanism's `kind`, `score` and `metric`."""
+    """The graph's `scores` on these data."""
     missing_edges: Frame
     """A pandas table of the absent edges that the data contradict, the strongest first: `cause`,
-    `effect`, `strength` (a partial correlation), `p_value` (adjusted for all the tests), and
-    `reversible` (the graph allows either direction, and the data cannot tell them apart)."""
+    `effect`, `strength` (a partial correlation), `p_value` (adjusted for all the tests),
+    `reversible` (the graph allows either direction, and the data cannot tell them apart), and
+    `acts_on` (the effect's "value", or its "being missing")."""
     alpha: float
     n_tested: int
     untested: tuple[tuple[Name, Name], ...]
@@ -61,64 +63,38 @@ def require_checkable(shape: Shape, alpha: float) -> None:
 
 
 def check_graph(
-    shape: Shape,
-    fits: Mapping[Name, Fit],
-    schema: Schema,
-    rows: FloatArray,
-    alpha: float,
-    seed: int,
+    model: StructuralModel, scores: Frame, schema: Schema, rows: FloatArray, alpha: float, seed: int
 ) -> GraphCheck:
-    equations = Equations(shape, fits, schema, set(shape.parents), rows)
-    record = equations.record(rows[np.lexsort(rows.T)])
+    equations = Equations(model, schema, model.shape.parents, rows)
+    values = equations.variables(rows[np.lexsort(rows.T)])
     variables = {
-        column.name: Variable.of(column, values)
-        for column, values in zip(equations.columns, record, strict=False)
+        column.name: Variable.of(column, cells)
+        for column, cells in zip(equations.columns, values, strict=True)
     }
-    tests = _test_absent_edges(shape, variables, schema.names, seed)
+    observed = model.nodes_of(schema.names)
+    tests = pd.DataFrame(_test_absent_edges(model.shape, variables, observed, seed), columns=_TESTS)
     done = tests.dropna()
     adjusted = done.assign(p_value=_holm(done["p_value"].to_numpy(float)))
     missing = adjusted[adjusted["p_value"] <= alpha].sort_values("strength", ascending=False)
-    skipped = tests.drop(done.index)
-    return GraphCheck(
-        _scores(fits, equations, record),
-        missing.reset_index(drop=True),
-        alpha,
-        len(done),
-        tuple(zip(skipped["cause"], skipped["effect"], strict=True)),
+    edges, tested = (
+        dict.fromkeys(zip(t["cause"], t["effect"], strict=True)) for t in (tests, done)
     )
-
-
-def _scores(fits: Mapping[Name, Fit], equations: Equations, record: FloatArray) -> Frame:
-    lines = score_records(fits)
-    for line in lines:
-        variable = equations.positions[line["node"]]
-        if variable < equations.n_observed and fits[line["node"]].given:
-            equation = equations.of[variable]
-            values, fitted = record[variable], record[equation.fitted].T
-            known = ~np.isnan(values) & ~np.isnan(fitted).any(axis=1)
-            levels = getattr(equation.rule.law, "levels", None)
-            guess = fitted[:, 0] if levels is None else levels[fitted.argmax(axis=1)]
-            labelled = levels is not None or equations.columns[variable].labels is not None
-            line |= _given_score(values[known], guess[known], labelled)
-    table = pd.DataFrame(lines, columns=["node", "kind", "score", "metric"])
-    return table.astype({"score": float})
-
-
-def _given_score(values: FloatArray, guess: FloatArray, labelled: bool) -> dict[str, Any]:
-    if len(np.unique(values)) < 2:
-        return {}
-    if labelled:
-        return {"score": np.mean(values == guess), "metric": "accuracy"}
-    return {"score": 1 - np.mean((values - guess) ** 2) / values.var(), "metric": "R²"}
+    return GraphCheck(
+        scores,
+        missing.drop_duplicates(["cause", "effect"], ignore_index=True),
+        alpha,
+        len(tested),
+        tuple(edge for edge in edges if edge not in tested),
+    )
 
 
 def _test_absent_edges(
     shape: Shape, variables: Mapping[Name, Variable], observed: Sequence[Name], seed: int
-) -> Frame:
-    """A group is one node here, as in a flow: its members share their causes and their noise."""
+) -> Iterator[tuple[Any, ...]]:
+    """As in a flow, a group is one node, whose members share their causes and their noise; and
+    being missing is a part of a node, with the same causes as its value."""
     diagram = shape.diagram((), ())
     units = [node for node in diagram.nodes if node in set(shape.outermost.values())]
-    lines = []
     earlier: list[Name] = []
     for unit in units:
         members = [node for node in shape.parents if shape.outermost[node] == unit]
@@ -126,19 +102,15 @@ def _test_absent_edges(
         others = [node for node in earlier if node not in given]
         effects = [node for node in members if node in observed]
         for effect in effects if others else ():
-            ancestors = shape.ancestors([*given, effect])
-            outcomes = links_with(
-                variables[effect],
-                [variables[n] for n in others],
-                [variables[n] for n in given],
-                seed,
-            )
-            lines += [
-                (cause, effect, *outcome, cause not in ancestors)
-                for cause, outcome in zip(others, outcomes, strict=True)
-            ]
+            ancestors, own = shape.ancestors([*given, effect]), variables[effect]
+            parts = {"value": own} | ({} if own.present.all() else {"being missing": own.gaps()})
+            for part, variable in parts.items():
+                outcomes = links_with(
+                    variable, [variables[n] for n in others], [variables[n] for n in given], seed
+                )
+                for cause, outcome in zip(others, outcomes, strict=True):
+                    yield cause, effect, *outcome, cause not in ancestors, part
         earlier += effects
-    return pd.DataFrame(lines, columns=["cause", "effect", "strength", "p_value", "reversible"])
 
 
 def _holm(p_values: FloatArray) -> FloatArray:

@@ -1,19 +1,25 @@
-"""A fitted graph as numbered variables with an equation each, bound to one schema."""
+"""A structural model as numbered variables with an equation each, bound to one schema."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import copy
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from flowshap.data.columns import Storage
-from flowshap.data.schema import Column, Schema
+from flowshap.data.schema import Schema
 from flowshap.errors import FlowshapError
-from flowshap.graph.fitting import Fit
-from flowshap.graph.mechanism import Mechanism, Rule
-from flowshap.graph.shape import Shape
+from flowshap.graph.blocks import BlockMember
+from flowshap.graph.gaps import GapNoise, gap_rule
+from flowshap.graph.given import Function
+from flowshap.graph.mechanism import Rule, plain_column
+from flowshap.graph.noise import AdditiveNoise, LabelOverride
+from flowshap.graph.structure import StructuralModel
+from flowshap.limits import BATCH_CELLS
 from flowshap.types import BoolArray, FloatArray, Name
 
 _NO_NOISE = 1e-11
+_SAMPLE_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,76 +32,146 @@ class Equation:
     """Its share of the random numbers for one row's noise."""
 
 
-def computed_column(node: Name) -> Column:
-    return Column(node, "numeric", (), None, Storage(np.dtype(np.float64)))
-
-
 class Equations:
-    """The variables are the schema's columns, then the computed nodes. A row's *record* holds its
-    variables, then every rule's output for it: all that is needed to infer the row's noise."""
+    """The variables are the schema's columns, the labels of one-hot blocks, the computed nodes,
+    and last the complete values of nodes with gaps. A row's *record* holds its variables, then
+    every rule's output for it: all that is needed to estimate the row's noise."""
 
     def __init__(
         self,
-        shape: Shape,
-        fits: Mapping[Name, Fit],
+        model: StructuralModel,
         schema: Schema,
-        nodes: Collection[Name],
+        features: Iterable[Name],
         background: FloatArray,
+        incomplete: Collection[Name] = (),
+        vanishing: Collection[Name] = (),
     ) -> None:
-        """Only `nodes`, which include all their ancestors, get an equation."""
-        computed = [n for n in shape.parents if n in nodes and n not in schema.positions]
-        self.columns = (*schema.columns, *map(computed_column, computed))
-        self.positions = {column.name: i for i, column in enumerate(self.columns)}
-        self.n_observed = len(schema.columns)
-        self.n_uniforms = 0
-        self.width = len(self.columns)
+        """Only what the `features` need gets an equation. The `incomplete` columns may be missing
+        in a row, and the `vanishing` ones may also go missing as their causes change."""
+        needed = model.needed_for(features)
+        self.model, self.n_observed = model, len(schema.columns)
+        self._fits = {name: fit for name, fit in model.fits.items() if name in needed}
+        self._blocks = [block for name, block in model.blocks.items() if name in needed]
+        self._vanishing = {
+            name for name in vanishing if name in self._fits and self._fits[name].gaps
+        }
+        computed = [n for n in self._fits if n not in schema.positions and n not in model.blocks]
+        shown = (*schema.columns, *(b.column for b in self._blocks), *map(plain_column, computed))
+        self.positions = {column.name: i for i, column in enumerate(shown)}
+        self.n_shown, self.computed = len(shown), {self.positions[name] for name in computed}
+
+        causes = {name for fit in self._fits.values() for name in fit.inputs}
+        twins = [
+            i
+            for i, n in enumerate(schema.names)
+            if n in self._vanishing or (n in incomplete and n in causes)
+        ]
+        self.columns = (*shown, *(shown[i] for i in twins))
+        self.shown_of = dict(enumerate(twins, len(shown)))
+        """For each variable that holds a complete value, the one that shows it."""
+        self.nodes = [model.block_of.get(column.name, column.name) for column in self.columns]
         self.of: dict[int, Equation] = {}
         """By variable, in causal order; sources have none."""
-        sample = np.pad(background[:: -(-len(background) // 64)], ((0, 0), (0, len(computed))))
-        for node, parents in shape.parents.items():
-            if parents and node in nodes:
-                self._add(node, [self.positions[p] for p in parents], fits[node].mechanism, sample)
+        self._sample = self._read(background[:: -(-len(background) // _SAMPLE_ROWS)])
+        self._bind(None)
 
-    def record(self, rows: FloatArray) -> FloatArray:
-        """Width x rows."""
-        record = np.empty((self.width, len(rows)))
-        record[: self.n_observed] = rows.T
+    @property
+    def n_refits(self) -> int:
+        varied = (fit.refits or name in self._vanishing for name, fit in self._fits.items())
+        return self.model.n_refits * any(varied)
+
+    def refitted(self, refit: int) -> "Equations":
+        other = copy.copy(self)
+        other._bind(refit)
+        return other
+
+    def variables(self, rows: FloatArray) -> FloatArray:
+        """Variables x rows. A complete value that is not known is NaN."""
+        values = self._read(rows)
         for variable, equation in self.of.items():
-            record[equation.fitted] = equation.rule.predict(record[equation.parents].T).T
-            if variable >= self.n_observed:
-                record[variable] = record[equation.fitted][0]
+            if variable in self.computed:
+                values[variable] = equation.rule.predict(values[equation.parents].T)[:, 0]
+        return values
+
+    def record(self, values: FloatArray) -> FloatArray:
+        """Width x rows, from variables x rows."""
+        record = np.empty((self.width, values.shape[1]))
+        record[: len(values)] = values
+        for equation in self.of.values():
+            record[equation.fitted] = equation.rule.predict(values[equation.parents].T).T
         return record
 
-    def computed(self, record: FloatArray) -> FloatArray:
-        """Rows x computed nodes."""
-        return record[self.n_observed : len(self.columns)].T
-
-    def lacks_noise(self, variable: int, record: FloatArray) -> BoolArray:
+    def lacks_noise(self, variable: int, values: FloatArray) -> BoolArray:
         """Per row, whether the rule alone reproduces the variable."""
-        equation = self.of.get(variable)
-        if equation is None or equation.rule.law.n_uniforms:
-            return np.zeros(record.shape[1], dtype=bool)
-        values = record[variable]
-        gap = np.abs(values - record[equation.fitted][0])
-        size = np.abs(values)
-        if equation.rule.slopes is not None:  # a difference rounds as its terms do
-            size = size + np.abs(equation.rule.slopes) @ np.abs(record[equation.parents])
+        equation = self.of[variable]
+        rule, own = equation.rule, values[variable]
+        if rule.law.n_uniforms or not isinstance(
+            rule.law, AdditiveNoise | LabelOverride | GapNoise
+        ):
+            return np.zeros(len(own), dtype=bool)
+        parents, size = values[equation.parents], np.abs(own)
+        parts = np.array_split(parents, 1 + parents.size // BATCH_CELLS, axis=1)
+        gap = np.abs(own - np.concatenate([rule.predict(part.T)[:, 0] for part in parts]))
+        if rule.slopes is not None:  # a difference rounds as its terms do
+            size = size + np.abs(rule.slopes) @ np.abs(parents)
         return np.asarray(gap <= _NO_NOISE * size)
 
-    def _add(
-        self, node: Name, parents: list[int], mechanism: Mechanism, sample: FloatArray
-    ) -> None:
-        variable = self.positions[node]
-        cells = sample[:, parents]
-        columns = [self.columns[parent] for parent in parents]
-        rule = mechanism.bind(self.columns[variable], columns, cells)
-        fitted = rule.predict(cells)
-        if variable >= self.n_observed:
+    def _read(self, rows: FloatArray) -> FloatArray:
+        values = np.zeros((len(self.columns), len(rows)))
+        values[: self.n_observed] = rows.T
+        for block in self._blocks:
+            members = [self.positions[member] for member in block.members]
+            values[self.positions[block.name]] = block.label(values[members])
+        values[self.n_shown :] = values[list(self.shown_of.values())]
+        return values
+
+    def _bind(self, refit: int | None) -> None:
+        earlier, self.of = self.of, {}
+        self.n_uniforms, self.width = 0, len(self.columns)
+        complete_of = {shown: variable for variable, shown in self.shown_of.items()}
+        for name, fit in self._fits.items():
+            own, shown = self.positions[name], [self.positions[cause] for cause in fit.inputs]
+            variable, parents = complete_of.get(own, own), [complete_of.get(p, p) for p in shown]
+            if refit is not None and not fit.refits:
+                self._add(variable, earlier[variable].parents, earlier[variable].rule)
+            else:
+                columns = [self.columns[parent] for parent in parents]
+                rule = fit.rule(self.columns[own], columns, self._sample[parents].T, refit)
+                if isinstance(fit.mechanism, Function) and parents != shown:
+                    self._add(
+                        variable,
+                        shown + parents,
+                        replace(rule, predict=partial(_shown_first, rule)),
+                    )
+                else:
+                    self._add(
+                        variable, shown if isinstance(fit.mechanism, BlockMember) else parents, rule
+                    )
+            if name in self._vanishing:
+                model = fit.gaps[0 if refit is None else 1 + refit]
+                self._add(own, [variable, *parents, *shown], gap_rule(model))
+            elif variable != own:
+                self._add(own, [variable], gap_rule(None))
+
+    def _add(self, variable: int, parents: list[int], rule: Rule) -> None:
+        fitted = rule.predict(self._sample[parents].T)
+        if variable in self.computed:
             if rule.law.n_uniforms:
-                raise FlowshapError(f"{node!r} is in no column, so a classifier cannot give it.")
-            sample[:, variable] = fitted[:, 0]
+                name = self.columns[variable].name
+                raise FlowshapError(f"{name!r} is in no column, so a classifier cannot give it.")
+            self._sample[variable] = fitted[:, 0]
         width, n_uniforms = self.width + fitted.shape[1], self.n_uniforms + rule.law.n_uniforms
         self.of[variable] = Equation(
             parents, rule, slice(self.width, width), slice(self.n_uniforms, n_uniforms)
         )
         self.width, self.n_uniforms = width, n_uniforms
+
+
+def _shown_first(rule: Rule, cells: FloatArray) -> FloatArray:
+    """A function may give a gap a meaning of its own. Where it gives none, it gets the complete
+    causes."""
+    shown, complete = np.split(cells, 2, axis=1)
+    fitted = np.array(rule.predict(shown))
+    if (lost := np.isnan(fitted[:, 0])).any():
+        fitted[lost] = rule.predict(complete[lost])
+    return fitted

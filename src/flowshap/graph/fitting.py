@@ -1,9 +1,9 @@
-"""Fitting one node's mechanism, and scoring it on rows that it has not seen."""
+"""Fitting one node's mechanism and its refits, and scoring it on rows that it has not seen."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -19,57 +19,48 @@ from flowshap.graph.learners import (
     Task,
     TreeMechanism,
 )
-from flowshap.graph.mechanism import Mechanism
+from flowshap.graph.mechanism import Mechanism, Rule
+from flowshap.graph.noise import AdditiveNoise, LabelOverride
+from flowshap.graph.scores import Scores, calibration, explained, given_score
+from flowshap.graph.smooth import NearlyLinear, RankedMechanism, fit_smooth
+from flowshap.graph.support import within_support
 from flowshap.learn.estimators import fit_estimator
+from flowshap.learn.smooth.dichotomies import Dichotomies
 from flowshap.models.wrappers import made_by
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, Name
 
 WORDS = ("auto", "linear", "trees")
 _FEWEST_ROWS = 10
-_FEWEST_ROWS_FOR_TREES = 50
 _HELD_OUT_SHARE = 0.2
+_EXACT = 1e-7
+"""Residuals under this share of a column's spread are rounding."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     mechanism: Mechanism
     kind: str
-    score: float | None = None
-    """The share of the variance, or of the log loss, that the parents explain."""
-    metric: str | None = None
-    given: bool = False
-    """Whether the caller supplied it ready to use."""
+    inputs: tuple[Name, ...]
+    """The variables that it reads."""
+    refits: tuple[Mechanism, ...] = ()
+    """Under each resampling of the rows. There are none if it was given, or is exact."""
+    scores: Scores = Scores()  # noqa: RUF009
+    residuals: AdditiveNoise | None = None
+    """What an additive mechanism's noise was like, by which missing values are imputed."""
+    gaps: tuple[Dichotomies, ...] = ()
+    """If being missing has causes, its model and then the refits."""
 
-
-@dataclass(frozen=True, eq=False)
-class NodeData:
-    """The rows in which a node is present."""
-
-    node: Column
-    parents: Sequence[Column]
-    values: FloatArray
-    cells: FloatArray
-    weights: FloatArray
-
-    @classmethod
-    def of(
-        cls,
-        node: Column,
-        parents: Sequence[Column],
-        values: FloatArray,
-        cells: FloatArray,
-        weights: FloatArray,
-    ) -> Self:
-        present = ~np.isnan(values)
-        return cls(node, parents, values[present], cells[present], weights[present])
-
-
-def score_records(fits: Mapping[Name, Fit]) -> list[dict[str, Any]]:
-    return [
-        {"node": node, "kind": fit.kind, "score": fit.score, "metric": fit.metric}
-        for node, fit in fits.items()
-    ]
+    def rule(
+        self, node: Column, parents: Sequence[Column], sample: FloatArray, refit: int | None = None
+    ) -> Rule:
+        mechanism = self.mechanism if refit is None or not self.refits else self.refits[refit]
+        rule = mechanism.bind(node, parents, sample)
+        return (
+            replace(rule, law=self.residuals)
+            if self.residuals and isinstance(rule.law, AdditiveNoise)
+            else rule
+        )
 
 
 def is_ready(specification: Any) -> bool:
@@ -90,65 +81,157 @@ def is_ready(specification: Any) -> bool:
     return True
 
 
-def as_given(specification: Any) -> Fit:
+def as_given(specification: Any, inputs: tuple[Name, ...]) -> Fit:
     if hasattr(specification, "predict"):
-        return Fit(FittedEstimator(specification), type(specification).__name__, given=True)
-    return Fit(Function(specification), "function", given=True)
+        return Fit(FittedEstimator(specification), type(specification).__name__, inputs)
+    return Fit(Function(specification), "function", inputs)
 
 
-def fit_node(specification: Any, data: NodeData, seed: int) -> Fit:
-    task = _task(specification, data, seed)
-    if len(np.unique(task.target)) == 1:
-        return Fit(ConstantMechanism(float(data.values[0])), "constant")
+def fit_node(
+    specification: Any, node: Column, task: Task, ranks: bool, beside: Sequence[tuple[int, ...]]
+) -> Fit:
+    """`task` has the rows in which the node and its causes are present. With `ranks`, an additive
+    mechanism keeps ranks instead. `beside` are a group's earlier members among the causes."""
+    inputs = tuple(parent.name for parent in task.parents)
+    if is_ready(specification) and not ranks:
+        return _scored(as_given(specification, inputs), node, task)
+    task = _checked(specification, node, task)
+    if np.ptp(task.target) == 0:
+        return Fit(ConstantMechanism(float(task.values[0])), "constant", inputs)
     held = _held_out(task)
-    training, held_out = task.rows(~held), task.rows(held)
-    metric = "held-out R²" if task.levels is None else "held-out pseudo-R²"
+    if specification == "auto" and (exact := _exact_line(task)):
+        return _scored(Fit(exact, "linear", inputs), node, task, exact, held)
 
-    def losses(mechanism: Mechanism) -> FloatArray:
-        rule = mechanism.bind(data.node, data.parents, training.cells)
-        return _losses(held_out, rule.predict(held_out.cells))
+    versions: list[Mechanism]
+    if specification == "auto":
+        smooth, linear = fit_smooth(node, task, held)
+        kind, versions = "smooth", list(smooth)
+        if linear:
+            kind, versions = _additive_versions("linear", node, task, held)
+            versions[2:] = [NearlyLinear(*pair) for pair in zip(smooth, versions, strict=True)][2:]
+    else:
+        kind, versions = _additive_versions(specification, node, task, held)
+    if ranks and specification != "auto":
+        kind, versions = _ranked(kind, versions, node, task, held)
+    if beside:
+        versions = within_support(versions, task.parents, task.cells, task.values, beside)
+    main, trial, *refits = versions
+    flexible = specification not in ("auto", "linear")
+    return _scored(Fit(main, kind, inputs, tuple(refits)), node, task, trial, held, flexible)
 
-    if not isinstance(specification, str):
-        piped = hasattr(specification, "steps")
-        learn = partial(_learn_pipeline, data.node) if piped else EstimatorMechanism.fit
-        score = _score(losses(learn(specification, training)), training, held_out)
-        return Fit(learn(specification, task), type(specification).__name__, score, metric)
 
-    linear = None if specification == "trees" else losses(LinearMechanism.fit(training))
-    if linear is None or (specification == "auto" and _has_room(linear, training, held_out)):
-        trees = TreeMechanism.fit(training, held_out)
-        boosted = losses(trees)
-        if linear is None or _clearly_positive(linear - boosted, held_out.weights):
-            return Fit(trees, "trees", _score(boosted, training, held_out), metric)
-    return Fit(LinearMechanism.fit(task), "linear", _score(linear, training, held_out), metric)
+def _additive_versions(
+    specification: Any, node: Column, task: Task, held: BoolArray
+) -> tuple[str, list[Mechanism]]:
+    """The kind; and the fit, the fit without the `held` rows, and the refits."""
+    if is_ready(specification):
+        given = as_given(specification, ())
+        return given.kind, [given.mechanism] * (2 + task.resamplings.shape[1])
+    learn: Callable[[Task], Mechanism]
+    if specification == "trees":
+        main, *refits = (TreeMechanism.fit(t.rows(~held), t.rows(held)) for t in task.resampled())
+        return "trees", [main, main, *refits]
+    if isinstance(specification, str):
+        kind, learn = "linear", LinearMechanism.fit
+    else:
+        fit = (
+            partial(_learn_pipeline, node)
+            if hasattr(specification, "steps")
+            else EstimatorMechanism.fit
+        )
+        kind, learn = type(specification).__name__, partial(fit, specification)
+    own, *resampled = task.resampled()
+    return kind, [learn(each) for each in (own, task.rows(~held), *resampled)]
 
 
-def _task(specification: Any, data: NodeData, seed: int) -> Task:
-    node = data.node
-    if len(data.values) < max(_FEWEST_ROWS, len(data.parents) + 2):
+def _ranked(
+    kind: str, versions: list[Mechanism], node: Column, task: Task, held: BoolArray
+) -> tuple[str, list[Mechanism]]:
+    """The node's distribution, given the mean that each version predicts."""
+    rule = versions[0].bind(node, task.parents, task.cells)
+    if not isinstance(rule.law, AdditiveNoise):  # a classifier keeps ranks by itself
+        return kind, versions
+    on_mean = replace(task, parents=[RankedMechanism.MEAN], cells=rule.predict(task.cells))
+    if _exact_line(on_mean):
+        return kind, versions
+    shapes, _ = fit_smooth(node, on_mean, held)
+    # Under one resampling, both parts would make up for the same rows, and so count them twice.
+    shifted = [*shapes[:2], *shapes[3:], *shapes[2:3]]
+    return f"{kind} with ranks", [RankedMechanism(*p) for p in zip(versions, shifted, strict=True)]
+
+
+def _scored(
+    fit: Fit,
+    node: Column,
+    task: Task,
+    trial: Mechanism | None = None,
+    held: BoolArray | None = None,
+    flexible: bool = False,
+) -> Fit:
+    """`trial` has not seen the `held` rows. A `flexible` fit's own rows would flatter its ranks."""
+    if len(np.unique(task.target)) < 2:
+        return fit
+    rule = fit.rule(node, task.parents, task.cells)
+    if trial is None or held is None:
+        (score, metric), judged, own = given_score(rule, task), task, rule
+    else:
+        own = trial.bind(node, task.parents, task.cells)
+        score, name = explained(own, task.rows(held), task.rows(~held))
+        metric, judged, own = (
+            f"held-out {name}",
+            *((task.rows(held), own) if flexible else (task, rule)),
+        )
+    if isinstance(rule.law, LabelOverride):
+        return replace(fit, scores=Scores(score, metric))
+    if isinstance(rule.law, AdditiveNoise):
+        residuals, spread = (
+            judged.values - own.predict(judged.cells)[:, 0],
+            float(task.values.std()),
+        )
+        fit = replace(fit, residuals=AdditiveNoise.of(residuals, judged.weights, spread))
+        if np.ptp(residuals) <= _EXACT * spread:
+            return replace(fit, scores=Scores(score, metric, True, 0.0))
+        own = replace(own, law=fit.residuals or own.law)
+    return replace(fit, scores=Scores(score, metric, *calibration(own, judged)))
+
+
+def _exact_line(task: Task) -> LinearMechanism | None:
+    if task.levels is not None:
+        return None
+    line = LinearMechanism.fit(task)
+    error = np.abs(task.target - line.predict(task.cells)[:, 0]).max()
+    if error > _EXACT * task.target.std() or len(task.target) < 2 * line.n_terms:
+        return None
+    return replace(line, whole=not (task.target % 1).any())
+
+
+def _checked(specification: Any, node: Column, task: Task) -> Task:
+    """The task as a classification, if that is what the node and the specification make it."""
+    if len(task.target) < max(_FEWEST_ROWS, len(task.parents) + 2):
         raise FlowshapError(
-            f"Too few rows ({len(data.values)}) have a value of {node.name!r} to fit its "
+            f"Too few rows ({len(task.target)}) have a value of {node.name!r} to fit its "
             "mechanism. Fit the graph on more with graph.fit(data), and pass the graph that this "
             "returns."
         )
-    for column in (node, *data.parents):
+    for column in (node, *task.parents):
         limits.LEVELS.check(len(column.levels), f"Column {column.name!r}")
-    words = isinstance(specification, str)
+    words = isinstance(specification, str) or is_ready(specification)
     if not (node.categorical if words else hasattr(specification, "predict_proba")):
         if node.labels is not None:
             raise FlowshapError(
                 f"{node.name!r} holds labels, so its mechanism must be a classifier with "
                 f"`predict_proba`, not a {type(specification).__name__}."
             )
-        return Task(data.parents, data.cells, data.values, data.weights, None, seed)
-    levels, target = np.unique(data.values, return_inverse=True)
-    limits.LEVELS.check(len(levels), f"Column {node.name!r}")
-    if len(levels) == len(target):
+        return task
+    task = task.classified()
+    n_levels = int(task.target.max()) + 1
+    limits.LEVELS.check(n_levels, f"Column {node.name!r}")
+    if n_levels == len(task.target):
         raise FlowshapError(
             f"{node.name!r} has another label in every row, so no mechanism can be learnt for "
             "it. Leave identifiers out of the graph, and give dates a date dtype."
         )
-    return Task(data.parents, data.cells, target.astype(np.float64), data.weights, levels, seed)
+    return task
 
 
 def _held_out(task: Task) -> BoolArray:
@@ -167,34 +250,3 @@ def _learn_pipeline(node: Column, pipeline: Any, task: Task) -> Mechanism:
         labels = np.array([node.label(level) for level in task.levels])
         target = labels[task.target.astype(int)]
     return FittedEstimator(fit_estimator(pipeline, frame, target, task.weights, task.seed))
-
-
-def _losses(task: Task, fitted: FloatArray) -> FloatArray:
-    if task.levels is None:
-        return np.asarray((task.target - fitted[:, 0]) ** 2)
-    chances = fitted[np.arange(len(fitted)), task.target.astype(int)]
-    return np.asarray(-np.log(np.maximum(chances, 1e-12)))
-
-
-def _score(losses: FloatArray, training: Task, held_out: Task) -> float | None:
-    """One minus the loss, relative to that of a guess that ignores the parents."""
-    share = training.weights / training.weights.sum()
-    if training.levels is None:
-        guess = np.array([share @ training.target])
-    else:
-        guess = np.bincount(training.target.astype(int), share)
-    blind = held_out.weights @ _losses(held_out, np.tile(guess, (len(losses), 1)))
-    return float(1 - held_out.weights @ losses / blind) if blind else None
-
-
-def _has_room(linear_losses: FloatArray, training: Task, held_out: Task) -> bool:
-    """Whether trees stand any chance of beating the linear fit."""
-    score = _score(linear_losses, training, held_out)
-    return len(training.target) >= _FEWEST_ROWS_FOR_TREES and (score or 0) < 0.9999
-
-
-def _clearly_positive(gains: FloatArray, weights: FloatArray) -> bool:
-    """Above one standard error: the trees stopped early on these rows, which flatters them."""
-    share = weights / weights.sum()
-    mean = share @ gains
-    return bool(mean > np.linalg.norm(share * (gains - mean)))

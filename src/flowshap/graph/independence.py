@@ -8,7 +8,7 @@ leave-one-out residuals come from a single decomposition for all the variables a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -46,6 +46,11 @@ class Variable:
     @classmethod
     def of(cls, column: Column, values: FloatArray) -> Self:
         return cls(column, values, ~np.isnan(values), _ranks(values))
+
+    def gaps(self) -> Self:
+        """Whether it is missing, as a variable of two levels."""
+        flag = replace(self.column, kind="ordered", levels=(0.0, 1.0), labels=None)
+        return self.of(flag, 1.0 * ~self.present)
 
     def probes(self, rows: BoolArray) -> FloatArray:
         """The functions of this variable whose residuals are compared."""

@@ -1,7 +1,7 @@
 """Mechanisms that flowshap learns: linear, boosted trees, or a bare estimator of the caller's.
 
-Each is made by `fit` from a `Task`. All of them accept missing parents, and treat a new label as
-missing. But for the caller's estimator, they hold only arrays and plain values.
+Each is made by `fit` from a `Task`. A new label, or a cause that could not be imputed, counts
+as an average one. But for the caller's estimator, they hold only arrays and plain values.
 """
 
 from abc import ABC, abstractmethod
@@ -32,13 +32,27 @@ class Task:
     target: FloatArray
     """Numbers, or positions among the `levels`."""
     weights: FloatArray
-    levels: FloatArray | None
-    """For a classification, the node's cells that the target counts."""
+    resamplings: FloatArray
+    """Rows x refits: the factor on each row's weight."""
     seed: int
+    levels: FloatArray | None = None
+    """For a classification, the node's cells that the target counts."""
 
-    def rows(self, chosen: BoolArray) -> "Task":
-        cells, target, weights = self.cells[chosen], self.target[chosen], self.weights[chosen]
-        return Task(self.parents, cells, target, weights, self.levels, self.seed)
+    @property
+    def values(self) -> FloatArray:
+        return self.target if self.levels is None else self.levels[self.target.astype(int)]
+
+    def rows(self, chosen: BoolArray) -> Self:
+        names = ("cells", "target", "weights", "resamplings")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def classified(self) -> Self:
+        levels, target = np.unique(self.values, return_inverse=True)
+        return replace(self, target=target.astype(np.float64), levels=levels)
+
+    def resampled(self) -> list[Self]:
+        """Itself, then each refit's task."""
+        return [self, *(replace(self, weights=self.weights * own) for own in self.resamplings.T)]
 
     def one_hot_encoder(self) -> Encoder:
         """Ordered labels get an indicator each too, as their steps need not be equal."""
@@ -91,6 +105,8 @@ class LinearMechanism(LearntMechanism):
     effects: FloatArray
     """Indicators x outputs, and a last row of zeros for a cell that sets none."""
     intercept: FloatArray
+    whole: bool = False
+    """For an exact relation that gives whole numbers, which rounding errors must not spoil."""
 
     @classmethod
     def fit(cls, task: Task) -> Self:
@@ -117,7 +133,11 @@ class LinearMechanism(LearntMechanism):
         margin = self.coefficients.T @ self.encoder.fill(cells).T + self.intercept[:, None]
         for places in self.encoder.hot(cells):
             margin += self.effects.T.take(places, axis=1)
-        return self._from_margin(margin.T)
+        return self._from_margin(np.rint(margin.T) if self.whole else margin.T)
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.coefficients) + len(self.effects)
 
     @property
     def slopes(self) -> FloatArray | None:

@@ -6,9 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from flowshap.data.columns import Storage
 from flowshap.data.schema import Column
 from flowshap.graph.noise import AdditiveNoise, GumbelMaxNoise, NoiseLaw, OrdinalNoise
-from flowshap.types import FloatArray
+from flowshap.types import FloatArray, Name
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,14 @@ class Mechanism(Protocol):
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         """Get ready for columns that may have gained labels since the fit. `sample` holds some
         real rows of the parents."""
+
+
+def plain_column(name: Name, labels: tuple[str, ...] | None = None) -> Column:
+    """For a variable that is in no frame."""
+    if labels is None:
+        return Column(name, "numeric", (), None, Storage(np.dtype(np.float64)))
+    levels = tuple(map(float, range(len(labels))))
+    return Column(name, "unordered", levels, labels, Storage(np.dtype(object)))
 
 
 def law_for(node: Column, levels: Sequence[float] | FloatArray | None) -> NoiseLaw:

@@ -8,13 +8,15 @@ Outputs and noise have one more axis than values, the last.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
+from flowshap.learn.smooth.tables import along
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 _SMALLEST_PROBABILITY = 1e-12
+_SCORES = np.linspace(-3, 3, 25)
 
 
 class NoiseLaw(Protocol):
@@ -28,11 +30,34 @@ class NoiseLaw(Protocol):
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray: ...
 
+    def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Where each value's part of the cumulative distribution starts and stops."""
 
+    def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray: ...
+
+
+@dataclass(frozen=True, eq=False)
 class AdditiveNoise:
     """The noise is the residual."""
 
+    residuals: FloatArray | None = None
+    """Their quantiles at `_SCORES`, if the mechanism has met data. Else they count as 0."""
+    blur: float = 0
+    """Spreads them a little, so that no value is impossible."""
     n_uniforms = 0
+
+    @classmethod
+    def of(cls, residuals: FloatArray, weights: FloatArray, spread: float) -> Self:
+        """`spread` is that of the column."""
+        from scipy.special import ndtr
+
+        quantiles = np.quantile(residuals, ndtr(_SCORES), weights=weights, method="inverted_cdf")
+        quantiles = np.where(np.abs(quantiles) > 1e-9 * spread, quantiles, 0)
+        return cls(quantiles, 1e-3 * float(np.ptp(quantiles)) or 1e-2 * spread)
+
+    @property
+    def is_nil(self) -> bool:
+        return self.residuals is None or not self.residuals.any()
 
     def estimate_noise(
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
@@ -46,6 +71,23 @@ class AdditiveNoise:
         shift = fitted[..., 0] - own
         shift[(np.abs(shift) <= 1e-14 * np.abs(own)) | np.isnan(own)] = 0
         return observed + shift
+
+    def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        from scipy.special import ndtr
+
+        if self.residuals is None:
+            return np.zeros(observed.shape), np.ones(observed.shape)
+        residual, knots = observed - fitted[:, 0], self.residuals + self.blur * _SCORES
+        lower, upper = (
+            ndtr(along(residual + self.blur * h, knots, _SCORES)) for h in (-0.01, 0.01)
+        )
+        return lower, upper
+
+    def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray:
+        from scipy.special import ndtri
+
+        known = self.residuals
+        return fitted[:, 0] + (0 if known is None else np.interp(ndtri(ranks), _SCORES, known))
 
 
 class LabelOverride:
@@ -61,35 +103,51 @@ class LabelOverride:
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         return np.where(noise[..., 1], noise[..., 0], fitted[..., 0])
 
+    def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return np.zeros(observed.shape), np.where(
+            observed == fitted[:, 0], 1, _SMALLEST_PROBABILITY
+        )
+
+    def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray:
+        return fitted[:, 0]
+
 
 @dataclass(frozen=True, eq=False)
-class OrdinalNoise:
-    """For ordered levels: a uniform inside the level's part of the cumulative distribution."""
+class LevelNoise:
+    """The mechanism's output is the chance of each level."""
 
     levels: FloatArray
+
+    def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+        level, known = _locate(observed, self.levels)
+        shares = _probabilities(fitted)
+        upper, own = (np.take_along_axis(a, level, -1)[..., 0] for a in (shares.cumsum(-1), shares))
+        return np.where(known, upper - own, 0), np.where(known, upper, 1)
+
+    def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray:
+        bounds = _probabilities(fitted).cumsum(axis=-1)[..., :-1]
+        return np.asarray(self.levels[np.count_nonzero(bounds < ranks[..., None], axis=-1)])
+
+
+class OrdinalNoise(LevelNoise):
+    """For ordered levels: a uniform inside the level's part of the cumulative distribution."""
+
     n_uniforms = 1
 
     def estimate_noise(
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
     ) -> FloatArray:
-        level, known = _locate(observed, self.levels)
-        shares = _probabilities(fitted)
-        upper = np.take_along_axis(shares.cumsum(axis=-1), level, axis=-1)
-        quantile = upper - uniforms * np.take_along_axis(shares, level, axis=-1)
-        return np.stack([observed, known, quantile[..., 0]], axis=-1)
+        lower, upper = self.ranks(observed, fitted)
+        rank = upper - uniforms[..., 0] * (upper - lower)
+        return np.stack([observed, _locate(observed, self.levels)[1], rank], axis=-1)
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
-        bounds = _probabilities(fitted).cumsum(axis=-1)[..., :-1]
-        level = np.count_nonzero(bounds < noise[..., 2:], axis=-1)
-        return np.where(noise[..., 1], self.levels[level], noise[..., 0])
+        return np.where(noise[..., 1], self.quantile(fitted, noise[..., 2]), noise[..., 0])
 
 
-@dataclass(frozen=True, eq=False)
-class GumbelMaxNoise:
+class GumbelMaxNoise(LevelNoise):
     """For unordered levels: each has an exponential clock that runs at its probability, and the
     first to ring wins. This is the Gumbel-max trick without the logarithms."""
-
-    levels: FloatArray
 
     @property
     def n_uniforms(self) -> int:
@@ -113,6 +171,20 @@ class GumbelMaxNoise:
         winners = np.empty(fitted.shape[:-1], dtype=np.intp)
         run_races(_rows(fitted), _rows(noise), _SMALLEST_PROBABILITY, winners.ravel())
         return np.where(noise[..., 1], self.levels[winners], noise[..., 0])
+
+
+def fingerprint(fitted: FloatArray) -> FloatArray:
+    """One number for all of a mechanism's outputs."""
+    total = np.zeros(fitted.shape[:-1])
+    for position in range(fitted.shape[-1]):
+        total += fitted[..., position] * np.sqrt(2 + position)
+    return total
+
+
+def unmoved(fitted: FloatArray, own: FloatArray) -> BoolArray:
+    """Whether the outputs have the fingerprint of those for the row's own causes. Its value is
+    then returned to the last bit: a model may well have a threshold there."""
+    return np.asarray(np.abs(fingerprint(fitted) - own) <= 1e-14 * np.abs(own))
 
 
 def _rows(array: FloatArray) -> FloatArray:

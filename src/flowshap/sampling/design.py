@@ -5,6 +5,7 @@ rounds add up. Nothing in a round depends on the explained rows.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,8 +52,18 @@ class Design:
             self._samples[number] = self._strata.samples(self._plan.rounds[number])
         return self._samples[number]
 
+    def all_samples(self) -> Samples:
+        """Those that the last round's estimate rests on, at once."""
+        last = self._plan.rounds[-1]
+        size = last.size * last.stop // (last.stop - last.start)
+        return self._strata.samples(replace(last, start=0, size=size))
+
     def estimate(
-        self, measure: Measure, sampled: BoolArray, watched: slice = slice(None)
+        self,
+        measure: Measure,
+        sampled: BoolArray,
+        watched: slice = slice(None),
+        enough: FloatArray | float = 0.0,
     ) -> Estimate:
         """Run rounds for some rows, each until it converges or its budget is spent. `sampled` is
         rows x terms, and false where a term is known to be the same in every possible sample."""
@@ -68,4 +79,5 @@ class Design:
             sums[active] = merged = kept * sums[active] + (1 - kept) * measured
             return merged, spent, sampled[active]
 
-        return refine(step, len(sampled), self._plan.checkpoints, self._tol, watched, self._unit)
+        checkpoints = self._plan.checkpoints
+        return refine(step, len(sampled), checkpoints, self._tol, watched, self._unit, enough)

@@ -22,16 +22,14 @@ def standard_error(contrasts: FloatArray, axis: int = 0) -> FloatArray:
     """The root of the contrasts' summed squares, widened by Student's factor so that 1.96 errors
     make a 95% interval. The degrees of freedom are Satterthwaite's, so an error that rests on a
     few large contrasts is widened more: with trees, it often comes from one rare jump."""
-    from scipy.special import ndtri, stdtrit
-
     squares = np.moveaxis(contrasts, axis, 0) ** 2
     variance, n = squares.sum(axis=0), max(1, len(squares))
     squares /= np.where(variance > 0, variance, 1)
     concentration = np.maximum(np.einsum("c...,c...->...", squares, squares), 1 / n)
     degrees = np.arange(min(2, n), n + 1)
-    factors = stdtrit(degrees, 0.975) / ndtri(0.975)
     return np.asarray(
-        np.sqrt(variance) * np.interp(_DEGREES_EACH / concentration, degrees, factors)
+        np.sqrt(variance)
+        * np.interp(_DEGREES_EACH / concentration, degrees, student_factor(degrees))
     )
 
 
@@ -42,6 +40,12 @@ def unseen_error(error: FloatArray, size: FloatArray | float, n_samples: int) ->
     confidence. The interval allows for such an event to move a sample by `size`.
     """
     return np.where(error <= _ROUNDING * size, 3 / n_samples / 1.96 * size, 0)
+
+
+def student_factor(degrees: IntArray | int) -> FloatArray:
+    from scipy.special import ndtri, stdtrit
+
+    return np.asarray(stdtrit(degrees, 0.975) / ndtri(0.975))
 
 
 def contrasts_of(replicates: FloatArray, counts: IntArray | None = None) -> FloatArray:

@@ -34,9 +34,11 @@ def refine(
     tol: float,
     watched: slice = slice(None),
     unit: float = 1.0,
+    enough: FloatArray | float = 0.0,
 ) -> Estimate:
     """Run rounds until each row's largest error, among the `watched` terms, is under `tol`
-    times its largest value. With `tol=0` every round is run, and that counts as converged.
+    times its largest value, or under what is `enough` for the row. With `tol=0` every round is run,
+    and that counts as converged.
 
     What samples that agree may have missed keeps a row going, but does not count against it when
     the budget ends. It is measured by the row's largest value or, if that is 0, by `unit`.
@@ -58,8 +60,11 @@ def refine(
         values[active], error[active] = sums[:, 0], np.maximum(seen, unseen)
         model_rows[active] += spent
         if tol:
-            converged[active] = (seen[:, watched] <= tol * largest).all(axis=(1, 2))
-            assured = (unseen[:, watched] <= tol * size).all(axis=(1, 2))
+            floor = np.broadcast_to(enough, n_rows)[active, None, None]
+            converged[active] = (seen[:, watched] <= np.maximum(tol * largest, floor)).all(
+                axis=(1, 2)
+            )
+            assured = (unseen[:, watched] <= np.maximum(tol * size, floor)).all(axis=(1, 2))
             exact = ~sampled.any(axis=1)
             active = active[~(converged[active] & assured & (checkpoint.may_stop | exact))]
     return Estimate(values, error, model_rows, converged)

@@ -11,11 +11,9 @@ from scipy import sparse
 
 from flowshap.flow.dense.passes import FlatNetwork
 from flowshap.flow.network import DRAW, ROOT, Held
-from flowshap.graph.equations import Equation, Equations
-from flowshap.graph.noise import AdditiveNoise
+from flowshap.graph.equations import Equations
+from flowshap.graph.noise import LabelOverride, LevelNoise
 from flowshap.types import AnyArray, FloatArray
-
-_REFERENCE_ROWS = 8
 
 
 def routes(flat: FlatNetwork) -> sparse.csr_array:
@@ -38,11 +36,11 @@ def routes(flat: FlatNetwork) -> sparse.csr_array:
 class LinearControl:
     """The mechanisms' slopes between one explained row and the background."""
 
-    def __init__(self, flat: FlatNetwork, record: FloatArray, background: FloatArray) -> None:
+    def __init__(self, flat: FlatNetwork, values: FloatArray, references: FloatArray) -> None:
         network, n_slots = flat.network, len(flat.slot_of)
-        references = background[:, :: -(-background.shape[1] // _REFERENCE_ROWS)]
+        record = network.equations.record(values[:, None])[:, 0]
         slopes = {
-            variable: _slopes(network.equations, network.equations.of[variable], record, references)
+            variable: _slopes(network.equations, variable, record, references)
             for variable in network.variables
             if network.inputs(variable)
         }
@@ -83,17 +81,20 @@ class LinearControl:
 
 
 def _slopes(
-    equations: Equations, equation: Equation, record: FloatArray, references: FloatArray
+    equations: Equations, variable: int, record: FloatArray, references: FloatArray
 ) -> FloatArray:
     """Least-squares slopes over the moves that set one parent to a reference row's value."""
+    equation = equations.of[variable]
     rule, parents = equation.rule, equation.parents
     if rule.slopes is not None:
         return rule.slopes
-    if not isinstance(rule.law, AdditiveNoise):
+    if isinstance(rule.law, LevelNoise | LabelOverride):
         return np.zeros(len(parents))
     moved = np.tile(record[parents], (len(parents), references.shape[1], 1))
     moved[range(len(parents)), :, range(len(parents))] = references[parents]
-    rise = rule.predict(moved.reshape(-1, len(parents))) - record[equation.fitted]
+    fitted, middle = rule.predict(moved.reshape(-1, len(parents))), np.full((1, 1), 0.5)
+    noise = rule.law.estimate_noise(record[[variable]], record[None, equation.fitted], middle)
+    rise = rule.law.apply(fitted, np.repeat(noise, len(fitted), axis=0)) - record[variable]
     rise, run = rise.reshape(len(parents), -1), references[parents] - record[parents, None]
     ordered = [equations.columns[parent].kind != "unordered" for parent in parents]
     spread = np.nansum(run**2, axis=1)

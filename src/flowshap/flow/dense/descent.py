@@ -11,16 +11,18 @@ is split if a particle reaches it. That bounds the cost of a sample.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from flowshap.data.schema import differ
+from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.dense.control_variate import LinearControl, routes
 from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
-from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import DRAW, ROOT, Network
+from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
@@ -29,6 +31,7 @@ _ALL = np.iinfo(np.int16).max
 _DEALT_BY = (0.33, 0.33, 0.32, 0.02)
 """The shares of particles that go by what the control misses, by the change in the output before
 any of it cancels, by the change in the features, and evenly, so that every change has a chance."""
+_REFERENCE_ROWS = 8
 _FEWEST_SAMPLES = 128
 """Particles are as many as leave the budget room for this many of the dearest samples."""
 
@@ -95,34 +98,45 @@ class PartialOrderings:
         at_root, per_particle = walk_costs(network)
         affordable = context.problem.options.budget // (_FEWEST_SAMPLES * max(per_particle, 1))
         self._particles = int(np.clip(affordable, 1, 2 * at_root))
-        self._design = context.design(
-            len(network.edges) + flat.n_nodes,
-            at_root + self._particles * per_particle,
-            cheapest=2 * len(network.children[ROOT]) + 2,
+        n_keys, cost = len(network.edges) + flat.n_nodes, at_root + self._particles * per_particle
+        cheapest = 2 * len(network.children[ROOT]) + 2
+        design = partial(
+            FlowContext.design, n_dimensions=n_keys, sample_cost=cost, cheapest=cheapest
         )
+        self._average = Average(context, n_keys, cost, cost * context.row_nanoseconds, design)
 
-    def solve(self, records: FloatArray) -> FlowEstimate:
-        context, flat, (n_edges, n_terms) = self._context, self._flat, self._routes.shape
-        controls = [LinearControl(flat, record, context.background) for record in records.T]
+    def solve(self, rows: Completions) -> FlowEstimate:
+        background = self._context.background
+        references = background[:: -(-len(background) // _REFERENCE_ROWS)].typical
+        controls = {
+            first: LinearControl(self._flat, values, references)
+            for first, values in zip(rows.first, rows.typical.T, strict=True)
+        }
+        sums = partial(self._sums, controls)
+        return self._incidence.averaged(self._average, sums, rows, self._context, self.method)
+
+    def _sums(
+        self,
+        controls: dict[int, LinearControl],
+        context: FlowContext,
+        rows: Completions,
+        samples: Samples | None,
+        _: int,
+    ) -> tuple[FloatArray, IntArray]:
+        assert samples is not None
+        flat, (n_edges, n_terms) = self._flat, self._routes.shape
         step = max(1, 2 * BATCH_CELLS // (self._particles * len(flat.slot_of) + n_terms))
-
-        def measure(number: int, samples: Samples, active: IntArray) -> tuple[FloatArray, IntArray]:
-            spent = np.zeros_like(active)
-            sums = np.zeros((len(active), len(samples.weights), n_edges, context.n_outputs))
-            for first in range(0, len(samples), step):
-                part = samples[first : first + step]
-                for position, row in enumerate(active):
-                    draws = SampledOrderings.of(context, flat, part, records[:, row])
-                    walk = _Descent(context, flat, controls[row], draws, n_terms)
-                    walk.run(self._particles)
-                    summed = np.tensordot(part.weights, walk.credit, 1)
-                    sums[position] += [self._routes @ credit for credit in summed]
-                    spent[position] += walk.model_rows
-            return self._incidence.terms(sums), spent
-
-        sampled = self._incidence.sampled(live_edges(self._context, records))
-        estimate = self._design.estimate(measure, sampled, self._incidence.edges)
-        return self._incidence.finish(estimate)
+        sums = np.zeros((len(rows), len(samples.weights), n_edges, context.n_outputs))
+        spent = np.zeros(len(rows), dtype=np.int64)
+        for part in (samples[first : first + step] for first in range(0, len(samples), step)):
+            for row, first in enumerate(rows.first):
+                draws = SampledOrderings.of(context, flat, part, rows[row : row + 1])
+                walk = _Descent(context, flat, controls[first], draws, n_terms)
+                walk.run(self._particles)
+                summed = np.tensordot(part.weights, walk.credit, 1)
+                sums[row] += [self._routes @ credit for credit in summed]
+                spent[row] += walk.model_rows
+        return self._incidence.terms(sums), spent
 
 
 class _Descent:
@@ -227,7 +241,7 @@ class _Descent:
         )
         centre = inputs[:, middle]
         far = np.where(high - centre > centre - low, high, low)
-        feature, visit = np.nonzero(np.abs(far - centre) > 0)
+        feature, visit = np.nonzero((np.abs(far - centre) > 0) & self._flat.alone[:, None])
         probes = centre.take(visit, axis=1)
         probes[feature, np.arange(len(visit))] = far[feature, visit]
         rise = self._predict(probes) - outputs[middle[visit]]

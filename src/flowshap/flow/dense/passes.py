@@ -7,6 +7,8 @@ import numpy as np
 
 from flowshap.flow.context import FlowContext
 from flowshap.flow.network import DRAW, ROOT, Held, Network
+from flowshap.graph.completion import Completions
+from flowshap.graph.equations import Equations
 from flowshap.sampling.strata import Samples
 from flowshap.types import AnyArray, FloatArray, IntArray
 
@@ -28,6 +30,9 @@ class FlatNetwork:
         noise = {node for node, variable in slots if variable == DRAW}
         self.head = np.array([network.children[n][0] if n in noise else n for n in effect])
         """The node that each edge leads to, looking through noise nodes, which have one child."""
+        nodes = np.array([network.node_of(feature) for feature in network.features])
+        self.alone = np.bincount(nodes)[nodes] == 1
+        """Per feature, whether it may change by itself, as the members of a block may not."""
         self.branches = np.zeros(self.n_nodes, dtype=bool)
         self.branches[[n for n in network.nodes if network.children[n] != [network.sink]]] = True
 
@@ -41,21 +46,23 @@ class SampledOrderings:
     reverse, 2s + 1."""
     dealing: FloatArray
     """Nodes x samples: a uniform with which to deal particles."""
+    equations: Equations
     records: FloatArray
     """Width x draws."""
     noise: dict[int, FloatArray]
 
     @classmethod
     def of(
-        cls, context: FlowContext, flat: FlatNetwork, samples: Samples, record: FloatArray
+        cls, context: FlowContext, flat: FlatNetwork, samples: Samples, row: Completions
     ) -> "SampledOrderings":
         network, n_edges = context.network, len(flat.cause)
         uniforms, rest = context.split(samples.points())
         order = np.argsort(flat.cause + rest[:, :n_edges], axis=1)
         rank = np.repeat(np.argsort(order, axis=1) - flat.first_edge[flat.cause], 2, axis=0)
         rank[1::2] = flat.n_children[flat.cause] - 1 - rank[1::2]
-        records = np.repeat(context.background[:, samples.background], 2, axis=1)
-        records[:, ::2] = record[:, None]
+        lenders = context.background.values[:, context.lenders(samples.background, uniforms)]
+        records = np.repeat(context.equations.record(lenders), 2, axis=1)
+        records[:, ::2] = context.records_of(row, uniforms)[..., 0]
         uniforms = uniforms.reshape(records.shape[1], uniforms.shape[2])
         noise = {
             v: eq.rule.law.estimate_noise(
@@ -65,7 +72,7 @@ class SampledOrderings:
             if v in network.variables and network.is_noisy(v)
         }
         rank = rank.T.astype(np.int16, order="C")
-        return cls(rank, rest[:, n_edges:].T, records, noise)
+        return cls(rank, rest[:, n_edges:].T, context.equations, records, noise)
 
 
 def propagate(
@@ -93,7 +100,7 @@ def propagate(
     def combine(variable: int, draw: Any, parents: list[AnyArray]) -> FloatArray:
         if not parents:
             return np.asarray(draws.records[variable].take(draw.astype(np.intp)))
-        rule = network.equations.of[variable].rule
+        rule = draws.equations.of[variable].rule
         fitted = rule.predict(np.array(parents).T)
         if draw is None:
             return fitted[:, 0]

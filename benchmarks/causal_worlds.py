@@ -1,0 +1,193 @@
+"""Simulated graphs whose counterfactuals are known: each node is a quantile of its own law.
+
+The mechanisms were developed on `TUNING`. The figures in the manual are from `REPORTED`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit, ndtri
+
+import flowshap as fs
+
+Law = Callable[..., np.ndarray]
+"""Takes a row's rank `u`, then its causes by name. It must not fall as `u` rises."""
+
+SOURCES: dict[str, Law] = {
+    "flag": lambda u: 1.0 * (u > 0.6),
+    "age": lambda u: np.floor(18 + 62 * u),
+    "income": lambda u: np.exp(0.7 * ndtri(u)),
+    "region": lambda u: np.floor(6 * u**1.5),
+}
+"""Any other cause is a standard normal. A region is a label."""
+REGION_EFFECTS = np.array([0.0, 0.8, -0.6, 0.3, -0.9, 0.5])
+
+
+@dataclass
+class World:
+    kind: str
+    laws: dict[str, Law]
+    model: Callable[[pd.DataFrame], Any] = lambda rows: rows["y"]
+    discrete: bool = False
+    """Whether a value leaves its rank open."""
+
+    @property
+    def causes(self) -> dict[str, list[str]]:
+        return {node: list(signature(law).parameters)[1:] for node, law in self.laws.items()}
+
+    def sample(self, n_rows: int, seed: int) -> pd.DataFrame:
+        random, data = np.random.default_rng(seed), {}
+        for node, causes in self.causes.items():
+            for source in (cause for cause in causes if cause not in data):
+                data[source] = SOURCES.get(source, ndtri)(random.random(n_rows))
+            data[node] = self.laws[node](random.random(n_rows), *(data[c] for c in causes))
+        return pd.DataFrame(data)
+
+    def graph(self, data: pd.DataFrame, mechanisms: str = "auto", **settings: Any) -> Any:
+        labels = ["region"] * ("region" in data)
+        graph = fs.CausalGraph(self.causes, mechanisms=mechanisms)
+        return graph.fit(data, categorical=labels, **settings)
+
+    def credit(self, flow: Any, values: Any = None) -> np.ndarray:
+        """Rows x the edges between columns."""
+        edges = [(cause, node) for node, causes in self.causes.items() for cause in causes]
+        return (flow.values if values is None else values)[:, [flow.edges.index(e) for e in edges]]
+
+    def true_credit(self, rows: pd.DataFrame, background: pd.DataFrame) -> np.ndarray:
+        """The flow with each node's rank as a column and its law as a function, averaged over
+        the ranks that a row's values allow."""
+        n_own, n_other = (64, 8) if self.discrete else (1, 1)
+        graph = fs.CausalGraph(
+            {node: [f"{node} rank", *causes] for node, causes in self.causes.items()},
+            mechanisms={node: self._function(node) for node in self.laws},
+        )
+        rows, background = self._ranked(rows, n_own), self._ranked(background, n_other)
+        features = [name for name in rows if not name.endswith(" rank")]
+        flow = fs.explain_flow(self.model, rows, background, graph, features=features, tol=0.003)
+        credit = self.credit(flow)
+        return credit.reshape(-1, n_own, credit.shape[1]).mean(axis=1)
+
+    def _function(self, node: str) -> Callable[[dict[str, np.ndarray]], np.ndarray]:
+        names = [f"{node} rank", *self.causes[node]]
+        return lambda given: 1.0 * self.laws[node](*(given[name] for name in names))
+
+    def _ranked(self, data: pd.DataFrame, n_copies: int) -> pd.DataFrame:
+        copies = data.loc[data.index.repeat(n_copies)].astype(float).reset_index(drop=True)
+        sobol = stats.qmc.Sobol(len(self.laws), seed=0).random(1 << 13)[: len(copies)]
+        for (node, law), position in zip(self.laws.items(), sobol.T, strict=True):
+            causes, value = (
+                [copies[c].to_numpy() for c in self.causes[node]],
+                copies[node].to_numpy(),
+            )
+            ends = []
+            for below in (np.less, np.less_equal):  # by bisection
+                rank = np.full(len(copies), 0.5)
+                for step in 0.5 ** np.arange(2, 48):
+                    rank += np.where(below(law(rank, *causes), value), step, -step)
+                ends.append(rank)
+            copies[f"{node} rank"] = ends[0] + position * (ends[1] - ends[0])
+        return copies
+
+
+def mostly_zero(u: np.ndarray, chance: np.ndarray, amount: Callable[..., Any]) -> np.ndarray:
+    return np.where(u > 1 - chance, amount(((u - 1 + chance) / chance).clip(1e-12, 1 - 1e-12)), 0)
+
+
+def poisson(u: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Far quicker than SciPy's quantile, for small means."""
+    chance, below, count = np.exp(-mean), np.zeros(len(u)), np.zeros(len(u))
+    for k in range(1, int(mean.max() + 8 * np.sqrt(mean.max()) + 10)):
+        below += chance
+        count, chance = count + (below < u), chance * mean / k
+    return count
+
+
+def effect(region: np.ndarray) -> np.ndarray:
+    return REGION_EFFECTS[region.astype(int)]
+
+
+def log_of_y(rows: pd.DataFrame) -> Any:
+    return np.log1p(rows["y"].clip(lower=0))
+
+
+Z = ndtri
+TUNING = [
+    World("linear, normal", {"y": lambda u, a, flag: a + flag + Z(u)}),
+    World("curved, normal", {"y": lambda u, a, flag: np.sin(2 * a) + a**2 / 2 + flag + 0.7 * Z(u)}),
+    World("threshold", {"y": lambda u, age, a: 2.0 * (age >= 65) + a / 2 + 0.7 * Z(u)}),
+    World("skewed", {"y": lambda u, a, flag: np.exp(a / 2 + flag / 2 + 0.7 * Z(u))}),
+    World("gamma", {"y": lambda u, a, flag: np.exp(0.4 * a + flag / 2) * stats.gamma.ppf(u, 1.5)}),
+    World("count", {"y": lambda u, a, flag: poisson(u, np.exp(0.6 * a + flag / 2))}, discrete=True),
+    World(
+        "large count",
+        {"y": lambda u, a, flag: poisson(u, np.exp(3 + a / 5 + flag / 5))},
+        discrete=True,
+    ),
+    World(
+        "bounded",
+        {"y": lambda u, a, flag: stats.beta.ppf(u, 6 * expit(a - flag), 6 * expit(flag - a))},
+    ),
+    World("growing spread", {"y": lambda u, a, flag: a + flag + np.exp(0.4 * (a + flag)) * Z(u)}),
+    World(
+        "spread alone",
+        {"y": lambda u, a, flag: np.exp(0.4 * (a + flag)) * Z(u)},
+        lambda r: r["y"].abs(),
+    ),
+    World(
+        "mostly zero",
+        {
+            "y": lambda u, a, flag: mostly_zero(
+                u, expit(a + flag - 2), lambda v: np.exp(5 + a / 3 + Z(v))
+            )
+        },
+        log_of_y,
+        discrete=True,
+    ),
+    World("cut off", {"y": lambda u, a, flag: np.maximum(a + flag + Z(u) - 0.5, 0)}, discrete=True),
+    World("slight bend", {"y": lambda u, a, flag: a / 2 + 0.2 * np.abs(a) + flag / 2 + Z(u)}),
+    World(
+        "slight spread",
+        {"y": lambda u, a, flag: (a + flag) / 2 + np.exp(0.06 * a + 0.1 * flag) * Z(u)},
+    ),
+    World("two levels", {"y": lambda u, a, flag: 1.0 * (u > expit(-a - flag))}, discrete=True),
+    World(
+        "grades",
+        {"y": lambda u, a, flag: np.digitize(a + flag + Z(u), [-1, 0, 1, 2])},
+        discrete=True,
+    ),
+    World("heavy tails", {"y": lambda u, a, flag: a / 2 + flag / 2 + stats.t.ppf(u, 3)}),
+    World("two peaks", {"y": lambda u, a, flag: (a + flag) / 2 + np.tanh(4 * Z(u)) + 0.4 * Z(u)}),
+    World("product", {"y": lambda u, a, b: a * b + a / 2 + Z(u)}),
+    World("saturating product", {"y": lambda u, a, b: 2 * np.tanh(a * b) + 0.5 * Z(u)}),
+    World("index", {"y": lambda u, a, b, c: 2 * np.tanh(a + b - c) + 0.5 * Z(u)}),
+    World("three-way", {"y": lambda u, a, b, flag: a * b * (2 * flag - 1) + 0.7 * Z(u)}),
+    World(
+        "weak bends", {"y": lambda u, a, b: 0.4 * a + 0.05 * a**2 + 0.3 * b + 0.06 * a * b + Z(u)}
+    ),
+    World(
+        "labels and skew",
+        {"y": lambda u, region, income: np.exp(effect(region) / 2 + 0.6 * Z(u)) * income**0.5},
+    ),
+    World(
+        "many causes",
+        {
+            "y": lambda u, a, b, c, d, e, f, g, flag: np.exp(
+                (a - b + np.abs(c) + d / 2 + flag) / 3 + Z(u) / 2
+            )
+        },
+    ),
+    World(
+        "chain",
+        {
+            "m": lambda u, a: np.exp(0.6 * a + 0.5 * Z(u)),
+            "k": lambda u, m, flag: poisson(u, np.sqrt(m) * (1 + flag)),
+            "y": lambda u, k: expit(np.log1p(k) - 1 + 0.6 * Z(u)),
+        },
+        discrete=True,
+    ),
+]

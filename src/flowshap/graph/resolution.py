@@ -1,0 +1,129 @@
+"""Which values a numeric node can take: its range, its steps and its point masses."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from flowshap.data.lattice import Lattice
+from flowshap.learn.smooth.priors import knots_for
+from flowshap.learn.smooth.transformation import Intervals
+from flowshap.types import BoolArray, FloatArray
+
+_MOST_STEPS, _MOST_KNOTS = 128, 48
+_COARSE = 0.1
+"""Two rows of a coarse column have the same value with at least this chance."""
+_WIDEST_COUNT = 7.0
+"""Under noise of this many steps, rounding a count would cost more than a few percent."""
+_HEAVY, _HEAVY_AT_AN_END, _POINT_MASS = 0.2, 0.05, 0.02
+_FEWEST_TIES, _MOST_POINT_MASSES = 5, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Ties:
+    """What a column's repeated values call for."""
+
+    point_masses: FloatArray
+    drawn: bool
+    """Whether ties are so heavy that a row's rank must be drawn inside its value's interval."""
+    stepwise: bool
+    """Whether the column takes only the values that were seen."""
+
+    @classmethod
+    def of(cls, values: FloatArray, noise_spread: float, categorical: bool) -> Self:
+        distinct, counts = np.unique(values, return_counts=True)
+        shares, at_end = counts / counts.sum(), np.isin(distinct, distinct[[0, -1]])
+        # Among many round numbers, as in blood pressures, none is a point mass.
+        rival = np.sort(shares[~at_end])[-2:-1].sum()
+        stands_out = (shares >= _POINT_MASS) & (at_end | (shares >= 3 * rival))
+        heavy = shares >= np.where(at_end, _HEAVY_AT_AN_END, _HEAVY)
+        real = counts >= _FEWEST_TIES
+        few = len(distinct) <= min(_MOST_STEPS, len(values) / 2)
+        coarse = few and shares @ shares >= _COARSE
+        count = noise_spread < _WIDEST_COUNT * lattice_step(distinct)
+        drawn = bool(categorical or coarse or count or (heavy & real).any())
+        masses = np.flatnonzero((stands_out | heavy) & real)
+        strongest = np.sort(masses[np.argsort(-shares[masses], kind="stable")[:_MOST_POINT_MASSES]])
+        return cls(distinct[strongest], drawn, categorical or (drawn and few))
+
+
+@dataclass(frozen=True, eq=False)
+class Resolution:
+    """Each value stands for an interval. One at a closed end stands for all beyond it."""
+
+    values: FloatArray
+    """All the values if the column is stepwise, and else the least and the largest."""
+    knots: FloatArray
+    half_width: float
+    """Of a rounded value's interval."""
+    step: float
+    """Between whole numbers or cents; 0 for any others."""
+    closed: tuple[bool, bool]
+    limits: tuple[float, float]
+    """What not even causes beyond all those seen can push a value past."""
+
+    @classmethod
+    def of(cls, values: FloatArray, stepwise: bool, closed: tuple[bool, bool], unit: float) -> Self:
+        """`unit` is the step that the column's dtype has, such as a cent."""
+        distinct, counts = np.unique(values, return_counts=True)
+        low, high = float(distinct[0]), float(distinct[-1])
+        step, ordinary = lattice_step(distinct) or unit, np.sort(counts)[:-_MOST_POINT_MASSES]
+        tied = 2 * ordinary[ordinary > 1].sum() >= ordinary.sum()
+        finest = 1e-6 * float(np.ptp(np.quantile(distinct, [0.25, 0.75])))
+        half = max(float(np.median(np.diff(distinct))) if tied else step, finest) / 2
+        floor = low if counts[0] > 2 or low == 0 else low / 100 if low > 0 else -np.inf
+        ceiling = high if counts[-1] > 2 or high == 0 else high / 100 if high < 0 else np.inf
+        if low >= 0 and (0.9 < high <= 1 or 90 < high <= 100):  # a share
+            ceiling = min(ceiling, 1 if high <= 1 else 100)
+        if step >= 1:
+            floor, ceiling = np.ceil(floor), np.floor(ceiling)
+        if stepwise and len(distinct) > 2:
+            cuts = (distinct[1:] + distinct[:-1]) / 2
+            return cls(distinct, cuts, half, step, (True, True), (floor, ceiling))
+        knots = knots_for(distinct, counts / counts.sum(), _MOST_KNOTS)
+        knots = knots[np.r_[True, np.diff(knots) > finest]]
+        return cls(np.array([low, high]), knots, half, step, closed, (floor, ceiling))
+
+    @cached_property
+    def stepwise(self) -> bool:
+        return len(self.values) > 2
+
+    def within_range(self) -> Self:
+        return replace(self, limits=(float(self.values[0]), float(self.values[-1])))
+
+    def intervals(self, values: FloatArray) -> Intervals:
+        return Intervals(values, np.stack(self.ends(values), axis=-1), self.knots, self.stepwise)
+
+    def ends(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        bins = np.diff(self.knots)[self.knots[1:-1].searchsorted(values)]
+        half = np.maximum(self.half_width, 1e-3 * bins)
+        lower, upper = values - half, values + half
+        if self.stepwise:
+            place, inside = self.knots.searchsorted(values), self._inside(values)
+            cuts = np.r_[-np.inf, self.knots, np.inf]
+            return np.where(inside, cuts[place], lower), np.where(inside, cuts[place + 1], upper)
+        if self.closed[0]:
+            lower[values == self.values[0]] = -np.inf
+        if self.closed[1]:
+            upper[values == self.values[-1]] = np.inf
+        return lower, upper
+
+    def rounded(self, values: FloatArray) -> FloatArray:
+        whole, origin = values, self.values[0] * (self.step >= 1)
+        if self.step:
+            whole = origin + Lattice(self.step, -np.inf, np.inf).nearest(values - origin)
+        if not self.stepwise:
+            return whole
+        return np.where(self._inside(values), self.values[self.knots.searchsorted(values)], whole)
+
+    def _inside(self, values: FloatArray) -> BoolArray:
+        return np.asarray((self.values[0] <= values) & (values <= self.values[-1]))
+
+
+def lattice_step(distinct: FloatArray) -> float:
+    """The largest step between ascending whole numbers; 0 if they are not whole, or too large for
+    that to mean anything."""
+    if (distinct % 1).any() or np.abs(distinct).max() >= 2**53:
+        return 0.0
+    return float(np.gcd.reduce(np.diff(distinct).astype(np.int64)))
