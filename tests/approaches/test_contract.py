@@ -148,11 +148,11 @@ def test_a_built_in_approach_is_fitted_to_arrays_and_plain_values(name):
     assert foreign_parts(dependence) == (["fit"] if name == "own" else [])
 
 
-@pytest.mark.parametrize("kind", ["linear", "trees"])
+@pytest.mark.parametrize("kind", ["auto", "linear", "trees"])
 def test_so_is_a_built_in_mechanism(kind):
     edges = {"age": ["job", "grade"], "job": ["owner"], "grade": ["visits"], "one": ["age"]}
     graph = fs.CausalGraph(edges, mechanisms=kind).fit(MIXED.assign(one=1))
-    assert len(graph.fits) == 4 and foreign_parts(graph.fits) == []
+    assert len(graph.model.fits) == 4 and foreign_parts(graph.model) == []
 
 
 @every
