@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 from flowshap.errors import FlowshapError, require_known
 from flowshap.types import Name
 
-DEFAULT_TOL = 0.01
+DEFAULT_TOL = 0.03
 DEFAULT_BUDGET = 2_000_000
 
 Method = Literal["auto", "exact", "sampled"]

@@ -86,7 +86,9 @@ def additive(rows):
 def test_samples_that_agree_give_a_small_error_and_converge(n_background):
     data = np.random.default_rng(0).normal(size=(2 + n_background, 16))
     data[:, 0] = 1
-    result = fs.explain(additive, data[:2], data[2:], approach="marginal", method="sampled")
+    result = fs.explain(
+        additive, data[:2], data[2:], approach="marginal", method="sampled", tol=0.01
+    )
     assert not result.error_std[:, 0].any() and result.error_std[:, 1:].all()
     assert result.converged.all() and (result.model_rows < 100_000).all()
     assert (result.error_std.max(axis=1) <= 0.01 * np.abs(result.values).max(axis=1)).all()
@@ -132,7 +134,7 @@ def test_drawn_noise_that_changes_nothing_is_not_called_exact():
     data = pd.DataFrame({"a": rng.normal(size=400)})
     data["kind"] = np.where(data.a + rng.normal(size=400) > 0, "up", "down")
     graph = fs.CausalGraph([("a", "kind")], mechanisms="linear").fit(data)
-    flow = fs.explain_flow(lambda X: X.a, data[:2], data[2:5], graph)
+    flow = fs.explain_flow(lambda X: X.a, data[:2], data[2:5], graph, tol=0.01)
     assert not flow.method.startswith("exact") and flow.converged.all()
     assert flow.error_std.all() and flow.error_std.max() <= 0.01 * np.abs(flow.values).max()
 

@@ -90,7 +90,7 @@ class Explains(UsesModel):
     out: ResultFiles = None
     id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
     method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
-    tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.01]", "X")] = None
+    tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.03]", "X")] = None
     layout: LayoutOption = TableLayout.wide
     top: Top = 15
     chunk_rows: Annotated[int | None, _option("Rows between checkpoints.", "N", min=1)] = None

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from flowshap.values.orders import Order, orderings_of
 Player = TypeVar("Player", bound=Hashable)
 
 _EXACT_UP_TO = 1 << 14
+_DEFAULT_TOL = 0.01
+"""Tighter than for explanations, as a game has no fit whose error would be the larger."""
 
 
 class Shares(dict[Player, float]):
@@ -46,11 +49,13 @@ def shapley(
 ) -> Shares[Player]:
     """Share `value(everyone) - value(nobody)` among the players.
 
-    Up to 14 players are summed exactly; more are sampled until `tol` is met. `budget` is the most
-    calls of `value`, besides those two.
+    Up to 14 players are summed exactly; more are sampled until `tol` (0.01) is met. `budget` is
+    the most calls of `value`, besides those two.
     """
     options = Options.of({"method": method, "tol": tol, "budget": budget, "seed": seed})
     options.refuse_unused_tol()
+    if not options.tol_given:
+        options = replace(options, tol=_DEFAULT_TOL)
     # A set's order would make the draws differ from one process to the next.
     names: list[Any] = (
         sorted(players, key=repr) if isinstance(players, set | frozenset) else [*players]

@@ -10,7 +10,6 @@ from flowshap.engine.problem import Problem, Solver
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.linear import Linear
 from flowshap.models.trees import UnsupportedTrees
-from flowshap.options import DEFAULT_TOL
 from flowshap.sampling.design import Design
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.strata import Samples
@@ -22,6 +21,7 @@ from flowshap.values.orderings import Orderings
 from flowshap.values.players import Players
 
 _MODEL_ROWS_PER_CHUNK = 1 << 20
+_BALANCED_BELOW_TOL = 0.01
 _MOST_BALANCED_PAIRS = 12
 _BALANCED_PLAYERS = range(3, 65)
 _BALANCED_BACKGROUNDS = range(16, 257)
@@ -174,5 +174,5 @@ def _pairs_per_sample(problem: Problem, orderings: Orderings) -> int:
         return 1
     most = _MOST_BALANCED_PAIRS
     if options.tol:
-        most = int(np.clip(min(DEFAULT_TOL / options.tol, most) ** 2, 1, most))
+        most = int(np.clip(min(_BALANCED_BELOW_TOL / options.tol, most) ** 2, 1, most))
     return affordable // ceil(affordable / most)
