@@ -16,7 +16,7 @@ from flowshap.results.intervals import Z95
 N_ROWS = 12
 
 
-class FittedOnce(fs.Approach, fs.Dependence):
+class FittedOnce(fs.Approach):
     """Keeps the first fit, so that a seed changes only the sampling."""
 
     def __init__(self, approach: Any) -> None:
@@ -24,12 +24,19 @@ class FittedOnce(fs.Approach, fs.Dependence):
         self.name = self.approach.name
 
     def fit(self, training: fs.Training) -> fs.Dependence:
-        self.fitted = self.fitted or Conditionals.fit(self.approach, training)
-        self.n_uniforms, self.coalition_cost = self.fitted.n_uniforms, self.fitted.coalition_cost
-        return self
+        if self.fitted is None:
+            conditionals = Conditionals.fit(self.approach, training)
+            self.fitted = conditionals.batch_sampler or Cached(conditionals)
+        return self.fitted
+
+
+class Cached(fs.Dependence):
+    def __init__(self, conditionals: Conditionals) -> None:
+        self.conditionals = conditionals
+        self.n_uniforms, self.coalition_cost = conditionals.n_uniforms, conditionals.coalition_cost
 
     def given(self, known: np.ndarray) -> Any:
-        return self.fitted.given(known)
+        return self.conditionals.given(known)
 
 
 def model(rows: np.ndarray) -> np.ndarray:
@@ -97,6 +104,9 @@ CASES = [
         **WIDE | {"tol": 0.05},
         order=fs.Asymmetric([0, 1]),
     ),
+    Case("mixture", fs.Mixture(8)),
+    Case("mixture, labels", fs.Mixture(8), discrete=True),
+    Case("mixture, sampled coalitions", fs.Mixture(8), **WIDE),
     Case("copula", "copula"),
     Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False])),
     Case("empirical", "empirical"),

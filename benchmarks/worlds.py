@@ -16,7 +16,7 @@ from scipy.special import ndtri, softmax
 from scipy.stats import qmc
 
 GRID = np.linspace(-6, 6, 4801)
-TRUE_DRAWS = 1 << 13
+TRUE_DRAWS, TRUE_ORDERINGS = 1 << 13, 3000
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,56 @@ class World:
         return pd.DataFrame({name: column.draw(factor, own) for (name, column), own in drawn})
 
 
+@dataclass(frozen=True)
+class WideWorld(World):
+    """Too many columns to take every coalition. The model is linear in each column's term, and
+    those are independent given the factor, so each worth is still a sum over the grid."""
+
+    model: Callable[[pd.DataFrame], Any] = lambda frame: _chained(_terms(frame).T)
+
+    def true_values(self, rows: pd.DataFrame, base: float) -> np.ndarray:
+        """Over orderings that put every column in every place equally often."""
+        n, grid = len(self.columns), GRID[::40]
+        uniforms = (np.arange(512) + 0.5) / 512
+        frame = self._frame(np.repeat(grid, 512), np.tile(uniforms, (n, len(grid))).T)
+        expected = _terms(frame).reshape(len(grid), 512, n).mean(axis=1).T
+        firsts = np.random.default_rng(0).random((TRUE_ORDERINGS // n, n)).argsort()
+        places = np.vstack([(firsts + shift) % n for shift in range(n)])
+        values = np.zeros((len(rows), n))
+        for own, (_, row), terms in zip(values, rows.iterrows(), _terms(rows), strict=True):
+            evidence = np.array([c.log_likelihood(row[k])[::40] for k, c in self.columns.items()])
+            worths = np.full((len(places), n + 1), base, dtype=float)
+            for size in range(1, n + 1):
+                known = places < size
+                posterior = softmax(known @ evidence - grid**2 / 2, axis=1)
+                worths[:, size] = _chained_mean(known, terms, posterior, expected)
+            own[:] = np.take_along_axis(np.diff(worths), places, axis=1).mean(axis=0)
+        return values
+
+
+def _terms(frame: pd.DataFrame) -> np.ndarray:
+    """A bounded effect of each cell."""
+    cells = [x.cat.codes - 1 if x.dtype == "category" else np.tanh(x) for _, x in frame.items()]
+    return np.array(cells, dtype=float).T
+
+
+def _chained(terms: np.ndarray) -> np.ndarray:
+    return _strengths(len(terms)) @ (terms * (1 + np.roll(terms, 1, axis=0) / 2))
+
+
+def _chained_mean(known: Any, terms: Any, posterior: Any, expected: Any) -> np.ndarray:
+    """`_chained` for each mask, where the hidden terms follow a posterior of the factor."""
+    means = np.where(known, terms, posterior @ expected.T)
+    both_hidden = ~known & ~np.roll(known, 1, axis=1)
+    joint = posterior @ (expected * np.roll(expected, 1, axis=0)).T
+    products = np.where(both_hidden, joint, means * np.roll(means, 1, axis=1))
+    return (means + products / 2) @ _strengths(len(terms))
+
+
+def _strengths(n: int) -> np.ndarray:
+    return (-1.0) ** (np.arange(n) % 3 == 2) / np.sqrt(1 + np.arange(n))
+
+
 def _loading(weight: float, skewed: bool = False) -> Noisy:
     return Noisy(lambda factor: weight * factor, (1 - weight**2) ** 0.5, skewed)
 
@@ -131,4 +181,15 @@ WORLDS = {
         },
         _of_labels,
     ),
+}
+
+
+_NORMAL = [_loading(weight) for weight in (0.9, 0.6, -0.7, 0.3, 0.8)]
+_SKEWED = [_loading(weight, skewed=True) for weight in (0.8, -0.5, 0.7, 0.4)]
+_UNTIDY = [_NORMAL[0], Noisy(np.square, 0.6), _REGIONS, _SKEWED[0], _ANSWERS, Noisy(np.sin, 0.5)]
+
+WIDE_WORLDS = {
+    f"{name}, {n}": WideWorld({f"x{i}": kinds[i % len(kinds)] for i in range(n)})
+    for n in (12, 30)
+    for name, kinds in {"monotone": _NORMAL + _SKEWED, "untidy": _UNTIDY}.items()
 }

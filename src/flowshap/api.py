@@ -2,6 +2,7 @@
 
 from flowshap.approaches.base import (
     Approach,
+    BatchSampler,
     Dependence,
     Donors,
     Regressor,
@@ -17,6 +18,7 @@ from flowshap.approaches.ctree import CTree
 from flowshap.approaches.empirical import Empirical
 from flowshap.approaches.gaussian import Gaussian
 from flowshap.approaches.marginal import Marginal
+from flowshap.approaches.mixture import Mixture
 from flowshap.approaches.regression import Regression
 from flowshap.approaches.vaeac import VAEAC
 from flowshap.approaches.vine import Vine
@@ -39,6 +41,7 @@ __all__ = [
     "VAEAC",
     "Approach",
     "Asymmetric",
+    "BatchSampler",
     "BySize",
     "CTree",
     "Categorical",
@@ -56,6 +59,7 @@ __all__ = [
     "FlowshapWarning",
     "Gaussian",
     "Marginal",
+    "Mixture",
     "Owen",
     "Regression",
     "Regressor",

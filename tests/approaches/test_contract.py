@@ -47,6 +47,7 @@ MIXED = mixed_frame()
 APPROACHES = {
     **{name: name for name in ("marginal", "gaussian", "copula", "empirical", "ctree", "auto")},
     **{name: name for name in ("categorical", "vine")},
+    "mixture": fs.Mixture(components=4),
     "vaeac": fs.VAEAC(max_epochs=20, starts=1),
     "regression": fs.Regression(kind="surrogate"),
     "by size": ["empirical", "ctree"],

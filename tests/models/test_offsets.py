@@ -102,11 +102,9 @@ def test_a_column_may_be_both_a_feature_and_the_offset():
 def test_the_default_approach_draws_no_exposure_below_zero():
     data = DATA[["a", "b"]].assign(years=DATA.a + DATA.b / 2)
     result = fs.explain(with_a_glm()[0], data[:1], data, exposure="years", tol=0.2)
-    assert "copula" in result.info["approach_scores"]
-    assert "gaussian" not in {
-        *result.info["approach_scores"],
-        *result.info.get("approaches_rejected", ()),
-    }
+    assert result.info["approach"] == "mixture" and np.isfinite(result.values).all()
+    compared = fs.compare(with_a_glm()[0], data[:2], data, exposure="years", budget=100)
+    assert {"copula", "gaussian"} & set(compared.approach) == {"copula"}
 
 
 def test_a_model_without_names_is_not_handed_the_offset():

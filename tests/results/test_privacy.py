@@ -65,16 +65,8 @@ def test_true_is_1_for_shap_even_where_no_row_is_false():
     assert fs.explain(model, data[-1:], data, approach="marginal").to_shap().data[0, 1] == 1
 
 
-@pytest.mark.parametrize("raises", [False, True])
-def test_the_reason_for_rejecting_an_approach_quotes_no_row(raises, tmp_path):
-    data = DATA.assign(who=np.array(NAMES)[np.arange(30) % 2])
-
-    def picky(rows):
-        known = rows.a.isin(data.a)
-        if raises and not known.all():
-            raise KeyError(rows.who.iloc[0])
-        return rows.a.where(known)
-
-    result = fs.explain(picky, data[:1], data)[:, "a"]
-    assert "gaussian" in result.info["approaches_rejected"]
+def test_the_facts_of_the_default_fit_quote_no_row(tmp_path):
+    data = DATA.assign(who=np.array(NAMES)[np.arange(30) % 2], twice=2 * DATA.a)
+    result = fs.explain(lambda rows: rows.a, data[:1], data)[:, "a"]
+    assert result.info["approach"] == "mixture"
     assert secrets(result, tmp_path) == set()

@@ -10,6 +10,7 @@ SEEDS = {
     "marginal, one pass and a part": 15,
     "marginal, sampled background": 25,
     "gaussian": 25,
+    "mixture": 25,
     "gaussian, asymmetric": 25,
     "ctree": 20,
 }

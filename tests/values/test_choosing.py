@@ -57,25 +57,33 @@ def test_compare_refusals(arguments, message):
         fs.compare(bumpy, curved(5), curved(50), **arguments)
 
 
-@pytest.mark.parametrize(
-    ("data", "good"),
-    [(curved(1000), {"empirical", "ctree"}), (correlated(1000, 6), {"gaussian", "copula"})],
-)
-def test_auto_suits_the_data_and_records_its_scores(data, good):
-    result = fs.explain(lambda rows: rows.sum(axis=1), data[:2], data, tol=0.05)
-    chosen, scores = result.info["approach"], json.loads(json.dumps(result.info))["approach_scores"]
-    assert chosen in good
-    assert chosen == min(scores, key=scores.get)
-    named = fs.explain(lambda rows: rows.sum(axis=1), data[:2], data, tol=0.05, approach=chosen)
+@pytest.mark.parametrize(("data", "single"), [(curved(1000), False), (correlated(1000, 6), True)])
+def test_auto_suits_the_data_and_records_its_scores(data, single):
+    result = fs.explain(lambda rows: rows.sum(axis=1), data[:2], data)
+    info = json.loads(json.dumps(result.info))
+    scores = info["approach_scores"]
+    assert info["approach"] == min(scores, key=scores.get) == "mixture"
+    assert (info["components"] == 1) == single
+    named = fs.explain(lambda rows: rows.sum(axis=1), data[:2], data, approach="mixture")
     np.testing.assert_array_equal(result.values, named.values)
+
+
+def test_auto_gives_marginal_values_only_where_it_finds_no_dependence():
+    def chosen(correlation, seed):
+        data = np.random.default_rng(seed).normal(size=(1000, 3))
+        data[:, 1] += correlation * data[:, 0]
+        return fs.Explainer(bumpy, data).approach.name
+
+    assert [chosen(0, seed) for seed in range(5)].count("marginal") >= 4
+    assert {chosen(0.2, seed) for seed in range(5)} == {"mixture"}
 
 
 def test_auto_keeps_recurring_rows_in_its_training_part():
     rng = np.random.default_rng(0)
     a, b = rng.integers(2, size=(2, 500))
     data = np.c_[a, b, a ^ b]  # any two decide the third, and no pair shows it
-    explainer = fs.Explainer(lambda rows: rows[:, 2] * 1.0, data)
-    assert explainer.approach.name in ("categorical", "empirical")
+    result = fs.explain(lambda rows: rows[:, 2] * 1.0, np.array([[1, 0, 1]]), data)
+    np.testing.assert_allclose(result.values[0], [1 / 12, 1 / 12, 1 / 3], atol=0.02)
 
 
 @pytest.mark.parametrize("n_rows", [1, 10, 13, 60])
@@ -89,23 +97,30 @@ def test_auto_takes_any_frame(n_rows):
     np.testing.assert_allclose(result[:, ["same", "empty"]].values, 0, atol=1e-15)
 
 
-def test_auto_passes_over_approaches_whose_draws_the_model_rejects():
-    codes = np.round(correlated(300, 3))
+def test_auto_calls_the_model_only_with_values_that_occur():
+    codes = np.round(correlated(300, 3)) ** 3
 
     def strict(rows):
-        if (rows % 1).any():
-            raise KeyError("unknown code")
+        assert np.isin(rows, codes).all()
         return rows.sum(axis=1)
 
-    info = fs.explain(strict, codes[:1], codes).info
-    assert set(info["approaches_rejected"]) == {"gaussian", "copula"}
-    assert info["approach"] in ("empirical", "ctree")
+    assert fs.explain(strict, codes[:3], codes).info["approach"] == "mixture"
 
 
 def test_auto_reports_a_model_that_rejects_every_mix_of_rows():
     data = correlated(50, 3)
+
+    def picky(rows):
+        return np.where(np.isin(rows.sum(axis=1), data.sum(axis=1)), 1, np.nan)
+
     with pytest.raises(fs.FlowshapError, match="returned NaN"):
-        fs.Explainer(lambda r: np.where(np.isin(r.sum(axis=1), data.sum(axis=1)), 1, np.nan), data)
+        fs.explain(picky, data[:1], data)
+
+
+def test_compare_takes_the_quick_approaches_that_suit_the_columns():
+    frame = pd.DataFrame({"a": correlated(90, 1)[:, 0], "town": np.resize(["x", "y", "z"], 90)})
+    table = fs.compare(lambda rows: rows.a, frame[:5], frame[5:], budget=100)
+    assert set(table.approach) == {"marginal", "mixture", "empirical", "ctree"}
 
 
 def test_compare_labels_an_approach_by_the_settings_that_were_changed():

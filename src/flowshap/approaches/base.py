@@ -5,6 +5,7 @@
 
 A conditional answers in one of three ways. A `Sampler` turns uniform numbers into the hidden
 cells, a `Weigher` names the rows that lend them, and a `Regressor` gives the expected prediction.
+A `BatchSampler` is a dependence that draws for many coalitions in one call.
 
 Rows are float matrices over `Training.columns`. A column with `labels` holds positions in them,
 and NaN is missing. All of these objects must be picklable and safe to call from several threads,
@@ -170,6 +171,36 @@ class Dependence(ABC):
         column's `labels`). Return `training.seen(rows)` to be spared both.
         """
         return np.ones(rows.shape, dtype=bool)
+
+
+class BatchSampler(Dependence, ABC):
+    """A dependence that draws for a matrix of coalitions at once, as a compiled kernel can. It
+    meets missing values and new labels, whatever `informative` says."""
+
+    @abstractmethod
+    def draw_batch(
+        self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Whole rows for the model, as columns x rows x draws, and a control for each draw.
+
+        `known` is coalitions x columns. `uniforms` are as in `Sampler.draw`, and those of
+        coalition i end at `stops[i]`. A control is a number that goes with the draw's prediction,
+        in the same units, and whose mean over a coalition's draws is exactly 0. Zeros will do.
+        """
+
+    def given(self, known: BoolArray) -> Sampler:
+        return _OneOfBatch(self, known)
+
+
+@dataclass(frozen=True, eq=False)
+class _OneOfBatch(Sampler):
+    source: BatchSampler
+    known: BoolArray
+
+    def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
+        stops = np.array([uniforms.shape[1]])
+        cells, _ = self.source.draw_batch(self.known[None], stops, rows, uniforms)
+        return cells[~self.known].transpose(1, 2, 0)
 
 
 class Approach(ABC):

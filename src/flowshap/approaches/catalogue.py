@@ -9,12 +9,16 @@ from flowshap.approaches.ctree import CTree
 from flowshap.approaches.empirical import Empirical
 from flowshap.approaches.gaussian import Gaussian
 from flowshap.approaches.marginal import Marginal
+from flowshap.approaches.mixture import Mixture
 from flowshap.approaches.regression import Regression
 from flowshap.approaches.vaeac import VAEAC
 from flowshap.approaches.vine import Vine
 from flowshap.errors import FlowshapError, require_known
 
-_APPROACHES = Marginal, Gaussian, Copula, Empirical, CTree, Categorical, Vine, VAEAC, Regression
+_APPROACHES = (
+    *(Marginal, Mixture, Gaussian, Copula, Empirical),
+    *(CTree, Categorical, Vine, VAEAC, Regression),
+)
 
 
 def one_approach(given: object, also: Collection[str] = ()) -> Approach:

@@ -9,6 +9,7 @@ import numpy as np
 from flowshap.approaches.base import (
     ITSELF,
     Approach,
+    BatchSampler,
     Conditional,
     Dependence,
     Donors,
@@ -31,6 +32,7 @@ class Conditionals:
         self._dependence = dependence
         self.n_uniforms, self.coalition_cost = dependence.n_uniforms, dependence.coalition_cost
         self.info = dependence.info
+        self.batch_sampler = dependence if isinstance(dependence, BatchSampler) else None
         self._cache: dict[bytes, Conditional] = {}
         self._room = min(_MOST_BYTES, _BYTES_PER_COST * self.coalition_cost)
 

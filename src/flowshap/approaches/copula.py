@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flowshap.approaches.base import Approach, Dependence, Training
 from flowshap.approaches.shared.checks import refuse_unordered
-from flowshap.approaches.shared.normal import JointNormal
+from flowshap.approaches.shared.normal import fit_normal
 from flowshap.approaches.shared.transforms import MarginalTransform
 
 
@@ -18,4 +18,4 @@ class Copula(Approach):
         refuse_unordered(self, training)
 
     def fit(self, training: Training) -> Dependence:
-        return JointNormal.fit(training, MarginalTransform.ranks)
+        return fit_normal(training, MarginalTransform.ranks)

@@ -1,17 +1,17 @@
 """Absent features are drawn from a fitted multivariate normal, given the known ones."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from flowshap.approaches.base import Approach, Conditional, Dependence, Regressor, Training
+from flowshap.approaches.base import Approach, Dependence, Regressor, Training
 from flowshap.approaches.shared.checks import refuse_unordered
-from flowshap.approaches.shared.normal import ConditionalNormal, JointNormal
-from flowshap.approaches.shared.transform_kinds import LEVELS
+from flowshap.approaches.shared.layout import LEVELS
+from flowshap.approaches.shared.normal import fit_normal
+from flowshap.approaches.shared.normal_mixture import NormalMixture
 from flowshap.approaches.shared.transforms import MarginalTransform
 from flowshap.models.linear import Linear
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Gaussian(Approach):
         refuse_unordered(self, training)
 
     def fit(self, training: Training) -> Dependence:
-        normal = JointNormal.fit(training, MarginalTransform.standardised)
+        normal = fit_normal(training, MarginalTransform.standardised)
         return normal if training.linear is None else _UnderLinearModel(normal, training.linear)
 
 
@@ -32,41 +32,45 @@ class Gaussian(Approach):
 class _UnderLinearModel(Dependence):
     """The expected prediction is the prediction at the expected row, so nothing is drawn."""
 
-    normal: JointNormal
+    normal: NormalMixture
     model: Linear
-    coalition_cost = JointNormal.coalition_cost
+    coalition_cost = 64
 
-    def given(self, known: BoolArray) -> Conditional:
-        return _AtMean(self.normal.given(known), self.model, self._discrete[~known])
+    def informative(self, rows: FloatArray) -> BoolArray:
+        return self.normal.coding.encoder.seen(rows)
 
-    @cached_property
-    def _discrete(self) -> BoolArray:
-        return np.array([transform.kind == LEVELS for transform in self.normal.transforms.each])
+    def given(self, known: BoolArray) -> Regressor:
+        from scipy.linalg import solve_triangular
+
+        order, n = np.argsort(~known, kind="stable"), np.count_nonzero(known)
+        factor = np.linalg.cholesky(self.normal.components.covariances[..., 0][order][:, order])
+        gain = solve_triangular(factor[:n, :n].T, factor[n:, :n].T, check_finite=False).T
+        spreads = np.linalg.norm(factor[n:, n:], axis=1)
+        return _AtMean(self, order[:n], order[n:], gain, spreads)
 
 
 @dataclass(frozen=True, eq=False)
 class _AtMean(Regressor):
-    normal: ConditionalNormal
-    model: Linear
-    discrete: BoolArray
+    source: _UnderLinearModel
+    known: IntArray
+    hidden: IntArray
+    gain: FloatArray
+    """Hidden x known."""
+    spreads: FloatArray
 
     def expect(self, rows: FloatArray) -> FloatArray:
         from scipy.special import ndtr
 
-        normal, means = self.normal, rows.copy()
-        centres = normal.centres(rows)
-        cells = normal.transforms.cells(centres, np.zeros((len(centres), 1, 1)), normal.hidden)[
-            ..., 0
-        ]
-        for position in np.flatnonzero(self.discrete).tolist():
-            levels = normal.transforms.each[normal.hidden[position]]
-            spread = max(float(np.linalg.norm(normal.spread[position])), 1e-12)
-            passed = ndtr((centres[position, :, None] - levels.inverse) / spread)
-            cells[position] = levels.values[0] + passed @ np.diff(levels.values)
-        for position, lattice in normal.hidden_lattices():
-            if not self.discrete[position]:  # a constant is its one level
-                unit = normal.transforms.each[normal.hidden[position]].inverse[1]
-                spread = unit * float(np.linalg.norm(normal.spread[position]))
-                cells[position] = lattice.mean_of_normal(cells[position], spread)
-        means[:, normal.hidden] = cells.T
-        return self.model.predict(means)
+        coding, means = self.source.normal.coding, rows.copy()
+        centres = self.gain @ coding.transforms.scores(rows, self.known)
+        for column, centre, spread in zip(self.hidden.tolist(), centres, self.spreads, strict=True):
+            transform = coding.transforms.each[column]
+            if transform.kind == LEVELS:
+                passed = ndtr((centre[:, None] - transform.inverse) / spread)
+                means[:, column] = transform.values[0] + passed @ np.diff(transform.values)
+                continue
+            mean, unit = transform.inverse
+            means[:, column] = mean + unit * centre
+            if lattice := coding.lattices.get(column):
+                means[:, column] = lattice.mean_of_normal(means[:, column], unit * spread)
+        return self.source.model.predict(means)

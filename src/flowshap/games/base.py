@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +52,9 @@ class Game(Protocol):
     def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:
         """Independent replicates of each coalition's worth, from all draws so far, as replicates x
         active rows x outputs; and the model rows that this call spent on each row."""
+
+
+def grown(array: AnyArray, length: int) -> AnyArray:
+    """With zeros added on the first axis, for the coalitions that a request adds."""
+    added = np.zeros((length - len(array), *array.shape[1:]), dtype=array.dtype)
+    return np.concatenate([array, added]) if len(added) else array

@@ -8,14 +8,13 @@ import numpy as np
 
 from flowshap.approaches.base import Donors, Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals, lend, pick
-from flowshap.games.base import Coalitions
+from flowshap.games.base import Coalitions, Game, grown
+from flowshap.games.batched import BatchedGame
+from flowshap.games.points import CoalitionPoints
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.rare_rows import RareRows
-from flowshap.sampling.sobol import SobolStreams
-from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
-_DRAWS_STREAM = 13
-_COALITIONS_PER_BLOCK = 256
 _PIECE_CELLS = BATCH_CELLS // 2
 _DONOR_BYTES = 1 << 27
 
@@ -38,8 +37,15 @@ class GameSpecification:
     rare: RareRows | None = None
     """Of the training background, if rare donors are to be sought out."""
 
+    def game(self, rows: FloatArray) -> Game:
+        if sampler := self.conditionals.batch_sampler:
+            return BatchedGame(sampler, self.predict, self.base, self.membership, self.seed, rows)
+        return ConditionalGame(self, rows)
+
 
 class ConditionalGame:
+    """It asks for one coalition's conditional at a time."""
+
     def __init__(self, spec: GameSpecification, rows: FloatArray) -> None:
         self._spec, self._rows = spec, rows
         self.total = spec.predict(rows) - spec.base
@@ -57,14 +63,14 @@ class ConditionalGame:
 
     def play(self, coalitions: Coalitions, active: IntArray) -> tuple[FloatArray, IntArray]:
         self._spent[:] = 0
-        self._means = _grown(self._means, int(coalitions.replicates.sum()))
-        self._settled = _grown(self._settled, len(coalitions.masks))
+        self._means = grown(self._means, int(coalitions.replicates.sum()))
+        self._settled = grown(self._settled, len(coalitions.masks))
         _run(self._jobs(coalitions, active), self._spec.predict)
         return self._means[:, active], self._spent[active]
 
     def _jobs(self, coalitions: Coalitions, active: IntArray) -> Iterator[Job]:
         spec = self._spec
-        points = _CoalitionPoints(coalitions, spec.conditionals.n_uniforms, spec.seed)
+        points = CoalitionPoints(coalitions, spec.conditionals.n_uniforms, spec.seed)
         for slot in np.flatnonzero(coalitions.stop > coalitions.start).tolist():
             which = active[~self._settled[slot, active]]
             if not len(which):
@@ -167,51 +173,6 @@ class ConditionalGame:
         means[:, rows[starts]] += np.add.reduceat(weighted, starts)
 
 
-class _CoalitionPoints:
-    """A round's Sobol points. They are made for a block of coalitions at once where that fits."""
-
-    def __init__(self, coalitions: Coalitions, n_uniforms: int, seed: int) -> None:
-        self._coalitions, self._n_uniforms, self._seed = coalitions, n_uniforms, seed
-        self._block = -1
-
-    def pieces(self, slot: int, most: int) -> Iterator[FloatArray]:
-        """A coalition's points, about `most` at a time, each piece replicate by replicate."""
-        block, place = divmod(slot, _COALITIONS_PER_BLOCK)
-        if block != self._block:
-            self._open(block)
-        n, start, stop = (
-            self._replicates[place],
-            self._coalitions.start[slot],
-            self._coalitions.stop[slot],
-        )
-        step = max(1, min(most, _PIECE_CELLS // self._n_uniforms) // n)
-        for first in range(start, stop, step):
-            indices = np.arange(first, min(first + step, stop))
-            if self._ready is None:
-                streams = np.repeat(place * self._width + np.arange(n), len(indices))
-                yield self._sobol.points(streams, np.tile(indices, n))
-            else:
-                own = self._ready[place].reshape(n, stop - start, -1)
-                yield own[:, indices - start].reshape(-1, self._n_uniforms)
-
-    def _open(self, block: int) -> None:
-        slots = slice(block * _COALITIONS_PER_BLOCK, (block + 1) * _COALITIONS_PER_BLOCK)
-        self._block, self._replicates = block, self._coalitions.replicates[slots]
-        self._width = int(self._replicates.max())
-        n_streams = _COALITIONS_PER_BLOCK * self._width
-        self._sobol = SobolStreams(n_streams, self._n_uniforms, self._seed, (_DRAWS_STREAM, block))
-        start = self._coalitions.start[slots]
-        steps = self._coalitions.stop[slots] - start
-        sizes = steps * self._replicates
-        self._ready: list[FloatArray] | None = None
-        if sizes.sum() * self._n_uniforms <= BATCH_CELLS:
-            place = np.repeat(np.arange(len(sizes)), sizes)
-            within = np.arange(len(place)) - (np.cumsum(sizes) - sizes)[place]
-            replicate, step = np.divmod(within, steps[place])
-            points = self._sobol.points(place * self._width + replicate, start[place] + step)
-            self._ready = np.split(points, np.cumsum(sizes)[:-1])
-
-
 def _draw_cells(
     sampler: Sampler, rows: FloatArray, uniforms: FloatArray
 ) -> tuple[FloatArray, FloatArray | None]:
@@ -223,11 +184,6 @@ def _reweighted(
 ) -> None:
     """The ratios' mean is 1, so no guess at the worth adds bias. A close one adds least noise."""
     add(guess + ratios[:, :, None] * (drawn.reshape(*ratios.shape, -1) - guess))
-
-
-def _grown(array: AnyArray, length: int) -> AnyArray:
-    added = np.zeros((length - len(array), *array.shape[1:]), dtype=array.dtype)
-    return np.concatenate([array, added]) if len(added) else array
 
 
 def _run(jobs: Iterator[Job], predict: Callable[[FloatArray], FloatArray]) -> None:

@@ -93,7 +93,7 @@ def render(
         interval_notes=interval_notes(result),
         statement=statement(result),
         settings=settings(result),
-        scores=pd.DataFrame(scores.items(), columns=["approach", "MSEv"]).sort_values("MSEv"),
+        scores=pd.DataFrame(scores.items(), columns=["approach", "score"]).sort_values("score"),
         mechanisms=pd.DataFrame(result.info.get("mechanisms", [])),
         check=check,
         colors={name.lower(): getattr(look, name) for name in _COLORS},

@@ -74,4 +74,4 @@ def _joe_and_kuo() -> tuple[IntArray, IntArray]:
 
 def _reverse_bits(values: IntArray) -> IntArray:
     as_bytes = np.ascontiguousarray(values).view(np.uint8)
-    return _REVERSED_BYTES[as_bytes].view(np.uint32).byteswap()
+    return _REVERSED_BYTES.take(as_bytes).view(np.uint32).byteswap()

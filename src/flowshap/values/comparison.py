@@ -1,14 +1,15 @@
 """`compare`: approaches ranked by MSEv."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import Field, fields, is_dataclass
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from flowshap.approaches.base import Approach
+from flowshap.approaches.base import Approach, Training
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.names import as_approach
 from flowshap.engine.problem import Problem, Solver, for_rows
@@ -17,7 +18,7 @@ from flowshap.games.conditional import GameSpecification
 from flowshap.options import CommonOptions
 from flowshap.sampling.estimate import Estimate
 from flowshap.types import FloatArray, Frame
-from flowshap.values.auto import ApproachLike, quick_approaches
+from flowshap.values.auto import ApproachLike
 from flowshap.values.context import ValuesContext, refuse_stopping_options
 from flowshap.values.explainer import ApproachExplainer
 from flowshap.values.msev import scored_coalitions, squared_gaps
@@ -26,6 +27,7 @@ from flowshap.values.players import Groups
 
 _DEFAULT_BUDGET = 1 << 14
 _MOST_COALITIONS = 256
+_MOST_COLUMNS_FOR_TREES = 24
 
 
 def compare(
@@ -42,7 +44,7 @@ def compare(
 
     `X` should hold rows that are not in `background`. `error_std` is the standard error over rows.
     `difference` is the gap to the best, and `difference_std` its paired standard error. By default
-    the approaches are those that "auto" chooses among.
+    the approaches are those that need no long training and suit the columns.
     """
     refuse_stopping_options(options, "compare")
     background, options = for_rows(model, X, background, options)
@@ -74,7 +76,7 @@ def _listed(
 ) -> dict[str, ApproachLike]:
     """By label, each checked against the columns before any is fitted."""
     if approaches is None:
-        return {approach.name: approach for approach in quick_approaches(context.training)}
+        return {name: name for name in _quick_approaches(context.training)}
     if isinstance(approaches, str | Approach) or not len(approaches):
         raise FlowshapError("`approaches` is a list, such as ['gaussian', 'ctree'].")
     labels = [_label(approach) for approach in approaches]
@@ -83,6 +85,20 @@ def _listed(
         if approach != "auto":
             as_approach(approach, also=["auto"]).check(context.training)
     return dict(zip(labels, approaches, strict=True))
+
+
+def _quick_approaches(training: Training) -> Iterator[str]:
+    n_rows, n_columns = training.background.rows.shape
+    names = ["marginal", "mixture"]
+    if n_rows > n_columns + 1:
+        names += ["copula"] if training.needs_positive else ["gaussian", "copula"]
+    names += ["categorical", "empirical"]
+    if n_columns <= _MOST_COLUMNS_FOR_TREES:
+        names.append("ctree")
+    for name in names:
+        with suppress(FlowshapError):
+            as_approach(name).check(training)
+            yield name
 
 
 def _label(approach: Any) -> str:

@@ -8,8 +8,8 @@ from flowshap.approaches.base import Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.data.schema import differ
 from flowshap.engine.problem import Problem
-from flowshap.games.base import Game
-from flowshap.games.conditional import ConditionalGame, GameSpecification
+from flowshap.games.batched import warm_up
+from flowshap.games.conditional import GameSpecification
 from flowshap.games.losses import Loss
 from flowshap.games.saved_loss import LossGame
 from flowshap.sampling.estimate import Estimate
@@ -28,14 +28,14 @@ _SIZES_TO_PROBE = 20
 _DRAWS_PER_RARE_SAMPLE = 12
 """A rare donor may matter only if one feature is known and another is not: in a quarter of the
 draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 400."""
+_ENOUGH_DRAWS = 1 << 13
+"""Where a control variate already accounts for what a rare cell does by itself."""
+_PREPARED_DRAWS = 1 << 16
 
 
 class ConditionalSolver:
     """A player that is the same in the row and the whole background sits the game out, and so
     gets exactly nothing."""
-
-    compiled = False
-    """Each coalition takes some Python, so threads would mostly wait for each other."""
 
     def __init__(
         self, problem: Problem, context: ValuesContext, conditionals: Conditionals, name: str
@@ -43,13 +43,15 @@ class ConditionalSolver:
         membership, orderings = context.players.membership, context.orderings
         rows = problem.background.rows
         varies = membership @ differ(rows, rows[0]).any(axis=0)
-        varies |= not varies.any()
+        varies[0] |= not varies.any()
         self._constants, self._constant_columns = rows[0], ~varies @ membership
         lineup = partial(_Lineup, problem, context, conditionals, name)
         self._everyone = self._usual = lineup(np.ones_like(varies), orderings)
         if not varies.all():
             self._usual = lineup(varies, orderings.among(varies))
         self.method = self._everyone.method
+        # Where each coalition takes some Python, threads would mostly wait for each other.
+        self.compiled = problem.predictor.compiled and conditionals.batch_sampler is not None
         self.chunk_rows = min(self._everyone.chunk_rows, self._usual.chunk_rows)
 
     def solve(
@@ -60,7 +62,7 @@ class ConditionalSolver:
         whole = None
         for lineup, chosen in ((self._usual, ~unusual), (self._everyone, unusual)):
             if len(which := np.flatnonzero(chosen)):
-                game: Game = ConditionalGame(lineup.spec, rows[which])
+                game = lineup.spec.game(rows[which])
                 if loss and targets is not None:
                     game = LossGame(game, loss, targets[which], lineup.spec.base)
                 part = lineup.estimator.estimate(game)
@@ -97,7 +99,7 @@ class _Lineup:
         summed = not (samples or computes) and _should_sum(problem, orderings)
         drawn = not (computes or summed)
         lends = drawn and any(isinstance(probe, Weigher) for probe in probes)
-        rare = context.rare_donors if lends else None
+        rare, batched = context.rare_donors if lends else None, conditionals.batch_sampler
 
         most = max(_COALITIONS_ALWAYS_ALLOWED, options.budget // conditionals.coalition_cost)
         if summed:
@@ -105,11 +107,16 @@ class _Lineup:
         else:
             all_up_to = _ALL_COALITIONS_UP_TO if drawn else most // 4
             fewest = _DRAWS_PER_RARE_SAMPLE * rare.n_samples if rare else 0
+            if batched:
+                fewest = min(_DRAWS_PER_RARE_SAMPLE * problem.rare_rows.n_samples, _ENOUGH_DRAWS)
             costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 4, fewest)
         self.estimator = CoalitionEstimator(orderings, costs, options)
         self.spec = GameSpecification(
             conditionals, predictor.predict, problem.base, membership, options.seed, summed, rare
         )
+        if batched:  # so that the first row is as quick as any
+            warm_up(batched, problem.background.rows[:1])
+            self.estimator.prepare(_PREPARED_DRAWS)
         exact = self.estimator.complete and not drawn
         if exact:
             options.refuse_unused_tol()

@@ -81,6 +81,10 @@ class CoalitionEstimator:
     def most_coalitions(self) -> int:
         return len(self._complete.masks) if self.complete else self._targets[-1][0]
 
+    def prepare(self, n_draws: int) -> None:
+        """Build the rounds of up to this many draws now, and not when a row first needs them."""
+        self._round(max(0, sum(draws <= n_draws for _, draws in self._targets) - 1))
+
     def estimate(self, game: Game) -> Estimate:
         def step(number: int, active: IntArray) -> tuple[FloatArray, IntArray, BoolArray]:
             current = self._round(number)
@@ -110,7 +114,8 @@ class CoalitionEstimator:
                 draws = _LEAST_DRAWS * first
             count = first
             while draws * 1.2 < budget:
-                targets.append((count, draws))
+                if draws >= costs.fewest_draws or costs.fewest_draws > budget:
+                    targets.append((count, draws))
                 draws = ceil(draws * _GROWTH)
                 if min(draws, budget) >= 2 * count * max(costs.draws_per_coalition, _LEAST_DRAWS):
                     count = min(2 * count, last)

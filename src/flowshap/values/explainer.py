@@ -4,7 +4,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.marginal import Marginal
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, Solver, for_rows
@@ -23,10 +22,10 @@ class ApproachExplainer(BaseExplainer):
     """What `explain`, `sage` and `compare` share: an approach, chosen and fitted once."""
 
     def __init__(self, context: ValuesContext, approach: ApproachLike) -> None:
-        self._context, self._choice = context, choose(approach, context.training, context.players)
+        self._context, self._choice = context, choose(approach, context.training)
         self.approach = self._choice.approach
         """The approach in use, which is auto's choice if none was given."""
-        self._conditionals = Conditionals.fit(self.approach, context.training)
+        self._conditionals = self._choice.conditionals
         super().__init__(context.problem, context.array_names)
 
     def _build_solver(self, problem: Problem) -> Solver:
@@ -86,7 +85,7 @@ def explain(
     Args:
         approach: What an absent feature means: a name such as "marginal", "gaussian" or "ctree",
             a settings object such as `Empirical(sigma=0.2)`, or a list of those by coalition size.
-            "auto" takes the quick approach that does best on held-out background rows.
+            "auto" is "mixture", or "marginal" if held-out rows show no dependence.
         order: Which orderings count: all, `Owen(...)` or `Asymmetric(...)`.
         groups: Features that act as one player, by the group's name. Where groups nest, the
             outermost is the player.

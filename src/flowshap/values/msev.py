@@ -6,7 +6,7 @@ The true conditional expectation minimises it, so it ranks approaches without kn
 import numpy as np
 
 from flowshap.games.base import Coalitions
-from flowshap.games.conditional import ConditionalGame, GameSpecification
+from flowshap.games.conditional import GameSpecification
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray
 from flowshap.values.coalitions import CoalitionSample, first_occurrences
@@ -31,7 +31,7 @@ def squared_gaps(
 ) -> FloatArray:
     """Each row's mean over the coalitions and outputs. The draws' own variance is taken off, so
     that an approach is not marked down for being sampled."""
-    game, ones = ConditionalGame(spec, rows), np.ones(len(masks), dtype=np.intp)
+    game, ones = spec.game(rows), np.ones(len(masks), dtype=np.intp)
     coalitions = Coalitions(masks, 2 * ones, 0 * ones, n_draws // 2 * ones)
     worths, _ = game.play(coalitions, np.arange(len(rows)))
     gaps = (game.total - coalitions.mean(worths)) ** 2 - coalitions.variance(worths)

@@ -7,7 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.approaches.shared.transform_kinds import AFFINE, GRID_CELLS, GRID_END, LEVELS, RANKS
+from flowshap.approaches.shared.layout import (
+    AFFINE,
+    GRID_CELLS,
+    GRID_END,
+    LEVELS,
+    OBSERVED,
+    RANKS,
+    Transforms,
+)
 from flowshap.types import FloatArray, IntArray
 
 
@@ -30,14 +38,18 @@ class MarginalTransform:
     @classmethod
     def levels(cls, values: FloatArray, counts: FloatArray) -> Self:
         """Each level owns a bin of the normal as likely as itself, and scores as its middle."""
-        from scipy.special import ndtri
-
-        shares = counts / counts.sum()
-        cuts = ndtri(np.clip(np.cumsum(shares)[:-1], 1e-15, 1 - 1e-15))
-        middles = -np.diff(np.exp(-(cuts**2) / 2), prepend=0, append=0) / shares
+        cuts, middles = normal_bins(counts)
         places = np.arange(-1, 2 * len(values)) / 2
         scores = np.interp(places, np.arange(len(values)), middles / _spread(middles, counts))
         return cls(LEVELS, cuts, values, scores)
+
+    @classmethod
+    def observed(cls, values: FloatArray, counts: FloatArray) -> Self:
+        """The bins of `levels`, for any number of values: the way back is a table."""
+        cuts, middles = normal_bins(counts)
+        grid = np.linspace(-GRID_END, GRID_END, GRID_CELLS + 1) + GRID_END / GRID_CELLS
+        scores = np.r_[middles[0], np.c_[middles, np.r_[cuts, middles[-1]]].ravel()]
+        return cls(OBSERVED, values[cuts.searchsorted(grid)], values, scores)
 
     @classmethod
     def ranks(cls, values: FloatArray, counts: FloatArray) -> Self:
@@ -76,24 +88,17 @@ class ColumnTransforms:
         return cls(tuple(each))
 
     @cached_property
-    def _packed(self) -> tuple[IntArray, FloatArray]:
-        """The kernels' `layout` and `numbers`."""
+    def packed(self) -> Transforms:
         parts = [part for one in self.each for part in (one.inverse, one.values, one.scores)]
-        starts = np.cumsum([0] + [len(part) for part in parts[:-1]]).reshape(-1, 3)
-        return np.c_[[one.kind for one in self.each], starts], np.concatenate(parts)
+        starts = np.cumsum([0] + [len(part) for part in parts])[:-1].reshape(-1, 3)
+        kinds = np.array([one.kind for one in self.each], dtype=np.intp)
+        return Transforms(np.c_[kinds, starts], np.concatenate([np.empty(0), *parts]))
 
     def scores(self, rows: FloatArray, columns: IntArray) -> FloatArray:
         """Columns x rows."""
-        from flowshap.approaches.shared.transform_kernels import to_scores
+        from flowshap.approaches.shared.kernels import to_scores
 
-        return to_scores(np.ascontiguousarray(rows), columns, *self._packed)
-
-    def cells(self, centres: FloatArray, noise: FloatArray, columns: IntArray) -> FloatArray:
-        """Columns x rows x draws, for scores given as `centres` (columns x rows) plus `noise`
-        (columns x (1 or rows) x draws)."""
-        from flowshap.approaches.shared.transform_kernels import to_cells
-
-        return to_cells(centres, noise, columns, *self._packed)
+        return to_scores(np.ascontiguousarray(rows), columns, *self.packed)
 
 
 class NormalScoreBins(ColumnTransforms):
@@ -118,6 +123,17 @@ class NormalScoreBins(ColumnTransforms):
         transform = self.each[column]
         place = transform.inverse.searchsorted(scores)
         return transform.values[place], transform.scores[1::2][place]
+
+
+def normal_bins(counts: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The cuts between bins of the normal scale that have these counts, and each bin's mean."""
+    from scipy.special import ndtri
+
+    shares = counts / counts.sum()
+    cuts = ndtri(np.clip(np.cumsum(shares)[:-1], 1e-15, 1 - 1e-15))
+    middles = -np.diff(np.exp(-(cuts**2) / 2), prepend=0, append=0) / shares / np.sqrt(2 * np.pi)
+    # Rounding could throw the mean of a bin of next to no weight outside it.
+    return cuts, np.clip(middles, np.r_[-9, cuts], np.r_[cuts, 9])
 
 
 def one_fewer(count: FloatArray | np.floating) -> FloatArray:

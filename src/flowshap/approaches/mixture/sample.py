@@ -1,0 +1,110 @@
+"""The background as a mixture is fitted to it: observations with states and complete scores."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from flowshap.approaches.base import Training
+from flowshap.approaches.shared.coding import ScoreCoding
+from flowshap.approaches.shared.transforms import ColumnTransforms, MarginalTransform, normal_bins
+from flowshap.data.holdout import hold_out
+from flowshap.types import BoolArray, FloatArray, IntArray
+
+FOLDS = 5
+
+_POINT_MASS, _SPIKE = 0.1, 4
+"""A point mass has this share of its column, and this many times that of the values beside it."""
+_COARSE = 0.01
+"""A value with this share of its column is a range of scores, not one."""
+_MOST_COPIES = 8192
+_MOST_SWEEPS, _SWEEP_WORK = 20, 3e8
+
+
+def mixture_coding(training: Training, *, few_states: bool) -> ScoreCoding:
+    """Labels in no order and two-valued columns have only states, and so have gaps and point
+    masses. With `few_states`, for a single normal, only the first and gaps do."""
+    rows, counts = training.background.rows, training.background.counts
+    scored, transforms, states = [], [], {}
+    for position, column in enumerate(training.columns):
+        values, inverse = np.unique(rows[:, position], return_inverse=True)
+        shares = np.bincount(inverse, counts).astype(float)
+        is_state = np.isnan(values)
+        present = np.where(is_state, 0, shares)
+        if not few_states:
+            beside = np.maximum(np.r_[0, present[:-1]], np.r_[present[1:], 0])
+            is_state |= present >= np.maximum(_POINT_MASS * present.sum(), _SPIKE * beside)
+        if column.kind == "unordered" or np.count_nonzero(~is_state) < 3 - few_states:
+            is_state[:] = True
+        else:
+            scored.append(position)
+            transforms.append(MarginalTransform.observed(values[~is_state], shares[~is_state]))
+        if is_state.any():
+            states[position] = values[is_state]
+    return ScoreCoding(
+        training.encoder, np.array(scored, np.intp), ColumnTransforms(tuple(transforms)), states, {}
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    scores: FloatArray
+    states: IntArray
+    """Observations x the columns that have states."""
+    counts: FloatArray
+    predictions: FloatArray
+    folds: IntArray
+
+    @classmethod
+    def of(cls, training: Training, coding: ScoreCoding, random: np.random.Generator) -> Self:
+        """In random order. A row that recurs is taken several times, with scores of their own."""
+        background = training.background
+        parts = hold_out(background, training.columns, [1 / FOLDS] * FOLDS, random)
+        folds, rows = np.nonzero(parts)
+        counts = parts[folds, rows]
+        copies = np.maximum(counts * min(1, _MOST_COPIES / background.size) + 1e-6, 1).astype(int)
+        taken = random.permutation(np.repeat(np.arange(len(rows)), copies))
+        rows, counts = rows[taken], (counts / copies)[taken]
+        scores, states = coding.encode(background.rows[rows])
+        scores = _completed(scores, counts, random)
+        predictions = training.predictions[rows, np.ptp(training.predictions, axis=0).argmax()]
+        return cls(scores, states[:, list(coding.states)], counts, predictions, folds[taken])
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, part: slice | BoolArray) -> "Observations":
+        return Observations(*(array[part] for array in vars(self).values()))
+
+
+def _completed(scores: FloatArray, counts: FloatArray, random: np.random.Generator) -> FloatArray:
+    """A score for each cell that has none, and one anywhere in its bin for each coarse value.
+    They are drawn from the normal that fits the rest, by stochastic EM, which keeps correlations
+    that filling in a mean or the bin's middle would weaken."""
+    from scipy.special import ndtr, ndtri
+
+    loose = {}
+    for place, own in enumerate(scores.T):
+        present = ~np.isnan(own)
+        _, level = np.unique(own[present], return_inverse=True)
+        shares = np.bincount(level, counts[present]).astype(float)
+        cuts = np.r_[-np.inf, normal_bins(shares)[0], np.inf]
+        ends = np.repeat([[-np.inf], [np.inf]], len(own), axis=1)
+        ends[:, present] = cuts[level], cuts[level + 1]
+        rough = ~present
+        rough[present] = ((shares > _COARSE * shares.sum()) & (np.bincount(level) > 1))[level]
+        if rough.any():
+            loose[place] = np.flatnonzero(rough), ends[:, rough]
+    scores, n = np.nan_to_num(scores), scores.shape[1]
+    work = sum(len(at) for at, _ in loose.values()) * (n + 100)
+    precision, ridge = np.eye(n), 1 + n / 4
+    for _ in range(int(np.clip(_SWEEP_WORK / work, 2, _MOST_SWEEPS)) if loose else 0):
+        for place, (at, ends) in loose.items():
+            spread = precision[place, place] ** -0.5
+            centres = scores[at, place] - scores[at] @ precision[place] * spread**2
+            low, high = ndtr((ends - centres) / spread)
+            shares = np.clip(low + (high - low) * random.random(len(at)), 1e-9, 1 - 1e-9)
+            scores[at, place] = np.clip(centres + spread * ndtri(shares), *ends)
+        scatter = (scores.T * counts) @ scores + ridge * np.eye(n)
+        precision = np.linalg.inv(scatter / (counts.sum() + ridge))
+    return scores

@@ -1,0 +1,70 @@
+"""Cells as normal scores and states: the form in which a `NormalMixture` models them."""
+
+from dataclasses import astuple, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flowshap.approaches.shared.layout import Columns
+from flowshap.approaches.shared.transforms import ColumnTransforms
+from flowshap.data.encoding import Encoder
+from flowshap.data.lattice import Lattice
+from flowshap.types import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreCoding:
+    """A *state* is a cell with a chance of its own: a label, a point mass or a gap. A column with
+    both states and scores has one more state, its last, for all the cells that have a score."""
+
+    encoder: Encoder
+    scored: IntArray
+    """The columns that have scores."""
+    transforms: ColumnTransforms
+    """Beside `scored`."""
+    states: dict[int, FloatArray]
+    """By column: ascending, and NaN last."""
+    lattices: dict[int, Lattice]
+    """By column, where draws are rounded so that counts stay counts."""
+
+    @cached_property
+    def columns(self) -> Columns:
+        n = len(self.encoder.mean)
+        score = np.full(n, -1)
+        score[self.scored] = np.arange(len(self.scored))
+        cells: list[FloatArray] = [np.empty(0)] * n
+        for column, states in self.states.items():
+            cells[column] = np.append(states, 0) if score[column] >= 0 else states
+        lattices = np.zeros((len(self.scored), 3))
+        for column, lattice in self.lattices.items():
+            lattices[score[column]] = astuple(lattice)
+        first_state = np.cumsum([0, *map(len, cells)])
+        return Columns(np.arange(n), score, first_state, np.concatenate(cells), lattices)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.columns.state_cells)
+
+    def encode(self, rows: FloatArray) -> tuple[FloatArray, IntArray]:
+        """Rows x scores, and rows x columns of states. They are NaN and -1 where a cell has none,
+        and a cell unlike any in the fit has neither."""
+        has_score = self.encoder.seen(rows) & (self.columns.score >= 0)
+        states, first = np.full(rows.shape, -1), self.columns.first_state
+        for column, values in self.states.items():
+            cells = rows[:, column]
+            place = values.searchsorted(cells)
+            found = values.searchsorted(cells, "right") > place
+            has_score[:, column] &= ~found
+            states[:, column] = np.where(found, first[column] + place, -1)
+            states[has_score[:, column], column] = first[column + 1] - 1
+        scores = self.transforms.scores(rows[:, self.scored], np.arange(len(self.scored))).T
+        return np.ascontiguousarray(np.where(has_score[:, self.scored], scores, np.nan)), states
+
+    def snapped(self, scores: FloatArray) -> FloatArray:
+        """Scores x values: the score of the cell that each of some values would draw."""
+        from flowshap.approaches.shared.kernels import to_cells
+
+        cells = np.tile(scores, (len(self.scored), 1))
+        for place, own in enumerate(cells):
+            to_cells(own, place, self.transforms.packed, self.columns.lattices)
+        return self.transforms.scores(cells.T, np.arange(len(cells)))

@@ -1,0 +1,65 @@
+"""The Sobol points of a round of draws. Each replicate of each coalition has its own sequence."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from flowshap.games.base import Coalitions
+from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.sobol import SobolStreams
+from flowshap.types import FloatArray, IntArray
+
+_DRAWS_STREAM = 13
+_COALITIONS_PER_BLOCK = 256
+
+
+class CoalitionPoints:
+    """They are made for a block of coalitions at once where that fits."""
+
+    def __init__(self, coalitions: Coalitions, n_uniforms: int, seed: int) -> None:
+        self._coalitions, self._n_uniforms, self._seed = coalitions, n_uniforms, seed
+        self._block = -1
+
+    def batches(self, most: int) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
+        """All the points, `most` at a time, each with its coalition and its replicate among all."""
+        for first in range(0, len(self._coalitions.masks), _COALITIONS_PER_BLOCK):
+            self._open(first // _COALITIONS_PER_BLOCK)
+            for start in range(0, self._ends[-1], most):
+                place, replicate, points = self._span(start, min(start + most, self._ends[-1]))
+                yield first + place, self._coalitions.first[first + place] + replicate, points
+
+    def pieces(self, slot: int, most: int) -> Iterator[FloatArray]:
+        """A coalition's points, about `most` at a time, each piece replicate by replicate."""
+        block, place = divmod(slot, _COALITIONS_PER_BLOCK)
+        if block != self._block:
+            self._open(block)
+            fits = self._ends[-1] * self._n_uniforms <= BATCH_CELLS
+            self._ready = np.split(self._span(0, self._ends[-1])[2], self._ends) if fits else None
+        n, start, count = self._replicates[place], self._start[place], self._steps[place]
+        step = max(1, min(most, BATCH_CELLS // 2 // self._n_uniforms) // n)
+        for first in range(0, count, step):
+            steps = np.arange(first, min(first + step, count))
+            if self._ready is None:
+                streams = np.repeat(place * self._width + np.arange(n), len(steps))
+                yield self._sobol.points(streams, np.tile(start + steps, n))
+            else:
+                own = self._ready[place].reshape(n, count, -1)
+                yield own[:, steps].reshape(-1, self._n_uniforms)
+
+    def _open(self, block: int) -> None:
+        slots = slice(block * _COALITIONS_PER_BLOCK, (block + 1) * _COALITIONS_PER_BLOCK)
+        self._block, self._replicates = block, self._coalitions.replicates[slots]
+        self._width = int(self._replicates.max())
+        n_streams = _COALITIONS_PER_BLOCK * self._width
+        self._sobol = SobolStreams(n_streams, self._n_uniforms, self._seed, (_DRAWS_STREAM, block))
+        self._start = self._coalitions.start[slots]
+        self._steps = self._coalitions.stop[slots] - self._start
+        self._ends = np.cumsum(self._steps * self._replicates)
+
+    def _span(self, start: int, stop: int) -> tuple[IntArray, IntArray, FloatArray]:
+        """Part of the open block's points, with their places in it and their replicates."""
+        at = np.arange(start, stop)
+        place = self._ends.searchsorted(at, "right")
+        replicate, step = np.divmod(at - np.r_[0, self._ends][place], self._steps[place])
+        streams = place * self._width + replicate
+        return place, replicate, self._sobol.points(streams, self._start[place] + step)

@@ -1,0 +1,157 @@
+"""The mixture's kernel against its formulas, and its fit against known distributions."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal, qmc
+
+import flowshap as fs
+from benchmarks.worlds import WIDE_WORLDS, WORLDS
+from tests.approaches.fitting import Fitted
+from tests.values.twins import correlated
+
+
+def untidy(n_rows=1500, seed=0):
+    """A curve, a label, a point mass, whole counts and gaps, which all follow `age`."""
+    rng = np.random.default_rng(seed)
+    age, *noise = rng.normal(size=(6, n_rows))
+    return pd.DataFrame(
+        {
+            "age": age,
+            "curve": age**2 + 0.3 * noise[0],
+            "gain": np.where(age + 0.3 * noise[1] > 0.5, np.exp(age + noise[2]), 0),
+            "pulse": np.where(age + 0.3 * noise[3] < -0.8, np.nan, np.round(70 + 5 * age)),
+            "town": np.array(["old", "mid", "new"])[np.digitize(age + 0.4 * noise[4], [-0.5, 0.5])],
+        }
+    )
+
+
+def model(rows):
+    return np.tanh(rows.age) + (rows.gain > 1) + rows.pulse.fillna(60) / 10 + (rows.town == "new")
+
+
+@cache
+def fitted():
+    return Fitted(fs.Mixture(), untidy(), model)
+
+
+def batch(dependence, known, rows, n_draws=1 << 13):
+    uniforms = qmc.Sobol(dependence.n_uniforms, seed=0).random(n_draws)
+    return dependence.draw_batch(known[None], np.array([n_draws]), rows, uniforms[None])
+
+
+def by_formula(mixture, row, known):
+    """Each component's weight, and its mean and variance for every score, given some cells."""
+    (scores,), (states,) = mixture.coding.encode(row[None])
+    parts = mixture.components
+    given = known[mixture.coding.scored] & ~np.isnan(scores)
+    weights = parts.shares * parts.chances[states[known & (states >= 0)]].prod(axis=0)
+    means, variances = [], []
+    for c, (mean, covariance) in enumerate(zip(parts.means.T, parts.covariances.T, strict=True)):
+        inner = covariance[given][:, given]
+        if given.any():
+            weights[c] *= multivariate_normal(mean[given], inner).pdf(scores[given])
+        gain = covariance[:, given] @ np.linalg.inv(inner)
+        means.append(mean + gain @ (scores - mean)[given])
+        variances.append(np.diag(covariance - gain @ covariance[given]))
+    totals = np.bincount(parts.member, weights)
+    return weights / totals[parts.member] / len(totals), np.array(means), np.array(variances)
+
+
+@pytest.mark.parametrize("names", [[], ["curve"], ["gain", "pulse"], ["town", "curve", "pulse"]])
+def test_the_kernel_draws_from_the_conditional_and_centres_its_control(names):
+    mixture, frame = fitted().conditionals.batch_sampler, untidy(200, seed=1)
+    rows = fitted().encode(pd.concat([frame[frame.pulse.isna()][:1], frame[frame.gain > 0][:1]]))
+    known = np.isin(fitted().schema.names, names)
+    cells, controls = batch(mixture, known, rows)
+    first = mixture.coding.columns.first_state
+    for row, drawn, control in zip(rows, cells.transpose(1, 2, 0), controls, strict=True):
+        np.testing.assert_array_equal(drawn[:, known], np.tile(row[known], (len(drawn), 1)))
+        weights, means, variances = by_formula(mixture, row, known)
+        scores, states = mixture.coding.encode(drawn)
+        assert scores[:, 0].mean() == pytest.approx(weights @ means[:, 0], abs=0.01)
+        squares = weights @ (means**2 + variances)[:, 0]
+        assert np.mean(scores[:, 0] ** 2) == pytest.approx(squares, abs=0.03)
+        for column in set(mixture.coding.states) - set(np.flatnonzero(known)):
+            own = slice(first[column], first[column + 1])
+            shares = np.bincount(states[:, column], minlength=first[-1])[own] / len(drawn)
+            np.testing.assert_allclose(shares, mixture.components.chances[own] @ weights, atol=0.01)
+        assert abs(control.mean()) < 0.02 * control.std()
+
+
+@pytest.mark.parametrize("approach", [fs.Mixture(components=3), fs.Copula()])
+def test_a_batch_draws_what_each_coalition_and_row_would_alone(approach):
+    own = Fitted(approach, untidy(300).drop(columns="town"))
+    dependence, rng = own.conditionals.batch_sampler, np.random.default_rng(0)
+    rows, known = own.training.background.rows[::25], rng.random((9, 4)) < 0.5
+    stops = np.cumsum(rng.integers(1, 20, len(known)))
+    uniforms = rng.random((len(rows), stops[-1], dependence.n_uniforms))
+    cells, _ = dependence.draw_batch(known, stops, rows, uniforms)
+    for mask, start, stop in zip(known, np.r_[0, stops], stops, strict=False):
+        for i in range(len(rows)):
+            alone = dependence.given(mask).draw(rows[[i]], uniforms[[i], start:stop])
+            np.testing.assert_allclose(alone[0].T, cells[~mask, i, start:stop], atol=1e-5)
+
+
+def test_labels_point_masses_gaps_and_curves_follow_what_is_known():
+    rows = untidy(2).assign(age=[-1.5, 1.5])
+    drawn = fitted().draws(["age"], rows)
+    for name, cells in drawn.items():
+        assert np.isin(np.nan_to_num(cells), np.nan_to_num(fitted().column(name))).all()
+    np.testing.assert_allclose(drawn["curve"].mean(axis=1), 2.25, atol=0.25)
+    np.testing.assert_allclose((drawn["gain"] == 0).mean(axis=1), [1, 0], atol=0.05)
+    np.testing.assert_allclose(np.isnan(drawn["pulse"]).mean(axis=1), [1, 0], atol=0.05)
+    np.testing.assert_allclose((drawn["town"] == 1).mean(axis=1), [0, 1], atol=0.05)
+    # Being missing says something too.
+    unmeasured = fitted().draws(["pulse"], rows.assign(pulse=np.nan))["age"]
+    truth = untidy(20_000).query("pulse != pulse").age.mean()
+    assert unmeasured.mean() == pytest.approx(truth, abs=0.1)
+
+
+def test_gaps_and_coarse_values_do_not_weaken_a_correlation():
+    rng = np.random.default_rng(0)
+    a, b = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 3000).T
+    frame = pd.DataFrame({"a": np.where(rng.random(3000) < 0.4, np.nan, a), "b": np.round(b)})
+    covariance = Fitted(fs.Mixture(1), frame).conditionals.batch_sampler.components.covariances
+    np.testing.assert_allclose(covariance[..., 0], [[1, 0.9], [0.9, 1]], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("world", "most"),
+    [(WORLDS["curved"], 0.1), (WORLDS["mixed"], 0.07), (WIDE_WORLDS["untidy, 12"], 0.04)],
+)
+def test_the_default_is_near_the_true_values(world, most):
+    """Marginal values miss these by 0.58, 0.39 and 0.2."""
+    background, rows = world.sample(2000, seed=10), world.sample(4, seed=11)
+    result = fs.explain(world.model, rows, background)
+    truth = world.true_values(rows, result.base_values[0])
+    assert np.sqrt(np.mean((result.values - truth) ** 2)) < most
+
+
+def test_the_control_takes_out_the_noise_of_an_additive_model():
+    data = correlated(2000, 6)
+
+    def error(approach):
+        options = {"approach": approach, "tol": 0, "budget": 1000}
+        result = fs.explain(lambda rows: np.sin(2 * rows).sum(axis=1), data[:10], data, **options)
+        return result.error_std.mean()
+
+    assert error("copula") < error(["copula"]) / 4  # a list is drawn one coalition at a time
+
+
+def test_a_wide_table_gets_one_component_that_links_two_valued_columns():
+    data = correlated(400, 140)
+    data[:, 0] = data[:, 1] > 0
+    own = Fitted(fs.Mixture(), pd.DataFrame(data))
+    assert own.conditionals.info["components"] == 1
+    rows = pd.DataFrame(data[[data[:, 1].argmin(), data[:, 1].argmax()]])
+    low, high = own.draws([1], rows, 300)[0].mean(axis=1)
+    assert low < 0.2 and high > 0.8
+
+
+@pytest.mark.parametrize("settings", [{"components": 0}, {"members": 1.5}, {"components": "8"}])
+def test_bad_settings_are_refused(settings):
+    with pytest.raises(fs.FlowshapError, match="whole number"):
+        fs.Mixture(**settings)
