@@ -1,5 +1,6 @@
 """Every approach against true conditional values, and the time to train VAEAC."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,12 @@ import numpy as np
 import flowshap as fs
 from benchmarks.harness import Table, rmse, timed
 from benchmarks.workloads import california
-from benchmarks.worlds import WORLDS, World
+from benchmarks.worlds import WIDE_WORLDS, WORLDS, World
 
 BACKGROUND_ROWS, ROWS, SEEDS = 2_000, 40, 3
 
 APPROACHES: dict[str, Any] = {
-    **{name: name for name in ("marginal", "gaussian", "copula", "empirical")},
+    **{name: name for name in ("marginal", "mixture", "gaussian", "copula", "empirical")},
     'empirical, sigma="auto"': fs.Empirical(sigma="auto"),
     **{name: name for name in ("ctree", "categorical", "vine", "vaeac")},
     "regression, separate": "regression",
@@ -23,15 +24,25 @@ APPROACHES: dict[str, Any] = {
 }
 
 
-def errors_in(world: World) -> dict[str, float | str]:
-    rows = world.sample(ROWS, seed=SEEDS)
+WIDE_ROWS, WIDE_BUDGET = 12, 100_000
+WIDE_APPROACHES = {
+    name: name for name in ("marginal", "gaussian", "copula", "empirical", "regression", "auto")
+}
+
+
+def errors_in(
+    world: World, approaches: dict[str, Any], n_rows: int, **options: Any
+) -> dict[str, float | str]:
+    rows = world.sample(n_rows, seed=SEEDS)
     from_zero = world.true_values(rows, base=0)
     backgrounds = [world.sample(BACKGROUND_ROWS, seed) for seed in range(SEEDS)]
     truth = [from_zero - np.mean(world.model(b)) / rows.shape[1] for b in backgrounds]
     errors: dict[str, float | str] = {}
-    for name, approach in APPROACHES.items():
+    for name, approach in approaches.items():
         try:
-            explainers = [fs.Explainer(world.model, b, approach=approach) for b in backgrounds]
+            explainers = [
+                fs.Explainer(world.model, b, approach=approach, **options) for b in backgrounds
+            ]
         except fs.FlowshapError:
             errors[name] = "refused"
         else:
@@ -51,7 +62,23 @@ def accuracy() -> Table:
         "labels. Marginal values answer another question, and are here for scale.",
         ["approach", *WORLDS],
     )
-    columns = [errors_in(world) for world in WORLDS.values()]
+    return filled(table, [errors_in(world, APPROACHES, ROWS) for world in WORLDS.values()])
+
+
+def wide_accuracy() -> Table:
+    table = Table(
+        "Wider tables against true values",
+        f"The same for 12 and 30 features, on {WIDE_ROWS} rows, with a budget of {WIDE_BUDGET:,}. "
+        "The columns are normal and skewed (monotone), or also curved and labels (untidy). The "
+        "true values are themselves a mean over 3,000 orderings.",
+        ["approach", *WIDE_WORLDS],
+    )
+    errors = partial(errors_in, approaches=WIDE_APPROACHES, n_rows=WIDE_ROWS, budget=WIDE_BUDGET)
+    with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
+        return filled(table, [errors(world) for world in WIDE_WORLDS.values()])
+
+
+def filled(table: Table, columns: list[dict[str, float | str]]) -> Table:
     for name in columns[0]:
         table.add(name, *(errors[name] for errors in columns))
     return table
@@ -72,4 +99,4 @@ def training_time(data: Path) -> Table:
 
 def run(data: Path) -> list[Table]:
     cold = training_time(data)
-    return [accuracy(), cold]
+    return [accuracy(), wide_accuracy(), cold]

@@ -72,23 +72,6 @@ def speed(model: Any, background: Any, others: Any) -> Table:
     return table
 
 
-def choice(model: Any, background: Any, others: Any) -> Table:
-    fs.Explainer(model, background[:200])
-    seconds, explainer = timed(partial(fs.Explainer, model, background))
-    scores = fs.compare(model, others[:ROWS], background, n_jobs=1)
-    table = Table(
-        "The automatic choice",
-        f"MSEv on {ROWS} California rows outside the background. Building an explainer with "
-        f'`approach="auto"` took {seconds:.2f} s.',
-        ["approach", "MSEv", "above the best", "paired standard error", "chosen"],
-    )
-    for line in scores.itertuples():
-        chosen = "yes" if line.approach == explainer.approach.name else ""
-        above = f"{line.difference / scores.msev[0]:.1%}"
-        table.add(line.approach, line.msev, above, line.difference_std, chosen)
-    return table
-
-
 def run(data: Path) -> list[Table]:
     with threadpool_limits(1):
-        return [speed(*california(data)), choice(*california(data))]
+        return [speed(*california(data))]
