@@ -1,6 +1,6 @@
-"""Comparing a reading with the model's own output, on rows made to expose a wrong one."""
+"""The model's own output, on rows made to expose a wrong reading of its trees."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -12,23 +12,6 @@ from flowshap.types import FloatArray
 
 _PROBES = 256
 _MISSING_SHARE = 0.08
-
-
-def require_agreement(
-    model: Model,
-    predict: Callable[[FloatArray], FloatArray],
-    sample: FloatArray,
-    ensemble: Ensemble | None,
-    tolerance: Callable[[FloatArray], float],
-) -> None:
-    """`ensemble`, if it is over the schema's columns, gives the thresholds to try. `tolerance`
-    gives the gap allowed on some rows, as a share of their largest output."""
-    for rows, expected in _own_outputs(model, sample, ensemble):
-        found = predict(rows)
-        if found.shape != expected.shape:
-            raise UnsupportedTrees("its output is not that of its trees")
-        if not np.abs(found - expected).max() <= tolerance(rows) * np.abs(expected).max():
-            raise UnsupportedTrees("its trees, as read, differ from its own output")
 
 
 def takes_new_numbers(model: Model, sample: FloatArray, ensemble: Ensemble) -> bool:
@@ -46,11 +29,12 @@ def _attempt(model: Model, rows: FloatArray) -> FloatArray | None:
     return None
 
 
-def _own_outputs(
+def own_outputs(
     model: Model, sample: FloatArray, ensemble: Ensemble | None
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
     """Sets of rows with the model's output, each from a call of its own. One fraction or gap turns
-    a whole column of integers into floats, and a scaler may then compute in another precision."""
+    a whole column of integers into floats, and a scaler may then compute in another precision.
+    `ensemble`, if it is over the schema's columns, gives the thresholds to try."""
     yield sample, model.predict(sample)
     whole = [position for position in model.reads if _holds_integers(model, position, sample)]
     for rows in _probes(model, sample, ensemble):

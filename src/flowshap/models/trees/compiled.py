@@ -13,7 +13,7 @@ from flowshap.limits import BATCH_CELLS
 from flowshap.models.adapter import Model
 from flowshap.models.libraries import library_for
 from flowshap.models.links import Link, identity
-from flowshap.models.trees.check import require_agreement, takes_new_numbers
+from flowshap.models.trees.check import own_outputs, takes_new_numbers
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.folding import fold
@@ -102,8 +102,8 @@ def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
             return replace(reading, trees=trees)
         return reading
 
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # they would be about rows that the caller never made
+    # Warnings would be about rows that the caller never made.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
             return _compile(model, sample, read, steps, made_by(estimator, "xgboost"))
         except _SURPRISES as error:
@@ -131,46 +131,43 @@ def _compile(
 
 
 def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> CompiledTrees:
-    from flowshap.models.trees.evaluator import Evaluator
-
     columns = enumerate(model.schema.columns)
     ensemble = reading.over_columns({i: len(c.labels) for i, c in columns if c.labels is not None})
-    compiled = CompiledTrees(Evaluator.of(ensemble), _link(model), offset=_offset(model))
-    require_agreement(model, compiled.predict, sample, ensemble, _tolerance(compiled, reading))
-    return compiled
+    return _checked(model, sample, ensemble, reading.precision)
 
 
 def _after_transformers(
     transformers: Transformers, sample: FloatArray, reading: Reading
 ) -> CompiledTrees:
     """Only the columns that the trees read are made dense: there may be very many others."""
-    from flowshap.models.trees.evaluator import Evaluator
-
     model = transformers.model
     wanted = np.unique([0, *(reading.feeds[index].column for index in reading.trees.splits)])
     feeds = [replace(feed, column=int(wanted.searchsorted(feed.column))) for feed in reading.feeds]
-    compiled = CompiledTrees(
-        Evaluator.of(replace(reading, feeds=feeds).over_columns({})),
-        _link(model),
-        partial(transformers.columns, wanted=wanted),
-        max(len(wanted), len(model.reads)),
-        _offset(model),
-    )
-    require_agreement(model, compiled.predict, sample, None, _tolerance(compiled, reading))
+    ensemble = replace(reading, feeds=feeds).over_columns({})
+    run, width = partial(transformers.columns, wanted=wanted), max(len(wanted), len(model.reads))
+    return _checked(model, sample, ensemble, reading.precision, run, width)
+
+
+def _checked(
+    model: Model,
+    sample: FloatArray,
+    ensemble: Ensemble,
+    precision: float,
+    transform: Callable[[FloatArray], FloatArray] | None = None,
+    width: int = 0,
+) -> CompiledTrees:
+    from flowshap.models.trees.evaluator import Evaluator
+
+    link = None if model.output.link is identity else model.output.link
+    offset = partial(model.offset.total, model.schema) if model.offset else None
+    compiled = CompiledTrees(Evaluator.of(ensemble), link, transform, width, offset)
+    # The rounding of the library's own sum. A link turns the margin's error into a share.
+    share = max(1e-11, precision * (4 + 2 * len(ensemble.roots) ** 0.5))
+    for rows, expected in own_outputs(model, sample, None if transform else ensemble):
+        found = compiled.predict(rows)
+        if found.shape != expected.shape:
+            raise UnsupportedTrees("its output is not that of its trees")
+        tolerance = share * max(1.0, np.abs(compiled.margin(rows)).max()) if link else share
+        if not np.abs(found - expected).max() <= tolerance * np.abs(expected).max():
+            raise UnsupportedTrees("its trees, as read, differ from its own output")
     return compiled
-
-
-def _link(model: Model) -> Link | None:
-    return None if model.output.link is identity else model.output.link
-
-
-def _offset(model: Model) -> Callable[[FloatArray], FloatArray] | None:
-    return partial(model.offset.total, model.schema) if model.offset else None
-
-
-def _tolerance(compiled: CompiledTrees, reading: Reading) -> Callable[[FloatArray], float]:
-    """The rounding of the library's own sum. A link turns the margin's error into a share."""
-    share = max(1e-11, reading.precision * (4 + 2 * len(reading.trees.roots) ** 0.5))
-    if not compiled.link:
-        return lambda rows: share
-    return lambda rows: share * max(1.0, np.abs(compiled.margin(rows)).max())

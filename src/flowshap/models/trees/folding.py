@@ -14,7 +14,13 @@ from flowshap.models.trees.feeds import Feed, as_key
 from flowshap.models.trees.reading import require_small_table
 from flowshap.types import AnyArray, BoolArray, FloatArray
 
-Operations = list[tuple[np.ufunc, Any]]
+_SCALERS: dict[str, dict[str, np.ufunc]] = {
+    "StandardScaler": {"mean_": np.subtract, "scale_": np.divide},
+    "RobustScaler": {"center_": np.subtract, "scale_": np.divide},
+    "MinMaxScaler": {"scale_": np.multiply, "min_": np.add},
+    "MaxAbsScaler": {"scale_": np.divide},
+}
+"""Each one's parameters, in the order in which it applies them."""
 
 
 def fold(steps: Sequence[Any], feeds: list[Feed]) -> list[Feed]:
@@ -94,14 +100,18 @@ def _flag(feed: Feed, is_gap: Callable[[AnyArray], BoolArray]) -> Feed:
     return replace(flag, last_cell=lambda top: np.where(top >= 0, np.inf, -np.inf))
 
 
-def _scale(operations: Callable[[Any], Operations], scaler: Any, feeds: list[Feed]) -> list[Feed]:
+def _scale(scaler: Any, feeds: list[Feed]) -> list[Feed]:
     """The scaler's own arithmetic, step for step, so that it rounds the same way."""
     if getattr(scaler, "clip", False):
         raise UnsupportedTrees("a scaler that clips")
     single = all(feed.single for feed in feeds)
     dtype = np.float32 if single else np.float64
-    applied = [(apply, by) for apply, by in operations(scaler) if by is not None]
-    if operations is _standard:  # the one scaler that rounds its parameters too
+    kind = type(scaler).__name__
+    steps = dict(_SCALERS[kind])
+    if kind == "StandardScaler" and not scaler.with_mean:  # it still keeps the mean
+        del steps["mean_"]
+    applied = [(steps[name], by) for name in steps if (by := getattr(scaler, name)) is not None]
+    if kind == "StandardScaler":  # the one scaler that rounds its parameters too
         applied = [(apply, by.astype(dtype)) for apply, by in applied]
 
     def scaled(index: int, inputs: FloatArray) -> FloatArray:
@@ -114,22 +124,6 @@ def _scale(operations: Callable[[Any], Operations], scaler: Any, feeds: list[Fee
         replace(feed.through(partial(scaled, index)), single=single)
         for index, feed in enumerate(feeds)
     ]
-
-
-def _standard(scaler: Any) -> Operations:
-    return [(np.subtract, scaler.mean_ if scaler.with_mean else None), (np.divide, scaler.scale_)]
-
-
-def _robust(scaler: Any) -> Operations:
-    return [(np.subtract, scaler.center_), (np.divide, scaler.scale_)]
-
-
-def _min_max(scaler: Any) -> Operations:
-    return [(np.multiply, scaler.scale_), (np.add, scaler.min_)]
-
-
-def _max_abs(scaler: Any) -> Operations:
-    return [(np.divide, scaler.scale_)]
 
 
 def _encode(encoder: Any, feeds: list[Feed]) -> list[Feed]:
@@ -167,11 +161,6 @@ _RULES: dict[str, Callable[[Any, list[Feed]], list[Feed]]] = {
     "ColumnTransformer": _by_column,
     "FunctionTransformer": _identity,
     "SimpleImputer": _impute,
-    "StandardScaler": partial(_scale, _standard),
-    "RobustScaler": partial(_scale, _robust),
-    "MinMaxScaler": partial(_scale, _min_max),
-    "MaxAbsScaler": partial(_scale, _max_abs),
-    "OneHotEncoder": _encode,
-    "OrdinalEncoder": _encode,
-    "TargetEncoder": _encode,
+    **dict.fromkeys(_SCALERS, _scale),
+    **dict.fromkeys(("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"), _encode),
 }

@@ -7,15 +7,19 @@ branch and no lookup, so the processor takes it for 32 rows or more in one go. I
 tree a row takes the same steps wherever it stands, so one for each depth is enough.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from flowshap.jit import strict_kernel
 from flowshap.models.trees.ensemble import Ensemble
-from flowshap.models.trees.sweep_kernels import BLOCK, GRID, SLOTS, add_trees
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 MOST_LEAVES = 256
+BLOCK = 1024
+GRID = 1024
+SLOTS = 8
+"""Bytes per row that are filled before their values are looked up, all in one pass."""
 
 _PLANE = 253
 """Bins per byte. The other three values mean lower, higher and missing. A column with more bins
@@ -106,8 +110,7 @@ class Sweep(NamedTuple):
         slots = np.empty((SLOTS + 1, BLOCK), dtype=self.steps.dtype)
         fours = slots.ravel().view(f"u{4 * slots.itemsize}")
         places, totals = np.empty(BLOCK, np.uint32), np.zeros((len(sums), BLOCK))
-        layout: tuple[Any, ...] = (*self.bins, *self[1:])
-        add_trees(cells, sums, planes, slots, fours, places, totals, *layout)
+        _add_trees(self, cells, sums, planes, slots, fours, places, totals)
 
 
 def _places(ensemble: Ensemble, roots: IntArray) -> tuple[IntArray, IntArray, IntArray]:
@@ -172,3 +175,112 @@ def _tables(
     starts = np.searchsorted(owner[order], np.arange(n_slots // SLOTS + 1))
     joined = np.ascontiguousarray(np.concatenate(tables)[order])
     return joined, np.concatenate(outputs)[order], starts
+
+
+@strict_kernel
+def _add_trees(
+    sweep: Sweep,
+    cells: FloatArray,
+    sums: FloatArray,
+    planes: AnyArray,
+    slots: AnyArray,
+    fours: AnyArray,
+    places: AnyArray,
+    totals: FloatArray,
+) -> None:
+    columns, low, scale, grid, first_stride, edges = sweep.bins
+    for start in range(0, cells.shape[1], BLOCK):
+        stop = min(start + BLOCK, cells.shape[1])
+        for plane in range(len(columns)):
+            x = cells[columns[plane]][start:stop]
+            _find_places(x, low[plane], scale[plane], places)
+            _find_bins(x, places, grid[plane], first_stride[plane], edges[plane], planes[plane])
+        width = (stop - start + 127) // 128 * 128  # whole vectors; the excess is never read
+        for number in range(len(sweep.table_start) - 1):
+            _find_leaves(sweep, number, planes, slots, width)
+            for table in range(sweep.table_start[number], sweep.table_start[number + 1]):
+                _look_up(sweep.tables[table], fours, totals[sweep.table_output[table]], width)
+        for output in range(len(sums)):
+            block = sums[output][start:stop]
+            for row in range(len(block)):
+                block[row] += totals[output, row]
+                totals[output, row] = 0
+
+
+@strict_kernel
+def _find_places(x: FloatArray, low: float, scale: float, places: AnyArray) -> None:
+    for row in range(len(x)):
+        place = (x[row] - low) * scale
+        place = 0.0 if place < 0 else place
+        place = GRID - 1.0 if place > GRID - 1 else place
+        places[row] = np.int32(place if place < GRID else float(GRID))  # NaN comes last
+
+
+@strict_kernel
+def _find_bins(
+    x: FloatArray, places: AnyArray, grid: AnyArray, stride: int, edges: FloatArray, bins: AnyArray
+) -> None:
+    """A binary search that starts from the count of edges before the cell's place in the grid."""
+    if stride == 1:
+        for row in range(len(x)):
+            passed = grid[places[row]]
+            bins[row] = passed + (edges[passed] < x[row])
+        return
+    for row in range(len(x)):
+        bins[row] = grid[places[row]]
+    while stride:
+        ahead = edges[stride - 1 :]
+        for row in range(len(x)):
+            bins[row] += stride * (ahead[bins[row]] < x[row])
+        stride //= 2
+
+
+@strict_kernel
+def _find_leaves(sweep: Sweep, number: int, planes: AnyArray, slots: AnyArray, width: int) -> None:
+    """One pass. Steps go two at a time, to halve the trips to memory. Taking one twice does no
+    harm."""
+    steps, trees_per_slot = sweep.steps, sweep.trees_per_slot
+    step_start = sweep.step_start[number * SLOTS * trees_per_slot :]
+    for tree in range(SLOTS * trees_per_slot):
+        slot, shared = tree // trees_per_slot, tree % trees_per_slot > 0
+        place, stop = np.uint64(SLOTS if shared else slot), step_start[tree + 1]
+        for row in range(width):
+            slots[place, row] = 0
+        for a in range(step_start[tree], stop, 2):
+            b = min(a + 1, stop - 1)
+            plane_a, plane_b = np.uint64(sweep.planes[a]), np.uint64(sweep.planes[b])
+            shift_a, floor_a, from_a, to_a = steps[a, 0], steps[a, 1], steps[a, 2], steps[a, 3]
+            shift_b, floor_b, from_b, to_b = steps[b, 0], steps[b, 1], steps[b, 2], steps[b, 3]
+            if sweep.symmetric:
+                for row in range(width):
+                    in_a = np.int8(planes[plane_a, row] + shift_a) > np.int8(floor_a)
+                    in_b = np.int8(planes[plane_b, row] + shift_b) > np.int8(floor_b)
+                    slots[place, row] |= to_a * in_a | to_b * in_b
+                continue
+            for row in range(width):
+                in_a = np.int8(planes[plane_a, row] + shift_a) > np.int8(floor_a)
+                in_b = np.int8(planes[plane_b, row] + shift_b) > np.int8(floor_b)
+                leaf = to_a if in_a & (slots[place, row] == from_a) else slots[place, row]
+                slots[place, row] = to_b if in_b & (leaf == from_b) else leaf
+        if shared:
+            for row in range(width):
+                slots[slot, row] += slots[SLOTS, row]
+
+
+@strict_kernel
+def _look_up(table: FloatArray, fours: AnyArray, totals: FloatArray, width: int) -> None:
+    """`fours` are the slots, four rows to a number: reading memory is what limits this loop."""
+    bits = np.iinfo(fours.dtype).bits // 4
+    mask = np.uint64((1 << bits) - 1)
+    for four in range(width // 4):
+        a = b = c = d = 0.0
+        for slot in range(SLOTS):
+            leaves = np.uint64(fours[slot * (BLOCK // 4) + four])
+            a += table[slot, leaves & mask]
+            b += table[slot, leaves >> bits & mask]
+            c += table[slot, leaves >> 2 * bits & mask]
+            d += table[slot, leaves >> 3 * bits]
+        totals[4 * four] += a
+        totals[4 * four + 1] += b
+        totals[4 * four + 2] += c
+        totals[4 * four + 3] += d
