@@ -154,3 +154,11 @@ def test_an_install_with_nowhere_to_cache_works(tmp_path):
         str(package / "__init__.py"),
         "[[1.0, 2.0]]\n",
     ]
+
+
+def test_the_warning_of_a_spent_budget_points_at_the_callers_line():
+    rows = np.random.default_rng(0).normal(size=(400, 12))
+    settings = {"approach": "marginal", "tol": 1e-9, "budget": 6000}
+    with pytest.warns(fs.FlowshapWarning, match="used up budget") as caught:
+        fs.explain(lambda X: np.sin(X).prod(axis=1), rows[:1], rows, **settings)
+    assert {warning.filename for warning in caught} == {__file__}

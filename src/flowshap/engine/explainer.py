@@ -1,8 +1,6 @@
 """What both explainers do with a call: encode, solve in chunks, check, and report."""
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -14,10 +12,11 @@ import numpy as np
 from flowshap import __version__
 from flowshap.data.table import Table
 from flowshap.engine.problem import Problem, Solver
-from flowshap.errors import FlowshapError, FlowshapWarning
+from flowshap.errors import FlowshapError, warn
 from flowshap.models.adapter import ROUNDING
 from flowshap.models.inputs import documents_as_rows
 from flowshap.models.unknown_labels import check_labels
+from flowshap.options import Options
 from flowshap.results.cells import Cells
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
@@ -38,7 +37,7 @@ class Run:
     @classmethod
     def of(cls, table: Table, rows: FloatArray, problem: Problem, solver: Solver) -> "Run":
         predictions = problem.model.predict(rows)
-        estimate = _gather(_solve_in_chunks(solver, rows, problem), len(rows))
+        estimate = _solve_in_chunks(solver, rows, problem.options)
         return cls(problem, solver, table, rows, predictions, estimate)
 
     def check(self, summed: Any = slice(None)) -> None:
@@ -50,12 +49,10 @@ class Run:
         unfinished = np.count_nonzero(~self.estimate.converged)
         if unfinished:
             options = self.problem.options
-            warnings.warn(
+            warn(
                 f"{unfinished:,} of {len(self.rows):,} rows used up budget={options.budget:,} "
                 f"before reaching tol={options.tol:g}; `converged` marks them and `error_std` "
-                "still holds. Raise `budget` or `tol`.",
-                FlowshapWarning,
-                stacklevel=4,
+                "still holds. Raise `budget` or `tol`."
             )
 
     def result_fields(self, **info: Any) -> dict[str, Any]:
@@ -136,30 +133,24 @@ def check_sum(credit: FloatArray, summed: Any, predictions: FloatArray, problem:
         )
 
 
-def _solve_in_chunks(solver: Solver, rows: FloatArray, problem: Problem) -> Iterator[Estimate]:
-    options = problem.options
+def _solve_in_chunks(solver: Solver, rows: FloatArray, options: Options) -> Estimate:
+    """The result is filled as chunks arrive, so that it is never held twice."""
     n_workers = count_workers(options.n_jobs, solver.compiled)
     n_chunks = ceil(len(rows) / solver.chunk_rows)
     if n_chunks > 1:
         n_chunks = min(len(rows), ceil(n_chunks / n_workers) * n_workers)
     chunks = np.array_split(rows, n_chunks)
-    with progress_bar(len(rows), options.progress) as bar:
-        for estimate in map_chunks(solver.solve, chunks, n_workers, solver.compiled):
-            bar.update(len(estimate.values))
-            yield estimate
-
-
-def _gather(parts: Iterator[Estimate], n_rows: int) -> Estimate:
-    """Fill the result as chunks arrive, so that it is never held twice."""
     whole: dict[str, Any] = {}
     start = 0
-    for part in parts:
-        stop = start + len(part.values)
-        for name, array in vars(part).items():
-            if name not in whole:
-                whole[name] = np.empty((n_rows, *array.shape[1:]), dtype=array.dtype)
-            whole[name][start:stop] = array
-        start = stop
+    with progress_bar(len(rows), options.progress) as bar:
+        for part in map_chunks(solver.solve, chunks, n_workers, solver.compiled):
+            stop = start + len(part.values)
+            for name, array in vars(part).items():
+                if name not in whole:
+                    whole[name] = np.empty((len(rows), *array.shape[1:]), dtype=array.dtype)
+                whole[name][start:stop] = array
+            bar.update(stop - start)
+            start = stop
     return type(part)(**whole)
 
 

@@ -3,12 +3,13 @@
 import hashlib
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any, TypeVar
+
+import cloudpickle
 
 Chunk = TypeVar("Chunk")
 Outcome = TypeVar("Outcome")
@@ -55,10 +56,8 @@ def progress_bar(total: int, progress: bool | None) -> Any:
     """Shown on long work in a terminal or notebook, or always or never on request."""
     from tqdm import tqdm
 
-    if progress is None:
+    if (visible := progress) is None:
         visible = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    else:
-        visible = progress
     delay = 0 if progress else _PROGRESS_DELAY_SECONDS
     return tqdm(total=total, unit="row", desc="Explaining", delay=delay, disable=not visible)
 
@@ -74,35 +73,18 @@ def _backend_is_chosen() -> bool:
 def _in_threads(
     work: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], n_workers: int
 ) -> Iterator[Outcome]:
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(n_workers, initializer=_abandoned.set, initargs=(abandoned,))
-    pending: deque[Future[Outcome]] = deque()
-    try:
-        with _single_threaded_blas():
-            for chunk in chunks:
-                pending.append(pool.submit(work, chunk))
-                if len(pending) > 4 * n_workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-    finally:
-        abandoned.set()
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-@contextmanager
-def _single_threaded_blas() -> Iterator[None]:
-    """The limit is global, so of several callers only the first sets and restores it."""
     from threadpoolctl import threadpool_limits
 
-    if not _blas_lock.acquire(blocking=False):
-        yield
-        return
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        _blas_lock.release()
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(n_workers, initializer=_abandoned.set, initargs=(abandoned,))
+    with ExitStack() as stack:
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        stack.callback(abandoned.set)
+        # The limit is global, so of several callers only the first sets and restores it.
+        if _blas_lock.acquire(blocking=False):
+            stack.callback(_blas_lock.release)
+            stack.enter_context(threadpool_limits(1, "blas"))
+        yield from pool.map(work, chunks)
 
 
 def _through_joblib(
@@ -110,7 +92,6 @@ def _through_joblib(
 ) -> Iterator[Outcome]:
     """If a worker dies and takes the pool or the parcel with it, go on from the first chunk that
     is missing."""
-    import cloudpickle
     import joblib
 
     # joblib's Dask backend sends a large argument to each worker once.
@@ -136,8 +117,6 @@ def _through_joblib(
 def _run(token: str, parcel: bytes, chunk: Any) -> Any:
     """A worker unpacks the work once, and keeps the plans that it builds between chunks
     and calls."""
-    import cloudpickle
-
     work = _unpacked.get(token)
     if work is None:
         _unpacked.clear()
