@@ -187,7 +187,7 @@ def test_an_error_is_one_message_and_loses_nothing(rows, flowshap, command, mess
 
 
 @pytest.mark.parametrize(
-    ("limit", "output"), [("files.limits.SHEET_LINES", "a.xlsx"), ("limits.DRAWN_CREDITS", "a.png")]
+    ("limit", "output"), [("limits.SHEET_LINES", "a.xlsx"), ("limits.DRAWN_CREDITS", "a.png")]
 )
 def test_an_output_too_large_is_refused_after_the_first_chunk(
     rows, flowshap, monkeypatch, limit, output

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowshap import FlowshapError
-from flowshap.files import limits
+from flowshap import FlowshapError, limits
 from flowshap.files.data import ColumnSpec, Dialect, delimited, infer_together, open_source
 
 NAMES = ["Age", "Systolic BP", "region"]

@@ -183,6 +183,14 @@ def test_skops_lists_what_must_be_trusted(tmp_path):
         load_model(str(tmp_path / "m.skops"))
 
 
+def test_the_missing_package_is_named_and_not_the_format(tmp_path, monkeypatch):
+    skops.io.dump(lightgbm.LGBMRegressor(), tmp_path / "m.skops")
+    trusted = skops.io.get_untrusted_types(file=tmp_path / "m.skops")
+    monkeypatch.setitem(sys.modules, "lightgbm.sklearn", None)
+    with pytest.raises(FlowshapError, match=r"pip install lightgbm$"):
+        load_model(str(tmp_path / "m.skops"), trusted=trusted)
+
+
 def own_mean(values):
     return values.mean()
 

@@ -20,7 +20,7 @@ from flowshap.cli.requests import Explains
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.atomic import UNFINISHED, replacing
 from flowshap.files.data.reader import Cursor
-from flowshap.files.saved import SUFFIX, load, save
+from flowshap.files.saved import SUFFIX, load
 from flowshap.flow.explainer import FlowExplainer
 from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
@@ -80,7 +80,7 @@ class Checkpoints:
             self.folder.mkdir(exist_ok=True)
             with replacing(self.folder / _MANIFEST) as temporary:
                 temporary.write_text(json.dumps(self._manifest, indent=1))
-        save(chunk, self._path(start))
+        chunk.save(self._path(start))
         self._used.append(self._path(start))
 
     def chunks(self) -> Iterator[Result]:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,7 @@ from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
 from flowshap.cli.inputs import RunInputs, dialect_of, listed, row_range, stated_types
-from flowshap.cli.outputs import (
-    PICTURES,
-    RESULTS,
-    TABLES,
-    Outputs,
-    claimed,
-    protect,
-    save_picture,
-)
+from flowshap.cli.outputs import PICTURES, RESULTS, TABLES, Outputs, claimed, protect
 from flowshap.cli.requests import View
 from flowshap.cli.tables import Summary, as_text
 from flowshap.errors import FlowshapError, require_distinct
@@ -34,28 +25,18 @@ from flowshap.models.categories import coded_columns
 from flowshap.types import Frame, Name
 
 
-def run(request: object) -> None:
+def run(request: Any) -> None:
     if isinstance(request, requests.Demo):
         run_demo(Path("flowshap-demo"))
         return
-    assert isinstance(
-        request, requests.Explains | requests.Compare | requests.Check | requests.Report
-    )
-    out, suffixes = request.out, RESULTS
+    perform, suffixes = _COMMANDS[type(request)]
+    out = request.out
     if isinstance(request, requests.Report):
         out = out or [request.result.with_suffix(".html")]
-    elif not isinstance(request, requests.Explains):
-        suffixes = (*TABLES, *PICTURES)
     with claimed(out, suffixes) as paths:
-        _perform(request, paths, Console(request.quiet))
+        perform(request, paths, Console(request.quiet))
 
 
-@singledispatch
-def _perform(request: object, paths: Sequence[Path], console: Console) -> None:
-    raise TypeError(request)
-
-
-@_perform.register
 def _flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> None:
     inputs, files = _open(request, paths, request.graph, request.fit)
     outputs = Outputs(paths, request.view, request.layout, console)
@@ -83,7 +64,6 @@ def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -
     return graph.fit(rows, categorical=categorical, weights=weights, seed=request.seed)
 
 
-@_perform.register
 def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
     inputs, files = _open(request, paths, request.asymmetric)
     players = _players(request, inputs)
@@ -100,7 +80,6 @@ def _explain(request: requests.Explain, paths: Sequence[Path], console: Console)
     )
 
 
-@_perform.register
 def _compare(request: requests.Compare, paths: Sequence[Path], console: Console) -> None:
     inputs, _ = _open(request, paths, request.asymmetric)
     players = _players(request, inputs)
@@ -121,10 +100,9 @@ def _compare(request: requests.Compare, paths: Sequence[Path], console: Console)
             approaches = listed(request.approach) or None
             table = fs.compare(inputs.model, rows, background, approaches, **players, **options)
     print(as_text(table, index=False))
-    _write_each(paths, table, lambda path: save_picture(table, path), console)
+    _write_each(paths, table, lambda path: fs.plots.save_picture(table, path), console)
 
 
-@_perform.register
 def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> None:
     graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value)
     source = open_source(request.data, graph.nodes)
@@ -140,7 +118,6 @@ def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> 
     _write_each(paths, found.missing_edges, graph.plot, console)
 
 
-@_perform.register
 def _report(request: requests.Report, paths: Sequence[Path], console: Console) -> None:
     protect([request.result], paths)
     result = fs.load(request.result)
@@ -156,6 +133,16 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
     summary.add(result)
     print(summary.text(request.top), flush=True)
     outputs.write(lambda: iter([result]), summary.coverage.has_intervals)
+
+
+_COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
+    requests.Flow: (_flow, RESULTS),
+    requests.Explain: (_explain, RESULTS),
+    requests.Compare: (_compare, TABLES + PICTURES),
+    requests.Check: (_check, TABLES + PICTURES),
+    requests.Report: (_report, RESULTS),
+}
+"""Each with the files that it can write."""
 
 
 def _open(

@@ -79,16 +79,14 @@ class RunInputs:
         self.request, self.model = request, loaded.model
         self._xgboost_file = loaded.format == "XGBoost"
         background = request.background or request.data
-        self._roles = {"data": request.data, "background": background, "fit": fit or background}
+        locations = {"data": request.data, "background": background, "fit": fit or background}
         nodes = [] if sketch is None else sketch.names
         hints = [*(feature_names(self.model, ()) or listed(request.features)), *nodes]
-        self._sources = {
-            location: open_source(location, hints)
-            for location in dict.fromkeys(self._roles.values())
-        }
+        opened = {place: open_source(place, hints) for place in dict.fromkeys(locations.values())}
+        self._sources = {role: opened[place] for role, place in locations.items()}
         self._id = request.id if isinstance(request, Explains) else None
         self.features = self._model_features(nodes)
-        in_file = map(Spelling(self.features).of, self._sources[background].names)
+        in_file = map(Spelling(self.features).of, self._sources["background"].names)
         self._output = self._output_options(offered := list(in_file))
         offset = Offset.of(self.model, self._output, offered)
         self._offset_columns = offset.columns if offset else ()
@@ -97,10 +95,8 @@ class RunInputs:
         self.columns = list(dict.fromkeys([*read, *self._sketch.names]))
         self.spell = Spelling(self.columns).of
         self.categorical = [self.spell(name) for name in listed(request.categorical)]
-        self.files = {role: self._sources[location].path for role, location in self._roles.items()}
-        self.sheets = {
-            role: self._sources[location].sheet for role, location in self._roles.items()
-        }
+        self.files = {role: source.path for role, source in self._sources.items()}
+        self.sheets = {role: source.sheet for role, source in self._sources.items()}
 
     def graph(self, mechanisms: str = "auto") -> CausalGraph:
         """With its nodes spelt as the model spells them."""
@@ -114,7 +110,7 @@ class RunInputs:
 
     @property
     def data(self) -> Dataset:
-        return self._datasets[self._roles["data"]]
+        return self._datasets["data"]
 
     @cached_property
     def rows(self) -> range:
@@ -128,20 +124,17 @@ class RunInputs:
 
     def fitting_rows(self) -> tuple[Frame, Any]:
         """The whole file, whichever of its rows serve as the background; and their weights."""
-        dataset = self._datasets[self._roles["fit"]]
-        return self._with_weights(dataset.read())
+        return self._with_weights(self._datasets["fit"].read())
 
     def background(self) -> tuple[Frame, CommonOptions]:
         """The background, and the options that every explainer takes."""
-        request, dataset = self.request, self._datasets[self._roles["background"]]
+        request, dataset = self.request, self._datasets["background"]
         rows = row_range(request.background_rows, dataset.n_rows, dataset.source.title)
-        if request.background_sample is not None and request.background_sample < len(rows):
+        sample, chosen = request.background_sample, None
+        if sample is not None and sample < len(rows):
             random = np.random.default_rng(request.seed)
-            chosen = np.sort(random.choice(len(rows), request.background_sample, replace=False))
-            frame = dataset.cursor().take(rows, chosen + rows.start)
-        else:
-            frame = dataset.cursor().take(rows)
-        frame, weights = self._with_weights(frame)
+            chosen = rows.start + np.sort(random.choice(len(rows), sample, replace=False))
+        frame, weights = self._with_weights(dataset.cursor().take(rows, chosen))
         options: dict[str, Any] = {
             "features": self.features,
             "categorical": self.categorical,
@@ -176,7 +169,7 @@ class RunInputs:
         return frame.filter(self.columns), weights
 
     def _model_features(self, nodes: Sequence[Name]) -> list[Name]:
-        source, given = self._sources[self.request.data], listed(self.request.features)
+        source, given = self._sources["data"], listed(self.request.features)
         if own := feature_names(self.model, [*source.names, *nodes]):
             if given and set(map(Spelling(own).of, given)) != set(own):
                 raise FlowshapError("The model names its own features. Leave --features out.")
@@ -197,7 +190,7 @@ class RunInputs:
         options = [n for n in (self._id, request.weights, request.offset, request.exposure) if n]
 
         def columns(role: str) -> list[str]:
-            names = self._sources[self._roles[role]].column_names
+            names = self._sources[role].column_names
             aside = set(map(Spelling(names).of, options))
             return [name for name in names if name not in aside]
 
@@ -214,26 +207,25 @@ class RunInputs:
     def _datasets(self) -> dict[str, Dataset]:
         extra = [self.spell(self._id)] if self._id else []
         stated = stated_types(self.request, list(dict.fromkeys([*self.columns, *extra])))
-        sources = [self._sources[self._roles[role]] for role in ("data", "background")]
+        sources = [self._sources[role] for role in ("data", "background")]
         numeric = [name for name, spec in stated.items() if spec.numeric]
         hints = Hints(sources, self.categorical, numeric, self._xgboost_file)
         expected = expected_inputs(self.model, self.features, hints)
         expected = dict.fromkeys(self.categorical, ColumnSpec("codes")) | expected
         expected = dict.fromkeys(self._offset_columns, NUMBERS) | expected
-        names = {self._roles["fit"]: self._sketch.names}
-        names |= {self._roles[role]: list(self.columns) for role in ("data", "background")}
+        names = {source: list(self.columns) for source in sources}
+        names.setdefault(self._sources["fit"], self._sketch.names)
         extras = (
             (self._id, "data", ColumnSpec("identifier")),
             (self.request.weights, "background", ColumnSpec("weights")),
         )
         for given, role, kind in extras:
             if given and (name := self.spell(given)) not in self.columns:
-                names[self._roles[role]].append(name)
+                names[self._sources[role]].append(name)
                 expected[name] = kind
         # Levels that the model records are more than these options can say.
         expected |= {n: spec for n, spec in stated.items() if not expected.get(n, spec).levels}
-        wanted = [(source, names[location]) for location, source in self._sources.items()]
-        datasets = infer_together(
-            wanted, expected, dialect_of(self.request), self._predict, self.features
-        )
-        return dict(zip(self._sources, datasets, strict=True))
+        wanted, dialect = list(names.items()), dialect_of(self.request)
+        datasets = infer_together(wanted, expected, dialect, self._predict, self.features)
+        by_source = dict(zip(names, datasets, strict=True))
+        return {role: by_source[source] for role, source in self._sources.items()}

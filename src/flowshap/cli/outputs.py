@@ -9,17 +9,16 @@ from typing import Any
 
 import filelock
 
+import flowshap as fs
 from flowshap import limits
 from flowshap.cli.console import Console
 from flowshap.cli.requests import TableLayout, View
 from flowshap.cli.tables import table_pieces, viewed
 from flowshap.errors import FlowshapError
 from flowshap.files.atomic import remove_unfinished
-from flowshap.files.export import WRITERS, check_sheet_size, write_table
+from flowshap.files.export import WRITERS, write_table
 from flowshap.files.saved import SUFFIX, save_parts
-from flowshap.reporting import report
 from flowshap.results.base import Result
-from flowshap.results.concat import concat
 
 TABLES = tuple(WRITERS)
 PICTURES = (".svg", ".png", ".pdf")
@@ -81,12 +80,6 @@ def protect(inputs: Iterable[Path | None], outputs: Sequence[Path]) -> None:
                 raise FlowshapError(f"{path} is an input of this run. Write to another file.")
 
 
-def save_picture(result: Any, path: Path) -> None:
-    from flowshap import plots  # matplotlib is slow to import
-
-    plots.save_picture(result, path)
-
-
 @dataclass(frozen=True)
 class Outputs:
     paths: Sequence[Path]
@@ -104,20 +97,21 @@ class Outputs:
                 errors = sample.coverage.has_intervals
                 lines = next(table_pieces(sample.rows([0]), self.view, self.layout, errors))
                 if path.suffix.lower() == ".xlsx":
-                    check_sheet_size(n_rows * len(lines), len(lines.columns))
+                    limits.SHEET_LINES.check(1 + n_rows * len(lines), "The sheet")
+                    limits.SHEET_COLUMNS.check(len(lines.columns), "The sheet")
 
     def write(self, chunks: Callable[[], Iterator[Result]], errors: bool) -> None:
         """Tables and saved results are streamed. Pictures and reports take all rows at once."""
-        whole: Any = cache(lambda: concat(chunks()))
+        whole: Any = cache(lambda: fs.concat(chunks()))
         for path in self.paths:
             suffix = path.suffix.lower()
             if suffix in TABLES:
                 pieces = (table_pieces(chunk, self.view, self.layout, errors) for chunk in chunks())
                 write_table((piece for several in pieces for piece in several), path)
             elif suffix in PICTURES:
-                save_picture(viewed(whole(), self.view), path)
+                fs.plots.save_picture(viewed(whole(), self.view), path)
             elif suffix == SUFFIX:
                 save_parts(chunks(), path)
             else:
-                report(whole(), path, **self.report_settings)
+                fs.report(whole(), path, **self.report_settings)
             self.console.say(f"Wrote {path}")

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from flowshap.data.quantities import LARGEST_EXACT_INTEGER, Quantity
 from flowshap.data.units import DAYS, Unit, objects, unbox
@@ -192,16 +193,10 @@ def _read_exact(unit: Unit, values: AnyArray, gaps: BoolArray, storage: Storage)
 
 
 def _read_arrow_times(series: Any, gaps: BoolArray, storage: Storage) -> RawColumn:
-    import pyarrow as pa
-
     dtype, values = series.dtype.pyarrow_dtype, np.asarray(pa.array(series))
-    zone = getattr(dtype, "tz", None)
-    unit = Unit(DAYS if pa.types.is_date(dtype) else values.dtype, zone and zone_named(zone))
+    zone = pd.Timestamp(0, tz=getattr(dtype, "tz", None)).tzinfo
+    unit = Unit(DAYS if pa.types.is_date(dtype) else values.dtype, zone)
     return _read_exact(unit, values.astype(unit.dtype), gaps, storage)
-
-
-def zone_named(name: str) -> Any:
-    return pd.Timestamp(0, tz=name).tzinfo
 
 
 def _read_objects(values: AnyArray, storage: Storage) -> RawColumn:

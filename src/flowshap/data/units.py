@@ -31,14 +31,14 @@ class Unit:
     """Of periods."""
 
     @classmethod
-    def of_times(cls, dtype: np.dtype[Any], zone: dt.tzinfo | None = None) -> Self:
+    def of_times(cls, dtype: np.dtype[Any]) -> Self:
         """NumPy's rarer resolutions, such as hours or months, are held as the next finer."""
         tick = np.datetime_data(dtype)[0]
         if dtype.kind == "M" and tick in ("Y", "M", "W", "D"):
             return cls(DAYS)
         finer_than_seconds = tick in ("ps", "fs", "as")
         tick = tick if tick in _TICKS_PER_SECOND else "ns" if finer_than_seconds else "s"
-        return cls(np.dtype(f"{dtype.kind}8[{tick}]"), zone)
+        return cls(np.dtype(f"{dtype.kind}8[{tick}]"))
 
     @property
     def is_time(self) -> bool:

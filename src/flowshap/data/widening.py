@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from flowshap.data.columns import STORED_ZERO, RawColumn, Storage
 from flowshap.data.quantities import LARGEST_EXACT_INTEGER, Quantity
@@ -76,8 +77,6 @@ def _with_room_for_decimals(storage: Storage, other: Storage) -> Storage:
     has_room = other.holds_objects and theirs.places <= ours.places
     if has_room or str(storage.dtype) == str(other.dtype):
         return storage
-    import pyarrow as pa
-
     dtype = pa.decimal128(_MOST_DECIMAL_DIGITS, max(ours.places, theirs.places))
     return replace(storage, dtype=from_arrow(dtype, storage.library))
 

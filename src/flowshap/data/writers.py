@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from flowshap.data.columns import STORED_ZERO, Storage
 from flowshap.data.quantities import Quantity
@@ -56,8 +57,6 @@ def _all_categories(labels: Sequence[Hashable], storage: Storage) -> list[Hashab
 
 
 def _arrow_type(unit: Unit) -> Any:
-    import pyarrow as pa
-
     if unit.dtype == object:
         return pa.null()
     return pa.timestamp(unit.tick, unit.zone) if unit.zone else pa.from_numpy_dtype(unit.dtype)
@@ -68,7 +67,6 @@ def from_arrow(dtype: Any, library: str) -> Any:
     if library != "polars":
         return pd.ArrowDtype(dtype) if library == "pandas" else dtype
     import polars as pl
-    import pyarrow as pa
 
     return pl.Series(pa.array([], dtype)).dtype
 
@@ -194,8 +192,6 @@ class ArrowWriter:
         return _arrow_type(unit)
 
     def exact(self, cells: FloatArray, quantity: Quantity, storage: Storage) -> Any:
-        import pyarrow as pa
-
         if not quantity.boxed:
             return pa.array(quantity.values(cells), mask=np.isnan(cells)).cast(storage.dtype)
         with suppress(pa.ArrowInvalid):  # a made-up number may have too many digits for the dtype
@@ -203,16 +199,12 @@ class ArrowWriter:
         return pa.array(cells, from_pandas=True)
 
     def numbers(self, cells: FloatArray, storage: Storage) -> Any:
-        import pyarrow as pa
-
         if pa.types.is_integer(storage.dtype):
             values, gaps = _masked_integers(cells, storage.dtype.to_pandas_dtype())
             return pa.array(values, mask=gaps)
         return pa.array(cells, from_pandas=storage.missing is None).cast(storage.dtype, safe=False)
 
     def levels(self, labels: Sequence[Hashable], storage: Storage) -> Any:
-        import pyarrow as pa
-
         dtype, cells = storage.dtype, _with_missing(labels, storage)
         if not pa.types.is_dictionary(dtype):
             return pa.array(cells, type=None if pa.types.is_null(dtype) else dtype)
@@ -228,8 +220,6 @@ class ArrowWriter:
         return levels.take(positions)
 
     def frame(self, names: Sequence[Name], columns: Sequence[Any]) -> Frame:
-        import pyarrow as pa
-
         return pa.table(list(columns), names=list(names))
 
 
@@ -239,7 +229,6 @@ class PolarsWriter:
 
     def exact(self, cells: FloatArray, quantity: Quantity, storage: Storage) -> Any:
         import polars as pl
-        import pyarrow as pa
 
         if quantity.boxed is int:
             with suppress(TypeError):

@@ -12,8 +12,9 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
 
-from flowshap.files import limits
 from flowshap.files.atomic import replacing
 from flowshap.types import Frame
 
@@ -31,11 +32,6 @@ def write_table(pieces: Iterable[Frame], path: Path) -> None:
         WRITERS[path.suffix.lower()](alike, first.schema, temporary)
 
 
-def check_sheet_size(n_lines: int, n_columns: int) -> None:
-    limits.SHEET_LINES.check(n_lines + 1, "The sheet")
-    limits.SHEET_COLUMNS.check(n_columns, "The sheet")
-
-
 def _as_arrow(frame: Frame) -> Any:
     """A column of Python objects can mix numbers and labels, so it is written as text."""
     columns = [
@@ -48,8 +44,6 @@ def _as_arrow(frame: Frame) -> Any:
 
 
 def _write_parquet(tables: Iterator[Any], schema: Any, path: Path) -> None:
-    import pyarrow.parquet as pq
-
     labelled = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(path, schema, use_dictionary=labelled) as writer:
         for table in tables:
@@ -57,8 +51,6 @@ def _write_parquet(tables: Iterator[Any], schema: Any, path: Path) -> None:
 
 
 def _write_delimited(separator: str, tables: Iterator[Any], schema: Any, path: Path) -> None:
-    from pyarrow import csv
-
     names = _defused(pa.array(schema.names)).to_pylist()
     with path.open("wb") as file:
         for position, table in enumerate(tables):

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import math
-import warnings
 from collections.abc import Callable, Hashable
 from decimal import Decimal
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowshap.errors import FlowshapWarning
+from flowshap.errors import warn
 
 
 def to_json(label: Hashable) -> Any:
@@ -46,11 +45,8 @@ def to_json(label: Hashable) -> Any:
             return ["bytes", label.hex()]
         case tuple():
             return ["tuple", *map(to_json, label)]
-    warnings.warn(
-        f"Labels of type {type(label).__name__} are saved as text: restoring them would run code.",
-        FlowshapWarning,
-        stacklevel=2,
-    )
+    kind = type(label).__name__
+    warn(f"Labels of type {kind} are saved as text: restoring them would run code.")
     return str(label)
 
 

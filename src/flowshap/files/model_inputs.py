@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
 from flowshap.files.data.source import Source
@@ -51,7 +52,7 @@ def expected_inputs(
     if made_by(final, "catboost"):
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
         return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
-    return _estimator(final, names) if _is_scikit_learns(final) else {}
+    return _estimator(final, names) if library_of(final) == "sklearn" else {}
 
 
 def count_inputs(model: Any) -> int | None:
@@ -60,10 +61,6 @@ def count_inputs(model: Any) -> int | None:
             return int(getattr(model, method)())
     names = getattr(model, "feature_names_", None)
     return len(names) if names else getattr(model, "n_features_in_", None)
-
-
-def _is_scikit_learns(step: Any) -> bool:
-    return type(step).__module__.startswith("sklearn.")
 
 
 def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
@@ -93,7 +90,7 @@ def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Na
                 expected |= _through([transformer], None, own) if own else {}
             return expected
         if (
-            not _is_scikit_learns(step)
+            library_of(step) != "sklearn"
             or hasattr(step, "func")
             or hasattr(step, "transformer_list")
         ):
@@ -104,7 +101,7 @@ def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Na
             return {name: ColumnSpec("labels", _levels(own), closed=closed) for name, own in pairs}
         if getattr(step, "strategy", None) not in ("most_frequent", "constant"):
             return {} if hasattr(step, "vocabulary_") else dict.fromkeys(names, NUMBERS)
-    return _estimator(final, names) if _is_scikit_learns(final) else {}
+    return _estimator(final, names) if library_of(final) == "sklearn" else {}
 
 
 def _xgboost(booster: Any, names: Sequence[Name], knows_missing: bool) -> dict[Name, ColumnSpec]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
+from flowshap import limits
 from flowshap.errors import FlowshapError, suggestion
-from flowshap.files import limits
 from flowshap.files.dependencies import own_files, watching_reads
 from flowshap.files.paths import existing_file, open_text
 from flowshap.models.libraries import library_for
@@ -21,7 +23,6 @@ from flowshap.models.libraries import library_for
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
 _XGBOOST_KEY = re.compile(rb'"learner"\s*:|\x07learner')  # in JSON and in UBJSON
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
-_PACKAGES = {"XGBoost": "xgboost", "LightGBM": "lightgbm", "CatBoost": "catboost", "skops": "skops"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def _load(location: str, run_pickle: bool, trusted: Collection[str]) -> Loaded:
     except FlowshapError:
         raise
     except ModuleNotFoundError as error:
-        package = _PACKAGES.get(kind, error.name)
+        package = str(error.name).partition(".")[0]
         raise FlowshapError(
             f"{file} needs a package that is missing: pip install {package}"
         ) from error
@@ -168,8 +169,6 @@ def _from_module(where: str, name: str) -> Loaded:
 
 
 def _imported(where: str) -> ModuleType:
-    import cloudpickle
-
     folder, name = Path.cwd(), where
     if where.endswith(".py"):
         file = existing_file(where, "module").resolve()

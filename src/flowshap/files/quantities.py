@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from flowshap.data.quantities import Quantity
 from flowshap.data.units import Unit, objects
@@ -33,8 +34,6 @@ def to_json(quantity: Quantity) -> dict[str, Any]:
 
 def from_json(value: dict[str, Any]) -> Quantity:
     """Raises on whatever does not fit."""
-    import pyarrow as pa
-
     kind, dtype = value["type"], _DTYPES[value["type"]]
     zone = value["zone"] if kind.startswith("timestamp") else None
     frequency = pd.Period(ordinal=0, freq=value["frequency"]).freqstr if kind == "period" else None
@@ -49,8 +48,6 @@ def from_json(value: dict[str, Any]) -> Quantity:
 
 def _zone_name(zone: Any) -> str:
     """A zone with no name, such as the machine's own, is saved as UTC: the moments are the same."""
-    import pyarrow as pa
-
     with suppress(Exception):  # each library of zones fails in its own way
         name = pa.lib.tzinfo_to_string(zone)
         pa.lib.string_to_tzinfo(name)

@@ -15,8 +15,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from flowshap import limits
 from flowshap.errors import FlowshapError
-from flowshap.files import limits
 from flowshap.files.atomic import replacing
 from flowshap.files.layout import VERSION, Shape, put_together, require, take_apart, upgraded
 from flowshap.files.paths import existing_file
@@ -27,10 +27,6 @@ from flowshap.types import AnyArray
 SUFFIX = ".flowshap"
 
 _HEADER = "flowshap.json"
-
-
-def save(result: Result, path: str | os.PathLike[str]) -> None:
-    save_parts([result], path)
 
 
 def save_parts(parts: Iterable[Result], path: str | os.PathLike[str]) -> None:

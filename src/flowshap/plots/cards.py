@@ -141,8 +141,8 @@ class _Pen(Artist):
         artist = self._ax.text(x, y + 0.35 * size, text, ha=align, in_layout=False, **style)
         self._texts.append((artist, size))
 
-    def stroke(self, path: Path, color: str, thickness: float, alpha: float = 1) -> None:
-        self.add(PathPatch(path, fill=False, edgecolor=color, alpha=alpha), thickness)
+    def stroke(self, path: Path, color: str, thickness: float) -> None:
+        self.add(PathPatch(path, fill=False, edgecolor=color), thickness)
 
     def add(self, patch: Patch, thickness: float) -> None:
         patch.set(linewidth=thickness, in_layout=False, clip_on=False, snap=False)

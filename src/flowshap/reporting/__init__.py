@@ -2,20 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowshap.files.atomic import replacing
+from flowshap.graph.check import GraphCheck
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
-
-if TYPE_CHECKING:
-    from flowshap.graph.check import GraphCheck
 
 
 def report(
     result: Explanation | FlowExplanation,
     path: str | os.PathLike[str],
-    check: "GraphCheck | None" = None,
+    check: GraphCheck | None = None,
     *,
     title: str | None = None,
     max_rows: int | None = None,

@@ -2,11 +2,10 @@
 
 import base64
 import os
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -14,6 +13,7 @@ import pandas as pd
 
 from flowshap import plots
 from flowshap.errors import FlowshapError
+from flowshap.graph.check import GraphCheck
 from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
 from flowshap.reporting.payload import FEWEST_SUMMARISED, payload, rows_to_embed
@@ -23,18 +23,8 @@ from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.types import Frame
 
-if TYPE_CHECKING:
-    from flowshap.graph.check import GraphCheck
-
 _SCRIPTS = ("words.js", "elements.js", "layout.js", "flow.js", "tables.js", "page.js")
 _COLORS = ("POSITIVE", "NEGATIVE", "NEUTRAL", "INK", "MUTED", "RULE", "GRID", "PANEL", "PAPER")
-
-
-@dataclass(frozen=True)
-class _PageTable:
-    headings: list[str]
-    numeric: list[bool]
-    lines: list[list[str]]
 
 
 def require_inputs(
@@ -58,7 +48,7 @@ def require_inputs(
 
 def render(
     result: Explanation | FlowExplanation,
-    check: "GraphCheck | None",
+    check: GraphCheck | None,
     title: str | None,
     max_rows: int | None,
 ) -> str:
@@ -135,12 +125,12 @@ def _pictures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[st
     return pictures
 
 
-def _table(frame: Frame) -> _PageTable:
-    return _PageTable(
-        [str(name).replace("_", " ") for name in frame.columns],
-        [dtype.kind in "fiu" for dtype in frame.dtypes],
-        [[_text(value) for value in line] for line in frame.itertuples(index=False)],
-    )
+def _table(frame: Frame) -> dict[str, list[Any]]:
+    return {
+        "headings": [str(name).replace("_", " ") for name in frame.columns],
+        "numeric": [dtype.kind in "fiu" for dtype in frame.dtypes],
+        "lines": [[_text(value) for value in line] for line in frame.itertuples(index=False)],
+    }
 
 
 def _text(value: object) -> str:

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -173,9 +173,9 @@ class Result(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `flowshap.load` reads, with no need for the model."""
-        from flowshap.files.saved import save
+        from flowshap.files.saved import save_parts
 
-        save(self, path)
+        save_parts([self], path)
 
     @property
     @abstractmethod
@@ -202,9 +202,6 @@ class Result(ABC):
     def _outputs(self, chosen: Sequence[int]) -> Self:
         taken = self._taken((*self._BY_ROW_AND_OUTPUT, "base"), lambda array: array[..., chosen])
         return replace(self, **taken, classes=tuple(self.output_labels[i] for i in chosen))
-
-    def _common_fields(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(Result)}
 
     def __repr__(self) -> str:
         n_rows, n_terms, n_outputs = self.credit.shape

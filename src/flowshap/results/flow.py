@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -138,9 +138,10 @@ class FlowExplanation(Result):
         return {"credit": credit} | {name.removeprefix("node_"): errors[name] for name in errors}
 
     def _view(self, view: str, names: Sequence[Name], terms: dict[str, Any]) -> Explanation:
-        fields: dict[str, Any] = self._common_fields() | {"fit_error": no_error()} | terms
-        fields.update(cells=self.cells.select(names), info={**self.info, "view": view})
-        return Explanation(**fields)
+        common = {item.name: getattr(self, item.name) for item in fields(Result)}
+        common |= {"fit_error": no_error()} | terms
+        common.update(cells=self.cells.select(names), info={**self.info, "view": view})
+        return Explanation(**common)
 
     def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]:
         causes, effects = zip(*self.diagram.edges, strict=True)

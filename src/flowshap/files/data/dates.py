@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, get_args
@@ -11,7 +10,8 @@ from typing import Any, Literal, get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowshap.files.data.source import Cell
+from flowshap.files.data.numbers import try_cast
+from flowshap.files.data.source import Cell, first_cell
 from flowshap.types import IntArray
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
@@ -82,11 +82,11 @@ class DateEvidence:
 
     def add(self, cells: Any, rows: IntArray) -> None:
         """`cells` are text, and null where missing."""
-        if cells.null_count == len(cells):
+        if (first := first_cell(cells.is_valid(), cells, rows)) is None:
             return
         if _as_iso(cells, pa.timestamp("us")) is not None:
             self.n_dates += len(cells) - cells.null_count
-            self.zones.setdefault(None, _first_present(cells, rows))
+            self.zones.setdefault(None, first)
         elif self.n_others > 100 + self.n_dates or not _any_could_be(cells):
             self.add_others(cells, rows)  # labels are not worth parsing to their end
         else:
@@ -100,8 +100,7 @@ class DateEvidence:
 
     def add_others(self, cells: Any, rows: IntArray) -> None:
         self.n_others += len(cells) - cells.null_count
-        if self.n_others and not self.other:
-            self.other = _first_present(cells, rows)
+        self.other = self.other or first_cell(cells.is_valid(), cells, rows)
 
     def doubt(self, orders: Iterable[DateOrder]) -> Cell | None:
         """A cell on which some of these orders disagree."""
@@ -127,11 +126,6 @@ class DateEvidence:
             self.no_century = self.no_century or cell
 
 
-def _first_present(cells: Any, rows: IntArray) -> Cell:
-    position = pc.index(cells.is_valid(), True).as_py()
-    return Cell(int(rows[position]), cells[position].as_py())
-
-
 def _any_could_be(cells: Any) -> bool:
     """Judged by a few cells, as most of a column of dates are dates."""
     few = cells.drop_null()[:: 1 + len(cells) // 50].to_pylist()
@@ -139,10 +133,8 @@ def _any_could_be(cells: Any) -> bool:
 
 
 def _as_iso(cells: Any, kind: Any) -> Any:
-    if not pc.match_substring_regex(cells, _ISO_START).false_count:
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(kind)
-    return None
+    all_iso = not pc.match_substring_regex(cells, _ISO_START).false_count
+    return try_cast(cells, kind) if all_iso else None
 
 
 def _zone_name(offset: dt.timedelta | None) -> str | None:

@@ -60,17 +60,14 @@ def as_integers(cells: Any) -> Any:
     """The cells as int64, to the last digit; None if they do not fit."""
     if pa.types.is_string(cells.type):
         cells = pc.utf8_ltrim(cells, "+")
+    return try_cast(cells, pa.int64())
+
+
+def try_cast(cells: Any, kind: Any) -> Any:
+    """The cells in an Arrow type if a program could have written them all as that, else None."""
     with suppress(pa.ArrowInvalid):
-        return cells.cast(pa.int64())
+        return cells.cast(kind)
     return None
-
-
-def as_plain(cells: Any) -> Any:
-    """The cells as floats if a program could have written them all, else None."""
-    try:
-        return pc.cast(cells, pa.float64())
-    except pa.ArrowInvalid:
-        return None
 
 
 def written_with(cells: Any, mark: str) -> Any:
@@ -92,7 +89,7 @@ def is_truth(cells: Any) -> Any:
 
 def parse(cells: Any, mark: str) -> Any:
     """Floats from cells that are all null or `written_with` the mark."""
-    if mark == "." and (plain := as_plain(cells)) is not None:
+    if mark == "." and (plain := try_cast(cells, pa.float64())) is not None:
         return plain
     bare = pc.replace_substring_regex(cells, f"[{_other(mark)}{_GAPS}]", "")
     return pc.cast(pc.replace_substring(pc.replace_substring(bare, mark, "."), _MINUS, "-"), "f8")

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowshap import limits
 from flowshap.errors import FlowshapError, listing, suggestion
-from flowshap.files import limits
 from flowshap.files.header import HEAD_ROWS, Header, Rows, find_headers
 from flowshap.files.names import Spelling
 from flowshap.types import IntArray, Name
@@ -29,6 +29,14 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 class Cell:
     row: int
     text: str
+
+
+def first_cell(mask: Any, cells: Any, rows: IntArray) -> Cell | None:
+    position = pc.index(mask, True).as_py()
+    if position < 0:
+        return None
+    value = cells[position].as_py()
+    return Cell(int(rows[position]), "" if value is None else str(value))
 
 
 @dataclass(frozen=True)

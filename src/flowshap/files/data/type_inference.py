@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowshap import limits
+from flowshap.data.quantities import LARGEST_EXACT_INTEGER
 from flowshap.errors import FlowshapError
 from flowshap.files.data import numbers
 from flowshap.files.data.column_spec import ColumnSpec
 from flowshap.files.data.dates import DateEvidence
-from flowshap.files.data.source import Cell
+from flowshap.files.data.source import Cell, first_cell
 from flowshap.types import IntArray, Name
 
-_EXACT_FLOATS = 2**53
 _PADDED = r"^0[0-9]+$"
 _ROUNDED_CODE = r"^[0-9]([.,][0-9]+)?[eE]\+(1[1-9]|[2-9][0-9])$"
 _STAND_INS = [-99.0, -999.0, -9999.0, -99999.0, -999999.0]
@@ -81,21 +81,21 @@ class TypeInference:
             )
 
     def add(self, cells: Any, rows: IntArray) -> None:
+        plain = undictionary(cells)
         if self.spec.closed and len(self.labels) <= 10 * limits.LEVELS.most:
-            distinct = pc.unique(undictionary(cells))
-            firsts = pc.index_in(distinct, undictionary(cells)).to_numpy()
+            distinct = pc.unique(plain)
+            firsts = pc.index_in(distinct, plain).to_numpy()
             for label, first in zip(distinct.to_pylist(), firsts, strict=True):
                 self.labels.setdefault(label, int(rows[first]))
-        plain = undictionary(cells)
         if self.spec.kind == "identifier":
             empty = pc.equal(plain, "").fill_null(True) if is_text(plain.type) else plain.is_null()
-            self.empty = self.empty or _first(empty, plain, rows)
+            self.empty = self.empty or first_cell(empty, plain, rows)
         if not is_text(plain.type):
             self.dtype = cells.type
             self._add_stored(numbers.blank_stated(plain, self.missing_words), rows)
             return
         if self.spec.kind in ("identifier", "codes") and not self.rounded:
-            self.rounded = _first(pc.match_substring_regex(plain, _ROUNDED_CODE), plain, rows)
+            self.rounded = first_cell(pc.match_substring_regex(plain, _ROUNDED_CODE), plain, rows)
         if not self.spec.textual:
             self._add_text(numbers.blank_missing(plain, self.missing_words), rows)
         elif self.spec.dated_levels:
@@ -110,21 +110,23 @@ class TypeInference:
             self._add_values(cells.cast(pa.float64(), safe=False), cells, rows)
 
     def _add_values(self, floats: Any, cells: Any, rows: IntArray) -> None:
-        self.infinite = self.infinite or _first(pc.is_inf(floats), cells, rows)
+        self.infinite = self.infinite or first_cell(pc.is_inf(floats), cells, rows)
         self._note_stand_in(floats, rows)
         values = floats.drop_null().to_numpy()
-        if self.integers and (np.abs(values) >= _EXACT_FLOATS).any():
+        if self.integers and (np.abs(values) >= LARGEST_EXACT_INTEGER).any():
             self.long = True
             self.overflows |= numbers.as_integers(cells) is None
 
     def _note_stand_in(self, floats: Any, rows: IntArray) -> None:
         if self.spec.hidden_missing and not self.stand_in:
-            self.stand_in = _first(pc.is_in(floats, pa.array(_STAND_INS)), floats, rows)
+            self.stand_in = first_cell(pc.is_in(floats, pa.array(_STAND_INS)), floats, rows)
 
     def _add_text(self, cells: Any, rows: IntArray) -> None:
         self.has_missing |= cells.null_count > 0
-        self.marked = self.marked or _first(pc.match_substring_regex(cells, "[.,]"), cells, rows)
-        plain = None if self.word or "." in self.against else numbers.as_plain(cells)
+        self.marked = self.marked or first_cell(
+            pc.match_substring_regex(cells, "[.,]"), cells, rows
+        )
+        plain = None if self.word or "." in self.against else numbers.try_cast(cells, pa.float64())
         if plain is None:
             self._add_written(cells, rows)
             return
@@ -142,7 +144,7 @@ class TypeInference:
         self._note_against(".", pc.and_not(comma, point), cells, rows)
         self._note_against(",", pc.and_not(point, comma), cells, rows)
         words = pc.invert(pc.or_(point, comma))
-        self.word = self.word or _first(words, cells, rows)
+        self.word = self.word or first_cell(words, cells, rows)
         n_words = words.true_count - numbers.has_unit(cells).true_count
         self.n_words += n_words
         self.n_numbers += len(cells) - cells.null_count - n_words
@@ -151,15 +153,11 @@ class TypeInference:
         self.dates.add(cells, rows)
         if self.spec.hidden_missing:
             negative = pc.match_substring_regex(cells, "^-9+([.,]0*)?$")
-            self._note_stand_in(
-                numbers.parse(
-                    pc.if_else(negative, pc.replace_substring(cells, ",", "."), None), "."
-                ),
-                rows,
-            )
+            stand_ins = pc.if_else(negative, pc.replace_substring(cells, ",", "."), None)
+            self._note_stand_in(stand_ins.cast(pa.float64()), rows)
 
     def _note_against(self, mark: str, mask: Any, cells: Any, rows: IntArray) -> None:
-        if cell := _first(mask, cells, rows):
+        if cell := first_cell(mask, cells, rows):
             self.against.setdefault(mark, cell)
 
 
@@ -173,12 +171,3 @@ def undictionary(cells: Any) -> Any:
     if pa.types.is_float16(cells.type):  # which Arrow cannot look up
         return cells.cast(pa.float32())
     return cells.cast(pa.string()) if is_text(cells.type) else cells
-
-
-def _first(mask: Any, cells: Any, rows: IntArray) -> Cell | None:
-    position = pc.index(mask, True).as_py()
-    return None if position < 0 else Cell(int(rows[position]), _written(cells[position].as_py()))
-
-
-def _written(value: object) -> str:
-    return "" if value is None else str(value)

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from flowshap import limits
 from flowshap.errors import FlowshapError, listing, require_known
-from flowshap.files import limits
 from flowshap.files.data.source import Grid, RawRows
 from flowshap.files.header import HEAD_ROWS
 from flowshap.types import Name

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from flowshap import limits
 from flowshap.errors import FlowshapError, require_distinct
-from flowshap.files import limits
 from flowshap.files.graphs.dagitty import read_dagitty
 from flowshap.files.graphs.edge_list import bare_layout, read_edge_list, titled_layout
 from flowshap.files.graphs.libraries import read_causal_learn, read_dot, read_gml, read_graphml
