@@ -352,3 +352,15 @@ def test_numbers_come_back_to_the_last_bit(tmp_path, numbers, style):
     frame = pd.DataFrame({"a": numbers, "b": 0.5})
     frame.to_csv(tmp_path / "a.csv", sep=separator, decimal=mark)
     assert read(tmp_path / "a.csv", ["a", "b"])["a"].tolist() == numbers
+
+
+def test_a_sheet_of_a_workbook_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pd.DataFrame({"a": [1]}).to_excel(tmp_path / "book.xlsx", sheet_name="One", index=False)
+    assert read("~/book.xlsx#One", ["a"])["a"].tolist() == [1]
+
+
+def test_a_stand_in_for_missing_is_found_among_decimal_commas(write):
+    hidden = {"a": ColumnSpec("numbers", hidden_missing=True)}
+    with pytest.raises(FlowshapError, match=r"Row 3 .* add --missing -999"):
+        read(write("a;b\n1,5;1\n-999,0;2\n"), ["a"], hidden)

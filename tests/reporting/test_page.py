@@ -147,3 +147,8 @@ def test_bad_input_is_refused_and_harms_nothing(tmp_path, result, name, settings
     with pytest.raises(fs.FlowshapError, match=message):
         fs.report(result, tmp_path / name, **settings)
     assert (tmp_path / name).read_text() == "kept"
+
+
+def test_the_path_that_is_returned_can_be_opened(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert fs.report(features(3), "~/a.html").samefile(tmp_path / "a.html")

@@ -29,4 +29,4 @@ def report(
     require_inputs(result, path, check, max_rows)
     with replacing(path) as temporary:
         temporary.write_text(render(result, check, title, max_rows), encoding="utf-8")
-    return Path(path)
+    return Path(path).expanduser()

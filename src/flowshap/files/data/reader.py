@@ -24,8 +24,9 @@ _UNREAD = {b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file", b"\x1f\x8b\x08
 def open_source(location: str | Path, names: Collection[Name]) -> Source:
     """`names` are columns that the header should hold. A sheet is named as in `book.xlsx#Rows`.
     The content decides the format, as exports often have the wrong extension."""
+    location = Path(location).expanduser()
     path, _, sheet = str(location).rpartition("#")
-    whole = Path(location).exists() or not Path(path).is_file()
+    whole = location.exists() or not Path(path).is_file()
     file = existing_file(location if whole else path, "data file")
     with file.open("rb") as stream:
         start = stream.read(4)
