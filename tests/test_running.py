@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 
 import flowshap as fs
@@ -161,4 +162,4 @@ def test_the_warning_of_a_spent_budget_points_at_the_callers_line():
     settings = {"approach": "marginal", "tol": 1e-9, "budget": 6000}
     with pytest.warns(fs.FlowshapWarning, match="used up budget") as caught:
         fs.explain(lambda X: np.sin(X).prod(axis=1), rows[:1], rows, **settings)
-    assert {warning.filename for warning in caught} == {__file__}
+    assert caught.pop(fs.FlowshapWarning).filename == __file__

@@ -3,8 +3,9 @@
 import hashlib
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ Chunk = TypeVar("Chunk")
 Outcome = TypeVar("Outcome")
 
 _PROGRESS_DELAY_SECONDS = 2.0
+_WAIT_SECONDS = 0.2
 _ATTEMPTS_PER_CHUNK = 3
 _CHUNKS_PER_TURN = 32
 
@@ -84,7 +86,11 @@ def _in_threads(
         if _blas_lock.acquire(blocking=False):
             stack.callback(_blas_lock.release)
             stack.enter_context(threadpool_limits(1, "blas"))
-        yield from pool.map(work, chunks)
+        pending = deque(pool.submit(work, chunk) for chunk in chunks)
+        while pending:
+            # Once polars is imported, Ctrl-C no longer breaks a wait that has no end.
+            if wait([pending[0]], _WAIT_SECONDS).done:
+                yield pending.popleft().result()
 
 
 def _through_joblib(
