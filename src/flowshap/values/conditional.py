@@ -109,7 +109,7 @@ class _Lineup:
             fewest = _DRAWS_PER_RARE_SAMPLE * rare.n_samples if rare else 0
             if batched:
                 fewest = min(_DRAWS_PER_RARE_SAMPLE * problem.rare_rows.n_samples, _ENOUGH_DRAWS)
-            costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 4, fewest)
+            costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 3, fewest)
         self.estimator = CoalitionEstimator(orderings, costs, options)
         self.spec = GameSpecification(
             conditionals, predictor.predict, problem.base, membership, options.seed, summed, rare

@@ -112,13 +112,13 @@ class CoalitionEstimator:
                 draws = max(_FIRST_DRAWS, 4 * len(self._complete.masks))
             else:
                 draws = _LEAST_DRAWS * first
-            count = first
+            count, each = first, max(costs.draws_per_coalition, _LEAST_DRAWS)
             while draws * 1.2 < budget:
                 if draws >= costs.fewest_draws or costs.fewest_draws > budget:
                     targets.append((count, draws))
                 draws = ceil(draws * _GROWTH)
-                if min(draws, budget) >= 2 * count * max(costs.draws_per_coalition, _LEAST_DRAWS):
-                    count = min(2 * count, last)
+                # New draws go to new coalitions, as coming back to one costs about as much.
+                count = min(max(count, min(draws, budget) // each), last)
             targets.append((count, budget))
         else:
             doubled = (first << power for power in range((last // first).bit_length()))

@@ -36,7 +36,7 @@ class NormalMixture(BatchSampler):
     ) -> Self:
         control = fit_control(training, coding)
         several = len(components.shares) > 1
-        sizes = several + len(coding.scored) + len(coding.states), 128 if several else 64
+        sizes = several + len(coding.scored) + len(coding.states), 96 if several else 64
         components = Components._make(map(np.ascontiguousarray, components))
         return cls(coding, components, control, _by_influence(training, coding), facts, *sizes)
 
