@@ -155,3 +155,32 @@ def test_a_wide_table_gets_one_component_that_links_two_valued_columns():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(fs.FlowshapError, match="whole number"):
         fs.Mixture(**settings)
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_one_hot_columns_stay_one_hot_and_give_what_their_label_would(drop_first):
+    frame = untidy()[["age", "town"]].assign(shift=np.resize([*"aabcd"], 1500))
+    dummies = pd.get_dummies(frame, drop_first=drop_first)
+    groups = {name: [c for c in dummies if c.startswith(name)] for name in ("town", "shift")}
+
+    def strict(rows):
+        for names in groups.values():
+            assert rows[names].sum(axis=1).between(not drop_first, 1).all()
+        return rows.age * rows.town_new + rows.shift_c
+
+    def of_labels(rows):
+        return rows.age * (rows.town == "new") + (rows["shift"] == "c")
+
+    assert fs.explain(strict, dummies[:4], dummies).converged.all()
+    grouped = fs.explain(strict, dummies[:4], dummies, groups=groups, tol=0.01)
+    plain = fs.explain(of_labels, frame[:4], frame, tol=0.01)
+    np.testing.assert_allclose(grouped.values, plain.values, atol=0.04)
+
+
+def test_a_block_alone_gets_the_values_of_its_table():
+    dummies = pd.get_dummies(pd.Series(np.resize([*"aaabbcd"], 700)))
+
+    def explain(**options):
+        return fs.explain(lambda rows: 3.0 * rows.b + rows.d, dummies[2:7], dummies, **options)
+
+    np.testing.assert_allclose(explain().values, explain(approach="categorical").values, atol=0.01)

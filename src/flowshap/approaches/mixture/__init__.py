@@ -52,6 +52,7 @@ class Mixture(Approach):
         data, first_state = Observations.of(training, coding, random), coding.columns.first_state
         room = int(np.clip(_COVARIANCE_CELLS // max(len(coding.scored), 1) ** 2, *_ROOM))
         shrinkage, gain = _shrinkage(data)
+        gain += sum(block.information(training.background) for block in coding.blocks)
         size = self.components or 1
         if self.components is None and not wide:
             size, more = _best_size(data, first_state, shrinkage, room, random)

@@ -7,6 +7,7 @@ import numpy as np
 
 from flowshap.approaches.base import Training
 from flowshap.approaches.shared.coding import ScoreCoding
+from flowshap.approaches.shared.one_hot import find_one_hot
 from flowshap.approaches.shared.transforms import ColumnTransforms, MarginalTransform, normal_bins
 from flowshap.data.holdout import hold_out
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -22,11 +23,15 @@ _MOST_SWEEPS, _SWEEP_WORK = 20, 3e8
 
 
 def mixture_coding(training: Training, *, few_states: bool) -> ScoreCoding:
-    """Labels in no order and two-valued columns have only states, and so have gaps and point
-    masses. With `few_states`, for a single normal, only the first and gaps do."""
+    """Labels in no order, one-hot blocks, gaps, two-valued columns and point masses are states.
+    With `few_states`, for a single normal, the last two get scores."""
     rows, counts = training.background.rows, training.background.counts
-    scored, transforms, states = [], [], {}
+    scored, transforms, blocks = [], [], find_one_hot(training.background)
+    states = {int(block.members[0]): np.unique(block.label(rows)) for block in blocks}
+    in_blocks = {member for block in blocks for member in block.members}
     for position, column in enumerate(training.columns):
+        if position in in_blocks:
+            continue
         values, inverse = np.unique(rows[:, position], return_inverse=True)
         shares = np.bincount(inverse, counts).astype(float)
         is_state = np.isnan(values)
@@ -41,9 +46,8 @@ def mixture_coding(training: Training, *, few_states: bool) -> ScoreCoding:
             transforms.append(MarginalTransform.observed(values[~is_state], shares[~is_state]))
         if is_state.any():
             states[position] = values[is_state]
-    return ScoreCoding(
-        training.encoder, np.array(scored, np.intp), ColumnTransforms(tuple(transforms)), states, {}
-    )
+    scores = np.array(scored, np.intp), ColumnTransforms(tuple(transforms))
+    return ScoreCoding(training.encoder, *scores, dict(sorted(states.items())), {}, blocks)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,12 @@
 """Cells as normal scores and states: the form in which a `NormalMixture` models them."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from flowshap.approaches.shared.layout import Columns
+from flowshap.approaches.shared.one_hot import OneHot
 from flowshap.approaches.shared.transforms import ColumnTransforms
 from flowshap.data.encoding import Encoder
 from flowshap.data.lattice import Lattice
@@ -26,6 +27,8 @@ class ScoreCoding:
     """By column: ascending, and NaN last."""
     lattices: dict[int, Lattice]
     """By column, where draws are rounded so that counts stay counts."""
+    blocks: list[OneHot] = field(default_factory=list)
+    """Each is one label, whose states stand under its first column."""
 
     @cached_property
     def columns(self) -> Columns:
@@ -39,7 +42,11 @@ class ScoreCoding:
         for column, lattice in self.lattices.items():
             lattices[score[column]] = astuple(lattice)
         first_state = np.cumsum([0, *map(len, cells)])
-        return Columns(np.arange(n), score, first_state, np.concatenate(cells), lattices)
+        members, flags = np.empty(0, dtype=np.intp), np.zeros((n, 2))
+        for block in self.blocks:
+            members, flags[block.members] = np.r_[members, block.members], block.flags
+        blocks = members, np.cumsum([0, *(len(block.members) for block in self.blocks)]), flags
+        return Columns(np.arange(n), score, first_state, np.concatenate(cells), lattices, *blocks)
 
     @property
     def n_states(self) -> int:
@@ -50,8 +57,9 @@ class ScoreCoding:
         and a cell unlike any in the fit has neither."""
         has_score = self.encoder.seen(rows) & (self.columns.score >= 0)
         states, first = np.full(rows.shape, -1), self.columns.first_state
+        labels = {block.members[0]: block.label(rows) for block in self.blocks}
         for column, values in self.states.items():
-            cells = rows[:, column]
+            cells = labels.get(column, rows[:, column])
             place = values.searchsorted(cells)
             found = values.searchsorted(cells, "right") > place
             has_score[:, column] &= ~found

@@ -106,10 +106,14 @@ def draw_rows(
     priors, weights = np.empty(n_components, _SINGLE), np.empty(n_components, _SINGLE)
     work = np.empty(n_components, _SINGLE)
     places = np.empty(n_scores, dtype=np.intp)
-    start = 0
+    allowed = np.empty(len(state_cells), dtype=np.bool_)
+    masses = np.empty((len(columns.block_starts) - 1, n_components))
+    plain = columns.flags[:, 0] == columns.flags[:, 1]
+    ranked, start = columns.by_influence[plain[columns.by_influence]], 0
     for coalition, stop in enumerate(stops):
         mask, n = known[coalition], stop - start
-        shown, hidden = np.flatnonzero(mask), columns.by_influence[~mask[columns.by_influence]]
+        shown, hidden = np.flatnonzero(mask), ranked[~mask[ranked]]
+        stated = shown[plain[shown]]
         given, wanted = score_of[shown], score_of[hidden]
         given, wanted = given[given >= 0], wanted[wanted >= 0]
         normals, noise = np.empty((len(wanted), n), _SINGLE), np.empty((len(wanted), n), _SINGLE)
@@ -136,8 +140,12 @@ def draw_rows(
                 _factorise(components, places[:size], k, factor, priors, work)
                 _round_spreads(factor, k, spreads, stretch, work)
             _condition(scores[row], components.means, places[:size], k, factor, centres, work)
+            if len(masses):
+                _restrict(rows[row], mask, columns, components.chances, allowed, masses)
             if n_components > 1:
-                _weigh(states[row], shown, centres[:k], priors, components, lookups, weights)
+                _weigh(
+                    states[row], stated, centres[:k], priors, masses, components, lookups, weights
+                )
                 _pick(weights, own, work, picked)
                 _correlate(factor, k, picked, normals, noise)
             else:
@@ -187,6 +195,10 @@ def draw_rows(
                     out[t] = out[t] if scored else state_cells[state]
                     total[t] += of_state[state] + (effects[t] if scored else 0.0)
                 number += 1
+            if len(masses):
+                blocks, out_of_row = (columns, components.chances, allowed, masses), cells[:, row]
+                expected += _block_effects(*blocks, of_state, weights)
+                _draw_blocks(*blocks, of_state, mask, own, picked, out_of_row[:, start:stop], total)
             for t in range(n):
                 total[t] -= expected
         start = stop
@@ -328,6 +340,7 @@ def _weigh(
     shown: IntArray,
     surprises: FloatArray,
     priors: FloatArray,
+    masses: FloatArray,
     components: Components,
     lookups: Lookups,
     weights: FloatArray,
@@ -344,6 +357,9 @@ def _weigh(
         if state >= 0:
             for c in range(n_components):
                 weights[c] += log_chances[state, c]
+    for block in range(len(masses)):
+        for c in range(n_components):
+            weights[c] += np.log(_SINGLE(masses[block, c]))
     n_members = member.max() + 1
     heaviest, totals = np.full(n_members, -1e300), np.zeros(n_members)
     for c in range(n_components):
@@ -381,6 +397,88 @@ def _correlate(
             for t in range(len(picked)):
                 c = picked[t]
                 noise[i, t] += spread[j - 1, c] * normals[j - 1, t] + spread[j, c] * normals[j, t]
+
+
+@kernel
+def _restrict(
+    row: FloatArray,
+    mask: BoolArray,
+    columns: Columns,
+    chances: FloatArray,
+    allowed: BoolArray,
+    masses: FloatArray,
+) -> None:
+    """The states that each one-hot block's known columns allow, and their chance in all."""
+    starts, flags = columns.block_starts, columns.flags
+    for block in range(len(masses)):
+        members = columns.block_members[starts[block] : starts[block + 1]]
+        first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
+        allowed[first:end] = True
+        for level, column in enumerate(members):
+            if mask[column] and row[column] == flags[column, 1]:
+                allowed[first:end] = False
+                allowed[first + level] = True
+                break
+            allowed[first + level] = not (mask[column] and row[column] == flags[column, 0])
+        masses[block] = 1e-36
+        for state in range(first, end):
+            if allowed[state]:
+                for c in range(masses.shape[1]):
+                    masses[block, c] += chances[state, c]
+
+
+@kernel
+def _block_effects(
+    columns: Columns,
+    chances: FloatArray,
+    allowed: BoolArray,
+    masses: FloatArray,
+    of_state: FloatArray,
+    weights: FloatArray,
+) -> float:
+    """The control's mean over the allowed states of the blocks."""
+    expected = 0.0
+    for block in range(len(masses)):
+        leader = columns.block_members[columns.block_starts[block]]
+        for state in range(columns.first_state[leader], columns.first_state[leader + 1]):
+            if allowed[state]:
+                for c in range(len(weights)):
+                    expected += of_state[state] * weights[c] * chances[state, c] / masses[block, c]
+    return expected
+
+
+@kernel
+def _draw_blocks(
+    columns: Columns,
+    chances: FloatArray,
+    allowed: BoolArray,
+    masses: FloatArray,
+    of_state: FloatArray,
+    mask: BoolArray,
+    uniforms: FloatArray,
+    picked: AnyArray,
+    cells: FloatArray,
+    controls: FloatArray,
+) -> None:
+    """Each block takes one of the last uniform numbers."""
+    starts, flags = columns.block_starts, columns.flags
+    left, drawn = np.empty(len(picked)), np.empty(len(picked), dtype=np.intp)
+    for block in range(len(masses)):
+        members = columns.block_members[starts[block] : starts[block + 1]]
+        first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
+        for t in range(len(picked)):
+            left[t], drawn[t] = uniforms[t, -1 - block] * masses[block, picked[t]], -1
+        for state in range(first, end):
+            if allowed[state]:
+                for t in range(len(picked)):
+                    drawn[t] = state if left[t] >= 0 else drawn[t]
+                    left[t] -= chances[state, picked[t]]
+        for t in range(len(picked)):
+            controls[t] += of_state[drawn[t]] * (drawn[t] >= 0)
+        for level, column in enumerate(members):
+            if not mask[column]:
+                for t in range(len(picked)):
+                    cells[column, t] = flags[column, np.intp(drawn[t] == first + level)]
 
 
 @kernel

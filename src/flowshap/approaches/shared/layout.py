@@ -30,6 +30,11 @@ class Columns(NamedTuple):
     state_cells: FloatArray
     lattices: FloatArray
     """For each score, the step, low and high that its cells are rounded to; or a step of 0."""
+    block_members: IntArray
+    """The columns of the one-hot blocks. A block's first column holds its states."""
+    block_starts: IntArray
+    flags: FloatArray
+    """For each column in a block, its cell when off and when on. Zeros for the others."""
 
 
 class Components(NamedTuple):
