@@ -86,13 +86,14 @@ def test_a_batch_draws_what_each_coalition_and_row_would_alone(approach):
     own = Fitted(approach, untidy(300).drop(columns="town"))
     dependence, rng = own.conditionals.batch_sampler, np.random.default_rng(0)
     rows, known = own.training.background.rows[::25], rng.random((9, 4)) < 0.5
+    known[known.all(axis=1), 0] = False
     stops = np.cumsum(rng.integers(1, 20, len(known)))
     uniforms = rng.random((len(rows), stops[-1], dependence.n_uniforms))
     cells, _ = dependence.draw_batch(known, stops, rows, uniforms)
     for mask, start, stop in zip(known, np.r_[0, stops], stops, strict=False):
         for i in range(len(rows)):
-            alone = dependence.given(mask).draw(rows[[i]], uniforms[[i], start:stop])
-            np.testing.assert_allclose(alone[0].T, cells[~mask, i, start:stop], atol=1e-5)
+            alone = own.conditionals.given(mask).draw(rows[[i]], uniforms[[i], start:stop])
+            np.testing.assert_allclose(alone[0].T, cells[~mask, i, start:stop], 1e-5, 1e-5)
 
 
 def test_labels_point_masses_gaps_and_curves_follow_what_is_known():

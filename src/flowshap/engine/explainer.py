@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from math import ceil
 from typing import Any
@@ -84,6 +85,8 @@ class BaseExplainer(ABC):
         """`array_names` name the columns of rows that come as an array: the background's."""
         self._problem, self._array_names = problem, array_names
         self._solver = self._build_solver(problem)
+        # What a call would load, so that the first row is as quick as any.
+        _versions(), import_module("joblib"), import_module("tqdm")
         self._widened: tuple[Problem, Solver] | None = None
 
     @abstractmethod

@@ -9,7 +9,7 @@ from flowshap.games.base import Coalitions, grown
 from flowshap.games.points import CoalitionPoints
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-_PIECE_CELLS = 1 << 20
+_PIECE_CELLS = 1 << 19
 _STEEPEST = 2.0
 
 

@@ -68,11 +68,11 @@ class ScoreCoding:
         scores = self.transforms.scores(rows[:, self.scored], np.arange(len(self.scored))).T
         return np.ascontiguousarray(np.where(has_score[:, self.scored], scores, np.nan)), states
 
-    def snapped(self, scores: FloatArray) -> FloatArray:
-        """Scores x values: the score of the cell that each of some values would draw."""
+    def cells(self, scores: FloatArray, places: IntArray) -> FloatArray:
+        """From some of the scores x any number of values, to the cells that they stand for."""
         from flowshap.approaches.shared.kernels import to_cells
 
-        cells = np.tile(scores, (len(self.scored), 1))
-        for place, own in enumerate(cells):
+        cells = np.array(scores, order="C")
+        for own, place in zip(cells, places, strict=True):
             to_cells(own, place, self.transforms.packed, self.columns.lattices)
-        return self.transforms.scores(cells.T, np.arange(len(cells)))
+        return cells

@@ -39,7 +39,9 @@ def fit_control(training: Training, coding: ScoreCoding) -> Control:
     )
     effects = _ridge(design, predictions - predictions.mean())
     centres = (np.arange(CURVE_CELLS) + 0.5) * (2 * CURVE_END / CURVE_CELLS) - CURVE_END
-    below, past = _between_knots(np.nan_to_num(coding.snapped(centres)), n_knots)
+    every = np.arange(n_scores)
+    drawn = coding.cells(np.tile(centres, (n_scores, 1)), every)
+    below, past = _between_knots(np.nan_to_num(coding.transforms.scores(drawn.T, every)), n_knots)
     below += first[:, None]
     curves = effects[below] * (1 - past) + effects[below + 1] * past
     smoothed = (curves @ _normal_steps()).reshape(n_scores, CURVE_SPREADS, CURVE_CELLS)

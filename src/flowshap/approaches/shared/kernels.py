@@ -10,6 +10,7 @@ from flowshap.approaches.shared.layout import (
     GRID_CELLS,
     GRID_END,
     LEVELS,
+    NO_SPREAD,
     OBSERVED,
     Columns,
     Components,
@@ -22,7 +23,6 @@ from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _SINGLE = np.float32
 """For what is held per component. It halves the trips to memory, which limit these loops."""
-_NO_SPREAD = 1e-4
 _NEGLIGIBLE = -12.0
 """The log of a component's weight, beside the heaviest one's."""
 _CURVE_STEPS = CURVE_CELLS / (2 * CURVE_END)
@@ -103,7 +103,7 @@ def draw_rows(
     factors = np.empty(n_scores * n_scores * n_components, _SINGLE)
     centres, stretch = np.empty(shape, _SINGLE), np.empty(shape, _SINGLE)
     steps, spreads = np.empty(shape, dtype=np.uint32), np.empty(shape, dtype=np.uint32)
-    priors, weights = np.empty(n_components, _SINGLE), np.empty(n_components, _SINGLE)
+    priors, weights = np.empty(n_components, _SINGLE), np.ones(n_components, _SINGLE)
     work = np.empty(n_components, _SINGLE)
     places = np.empty(n_scores, dtype=np.intp)
     allowed = np.empty(len(state_cells), dtype=np.bool_)
@@ -147,11 +147,8 @@ def draw_rows(
                     states[row], stated, centres[:k], priors, masses, components, lookups, weights
                 )
                 _pick(weights, own, work, picked)
+            if n_components > 1 or fresh or changed:
                 _correlate(factor, k, picked, normals, noise)
-            else:
-                weights[0] = 1
-                if (fresh or changed) and len(wanted):
-                    np.dot(np.ascontiguousarray(factor[k:, k:, 0]), normals, noise)
 
             for column in shown:
                 cell, out = rows[row, column], cells[column, row, start:stop]
@@ -248,7 +245,7 @@ def _factorise(
         lower = np.linalg.cholesky(square)
         for i in range(size):
             for j in range(size):
-                factor[i, j, 0] = lower[i, j] * (j < k or lower[j, j] > _NO_SPREAD)
+                factor[i, j, 0] = lower[i, j] * (j < k or lower[j, j] > NO_SPREAD)
         return
     for i in range(size):
         for j in range(i + 1):

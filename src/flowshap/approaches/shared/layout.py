@@ -13,6 +13,10 @@ CURVE_END, CURVE_CELLS, CURVE_SPREADS = 4.0, 128, 20
 """The control variate is a step function of each score. Spreads are counted in its steps."""
 
 
+NO_SPREAD = 1e-4
+"""A score that others determine to within this gets no noise of its own."""
+
+
 class Transforms(NamedTuple):
     layout: IntArray
     """For each score: its kind, and where its inverse, values and scores start in `numbers`."""

@@ -1,12 +1,13 @@
 """Columns mapped one by one to scores that are jointly normal: the Gaussian and its copula."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 
-from flowshap.approaches.base import Training
+from flowshap.approaches.base import Sampler, Training
 from flowshap.approaches.shared.coding import ScoreCoding
-from flowshap.approaches.shared.layout import Components
+from flowshap.approaches.shared.layout import NO_SPREAD, Components
 from flowshap.approaches.shared.normal_mixture import NormalMixture
 from flowshap.approaches.shared.transforms import (
     ColumnTransforms,
@@ -16,13 +17,57 @@ from flowshap.approaches.shared.transforms import (
 )
 from flowshap.data.lattice import Lattice
 from flowshap.errors import FlowshapWarning
-from flowshap.types import FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _RIDGE = 1e-11
 """Added to each variance, so that a column which others determine still has a factor."""
 
 
-def fit_normal(training: Training, numeric: Maker) -> NormalMixture:
+class JointNormal(NormalMixture):
+    """Asked for one coalition, it answers by matrix products. Those are quicker than the kernel
+    where every draw has a row of its own, as in a causal chain."""
+
+    def informative(self, rows: FloatArray) -> BoolArray:
+        return self.coding.encoder.seen(rows)
+
+    def given(self, known: BoolArray) -> "ConditionalNormal":
+        """One Cholesky factor, known columns first, holds both the gain and the spread."""
+        from scipy.linalg.lapack import dtrtrs
+
+        shown, hidden = np.flatnonzero(known), self.by_influence[~known[self.by_influence]]
+        order, n = np.concatenate([shown, hidden]), len(shown)
+        factor = np.linalg.cholesky(self.components.covariances[order[:, None], order, 0])
+        lower = factor[n + hidden.argsort()]
+        gain = dtrtrs(factor[:n, :n], lower[:, :n].T, lower=1, trans=1)[0].T if n else lower[:, :0]
+        spread = lower[:, n:] * (factor.diagonal()[n:] > NO_SPREAD)
+        return ConditionalNormal(self.coding, shown, np.sort(hidden), gain, spread)
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalNormal(Sampler):
+    coding: ScoreCoding
+    known: IntArray
+    hidden: IntArray
+    gain: FloatArray
+    """Hidden x known."""
+    spread: FloatArray
+    """Hidden x standard normal numbers."""
+
+    def centres(self, rows: FloatArray) -> FloatArray:
+        """The mean score: hidden x rows."""
+        return self.gain @ self.coding.transforms.scores(rows, self.known)
+
+    def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
+        from scipy.special import ndtri
+
+        n = len(self.hidden)
+        noise = self.spread @ ndtri(uniforms[..., :n]).reshape(-1, n).T
+        scores = self.centres(rows)[..., None] + noise.reshape(n, len(uniforms), -1)
+        cells = self.coding.cells(scores.reshape(n, -1), self.hidden)
+        return cells.reshape(scores.shape).transpose(1, 2, 0)
+
+
+def fit_normal(training: Training, numeric: Maker) -> JointNormal:
     """`numeric` makes the transform of a column that is not categorical."""
     rows, counts, n = training.background.rows, training.background.counts, len(training.columns)
     makers = [MarginalTransform.levels if c.categorical else numeric for c in training.columns]
@@ -39,7 +84,7 @@ def fit_normal(training: Training, numeric: Maker) -> NormalMixture:
     only = Components(
         np.zeros(1, np.intp), np.ones(1), np.zeros((n, 1)), covariance[..., None], np.ones((0, 1))
     )
-    return NormalMixture.of(training, coding, only, {})
+    return JointNormal.of(training, coding, only, {})
 
 
 def _covariance(scores: FloatArray, counts: FloatArray) -> FloatArray:
