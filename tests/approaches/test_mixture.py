@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import multivariate_normal, qmc
 
 import flowshap as fs
+from benchmarks.calibration_values import FittedOnce
 from benchmarks.worlds import WIDE_WORLDS, WORLDS
 from tests.approaches.fitting import Fitted
 from tests.values.twins import correlated
@@ -39,7 +40,7 @@ def fitted():
 
 def batch(dependence, known, rows, n_draws=1 << 13):
     uniforms = qmc.Sobol(dependence.n_uniforms, seed=0).random(n_draws)
-    return dependence.draw_batch(known[None], np.array([n_draws]), rows, uniforms[None])
+    return dependence.draw_batch(known[None], np.array([n_draws]), rows, uniforms[None], True)
 
 
 def by_formula(mixture, row, known):
@@ -65,20 +66,22 @@ def test_the_kernel_draws_from_the_conditional_and_centres_its_control(names):
     mixture, frame = fitted().conditionals.batch_sampler, untidy(200, seed=1)
     rows = fitted().encode(pd.concat([frame[frame.pulse.isna()][:1], frame[frame.gain > 0][:1]]))
     known = np.isin(fitted().schema.names, names)
-    cells, controls = batch(mixture, known, rows)
+    cells, controls, ratios = batch(mixture, known, rows)
     first = mixture.coding.columns.first_state
-    for row, drawn, control in zip(rows, cells.transpose(1, 2, 0), controls, strict=True):
+    for row, drawn, control, ratio in zip(
+        rows, cells.transpose(1, 2, 0), controls, ratios, strict=True
+    ):
         np.testing.assert_array_equal(drawn[:, known], np.tile(row[known], (len(drawn), 1)))
         weights, means, variances = by_formula(mixture, row, known)
         scores, states = mixture.coding.encode(drawn)
-        assert scores[:, 0].mean() == pytest.approx(weights @ means[:, 0], abs=0.01)
+        assert np.mean(ratio * scores[:, 0]) == pytest.approx(weights @ means[:, 0], abs=0.01)
         squares = weights @ (means**2 + variances)[:, 0]
-        assert np.mean(scores[:, 0] ** 2) == pytest.approx(squares, abs=0.03)
+        assert np.mean(ratio * scores[:, 0] ** 2) == pytest.approx(squares, abs=0.03)
         for column in set(mixture.coding.states) - set(np.flatnonzero(known)):
             own = slice(first[column], first[column + 1])
-            shares = np.bincount(states[:, column], minlength=first[-1])[own] / len(drawn)
+            shares = np.bincount(states[:, column], ratio, minlength=first[-1])[own] / len(drawn)
             np.testing.assert_allclose(shares, mixture.components.chances[own] @ weights, atol=0.01)
-        assert abs(control.mean()) < 0.02 * control.std()
+        assert abs(np.mean(ratio * control)) < 0.02 * control.std()
 
 
 @pytest.mark.parametrize("approach", [fs.Mixture(components=3), fs.Copula()])
@@ -89,7 +92,7 @@ def test_a_batch_draws_what_each_coalition_and_row_would_alone(approach):
     known[known.all(axis=1), 0] = False
     stops = np.cumsum(rng.integers(1, 20, len(known)))
     uniforms = rng.random((len(rows), stops[-1], dependence.n_uniforms))
-    cells, _ = dependence.draw_batch(known, stops, rows, uniforms)
+    cells = dependence.draw_batch(known, stops, rows, uniforms, False).cells
     for mask, start, stop in zip(known, np.r_[0, stops], stops, strict=False):
         for i in range(len(rows)):
             alone = own.conditionals.given(mask).draw(rows[[i]], uniforms[[i], start:stop])
@@ -185,3 +188,26 @@ def test_a_block_alone_gets_the_values_of_its_table():
         return fs.explain(lambda rows: 3.0 * rows.b + rows.d, dummies[2:7], dummies, **options)
 
     np.testing.assert_allclose(explain().values, explain(approach="categorical").values, atol=0.01)
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.parametrize("components", [1, 8])
+def test_intervals_hold_a_rare_label_that_matters_only_beside_the_rows_own(components, one_hot):
+    data = pd.DataFrame(correlated(4000, 2), columns=["age", "pulse"])
+    data["blood"] = np.where(data.index < 4, "rare", np.resize([*"abc"], 4000))
+    data["drug"] = np.where(data.index % 100 == 50, "new", np.resize([*"xy"], 4000))
+    data = pd.get_dummies(data, columns=["blood"]) if one_hot else data
+    groups = {"blood": list(data.filter(like="blood"))}
+
+    def risk(rows):
+        rare = rows.blood_rare if one_hot else rows.blood == "rare"
+        return rows.age + rows.pulse + 300 * (rare & (rows.drug == "new"))
+
+    approach = FittedOnce(fs.Mixture(components))
+
+    def explain(**options):
+        return fs.explain(risk, data[50:51], data, approach=approach, groups=groups, **options)
+
+    truth = explain(tol=0, budget=200_000)[:, "drug"].values
+    ends = np.array([explain(seed=seed)[:, "drug"].interval() for seed in range(1, 11)])
+    assert np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])) >= 0.8

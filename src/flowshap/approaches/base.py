@@ -16,7 +16,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -173,20 +173,32 @@ class Dependence(ABC):
         return np.ones(rows.shape, dtype=bool)
 
 
+class Draws(NamedTuple):
+    cells: FloatArray
+    """Whole rows for the model: columns x rows x draws."""
+    controls: FloatArray
+    """Rows x draws: a number that goes with the draw's prediction, in the same units, and whose
+    mean under the conditional is exactly 0. Zeros will do."""
+    ratios: FloatArray
+    """Rows x draws: the draw's chance under the conditional, over the chance that it was given."""
+
+
 class BatchSampler(Dependence, ABC):
     """A dependence that draws for a matrix of coalitions at once, as a compiled kernel can. It
     meets missing values and new labels, whatever `informative` says."""
 
+    @property
+    def fewest_draws(self) -> int:
+        """No row stops before it has had this many, over all coalitions."""
+        return 0
+
     @abstractmethod
     def draw_batch(
-        self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Whole rows for the model, as columns x rows x draws, and a control for each draw.
-
-        `known` is coalitions x columns. `uniforms` are as in `Sampler.draw`, and those of
-        coalition i end at `stops[i]`. A control is a number that goes with the draw's prediction,
-        in the same units, and whose mean over a coalition's draws is exactly 0. Zeros will do.
-        """
+        self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray, tilt: bool
+    ) -> Draws:
+        """`known` is coalitions x columns. `uniforms` are as in `Sampler.draw`, and those of
+        coalition i end at `stops[i]`. With `tilt`, rare cells may be drawn more often than they
+        occur; without it, every ratio must be 1."""
 
     def given(self, known: BoolArray) -> Sampler:
         return _OneOfBatch(self, known)
@@ -199,7 +211,7 @@ class _OneOfBatch(Sampler):
 
     def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
         stops = np.array([uniforms.shape[1]])
-        cells, _ = self.source.draw_batch(self.known[None], stops, rows, uniforms)
+        cells = self.source.draw_batch(self.known[None], stops, rows, uniforms, False).cells
         return cells[~self.known].transpose(1, 2, 0)
 
 

@@ -28,8 +28,6 @@ _SIZES_TO_PROBE = 20
 _DRAWS_PER_RARE_SAMPLE = 12
 """A rare donor may matter only if one feature is known and another is not: in a quarter of the
 draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 400."""
-_ENOUGH_DRAWS = 1 << 13
-"""Where a control variate already accounts for what a rare cell does by itself."""
 _PREPARED_DRAWS = 1 << 16
 
 
@@ -107,8 +105,7 @@ class _Lineup:
         else:
             all_up_to = _ALL_COALITIONS_UP_TO if drawn else most // 4
             fewest = _DRAWS_PER_RARE_SAMPLE * rare.n_samples if rare else 0
-            if batched:
-                fewest = min(_DRAWS_PER_RARE_SAMPLE * problem.rare_rows.n_samples, _ENOUGH_DRAWS)
+            fewest = batched.fewest_draws if batched else fewest
             costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 3, fewest)
         self.estimator = CoalitionEstimator(orderings, costs, options)
         self.spec = GameSpecification(

@@ -16,6 +16,7 @@ from flowshap.approaches.shared.layout import (
     Components,
     Control,
     Lookups,
+    Proposal,
     Transforms,
 )
 from flowshap.jit import kernel
@@ -89,17 +90,18 @@ def draw_rows(
     components: Components,
     control: Control,
     lookups: Lookups,
-) -> tuple[FloatArray, FloatArray]:
-    """Columns x rows x draws, and each draw's control less its mean. See `BatchSampler`.
+    proposal: Proposal,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The fields of `Draws`. See `BatchSampler`.
 
     `scores` and `states` are those of `rows`, or NaN and -1 where there is none to condition on.
     `order` keeps the rows that lack the same scores together, as they share their factors.
     """
     n_scores, n_components = shape = components.means.shape
     score_of, first_state, state_cells = columns.score, columns.first_state, columns.state_cells
-    running, of_state, curves = lookups.running_chances, control.of_state, control.curves
+    running, of_state, curves = proposal.running_chances, control.of_state, control.curves
     cells = np.empty((rows.shape[1], len(rows), uniforms.shape[1]))
-    controls = np.empty(cells.shape[1:])
+    controls, ratios = np.zeros(cells.shape[1:]), np.ones(cells.shape[1:])
     factors = np.empty(n_scores * n_scores * n_components, _SINGLE)
     centres, stretch = np.empty(shape, _SINGLE), np.empty(shape, _SINGLE)
     steps, spreads = np.empty(shape, dtype=np.uint32), np.empty(shape, dtype=np.uint32)
@@ -108,6 +110,7 @@ def draw_rows(
     places = np.empty(n_scores, dtype=np.intp)
     allowed = np.empty(len(state_cells), dtype=np.bool_)
     masses = np.empty((len(columns.block_starts) - 1, n_components))
+    tilted = np.empty_like(masses)
     plain = columns.flags[:, 0] == columns.flags[:, 1]
     ranked, start = columns.by_influence[plain[columns.by_influence]], 0
     for coalition, stop in enumerate(stops):
@@ -120,7 +123,7 @@ def draw_rows(
         picked, effects = np.zeros(n, dtype=np.uint32), np.empty(n)
         k, last = 0, -1
         for row in order:
-            own = uniforms[row % len(uniforms), start:stop]
+            own, ratio = uniforms[row % len(uniforms), start:stop], ratios[row, start:stop]
             fresh = last < 0 or len(uniforms) > 1
             if fresh:
                 _normals(own, hidden, columns, n_components, lookups.normal_quantiles, normals)
@@ -146,7 +149,7 @@ def draw_rows(
                 _weigh(
                     states[row], stated, centres[:k], priors, masses, components, lookups, weights
                 )
-                _pick(weights, own, work, picked)
+                _pick(weights, proposal, own, work, picked, ratio)
             if n_components > 1 or fresh or changed:
                 _correlate(factor, k, picked, normals, noise)
 
@@ -155,7 +158,6 @@ def draw_rows(
                 for t in range(n):
                     out[t] = cell
             total, expected = controls[row, start:stop], 0.0
-            total[:] = 0
             i, number = k, int(n_components > 1)
             for column in hidden:
                 out, place = cells[column, row, start:stop], score_of[column]
@@ -191,15 +193,20 @@ def draw_rows(
                     scored = (place >= 0) & (state == end - 1)
                     out[t] = out[t] if scored else state_cells[state]
                     total[t] += of_state[state] + (effects[t] if scored else 0.0)
+                    ratio[t] *= proposal.ratios[state, c]
                 number += 1
             if len(masses):
-                blocks, out_of_row = (columns, components.chances, allowed, masses), cells[:, row]
-                expected += _block_effects(*blocks, of_state, weights)
-                _draw_blocks(*blocks, of_state, mask, own, picked, out_of_row[:, start:stop], total)
+                expected += _block_effects(
+                    columns, components.chances, allowed, masses, of_state, weights
+                )
+                _restrict(rows[row], mask, columns, proposal.chances, allowed, tilted)
+                blocks, out_of_row = (columns, proposal, allowed, masses, tilted), cells[:, row]
+                results = out_of_row[:, start:stop], total, ratio
+                _draw_blocks(*blocks, of_state, mask, own, picked, *results)
             for t in range(n):
                 total[t] -= expected
         start = stop
-    return cells, controls
+    return cells, controls, ratios
 
 
 @kernel
@@ -370,16 +377,24 @@ def _weigh(
 
 
 @kernel
-def _pick(weights: FloatArray, uniforms: FloatArray, running: FloatArray, picked: AnyArray) -> None:
-    total = 0.0
+def _pick(
+    weights: FloatArray,
+    proposal: Proposal,
+    uniforms: FloatArray,
+    running: FloatArray,
+    picked: AnyArray,
+    ratios: FloatArray,
+) -> None:
+    boosts, floor, total = proposal.boosts, _SINGLE(proposal.floor), 0.0
     for c in range(len(weights)):
-        total += weights[c]
+        total += float(max(weights[c], min(weights[c] * boosts[c], floor)))
         running[c] = total
     for t in range(len(picked)):
         share, passed = _SINGLE(uniforms[t, 0] * total), np.int32(0)
         for c in range(len(weights)):
             passed = np.int32(passed + (running[c] < share))
-        picked[t] = passed
+        picked[t], weight = passed, weights[passed]
+        ratios[t] = weight * total / max(weight, min(weight * boosts[passed], floor))
 
 
 @kernel
@@ -447,31 +462,36 @@ def _block_effects(
 @kernel
 def _draw_blocks(
     columns: Columns,
-    chances: FloatArray,
+    proposal: Proposal,
     allowed: BoolArray,
     masses: FloatArray,
+    tilted: FloatArray,
     of_state: FloatArray,
     mask: BoolArray,
     uniforms: FloatArray,
     picked: AnyArray,
     cells: FloatArray,
     controls: FloatArray,
+    ratios: FloatArray,
 ) -> None:
-    """Each block takes one of the last uniform numbers."""
+    """Each block takes one of the last uniform numbers. `tilted` are the proposal's `masses`."""
     starts, flags = columns.block_starts, columns.flags
     left, drawn = np.empty(len(picked)), np.empty(len(picked), dtype=np.intp)
     for block in range(len(masses)):
         members = columns.block_members[starts[block] : starts[block + 1]]
         first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
         for t in range(len(picked)):
-            left[t], drawn[t] = uniforms[t, -1 - block] * masses[block, picked[t]], -1
+            left[t], drawn[t] = uniforms[t, -1 - block] * tilted[block, picked[t]], -1
         for state in range(first, end):
             if allowed[state]:
                 for t in range(len(picked)):
                     drawn[t] = state if left[t] >= 0 else drawn[t]
-                    left[t] -= chances[state, picked[t]]
+                    left[t] -= proposal.chances[state, picked[t]]
         for t in range(len(picked)):
-            controls[t] += of_state[drawn[t]] * (drawn[t] >= 0)
+            state, c = drawn[t], picked[t]
+            if state >= 0:
+                controls[t] += of_state[state]
+                ratios[t] *= proposal.ratios[state, c] * tilted[block, c] / masses[block, c]
         for level, column in enumerate(members):
             if not mask[column]:
                 for t in range(len(picked)):

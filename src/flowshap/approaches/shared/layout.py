@@ -65,9 +65,20 @@ class Lookups(NamedTuple):
     """What is derived once from the above."""
 
     log_chances: FloatArray
-    running_chances: FloatArray
-    """Components x states, starting again with each column."""
     state_effects: FloatArray
     """Columns x components: the control's mean over the states."""
     normal_quantiles: FloatArray
     """At evenly spaced fourth roots of twice the lower tail."""
+
+
+class Proposal(NamedTuple):
+    """The chances that draws are really made with."""
+
+    chances: FloatArray
+    running_chances: FloatArray
+    """Components x states, starting again with each column."""
+    ratios: FloatArray
+    """States x components: the true chance over this one."""
+    boosts: FloatArray
+    """A component's weight is raised by up to this factor, but not past `floor`."""
+    floor: float
