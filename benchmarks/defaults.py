@@ -112,18 +112,19 @@ def measure(job: Job, build: Callable[..., Any]) -> list[Any]:
     """A line under `COLUMNS`. `build` takes options, and returns an explainer of the job."""
     set_up, explainer = timed(partial(build, n_jobs=1))
     alone = [timed(partial(explainer, job.rows[i : i + 1]))[0] for i in range(SINGLE_ROWS)]
+    together = timed(partial(explainer, job.rows[:SINGLE_ROWS]))[0] / SINGLE_ROWS
     seconds, result = timed(partial(explainer, job.rows))
     each, theirs = seconds / len(job.rows), shap_seconds(job)
     return [
         *(set_up, 1000 * each, 1000 * theirs, ratio(each, theirs)),
         *(round(result.model_rows.mean()), f"{result.converged.mean():.1%}"),
-        *(1000 * alone[0], 1000 * float(np.mean(alone))),
+        *(1000 * alone[0], 1000 * float(np.mean(alone)), 1000 * together),
     ]
 
 
 COLUMNS = [
     *("set-up, s", "ms per row", "shap, ms per row", "times shap", "model rows per row"),
-    *("converged", "first row alone, ms", "any row alone, ms"),
+    *("converged", "first row alone, ms", "rows alone, ms each", "those together, ms each"),
 ]
 
 
@@ -137,15 +138,18 @@ def feature_values(data: Path) -> Table:
         f"the first {SINGLE_ROWS} calls of a new explainer. The last columns take {PRECISE_ROWS} "
         "rows, at `tol=0.01` and with the model's own `predict` as a plain function. The defaults "
         "were tuned on the first three data sets.",
-        ["data", *COLUMNS, "`tol=0.01`, ms per row", "plain function, ms per row"],
+        ["data", *COLUMNS, "`tol=0.01`, ms per row", "converged", "plain function, ms per row"],
     )
     for name, load in JOBS.items():
         job = load(data)
         build, few = partial(fs.Explainer, job.model, job.background), job.rows[:PRECISE_ROWS]
         fs.explain(job.model, few[:1], job.background[:200], n_jobs=1)
         plain = fs.Explainer(partial(_predict, job.model), job.background, n_jobs=1)
-        others = [timed(partial(e, few))[0] for e in (build(tol=0.01, n_jobs=1), plain)]
-        table.add(name, *measure(job, build), *(1000 * seconds / len(few) for seconds in others))
+        with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
+            seconds, precise = timed(partial(build(tol=0.01, n_jobs=1), few))
+        others = 1000 * seconds / len(few), f"{precise.converged.mean():.0%}"
+        as_function = 1000 * timed(partial(plain, few))[0] / len(few)
+        table.add(name, *measure(job, build), *others, as_function)
     return table
 
 

@@ -27,22 +27,11 @@ class SobolStreams:
     def points(self, streams: IntArray, indices: IntArray, first: int | None = None) -> FloatArray:
         """Point `indices[i]` of sequence `streams[i]` for each i, inside the open unit cube;
         or just its `first` coordinates."""
-        directions = _directions(self.n_dimensions)[:, :first]
-        distinct, inverse = np.unique(indices, return_inverse=True)
-        plain = np.zeros((len(distinct), directions.shape[1]), dtype=np.uint32)
-        gray_codes = distinct ^ (distinct >> 1)
-        for bit, direction in enumerate(directions):
-            if distinct[-1] >> bit:
-                plain[(gray_codes >> bit) & 1 == 1] ^= direction
-        digits = plain[inverse]
-        offset, multiplier = self._keys[:, streams, :first]
-        # Each step lets a bit change only those above it, which are the later digits.
-        digits ^= digits * np.uint32(0x3D20ADEA)
-        digits += offset
-        digits *= multiplier | np.uint32(1)
-        digits ^= digits * np.uint32(0x05526C56)
-        digits ^= digits * np.uint32(0x53A22864)
-        return (_reverse_bits(digits) + 0.5) / 2.0**_BITS
+        from flowshap.sampling.sobol_kernel import scrambled_points
+
+        streams, indices = (np.array(part, dtype=np.intp) for part in (streams, indices))
+        width = len(range(self.n_dimensions)[:first])
+        return scrambled_points(_directions(self.n_dimensions), self._keys, streams, indices, width)
 
 
 @lru_cache(maxsize=16)
