@@ -1,14 +1,18 @@
 """The game of a `BatchSampler`: no Python for each coalition, and a control variate."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from flowshap.approaches.base import BatchSampler
+from flowshap.approaches.base import BatchSampler, Draws
 from flowshap.games.base import Coalitions, grown
 from flowshap.games.points import CoalitionPoints
+from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 
+_PILOT_STREAM = 32
+_PILOT_SIZES, _PILOT_MASKS, _PILOT_ROWS = 10, 24, 16
 _PIECE_CELLS = 1 << 19
 _STEEPEST, _LEAST_RATIO = 2.0, 1e-6
 
@@ -37,13 +41,9 @@ class BatchedGame:
         self._sums = grown(self._sums, int(coalitions.replicates.sum()))
         rows, sums = self._rows[active], self._sums[:, active]
         points = CoalitionPoints(coalitions, self._sampler.n_uniforms, self._seed)
-        player, playing = self._membership.argmax(axis=0), self._membership.any(axis=0)
+        draw = partial(_draw, self._sampler, coalitions.masks, self._membership)
         for slots, replicates, uniforms in points.batches(max(1, _PIECE_CELLS // rows.size)):
-            stops = np.flatnonzero(np.diff(slots, append=-1)) + 1
-            known = coalitions.masks[slots[stops - 1]][:, player] & playing
-            cells, controls, ratios = self._sampler.draw_batch(
-                known, stops, rows, uniforms[None], True
-            )
+            cells, controls, ratios = draw(slots, rows, uniforms)
             drawn = self._predict(cells.reshape(len(cells), -1).T) - self._base
             starts = np.flatnonzero(np.diff(replicates, prepend=-1))
             for output, values in enumerate([*drawn.T.reshape(-1, *ratios.shape), controls, 1]):
@@ -55,11 +55,43 @@ class BatchedGame:
         return _controlled(coalitions, _reweighted(coalitions, means)), np.full(len(active), spent)
 
 
-def warm_up(sampler: BatchSampler, rows: FloatArray) -> None:
-    """Make one draw, which loads the sampler's kernels and Sobol's tables."""
-    one, known = np.ones(1, dtype=np.intp), np.zeros((1, rows.shape[1]), dtype=bool)
-    points = CoalitionPoints(Coalitions(known, one, 0 * one, one), sampler.n_uniforms, 0)
-    sampler.draw_batch(known, one, rows, next(points.batches(1))[2][None], True)
+def left_to_chance(
+    sampler: BatchSampler, membership: BoolArray, background: FloatArray, seed: int
+) -> FloatArray:
+    """For each number of known players from none to all, about what share of the prediction's
+    variance is left. It is judged by the controls, so it costs no model rows."""
+    n = len(membership)
+    sizes = np.unique(np.geomspace(1, n + 1, _PILOT_SIZES).round()) - 1
+    places = generator(seed, _PILOT_STREAM).random((len(sizes), _PILOT_MASKS, n)).argsort()
+    masks = (places < sizes[:, None, None]).reshape(-1, n)
+    ones, rows = (
+        np.ones(len(masks), dtype=np.intp),
+        background[:: -(-len(background) // _PILOT_ROWS)],
+    )
+    request, squares = Coalitions(masks, ones, 0 * ones, 4 * ones), np.zeros(len(sizes))
+    for slots, _, uniforms in CoalitionPoints(request, sampler.n_uniforms, seed).batches(256):
+        controls = _draw(sampler, masks, membership, slots, rows, uniforms).controls
+        squares += np.bincount(slots // _PILOT_MASKS, (controls**2).mean(axis=0), len(sizes))
+    evenly = np.linspace(1, 0, n + 1)
+    if not 0 < squares[0] < np.inf:
+        return evenly
+    measured = np.interp(np.arange(n + 1), sizes, np.minimum.accumulate(squares / squares[0]))
+    # The controls miss interactions. Rounding keeps the plan from depending on a column's units.
+    return np.asarray(0.95 * measured.round(3) + 0.05 * evenly)
+
+
+def _draw(
+    sampler: BatchSampler,
+    masks: BoolArray,
+    membership: BoolArray,
+    slots: IntArray,
+    rows: FloatArray,
+    uniforms: FloatArray,
+) -> Draws:
+    """`slots` are the coalition of each point."""
+    stops = np.flatnonzero(np.diff(slots, append=-1)) + 1
+    known = masks[slots[stops - 1]][:, membership.argmax(axis=0)] & membership.any(axis=0)
+    return sampler.draw_batch(known, stops, rows, uniforms[None], True)
 
 
 def _reweighted(coalitions: Coalitions, means: FloatArray) -> FloatArray:

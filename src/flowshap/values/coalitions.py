@@ -59,12 +59,14 @@ class PairedKernelShap(CoalitionSample):
         return 8 * n_players
 
     @classmethod
-    def draw(cls, n_players: int, n_coalitions: int, seed: int) -> Self:
+    def draw(cls, n_players: int, n_coalitions: int, seed: int, chance: FloatArray) -> Self:
+        """`chance` is the variance that each number of known players leaves, on any scale."""
         sizes = np.arange(1, n_players // 2 + 1)
         halved = np.where(2 * sizes == n_players, 0.5, 1)
         available = halved * [min(comb(n_players, int(size)), 2**60) for size in sizes]
         mass = halved / (sizes * (n_players - sizes))
-        counts = _share_out(n_coalitions // 2, np.sqrt(mass * halved), available)
+        left = (chance[sizes] + chance[n_players - sizes]) / chance[0]
+        counts = _share_out(n_coalitions // 2, np.sqrt(mass * halved) * left, available)
         drawn = zip(sizes.tolist(), counts.tolist(), strict=True)
         masks = [_distinct_masks(n_players, size, count, seed) for size, count in drawn]
         bands = tuple(

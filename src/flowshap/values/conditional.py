@@ -1,5 +1,6 @@
 """Values under any approach: the estimator, playing that approach's game."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from flowshap.approaches.base import Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.data.schema import differ
 from flowshap.engine.problem import Problem
-from flowshap.games.batched import warm_up
+from flowshap.games.batched import left_to_chance
 from flowshap.games.conditional import GameSpecification
 from flowshap.games.losses import Loss
 from flowshap.games.saved_loss import LossGame
@@ -107,12 +108,14 @@ class _Lineup:
             fewest = _DRAWS_PER_RARE_SAMPLE * rare.n_samples if rare else 0
             fewest = batched.fewest_draws if batched else fewest
             costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 3, fewest)
+        if batched and n_players > 1:
+            rows = context.training.background.rows
+            costs = replace(costs, chance=left_to_chance(batched, membership, rows, options.seed))
         self.estimator = CoalitionEstimator(orderings, costs, options)
         self.spec = GameSpecification(
             conditionals, predictor.predict, problem.base, membership, options.seed, summed, rare
         )
         if batched:  # so that the first row is as quick as any
-            warm_up(batched, problem.background.rows[:1])
             self.estimator.prepare(_PREPARED_DRAWS)
         exact = self.estimator.complete and not drawn
         if exact:

@@ -46,6 +46,9 @@ class CoalitionCosts:
     """Sample more coalitions only once those in hand have this many draws each."""
     fewest_draws: int = 0
     """No row stops before it has had this many, over all coalitions."""
+    chance: FloatArray | None = None
+    """By the number of known players, the share of the variance that is left. By default it falls
+    evenly. Draws and coalitions go to the sizes that leave most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +72,8 @@ class _CoalitionRound:
 class CoalitionEstimator:
     def __init__(self, orderings: Orderings, costs: CoalitionCosts, options: Options) -> None:
         self._orderings, self._costs, self._options = orderings, costs, options
+        evenly = np.arange(orderings.n_players, -1.0, -1)
+        self._chance = evenly if costs.chance is None else costs.chance
         self._targets = self._schedule()
         self._rounds: dict[int, _CoalitionRound] = {}
 
@@ -160,7 +165,7 @@ class CoalitionEstimator:
         if number == 0:
             sample = self._sample(count)
             masks, slots = sample.masks, np.arange(len(sample.masks))
-            replicates, start = _replicates(sample, n_draws), np.zeros_like(slots)
+            replicates, start = _replicates(sample, self._chance, n_draws), np.zeros_like(slots)
         else:
             last = self._round(number - 1)
             sample = last.sample if count == self._targets[number - 1][0] else self._sample(count)
@@ -172,7 +177,7 @@ class CoalitionEstimator:
             start = np.pad(last.request.stop, added)
         stop = np.maximum(start, 1)
         if n_draws:
-            need = _need(sample)[np.argsort(slots)]
+            need = _need(sample, self._chance)[np.argsort(slots)]
             stop = _allocate(need, replicates, stop, n_draws, n_draws == self._options.budget)
         return _CoalitionRound(Coalitions(masks, replicates, start, stop), sample, slots)
 
@@ -181,7 +186,7 @@ class CoalitionEstimator:
         if orderings.at_most(count):
             return self._complete
         if orderings.symmetric:
-            return PairedKernelShap.draw(orderings.n_players, count, seed)
+            return PairedKernelShap.draw(orderings.n_players, count, seed, self._chance)
         return PermutationSample.draw(orderings, count, seed)
 
 
@@ -203,21 +208,21 @@ def require_enumerable(orderings: Orderings, cost: int, options: Options) -> int
     )
 
 
-def _need(sample: CoalitionSample) -> FloatArray:
+def _need(sample: CoalitionSample, chance: FloatArray) -> FloatArray:
     """Draws go by a coalition's weight in the result and by how much it leaves to chance."""
-    hidden = np.count_nonzero(~sample.masks, axis=1)
+    left = chance[np.count_nonzero(sample.masks, axis=1)]
     return np.asarray(
-        (np.einsum("cj,cj->c", sample.coefficients, sample.coefficients) * hidden) ** 0.45
+        (np.einsum("cj,cj->c", sample.coefficients, sample.coefficients) * left) ** 0.45
     )
 
 
-def _replicates(sample: CoalitionSample, n_draws: int) -> IntArray:
+def _replicates(sample: CoalitionSample, chance: FloatArray, n_draws: int) -> IntArray:
     """Two draw best. A coalition that carries much of some player's error gets more, so that the
     error bar does not rest on one difference."""
     fewest = np.full(len(sample.masks), 2 if n_draws else 1)
     if not n_draws or not len(sample.masks):
         return fewest
-    variance = sample.coefficients**2 / _need(sample)[:, None]
+    variance = sample.coefficients**2 / _need(sample, chance)[:, None]
     share = (variance / np.maximum(variance.sum(axis=0), 1e-300)).max(axis=1)
     # With few players, stopping hangs on few error bars, and would favour those that came out low.
     degrees = max(_DEGREES_PER_PLAYER, _DEGREES_IN_ALL / sample.masks.shape[1])
