@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal, qmc
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 import flowshap as fs
 from benchmarks.calibration_values import FittedOnce
@@ -143,6 +144,22 @@ def test_the_control_takes_out_the_noise_of_an_additive_model():
         return result.error_std.mean()
 
     assert error("copula") < error(["copula"]) / 4  # a list is drawn one coalition at a time
+
+
+def test_a_row_gets_the_same_values_alone_and_in_threads_as_in_a_batch():
+    data = (
+        pd.DataFrame(correlated(600, 12))
+        .assign(curve=lambda rows: rows[0] ** 2)
+        .rename(columns=str)
+    )
+    trees = HistGradientBoostingRegressor(max_iter=10).fit(data, np.tanh(data).sum(axis=1))
+    approach, options = FittedOnce(fs.Mixture(4)), {"budget": 3000, "tol": 0}
+    explainer = fs.Explainer(trees, data, approach=approach, n_jobs=2, **options)
+    assert explainer._solver.compiled
+    explainer._solver.chunk_rows = 20
+    batch = fs.explain(trees, data[:40], data, approach=approach, n_jobs=1, **options).values
+    np.testing.assert_allclose(explainer(data[:40]).values, batch, atol=1e-12)
+    np.testing.assert_allclose(explainer(data[7:8]).values, batch[7:8], atol=1e-12)
 
 
 def test_a_wide_table_gets_one_component_that_links_two_valued_columns():
