@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import expit, ndtri
+from scipy.special import comb, expit, logit, ndtri
 
 import flowshap as fs
 
@@ -107,6 +107,27 @@ def poisson(u: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return count
 
 
+def negative_binomial(u: np.ndarray, mean: np.ndarray, size: float) -> np.ndarray:
+    chance, below, count = (size / (size + mean)) ** size, np.zeros(len(u)), np.zeros(len(u))
+    for k in range(1, 150):
+        below += chance
+        count, chance = count + (below < u), chance * (k - 1 + size) / k * mean / (size + mean)
+    return count
+
+
+def binomial(u: np.ndarray, n: int, p: np.ndarray) -> np.ndarray:
+    chances = [comb(n, k) * p**k * (1 - p) ** (n - k) for k in range(n)]
+    return 1.0 * (np.cumsum(chances, axis=0) < u).sum(axis=0)
+
+
+def weibull(u: np.ndarray, shape: Any) -> np.ndarray:
+    return np.asarray((-np.log1p(-u)) ** (1 / shape))
+
+
+def years(age: np.ndarray) -> np.ndarray:
+    return (age - 49) / 18
+
+
 def effect(region: np.ndarray) -> np.ndarray:
     return REGION_EFFECTS[region.astype(int)]
 
@@ -148,7 +169,38 @@ TUNING = [
         log_of_y,
         discrete=True,
     ),
+    World(
+        "with extra zeros",
+        {
+            "y": lambda u, a, flag: mostly_zero(
+                u, expit(0.5 + flag), lambda v: poisson(v, np.exp(0.8 + a / 2))
+            )
+        },
+        discrete=True,
+    ),
+    World(
+        "claims",
+        {
+            "y": lambda u, age, flag: mostly_zero(
+                u,
+                expit(flag - 1.8 - 0.7 * years(age)),
+                lambda v: 900 * np.exp(0.3 * years(age)) * weibull(v, 0.8),
+            )
+        },
+        log_of_y,
+        discrete=True,
+    ),
+    World(
+        "amounts",
+        {
+            "y": lambda u, income, flag: mostly_zero(
+                u, income / (3 + income), lambda v: (1 + flag) * income**0.5 * weibull(v, 1.5)
+            )
+        },
+        discrete=True,
+    ),
     World("cut off", {"y": lambda u, a, flag: np.maximum(a + flag + Z(u) - 0.5, 0)}, discrete=True),
+    World("log of a cause", {"y": lambda u, income, flag: np.log(income) / 3 + flag / 2 + Z(u)}),
     World("slight bend", {"y": lambda u, a, flag: a / 2 + 0.2 * np.abs(a) + flag / 2 + Z(u)}),
     World(
         "slight spread",
@@ -189,5 +241,119 @@ TUNING = [
             "y": lambda u, k: expit(np.log1p(k) - 1 + 0.6 * Z(u)),
         },
         discrete=True,
+    ),
+]
+
+
+REPORTED = [
+    World("linear, normal", {"y": lambda u, age, a, flag: years(age) - a / 2 + flag + 1.2 * Z(u)}),
+    World("curved, normal", {"y": lambda u, age, a: np.cos(age / 12) + expit(3 * a) * 2 + Z(u)}),
+    World("skewed: Weibull", {"y": lambda u, age, flag: np.exp(flag - age / 50) * weibull(u, 0.9)}),
+    World(
+        "skewed: log-logistic",
+        {"y": lambda u, income, flag: income**0.6 * (1 + flag) * (u / (1 - u)) ** 0.3},
+    ),
+    World(
+        "count: negative binomial",
+        {"y": lambda u, age, flag: negative_binomial(u, np.exp(years(age) / 2 + 0.6 * flag), 2)},
+        discrete=True,
+    ),
+    World(
+        "count: with extra zeros",
+        {
+            "y": lambda u, age, flag: mostly_zero(
+                u,
+                expit(0.8 + years(age) / 2 - flag),
+                lambda v: negative_binomial(v, np.exp(1 + years(age) / 3), 5),
+            )
+        },
+        discrete=True,
+    ),
+    World(
+        "count: out of eight",
+        {"y": lambda u, a, region: binomial(u, 8, expit(0.7 * a + effect(region)))},
+        discrete=True,
+    ),
+    World(
+        "bounded: Kumaraswamy",
+        {"y": lambda u, a, flag: (1 - (1 - u) ** (1 / (3 - 1.5 * flag))) ** np.exp(-0.5 - a / 2)},
+    ),
+    World(
+        "bounded: capped at both ends",
+        {"y": lambda u, age, a: (60 + 20 * years(age) + 15 * a + 25 * Z(u)).clip(0, 100)},
+        discrete=True,
+    ),
+    World(
+        "growing spread",
+        {"y": lambda u, income, flag: 2 * income + flag + (0.3 + 0.6 * income) * logit(u) / 2},
+    ),
+    World(
+        "mostly zero: claims",
+        {
+            "y": lambda u, a, flag: mostly_zero(
+                u,
+                -np.expm1(-np.exp(a / 2 + 0.7 * flag - 1.8)),
+                lambda v: np.exp(7 - flag / 2 + 1.1 * Z(v)),
+            )
+        },
+        log_of_y,
+        discrete=True,
+    ),
+    World(
+        "mostly zero: amounts",
+        {
+            "y": lambda u, age, a: mostly_zero(
+                u,
+                expit(years(age) - 1 + a / 3),
+                lambda v: np.exp(a / 2 + years(age) / 5) * weibull(v, 1.2),
+            )
+        },
+        discrete=True,
+    ),
+    World(
+        "two levels, rare",
+        {"y": lambda u, age, a: 1.0 * (u > np.exp(-np.exp(0.8 * years(age) + a / 2 - 2)))},
+        discrete=True,
+    ),
+    World("heavy tails, skewed", {"y": lambda u, a, flag: a + flag + (1 - u) ** -0.25 * 3}),
+    World(
+        "shape that follows a cause",
+        {"y": lambda u, a, flag: np.exp(a / 3) * weibull(u, 1 + 2 * flag)},
+    ),
+    World(
+        "two peaks, in shares that vary",
+        {"y": lambda u, a, flag: a / 2 + 3 * expit(8 * (logit(u) + a + flag - 0.5)) + Z(u) / 2},
+    ),
+    World(
+        "interaction: slope by label",
+        {"y": lambda u, region, age: np.exp(effect(region) * years(age) / 2 + Z(u) / 2)},
+    ),
+    World("interaction: the larger cause", {"y": lambda u, a, b: 2 * np.maximum(a, b) + Z(u)}),
+    World(
+        "ten causes",
+        {
+            "y": lambda u, age, income, region, flag, a, b, c, d, e, f: (
+                np.exp((years(age) + effect(region) + flag + a - np.tanh(b) + c * flag) / 3)
+                * income**0.3
+                * weibull(u, 2)
+            )
+        },
+    ),
+    World(
+        "chain of three",
+        {
+            "pay": lambda u, age, flag: np.exp(0.4 * np.tanh(years(age)) + flag / 3 + Z(u) / 2),
+            "used": lambda u, pay: expit(0.3 - 1.2 * np.log(pay) + logit(u) / 2),
+            "y": lambda u, used, flag: poisson(u, np.exp(2.5 * used - 1.2 - flag / 2)),
+        },
+        discrete=True,
+    ),
+    World(
+        "diamond",
+        {
+            "left": lambda u, a: np.exp(a / 2) * weibull(u, 2),
+            "right": lambda u, a, flag: np.abs(a) + flag + logit(u) / 3,
+            "y": lambda u, left, right: np.sqrt(left) * np.exp(right / 3 + Z(u) / 4),
+        },
     ),
 ]

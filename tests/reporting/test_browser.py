@@ -192,7 +192,7 @@ def test_numbers_are_written_as_in_the_pictures(opened):
     ]
 
 
-def test_a_real_flow_with_its_paths_group_and_check(opened):
+def test_a_real_flow_with_its_paths_group_baseline_and_check(opened):
     a, *noise = np.random.default_rng(0).normal(size=(4, 400))
     data = pd.DataFrame({"a": a, "b": a + noise[0], "c": a + noise[1], "d": a + noise[2]})
     graph = fs.CausalGraph({"b": ["a"], "c": ["a"]}, {"bc": ["b", "c"]}, "linear", nodes=["d"])
@@ -213,8 +213,8 @@ def test_a_real_flow_with_its_paths_group_and_check(opened):
     marked = page.locator("#paths-table .lit td:first-child").all_text_contents()
     assert sorted(marked) == sorted(name for name in names if "bc" in name)
 
-    assert as_float(texts_by_label(page, ".card")["a"][1]) == pytest.approx(a[2], rel=1e-4)
-    assert words.cell(result.baseline, "a") not in page.content()
+    before, after = texts_by_label(page, ".card")["a"][1].split(f" {words.ARROW} ")
+    assert [as_float(before), as_float(after)] == pytest.approx(a[[0, 2]], rel=1e-4)
     pairs = zip(*(column(page, end, "#missing-edges") for end in ("cause", "effect")), strict=True)
     assert {"a", "d"} in map(set, pairs)
     assert column(page, "node", "#mechanisms") == ["b", "c"]

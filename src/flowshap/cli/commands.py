@@ -50,7 +50,7 @@ def _flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> No
 
 
 def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -> fs.CausalGraph:
-    graph = inputs.graph(request.mechanisms.value)
+    graph = inputs.graph(request.mechanisms.value, request.ranks)
     rows, weights = inputs.fitting_rows()
     if len(rows) == 1 and not graph.fitted:
         raise FlowshapError("One row is too few to fit the graph on. Give more with --fit FILE.")
@@ -104,7 +104,7 @@ def _compare(request: requests.Compare, paths: Sequence[Path], console: Console)
 
 
 def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> None:
-    graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value)
+    graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value, ranks=request.ranks)
     source = open_source(request.data, graph.nodes)
     protect([request.graph, source.path], paths)
     categorical = [Spelling(graph.nodes).of(name) for name in listed(request.categorical)]

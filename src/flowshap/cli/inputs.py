@@ -98,9 +98,9 @@ class RunInputs:
         self.files = {role: source.path for role, source in self._sources.items()}
         self.sheets = {role: source.sheet for role, source in self._sources.items()}
 
-    def graph(self, mechanisms: str = "auto") -> CausalGraph:
+    def graph(self, mechanisms: str = "auto", ranks: bool = False) -> CausalGraph:
         """With its nodes spelt as the model spells them."""
-        return self._sketch.graph(mechanisms)
+        return self._sketch.graph(mechanisms, ranks)
 
     @property
     def shares_file(self) -> bool:

@@ -29,6 +29,7 @@ Names = list[str] | None
 Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
 Graph = Annotated[Path, _option("`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV.", "FILE")]
 MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their causes.")]
+Ranks = Annotated[bool, _option("Keep ranks under linear and trees too.", None, "--ranks")]
 ViewOption = Annotated[View, _option("What a flow's tables credit.")]
 LayoutOption = Annotated[TableLayout, _option("Tables have a line per row, or per row and term.")]
 Top = Annotated[int, _option("How many of the strongest terms to print.", "N", min=0)]
@@ -115,6 +116,7 @@ class Flow(Explains):
         str | None, _option("Rows to fit the graph on. [default: --background]", "FILE")
     ] = None
     mechanisms: MechanismKind = Mechanisms.auto
+    ranks: Ranks = False
     view: ViewOption = View.edges
     check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
         False
@@ -149,6 +151,7 @@ class Check(ReadsData):
 
     graph: Graph
     mechanisms: MechanismKind = Mechanisms.auto
+    ranks: Ranks = False
     alpha: Annotated[float, _option("The allowed chance of any false alarm.", "X")] = 0.05
     out: Annotated[
         list[Path] | None, _out(f"the missing edges as {_TABLES}, or the graph as {_PICTURES}")

@@ -15,6 +15,7 @@ from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.graph.check import GraphCheck, check_graph, require_checkable
 from flowshap.graph.fitting import WORDS, as_given, is_ready
 from flowshap.graph.learning import GraphFit
+from flowshap.graph.replay import Replay
 from flowshap.graph.scores import COLUMNS
 from flowshap.graph.shape import Shape
 from flowshap.graph.structure import StructuralModel
@@ -147,6 +148,28 @@ class CausalGraph:
         from flowshap.plots import graph
 
         return graph(self.shape.diagram(self.nodes, ()), path, sink=False, **settings)
+
+    def plot_mechanism(
+        self,
+        node: Name,
+        data: Frame,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        cause: Name | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw a node's mechanism against `data`, along one `cause`: by default, that along which
+        the node changes most. An unfitted graph is first fitted on `data`."""
+        from flowshap.plots.mechanisms import mechanism
+
+        table = Table(data, "the data")
+        graph = self if self.columns else self.fit(table, refits=0)
+        fits = graph.model.fits
+        shown = [n for n in fits if n in table.names or n in graph.model.blocks]
+        require_known([node], shown, "a column with causes, so it has no mechanism to draw")
+        observed = self.observed(table, graph.model.needed_for([node]) & set(self.nodes))
+        schema, rows = Schema.read(table, observed, (), graph.columns)
+        return mechanism(Replay.of(graph.model, schema, rows, node), path, cause=cause, ax=ax)
 
     def __repr__(self) -> str:
         groups = f", {len(self.groups)} groups" if self.groups else ""

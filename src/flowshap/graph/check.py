@@ -39,7 +39,7 @@ class GraphCheck:
     """Absent edges with too few complete rows, or a node that its parents determine."""
 
     def __repr__(self) -> str:
-        lines = ["Mechanisms (what a poor fit leaves is credited to the node's noise)"]
+        lines = ["Mechanisms (score: how much the causes explain; calibrated: the shape fits)"]
         lines += _indented(self.mechanisms) or ["  none: the graph has no edges"]
         lines.append(
             f"Missing edges: the data contradict {len(self.missing_edges)} of {self.n_tested} "

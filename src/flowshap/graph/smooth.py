@@ -23,6 +23,9 @@ from flowshap.types import BoolArray, FloatArray, IntArray
 _MOST_SEPARATE_LEVELS = 8
 _FEWEST_IN_A_STRETCH = 10
 _PRIOR_STREAM = 21
+_TEMPERING = 12.0
+"""Each way to cut a column gets the refits by its evidence, taken this much less seriously: no way
+is quite true, and one that wins by 10 nats can still be the further from the truth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +116,7 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
     best = max(fits, key=lambda fit: fit.evidence)
     linear = best.is_linear and _stays_in_bounds(line, task.cells, residuals, best.limits)
     versions = {best: best.mechanisms(bootstrap, task.levels is not None)}
-    # Each way to cut the column gets the refits in proportion to its evidence.
-    odds = np.cumsum(np.exp([fit.evidence - best.evidence for fit in fits]))
+    odds = np.cumsum(np.exp([(fit.evidence - best.evidence) / _TEMPERING for fit in fits]))
     n_refits = task.resamplings.shape[1]
     owners = [best, best, *(fits[i] for i in odds.searchsorted(odds[-1] * _midpoints(n_refits)))]
     versions |= {

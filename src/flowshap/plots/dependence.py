@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba
-from matplotlib.lines import Line2D
 
 from flowshap.data.quantities import Quantity
 from flowshap.errors import FlowshapError, require_known
@@ -17,7 +16,6 @@ from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray, Name
 
 _MOST_LEVELS = 25
-_CATEGORIES = ("#e69f00", "#332288", "#009e73", "#cc79a7", "#56b4e9", "#000000")
 
 
 def scatter(
@@ -80,33 +78,17 @@ def _coloring(result: Explanation, name: Name) -> tuple[FloatArray, Callable[[Ax
         return colors, draw_key
     levels = dots.levels(result, term)
     colors, key = np.tile(to_rgba(look.RULE), (result.n_rows, 1)), []
-    for (text, members), color in zip(levels, _CATEGORIES, strict=False):
+    for (text, members), color in zip(levels, look.CATEGORIES, strict=False):
         colors[members] = to_rgba(color)
         key.append((rows.row_label(text), color))
     if len(levels) > len(key):
         key.append((words.count(len(levels) - len(key), "rarer level"), look.RULE))
-    return colors, lambda ax: _legend(ax, title, key)
+    return colors, lambda ax: look.legend(ax, title, key)
 
 
 def _times_of(result: Explanation, term: int) -> Quantity | None:
     quantity = result.cells.column(term).quantity
     return quantity if quantity and quantity.unit.is_time else None
-
-
-def _legend(ax: Axes, title: str, key: list[tuple[str, str]]) -> None:
-    legend = ax.legend(
-        [Line2D([], [], color=color, marker="o", markersize=4, linestyle="") for _, color in key],
-        [text for text, _ in key],
-        title=title,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        alignment="left",
-        frameon=False,
-        handletextpad=0,
-    )
-    legend.get_title().set(**look.lettering(look.SMALL_SIZE, bold=True))
-    for text in legend.get_texts():
-        text.set(**look.lettering(look.SMALL_SIZE))
 
 
 def _level_swarms(result: Explanation, term: int, colors: FloatArray) -> list[dots.Swarm]:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
 from flowshap.plots import words
@@ -21,6 +22,7 @@ RULE = "#b4bcc8"
 GRID = "#e6e9ee"
 PANEL = "#f3f5f8"
 PAPER = "#ffffff"
+CATEGORIES = ("#e69f00", "#332288", "#009e73", "#cc79a7", "#56b4e9", "#000000")
 
 TEXT_SIZE = 9.0
 SMALL_SIZE = 8.0
@@ -98,3 +100,19 @@ def color_key(ax: Axes, colors: ScalarMappable, label: str) -> Colorbar:
     key.ax.tick_params(labelsize=SMALL_SIZE, length=0, labelcolor=MUTED)
     key.set_label(words.folded(label, 32), **lettering(SMALL_SIZE))
     return key
+
+
+def legend(ax: Axes, title: str, key: list[tuple[str, str]]) -> None:
+    box = ax.legend(
+        [Line2D([], [], color=color, marker="o", markersize=4, linestyle="") for _, color in key],
+        [text for text, _ in key],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        alignment="left",
+        frameon=False,
+        handletextpad=0,
+    )
+    box.get_title().set(**lettering(SMALL_SIZE, bold=True))
+    for text in box.get_texts():
+        text.set(**lettering(SMALL_SIZE))

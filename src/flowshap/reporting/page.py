@@ -134,7 +134,7 @@ def _table(frame: Frame) -> dict[str, list[Any]]:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if pd.isna(value):
         return ""

@@ -60,7 +60,7 @@ def payload(result: Result, n_rows: int) -> Json:
         "labels": [_labels_in_use(cells, column, n_rows) for column in range(len(cells.names))],
         "views": {key: _terms(view, cells) for key, view in views.items()},
         "outputs": [_output(result, views, label, n_rows) for label in result.output_labels],
-        "graph": _graph(result) if isinstance(result, FlowExplanation) else None,
+        "graph": _graph(result, n_rows) if isinstance(result, FlowExplanation) else None,
     }
 
 
@@ -156,7 +156,8 @@ def _paths(flow: FlowExplanation, n_rows: int) -> Json:
     }
 
 
-def _graph(flow: FlowExplanation) -> Json:
+def _graph(flow: FlowExplanation, n_rows: int) -> Json:
+    baseline = flow.baseline if n_rows else None
     diagram = flow.diagram
     place = {name: position for position, name in enumerate(diagram.nodes)}
     nodes = [
@@ -164,6 +165,7 @@ def _graph(flow: FlowExplanation) -> Json:
             "name": words.plain(name),
             "role": role_of(diagram, name),
             "column": _column(flow.cells, name),
+            "baseline": "" if baseline is None else words.cell(baseline, name),
         }
         for name in diagram.nodes
     ]

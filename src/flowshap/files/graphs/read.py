@@ -34,16 +34,18 @@ def read_graph(
     source: Any,
     groups: Mapping[Name, Sequence[Name]] | None = None,
     mechanisms: str | Mapping[Name, Any] = "auto",
+    *,
+    ranks: bool | Sequence[Name] = False,
 ) -> CausalGraph:
     """A causal graph from a file, from the text of one, or from a causal-learn result.
 
     The formats are DOT, dagitty, GML, GraphML, a CSV edge list, and `cause -> effect` lines.
-    `groups` and `mechanisms` are those of `CausalGraph`.
+    `groups`, `mechanisms` and `ranks` are those of `CausalGraph`.
     """
     sketch = read_sketch(source)
     require_distinct([*sketch.groups, *(groups or ())], "the groups")
     sketch.groups.update(groups or {})
-    return sketch.graph(mechanisms)
+    return sketch.graph(mechanisms, ranks)
 
 
 def read_sketch(source: Any) -> Sketch:

@@ -54,7 +54,7 @@ class Sketch:
             self.unoriented,
         )
 
-    def graph(self, mechanisms: Any = "auto") -> CausalGraph:
+    def graph(self, mechanisms: Any = "auto", ranks: Any = False) -> CausalGraph:
         if self.unoriented:
             rest = len(self.unoriented) - _MOST_LISTED
             listed = "; ".join(self.unoriented[:_MOST_LISTED]) + (f"; and {rest} more" * (rest > 0))
@@ -65,4 +65,4 @@ class Sketch:
             )
         if not self.names:
             raise FlowshapError("The graph is empty. Write one `cause -> effect` on each line.")
-        return CausalGraph(list(self.edges), self.groups, mechanisms, list(self.nodes))
+        return CausalGraph(list(self.edges), self.groups, mechanisms, list(self.nodes), ranks=ranks)

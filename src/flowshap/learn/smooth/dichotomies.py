@@ -58,7 +58,7 @@ class DichotomiesFit:
 
     @property
     def evidence(self) -> float:
-        return sum(posterior.evidence for *_, posterior in self._splits)
+        return sum(posterior.fair_evidence for *_, posterior in self._splits)
 
     @property
     def has_effects(self) -> bool:

@@ -73,6 +73,13 @@ class Posterior:
     def chosen(self) -> list[Effect]:
         return [effect for effect in self.effects if effect.key in self.variances]
 
+    @property
+    def fair_evidence(self) -> float:
+        """To compare with a model of another form. The wide priors are meant to leave the fit to
+        the data, not to count against a model that has more of them, so here they count as 1."""
+        wide = (e for e in self.effects if isinstance(e.variance, float))
+        return self.evidence + sum(e.basis.shape[1] * float(np.log(e.variance)) for e in wide) / 2
+
     def tables(self, part: str) -> dict[Term, FloatArray]:
         tables: dict[Term, FloatArray] = {}
         for effect in self.chosen:

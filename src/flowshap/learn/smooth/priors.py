@@ -20,6 +20,9 @@ _WIDE = 100.0
 """A prior variance that leaves a standardised coefficient to the data."""
 _POINT_MASS = 0.15
 """A cause's value with this share of the rows may have an effect of its own."""
+_SKEWED, _DISCOUNT = 0.1, 1.0
+"""An income or a lab value acts by its log as often as not, so that one bend is cheap: for a cause
+whose log has this share of its variance off the straight line."""
 _MOST_SPREAD_LEVELS, _MOST_CURVES = 64, 24
 
 
@@ -93,6 +96,8 @@ class Causes:
             effects.append(Effect("location", term, "slope", basis.slope, _WIDE))
             if basis.bends.size:
                 effects.append(Effect("location", term, "bends", basis.bends, price=self._price))
+            if (curve := _log_bend(axis.knots, basis)) is not None:
+                effects.append(Effect("location", term, "log", curve, price=-_DISCOUNT))
             cells, crowded = axis.cells(rows), np.flatnonzero(basis.mass >= _POINT_MASS)
             heavy = [at for at in crowded if np.mean(cells == axis.knots[at]) >= _POINT_MASS]
             if len(axis.knots) > 3 and 0 < len(heavy) <= 2:
@@ -146,6 +151,16 @@ class Causes:
         slope /= np.sqrt(mass @ slope**2)
         bends = curves(mass, _MOST_CURVES) if len(knots) > 2 else np.empty((2, 0))
         return Basis(axis, mass, slope[:, None], bends - np.outer(slope, (mass * slope) @ bends))
+
+
+def _log_bend(knots: FloatArray, basis: Basis) -> FloatArray | None:
+    """Knots x 1: what the log of a skewed cause adds to its slope."""
+    if len(knots) < 4 or knots[0] < 0:
+        return None
+    logs = np.log(knots + (knots[1] if knots[0] == 0 else 0))
+    logs = logs - basis.mass @ logs
+    bend = logs - basis.slope[:, 0] * (basis.mass @ (logs * basis.slope[:, 0]))
+    return bend[:, None] if basis.mass @ bend**2 > _SKEWED * basis.mass @ logs**2 else None
 
 
 def curves(mass: FloatArray, most: int) -> FloatArray:

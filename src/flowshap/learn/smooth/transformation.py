@@ -89,7 +89,7 @@ class TransformationFit:
         self.posterior = penalised.fit(likelihood, causes, replace(best, effects=effects))
         widths = np.ptp(intervals.ends, axis=1)
         widths[np.isinf(widths) | intervals.stepwise] = 1
-        self.evidence = self.posterior.evidence - causes.weights[chosen] @ np.log(widths)
+        self.evidence = self.posterior.fair_evidence - causes.weights[chosen] @ np.log(widths)
         """Of densities, but for steps and closed ends, so that it does not hang on the widths."""
 
     @property

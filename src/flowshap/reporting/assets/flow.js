@@ -44,6 +44,8 @@ function cardOf(id, { all, through, cleaned }, hidden, scene) {
       return { label, text, look: tone(credit, scene.signed) };
     });
   let value = node.role === "group" ? "group" : scene.cell(node.column).text;
+  if (scene.signed && node.baseline && node.baseline !== value)
+    value = `${node.baseline} → ${value}`;
   if (node.role === "model") {
     value = scene.scale === "prediction" ? "" : scene.scale;
     const [base, prediction] = levels(scene.base, scene.prediction);
