@@ -53,8 +53,9 @@ def main(data: Path, output: Path) -> None:
 
     output.mkdir(parents=True, exist_ok=True)
     flow[27].plot(output / "adult-flow.png")
+    graph.plot_mechanism("hours-per-week", features, output / "adult-mechanism.svg")
     fs.report(flow, output / "adult-report.html")
-    print(f"\nWrote the picture and the report to {output}")
+    print(f"\nWrote the pictures and the report to {output}")
 
 
 if __name__ == "__main__":

@@ -143,6 +143,14 @@ def test_compare(rows, flowshap):
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_ranks_reach_the_graph(rows, flowshap):
+    Path("graph.txt").write_text("a -> b\n")
+    command = "check --graph graph.txt --data rows.csv --mechanisms linear"
+    assert "with ranks" in flowshap(f"{command} --ranks").out
+    assert "with ranks" not in flowshap(command).out
+    assert "with ranks" in flowshap(f"{FLOW} --ranks --check --rows 0").out
+
+
 def test_check(rows, flowshap):
     Path("graph.txt").write_text("job -> a\njob -> b\n")
     run = flowshap("check --graph graph.txt --data rows.csv --mechanisms linear -o a.csv -o a.svg")

@@ -1,4 +1,4 @@
-"""Results written out by hand. The files in version_1/ hold exactly these: never remake them."""
+"""Results written out by hand. The files in version_*/ hold exactly these: never remake them."""
 
 import dataclasses
 import datetime as dt

@@ -26,6 +26,12 @@ def test_files_of_version_1_still_open(make):
     np.testing.assert_array_equal(loaded.fit_std, np.zeros(loaded.shape), strict=True)
 
 
+@pytest.mark.parametrize("make", [features, flow])
+def test_files_of_version_2_still_open(make):
+    loaded = fs.load(VERSION_1.with_name("version_2") / f"{make.__name__}.flowshap")
+    assert_same(loaded, refitted(make()))
+
+
 @pytest.mark.parametrize(
     "result",
     [
