@@ -17,7 +17,7 @@ from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
 
 _CACHED_ARRIVALS = 4_000_000
-_CHUNK_NANOSECONDS = 2e8
+_CHUNK_NANOSECONDS, _FEWEST_IN_A_CHUNK = 2e8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,8 @@ class WholeOrderings:
 
         first_round = self._average.design.first_round_size * cost * context.row_nanoseconds
         sums = self._average.n_sums * self._incidence.n_terms * context.n_outputs
-        self.chunk_rows = max(1, min(int(_CHUNK_NANOSECONDS / first_round), BATCH_CELLS // sums))
+        wanted = max(_FEWEST_IN_A_CHUNK, int(_CHUNK_NANOSECONDS / first_round))
+        self.chunk_rows = max(1, min(wanted, BATCH_CELLS // sums))
 
     def solve(self, rows: Completions) -> FlowEstimate:
         return self._incidence.averaged(self._average, self._sums, rows, self._context, self.method)
@@ -63,14 +64,19 @@ class WholeOrderings:
         for first in range(0, len(samples), self._batch_size):
             planned = self._plan(number, samples, first)
             lenders = context.equations.record(context.background.values[:, planned.lenders])
-            step = max(1, self._batch_size // len(planned.noise))
-            for lanes in (slice(lane, lane + step) for lane in range(0, len(rows), step)):
-                own = context.records_of(rows[lanes], planned.noise)
+            # Mechanisms take more rows at once than the model can, as their states are fewer.
+            step = max(1, BATCH_CELLS // planned.walks.states.cells(context.equations))
+            few = max(1, self._batch_size // len(planned.noise))
+            uniforms = planned.noise.reshape(2 * len(planned.noise), 1, planned.noise.shape[2])
+            for lane in range(0, len(rows), step):
+                own = context.records_of(rows[lane : lane + step], planned.noise)
                 records = np.hstack([own, np.repeat(lenders[..., None], own.shape[2], axis=2)])
-                uniforms = planned.noise.reshape(2 * len(planned.noise), 1, planned.noise.shape[2])
-                credit, cost = self._credit(planned, Batch(context.equations, records, uniforms))
-                sums[lanes] += credit
-                spent[lanes] += cost
+                table = planned.walks.states.table(Batch(context.equations, records, uniforms)).T
+                for at in range(0, len(table), few):
+                    credit, cost = self._credit(planned, np.ascontiguousarray(table[at : at + few]))
+                    lanes = slice(lane + at, lane + at + len(cost))
+                    sums[lanes] += credit
+                    spent[lanes] += cost
         return self._incidence.terms(sums), spent
 
     def _plan(self, number: int, samples: Samples, first: int) -> _SamplePlan:
@@ -92,12 +98,11 @@ class WholeOrderings:
             self._plans[number, first] = planned
         return planned
 
-    def _credit(self, planned: _SamplePlan, batch: Batch) -> tuple[FloatArray, IntArray]:
+    def _credit(self, planned: _SamplePlan, table: FloatArray) -> tuple[FloatArray, IntArray]:
         """Weighted sums of credit (lanes x sums x paths x outputs), and each lane's model rows."""
         from flowshap.flow.walk_kernel import changed_rows
 
-        context, walks, n_lanes = self._context, planned.walks, batch.records.shape[2]
-        table = np.ascontiguousarray(walks.states.table(batch).T)
+        context, walks, n_lanes = self._context, planned.walks, len(table)
         features, n_columns = (
             np.array(context.network.features),
             len(context.problem.schema.columns),

@@ -118,6 +118,12 @@ class States:
     """Each variable's part of the table."""
     size: int
 
+    def cells(self, equations: Equations) -> int:
+        """About the most numbers that `table` holds at once for a lane."""
+        widths = {v: own.fitted.stop - own.fitted.start for v, own in equations.of.items()}
+        mixed = ((span.stop - span.start) * widths.get(v, 0) for v, span in self.spans.items())
+        return self.size + max(mixed)
+
     def table(self, batch: Batch) -> FloatArray:
         """The value of every state of every variable: states x lanes."""
         _, n_origins, n_lanes = batch.records.shape

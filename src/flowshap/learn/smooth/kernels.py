@@ -9,22 +9,29 @@ import numpy as np
 
 from flowshap.jit import kernel, strict_kernel
 from flowshap.learn.smooth.packed import FLAT_ENDS, LEVELS, Edges, PackedBasis, PackedTerms
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
-_BLOCK = 256
+_BLOCK, _FEW_KNOTS = 256, 12
 _NARROW = 0.01
 _ROOT_2, _ROOT_2_PI = math.sqrt(2), math.sqrt(2 * math.pi)
 
 
 @strict_kernel
-def _count_below(knots: FloatArray, cell: float) -> int:
-    """How many of the ascending knots are at most the cell, by a search without branches."""
-    low, size = 0, len(knots)
+def _count_below(knots: FloatArray, cells: FloatArray, counts: IntArray) -> None:
+    """For each cell, how many of the ascending knots are at most it. All cells take each step of
+    the search together, so that none waits for its own last comparison."""
+    counts[:], size = 0, len(knots)
+    if size <= _FEW_KNOTS:
+        for knot in knots:
+            for row in range(len(cells)):
+                counts[row] += knot <= cells[row]
+        return
+    size += 1
     while size > 1:
         half = size >> 1
-        low += half * (knots[low + half - 1] <= cell)
+        for row in range(len(cells)):
+            counts[row] += half * (knots[np.uintp(counts[row] + half - 1)] <= cells[row])
         size -= half
-    return low + (size > 0 and knots[low] <= cell)
 
 
 @strict_kernel
@@ -36,20 +43,19 @@ def _locate(
     n_rows = min(_BLOCK, cells.shape[1] - first)
     for axis in range(len(terms.column)):
         knots = terms.knots[terms.knot_start[axis] : terms.knot_start[axis + 1]]
-        line, mode, inner = cells[terms.column[axis], first:], terms.mode[axis], knots[1:-1]
+        line, mode = cells[terms.column[axis], first : first + n_rows], terms.mode[axis]
+        at, lower, upper = place[axis], share[axis, 0], share[axis, 1]
+        if mode == LEVELS:
+            _count_below(knots[1:], line, at)
+            for row in range(n_rows):
+                lower[row] = knots[np.uintp(at[row])] == line[row]
+            continue
+        _count_below(knots[1:-1], line, at)
+        least, most = (0.0, 1.0) if mode == FLAT_ENDS else (-np.inf, np.inf)
         for row in range(n_rows):
-            cell = line[row]
-            if mode == LEVELS:
-                at = _count_below(knots[1:], cell)
-                lower, upper = 1.0 * (knots[at] == cell), 0.0
-            elif cell != cell:
-                at, lower, upper = 0, 0.0, 0.0
-            else:
-                at = _count_below(inner, cell)
-                upper = (cell - knots[at]) / (knots[at + 1] - knots[at])
-                upper = min(max(upper, 0.0), 1.0) if mode == FLAT_ENDS else upper
-                lower = 1 - upper
-            place[axis, row], share[axis, 0, row], share[axis, 1, row] = at, lower, upper
+            cell, below, above = line[row], knots[np.uintp(at[row])], knots[np.uintp(at[row] + 1)]
+            way = min(max((cell - below) / (above - below), least), most)
+            lower[row], upper[row] = (1 - way, way) if cell == cell else (0.0, 0.0)
     place[-1], share[-1, 0] = 0, 1
 
 
@@ -70,8 +76,11 @@ def design(terms: PackedTerms, cells: FloatArray) -> tuple[IntArray, FloatArray]
 
 
 @strict_kernel
-def evaluate(terms: PackedTerms, coefficients: FloatArray, cells: FloatArray) -> FloatArray:
-    """Outputs x rows, from outputs x coefficients and columns x rows."""
+def evaluate(
+    terms: PackedTerms, coefficients: FloatArray, used: BoolArray, cells: FloatArray
+) -> FloatArray:
+    """Outputs x rows, from outputs x coefficients and columns x rows. `used` is entries x outputs,
+    and false where an output lacks the entry's term."""
     n_rows, n_axes = cells.shape[1], len(terms.column) + 1
     place, share = np.empty((n_axes, _BLOCK), dtype=np.intp), np.empty((n_axes, 2, _BLOCK))
     index, value = np.empty(_BLOCK, dtype=np.uintp), np.empty(_BLOCK)
@@ -79,13 +88,13 @@ def evaluate(terms: PackedTerms, coefficients: FloatArray, cells: FloatArray) ->
     for first in range(0, n_rows, _BLOCK):
         _locate(terms, cells, first, place, share)
         count = min(_BLOCK, n_rows - first)
-        for start, stride, a, side_a, b, side_b in terms.entries:
+        for entry, (start, stride, a, side_a, b, side_b) in enumerate(terms.entries):
             for row in range(count):
                 index[row] = start + stride * place[a, row] + place[b, row]
                 value[row] = share[a, side_a, row] * share[b, side_b, row]
             for output in range(len(coefficients)):
                 table, line = coefficients[output], sums[output, first:]
-                for row in range(count):
+                for row in range(count * used[entry, output]):
                     line[row] += table[index[row]] * value[row]
     return sums
 
@@ -93,11 +102,14 @@ def evaluate(terms: PackedTerms, coefficients: FloatArray, cells: FloatArray) ->
 @strict_kernel
 def interpolate(cells: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
     """A piecewise-linear function that runs on straight past its ends."""
-    found, inner = np.empty(len(cells)), knots[1:-1]
-    for row, cell in enumerate(cells):
-        at = _count_below(inner, cell)
-        slope = (values[at + 1] - values[at]) / (knots[at + 1] - knots[at])
-        found[row] = values[at] + slope * (cell - knots[at])
+    found, place = np.empty(len(cells)), np.empty(_BLOCK, dtype=np.intp)
+    slopes = (values[1:] - values[:-1]) / (knots[1:] - knots[:-1])
+    for first in range(0, len(cells), _BLOCK):
+        line, own = cells[first : first + _BLOCK], found[first:]
+        _count_below(knots[1:-1], line, place)
+        for row in range(len(line)):
+            at = np.uintp(place[row])
+            own[row] = values[at] + slopes[at] * (line[row] - knots[at])
     return found
 
 
@@ -214,7 +226,7 @@ def transformation(
         for end in range(2):
             at, upper = edges.knot[row, end], edges.share[row, end]
             noise = (theta[at] - centre + upper * theta[at + 1]) * shrink
-            knot = _count_below(inner, noise)
+            knot = np.searchsorted(inner, noise, "right")
             width, past = noise_knots[knot + 1] - noise_knots[knot], noise - noise_knots[knot]
             inside, own = min(max(past / width, 0.0), 1.0), slopes_at + knot
             of_next = inside * (past - inside * width / 2)

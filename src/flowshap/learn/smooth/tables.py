@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from flowshap.learn.smooth.packed import LEVELS, PackedBasis, PackedTerms
-from flowshap.types import FloatArray
+from flowshap.types import BoolArray, FloatArray
 
 Term = tuple[int, ...]
 """Positions of axes."""
@@ -58,12 +58,18 @@ class Tables:
         from flowshap.learn.smooth.kernels import evaluate
 
         cells = _cells(self.axes, self.terms, rows)
-        return evaluate(self._packed, _owned(self.coefficients), cells).T
+        packed, used = self._packed
+        return evaluate(packed, _owned(self.coefficients), used, cells).T
 
     @cached_property
-    def _packed(self) -> PackedTerms:
+    def _packed(self) -> tuple[PackedTerms, BoolArray]:
         sizes = [prod(len(self.axes[axis].knots) for axis in term) for term in self.terms]
-        return _pack(self.axes, dict(zip(self.terms, np.cumsum([0, *sizes]), strict=False)))
+        starts = np.cumsum([0, *sizes[:-1]])
+        packed = _pack(self.axes, dict(zip(self.terms, starts, strict=True)))
+        used = np.logical_or.reduceat(self.coefficients.T != 0, starts)
+        return packed, np.ascontiguousarray(
+            used[starts.searchsorted(packed.entries[:, 0], "right") - 1]
+        )
 
 
 def design_of(axes: Sequence[Axis], starts: Mapping[Term, int], rows: FloatArray) -> PackedBasis:
@@ -116,4 +122,5 @@ def _pack(axes: Sequence[Axis], starts: Mapping[Term, int]) -> PackedTerms:
 
 def _owned(array: FloatArray) -> FloatArray:
     """Always the same kind of array, so that each kernel is compiled once."""
-    return np.require(array, np.float64, ["C", "W"])
+    array = np.ascontiguousarray(array, np.float64)
+    return array if array.flags.writeable else array.copy()
