@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import comb, expit, logit, ndtri
+from scipy.special import comb, expit, logit, ndtr, ndtri
 
 import flowshap as fs
 
@@ -120,6 +120,14 @@ def binomial(u: np.ndarray, n: int, p: np.ndarray) -> np.ndarray:
     return 1.0 * (np.cumsum(chances, axis=0) < u).sum(axis=0)
 
 
+def two_normals(u: np.ndarray, share: np.ndarray, mean: np.ndarray, gap: float) -> np.ndarray:
+    """A `share` of the rows lie higher by `gap`. By bisection."""
+    found = np.full(len(u), gap / 2)
+    for step in 8 * 0.5 ** np.arange(30):
+        found += np.where((1 - share) * ndtr(found) + share * ndtr(found - gap) < u, step, -step)
+    return mean + found
+
+
 def weibull(u: np.ndarray, shape: Any) -> np.ndarray:
     return np.asarray((-np.log1p(-u)) ** (1 / shape))
 
@@ -214,6 +222,9 @@ TUNING = [
     ),
     World("heavy tails", {"y": lambda u, a, flag: a / 2 + flag / 2 + stats.t.ppf(u, 3)}),
     World("two peaks", {"y": lambda u, a, flag: (a + flag) / 2 + np.tanh(4 * Z(u)) + 0.4 * Z(u)}),
+    World("on or off treatment", {"y": lambda u, age, flag: two_normals(u, expit(years(age) + flag - 1), 6 - years(age) / 3, 4)}),
+    World("part or full time", {"y": lambda u, a, b: np.exp(two_normals(u, expit(a - b), b / 2, 3.5) / 4)}),
+    World("far apart by a flag", {"y": lambda u, a, flag: 5 * flag + a / 2 + Z(u)}),
     World("product", {"y": lambda u, a, b: a * b + a / 2 + Z(u)}),
     World("saturating product", {"y": lambda u, a, b: 2 * np.tanh(a * b) + 0.5 * Z(u)}),
     World("index", {"y": lambda u, a, b, c: 2 * np.tanh(a + b - c) + 0.5 * Z(u)}),

@@ -1,8 +1,9 @@
 """A row keeps its rank: its noise is u = F(value | causes), and under other causes its value is
 the u-quantile there.
 
-A column's range is cut into *segments*: its point masses and the *stretches* between them. The
-mechanism's output is the chance of each segment, then each stretch's location and scale.
+A column's range is cut into *segments*: its point masses and the *stretches* between them, or on
+either side of a valley. The mechanism's output is the chance of each segment, then each stretch's
+location and scale.
 """
 
 from collections.abc import Iterator
@@ -69,6 +70,8 @@ class RankNoise:
     n_uniforms: int
     tie_position: float = 0.5
     """Where a row's rank is taken inside a light tie, which is not worth drawing."""
+    valley: float = np.nan
+    """Where two stretches meet with no point mass between them."""
 
     def estimate_noise(
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
@@ -149,7 +152,8 @@ class RankNoise:
             column += 2 * bool(stretch)
 
     def _holds(self, segment: int, values: FloatArray) -> BoolArray:
-        below, point, above = np.r_[-np.inf, self.point_masses, np.inf][segment : segment + 3]
+        ends = [-np.inf, *self.point_masses.tolist(), np.inf][segment : segment + 3]
+        point, (below, above) = ends[1], (self.valley if np.isnan(e) else e for e in ends[::2])
         return np.asarray(
             (below < values) & (values < above) if np.isnan(point) else values == point
         )

@@ -17,6 +17,7 @@ _COARSE = 0.1
 _WIDEST_COUNT = 7.0
 """Under noise of this many steps, rounding a count would cost more than a few percent."""
 _HEAVY, _HEAVY_AT_AN_END, _POINT_MASS = 0.2, 0.05, 0.02
+_VALLEY_BINS, _LEAST_PEAK, _LEAST_DEPTH = 256, 0.05, 0.15
 _FEWEST_TIES, _MOST_POINT_MASSES = 5, 3
 
 
@@ -119,6 +120,24 @@ class Resolution:
 
     def _inside(self, values: FloatArray) -> BoolArray:
         return np.asarray((self.values[0] <= values) & (values <= self.values[-1]))
+
+
+def valley(values: FloatArray) -> float | None:
+    """A place that no row has, at the deepest dip between two clear peaks, if there are two."""
+    from scipy.ndimage import gaussian_filter1d
+
+    low, first, last, high = np.quantile(values, [0.01, _LEAST_PEAK, 1 - _LEAST_PEAK, 0.99])
+    counts, edges = np.histogram(values, _VALLEY_BINS, (low, high))
+    # Wider than the steps of rounded values, whose gaps are no valleys.
+    step = np.median(np.diff(np.unique(values))) / (edges[1] - edges[0])
+    width = max(_VALLEY_BINS / 7 / len(values) ** 0.2, 2 * step)
+    density = gaussian_filter1d(1.0 * counts, width, mode="nearest") + 1e-9
+    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    depth = np.where((first < edges[:-1]) & (edges[1:] < last), 1 - density / peaks, 0)
+    if depth.max() < _LEAST_DEPTH:
+        return None
+    place = edges[depth.argmax()]
+    return float(values[values <= place].max() + values[values > place].min()) / 2
 
 
 def lattice_step(distinct: FloatArray) -> float:

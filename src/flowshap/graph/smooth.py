@@ -12,7 +12,7 @@ from flowshap.graph.learners import LinearMechanism, Task
 from flowshap.graph.mechanism import Mechanism, Rule, law_for, plain_column
 from flowshap.graph.noise import NoiseLaw
 from flowshap.graph.rank_noise import RankNoise, Stretch
-from flowshap.graph.resolution import Resolution, Ties
+from flowshap.graph.resolution import Resolution, Ties, valley
 from flowshap.learn.smooth.bootstrap import Bootstrap
 from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit
 from flowshap.learn.smooth.priors import Causes
@@ -129,13 +129,15 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
 
 def _segmentations(values: FloatArray, ties: Ties) -> list[FloatArray]:
     """The sets of point masses to try. A mass at an end may be the rest of a cut-off tail, or have
-    causes of its own."""
+    causes of its own. A point that no row has just parts two peaks."""
     distinct = np.unique(values)
     tried = [ties.point_masses] if len(ties.point_masses) else []
     if len(distinct) > 2 and (ties.stepwise or np.isin(ties.point_masses, distinct[[0, -1]]).all()):
         tried.append(np.empty(0))
     if (ties.stepwise and len(distinct) <= _MOST_SEPARATE_LEVELS) or not tried:
         tried.append(distinct)
+    if not ties.stepwise and not len(ties.point_masses) and (low := valley(values)) is not None:
+        tried.append(np.array([low]))
     return tried
 
 
@@ -153,6 +155,7 @@ class _Segmented:
                 points = np.union1d(points, own)
         places, segment = np.unique(_places(values, points), return_inverse=True)
         self._points = np.where(places % 2, np.append(points, np.nan)[places // 2], np.nan)
+        self._valley = float(next(iter(np.setdiff1d(points, values)), np.nan))
         self._split = DichotomiesFit(causes, segment) if len(places) > 1 else None
         self._stretches = []
         for chosen in (segment == number for number in np.flatnonzero(np.isnan(self._points))):
@@ -192,7 +195,7 @@ class _Segmented:
         positions = np.r_[0.5, 0.5, _midpoints(n - 2)] if rounds else [0.5] * n
         return [
             SmoothMechanism(
-                split, RankNoise(self._points, tuple(own), int(self._ties.drawn), float(at))
+                split, RankNoise(self._points, tuple(own), int(self._ties.drawn), float(at), self._valley)
             )
             for split, at, *own in zip(splits, positions, *stretches, strict=True)
         ]
