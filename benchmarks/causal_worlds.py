@@ -222,9 +222,23 @@ TUNING = [
     ),
     World("heavy tails", {"y": lambda u, a, flag: a / 2 + flag / 2 + stats.t.ppf(u, 3)}),
     World("two peaks", {"y": lambda u, a, flag: (a + flag) / 2 + np.tanh(4 * Z(u)) + 0.4 * Z(u)}),
-    World("on or off treatment", {"y": lambda u, age, flag: two_normals(u, expit(years(age) + flag - 1), 6 - years(age) / 3, 4)}),
-    World("part or full time", {"y": lambda u, a, b: np.exp(two_normals(u, expit(a - b), b / 2, 3.5) / 4)}),
+    World(
+        "on or off treatment",
+        {
+            "y": lambda u, age, flag: two_normals(
+                u, expit(years(age) + flag - 1), 6 - years(age) / 3, 4
+            )
+        },
+    ),
+    World(
+        "part or full time",
+        {"y": lambda u, a, b: np.exp(two_normals(u, expit(a - b), b / 2, 3.5) / 4)},
+    ),
     World("far apart by a flag", {"y": lambda u, a, flag: 5 * flag + a / 2 + Z(u)}),
+    World(
+        "two peaks, in shares that vary",
+        {"y": lambda u, a, flag: a / 2 + 3 * expit(8 * (logit(u) + a + flag - 0.5)) + Z(u) / 2},
+    ),
     World("product", {"y": lambda u, a, b: a * b + a / 2 + Z(u)}),
     World("saturating product", {"y": lambda u, a, b: 2 * np.tanh(a * b) + 0.5 * Z(u)}),
     World("index", {"y": lambda u, a, b, c: 2 * np.tanh(a + b - c) + 0.5 * Z(u)}),
@@ -332,8 +346,12 @@ REPORTED = [
         {"y": lambda u, a, flag: np.exp(a / 3) * weibull(u, 1 + 2 * flag)},
     ),
     World(
-        "two peaks, in shares that vary",
-        {"y": lambda u, a, flag: a / 2 + 3 * expit(8 * (logit(u) + a + flag - 0.5)) + Z(u) / 2},
+        "two peaks, one of them small",
+        {
+            "y": lambda u, income, flag: two_normals(
+                u, expit(np.log(income) + flag - 2.2), -flag / 2, 5
+            )
+        },
     ),
     World(
         "interaction: slope by label",

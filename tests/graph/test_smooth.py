@@ -230,3 +230,22 @@ def test_a_cause_with_many_levels_takes_little_memory():
     assert peak < 8 * 600 * 20_000
     flow = fs.explain_flow(lambda r: np.log(r.y), data[:50], data[50:51], graph)
     assert rmse(flow.edge("zip", "y"), effects[level[:50]] - effects[level[50]]) < 0.2
+
+
+def test_a_model_that_takes_logs_of_real_lab_values_can_be_explained(shared):
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+    from examples import nhanes
+
+    features, survival = (part[:2_000] for part in nhanes.load(shared / "data"))
+    features = features[["Age", "Sex", "Sedimentation rate", "Serum Iron", "White blood cells"]]
+    steps = FunctionTransformer(np.log), SimpleImputer(), StandardScaler(), LogisticRegression()
+    model = make_pipeline(*steps).fit(features, survival > 0)
+    causes = {lab: ["Age", "Sex"] for lab in features.columns[2:]}
+    flow = fs.explain_flow(model, features[:10], features, causes)
+    assert flow.converged.all() and np.isfinite(flow.interval()).all()
+    with pytest.raises((ValueError, RuntimeWarning), match=r"log|NaN|infinity"):
+        fs.explain_flow(model, features[:10], features, fs.CausalGraph(causes, None, "linear"))

@@ -122,7 +122,7 @@ class States:
         """About the most numbers that `table` holds at once for a lane."""
         widths = {v: own.fitted.stop - own.fitted.start for v, own in equations.of.items()}
         mixed = ((span.stop - span.start) * widths.get(v, 0) for v, span in self.spans.items())
-        return self.size + max(mixed)
+        return self.size + int(max(mixed))
 
     def table(self, batch: Batch) -> FloatArray:
         """The value of every state of every variable: states x lanes."""

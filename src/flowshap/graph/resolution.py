@@ -122,8 +122,9 @@ class Resolution:
         return np.asarray((self.values[0] <= values) & (values <= self.values[-1]))
 
 
-def valley(values: FloatArray) -> float | None:
-    """A place that no row has, at the deepest dip between two clear peaks, if there are two."""
+def valley(values: FloatArray) -> float:
+    """A place that no row has: the deepest dip between two clear peaks or else the middle, as the
+    causes may blur the peaks."""
     from scipy.ndimage import gaussian_filter1d
 
     low, first, last, high = np.quantile(values, [0.01, _LEAST_PEAK, 1 - _LEAST_PEAK, 0.99])
@@ -134,9 +135,7 @@ def valley(values: FloatArray) -> float | None:
     density = gaussian_filter1d(1.0 * counts, width, mode="nearest") + 1e-9
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     depth = np.where((first < edges[:-1]) & (edges[1:] < last), 1 - density / peaks, 0)
-    if depth.max() < _LEAST_DEPTH:
-        return None
-    place = edges[depth.argmax()]
+    place = edges[depth.argmax()] if depth.max() > _LEAST_DEPTH else np.median(values)
     return float(values[values <= place].max() + values[values > place].min()) / 2
 
 

@@ -21,7 +21,7 @@ from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 _MOST_SEPARATE_LEVELS = 8
-_FEWEST_IN_A_STRETCH = 10
+_FEWEST_IN_A_STRETCH, _FEWEST_TO_CUT = 10, 200
 _PRIOR_STREAM = 21
 _TEMPERING = 12.0
 """Each way to cut a column gets the refits by its evidence, taken this much less seriously: no way
@@ -113,6 +113,10 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
         _Segmented(causes, values, ties, points, node.step)
         for points in _segmentations(values, ties)
     ]
+    smooth = not ties.stepwise and not len(ties.point_masses) and len(values) >= _FEWEST_TO_CUT
+    if smooth and not fits[0].is_linear:
+        # Two peaks whose shares follow the causes are beyond any one transformation.
+        fits.append(_Segmented(causes, values, ties, np.array([valley(values)]), node.step))
     best = max(fits, key=lambda fit: fit.evidence)
     linear = best.is_linear and _stays_in_bounds(line, task.cells, residuals, best.limits)
     versions = {best: best.mechanisms(bootstrap, task.levels is not None)}
@@ -129,20 +133,18 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
 
 def _segmentations(values: FloatArray, ties: Ties) -> list[FloatArray]:
     """The sets of point masses to try. A mass at an end may be the rest of a cut-off tail, or have
-    causes of its own. A point that no row has just parts two peaks."""
+    causes of its own."""
     distinct = np.unique(values)
     tried = [ties.point_masses] if len(ties.point_masses) else []
     if len(distinct) > 2 and (ties.stepwise or np.isin(ties.point_masses, distinct[[0, -1]]).all()):
         tried.append(np.empty(0))
     if (ties.stepwise and len(distinct) <= _MOST_SEPARATE_LEVELS) or not tried:
         tried.append(distinct)
-    if not ties.stepwise and not len(ties.point_masses) and (low := valley(values)) is not None:
-        tried.append(np.array([low]))
     return tried
 
 
 class _Segmented:
-    """One way to cut a column into segments, fitted."""
+    """One way to cut a column into segments, fitted. A point that no row has is a plain cut."""
 
     def __init__(
         self, causes: Causes, values: FloatArray, ties: Ties, points: FloatArray, unit: float
@@ -195,7 +197,8 @@ class _Segmented:
         positions = np.r_[0.5, 0.5, _midpoints(n - 2)] if rounds else [0.5] * n
         return [
             SmoothMechanism(
-                split, RankNoise(self._points, tuple(own), int(self._ties.drawn), float(at), self._valley)
+                split,
+                RankNoise(self._points, tuple(own), int(self._ties.drawn), float(at), self._valley),
             )
             for split, at, *own in zip(splits, positions, *stretches, strict=True)
         ]
