@@ -242,10 +242,11 @@ def test_a_model_that_takes_logs_of_real_lab_values_can_be_explained(shared):
 
     features, survival = (part[:2_000] for part in nhanes.load(shared / "data"))
     features = features[["Age", "Sex", "Sedimentation rate", "Serum Iron", "White blood cells"]]
-    steps = FunctionTransformer(np.log), SimpleImputer(), StandardScaler(), LogisticRegression()
+    log = FunctionTransformer(np.errstate(all="raise")(lambda rows: np.log(rows)))
+    steps = log, SimpleImputer(), StandardScaler(), LogisticRegression()
     model = make_pipeline(*steps).fit(features, survival > 0)
     causes = {lab: ["Age", "Sex"] for lab in features.columns[2:]}
     flow = fs.explain_flow(model, features[:10], features, causes)
     assert flow.converged.all() and np.isfinite(flow.interval()).all()
-    with pytest.raises((ValueError, RuntimeWarning), match=r"log|NaN|infinity"):
+    with pytest.raises(FloatingPointError):
         fs.explain_flow(model, features[:10], features, fs.CausalGraph(causes, None, "linear"))
