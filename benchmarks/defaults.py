@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from benchmarks.harness import Table, ratio, timed
 from examples import adult, nhanes
 
 BACKGROUND_ROWS, ROWS, SINGLE_ROWS, PRECISE_ROWS = 5_000, 200, 20, 30
+FLOW_ROWS = 60
 
 CALIFORNIA_CAUSES = {
     "Longitude": ["Latitude"],
@@ -153,6 +154,24 @@ def feature_values(data: Path) -> Table:
     return table
 
 
+def flows(data: Path) -> Table:
+    table = Table(
+        "`explain_flow` with default settings",
+        f"The same jobs, on {FLOW_ROWS} rows, with a plausible graph for each. The set-up includes "
+        "fitting it on the background, and the times and model rows include the 16 refits. The "
+        "last column is at `tol=0.01`.",
+        ["data", *COLUMNS, "`tol=0.01`, ms per row"],
+    )
+    for name, load in JOBS.items():
+        job = replace(load(data), rows=load(data).rows[:FLOW_ROWS])
+        fs.explain_flow(job.model, job.rows[:1], job.background[:300], job.causes, n_jobs=1)
+        build, few = partial(fs.FlowExplainer, job.model, job.background, job.causes), job.rows[:20]
+        with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
+            precise = timed(partial(build(tol=0.01, n_jobs=1), few))[0]
+            table.add(name, *measure(job, build), 1000 * precise / len(few))
+    return table
+
+
 def _predict(model: Any, rows: pd.DataFrame) -> Any:
     return model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
 
@@ -197,4 +216,4 @@ def size(data: Path) -> Table:
 
 def run(data: Path) -> list[Table]:
     with threadpool_limits(1):
-        return [feature_values(data), fit_quality(data), size(data)]
+        return [feature_values(data), flows(data), fit_quality(data), size(data)]
