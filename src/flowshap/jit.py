@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 
@@ -23,6 +24,8 @@ def strict_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+    # numba's cache outlives an upgrade, and fails to load if it names a class that has moved.
+    function.__qualname__ += f"_{crc32(repr(function.__annotations__).encode()):x}"
     settings = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(Function, numba.njit(cache=True, **settings)(function))

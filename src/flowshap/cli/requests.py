@@ -130,8 +130,8 @@ class Explain(HasPlayers, Explains):
     approach: Annotated[
         str,
         _option(
-            "auto, marginal, gaussian, copula, empirical, ctree, categorical, vine, vaeac or "
-            "regression.",
+            "auto, marginal, mixture, gaussian, copula, empirical, ctree, categorical, vine, "
+            "vaeac or regression.",
             "NAME",
         ),
     ] = "auto"

@@ -1,6 +1,5 @@
 """The default approach: the mixture, unless it finds the features independent."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.mixture import Mixture
 from flowshap.approaches.names import as_approach
 from flowshap.data.background import Background
-from flowshap.errors import FlowshapWarning
+from flowshap.errors import warn
 
 ApproachLike = str | Approach | Sequence[str | Approach]
 
@@ -54,10 +53,8 @@ def choose(given: ApproachLike, training: Training) -> Choice:
 def _warn_of_few_rows(background: Background) -> None:
     cells = np.nan_to_num(background.rows - background.rows[0])
     rank = np.linalg.matrix_rank(cells / np.maximum(np.abs(cells).max(axis=0), 1e-300))
-    warnings.warn(
+    warn(
         f"The background's {len(cells)} distinct rows (rank {rank}, for {cells.shape[1]} features) "
         "are too few to learn their dependence, so these are marginal values. Give at least "
-        f'{_FEWEST_ROWS} rows, or pass approach="marginal".',
-        FlowshapWarning,
-        stacklevel=2,
+        f'{_FEWEST_ROWS} rows, or pass approach="marginal".'
     )

@@ -1,6 +1,5 @@
 """Shapley values of any cooperative game."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -8,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from flowshap import limits
-from flowshap.errors import FlowshapWarning, require_distinct
+from flowshap.errors import require_distinct, warn
 from flowshap.games.function import FunctionGame
 from flowshap.options import Method, Options
 from flowshap.results.intervals import interval
@@ -68,11 +67,9 @@ def shapley(
     costs = CoalitionCosts(False, 0 if method == "sampled" else _EXACT_UP_TO, options.budget)
     estimate = CoalitionEstimator(orderings, costs, options).estimate(FunctionGame(value, names))
     if not estimate.converged.all():
-        warnings.warn(
+        warn(
             f"Sampling stopped at {estimate.model_rows[0]:,} coalitions, before reaching "
-            f"tol={options.tol:g}; `error_std` still holds. Raise `budget` or `tol`.",
-            FlowshapWarning,
-            stacklevel=2,
+            f"tol={options.tol:g}; `error_std` still holds. Raise `budget` or `tol`."
         )
     shares, errors = estimate.values.ravel().tolist(), estimate.error.ravel().tolist()
     return Shares(dict(zip(names, shares, strict=True)), dict(zip(names, errors, strict=True)))

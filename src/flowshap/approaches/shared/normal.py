@@ -1,6 +1,5 @@
 """Columns mapped one by one to scores that are jointly normal: the Gaussian and its copula."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,7 @@ from flowshap.approaches.shared.transforms import (
     one_fewer,
 )
 from flowshap.data.lattice import Lattice
-from flowshap.errors import FlowshapWarning
+from flowshap.errors import warn
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 _RIDGE = 1e-11
@@ -110,10 +109,8 @@ def _warn_of_rank(covariance: FloatArray, n_rows: int) -> None:
     n_varying = np.count_nonzero(covariance.diagonal())
     if n_rows <= n_varying:
         rank = np.linalg.matrix_rank(covariance, rtol=1e-9, hermitian=True)
-        warnings.warn(
+        warn(
             f"The background's {n_rows} distinct rows give a covariance of rank {rank} for "
             f"{n_varying} features, so some features will seem to determine the others. Give more "
-            'background rows, or use approach="marginal".',
-            FlowshapWarning,
-            stacklevel=2,
+            'background rows, or use approach="marginal".'
         )
