@@ -119,7 +119,8 @@ def two_cores() -> Table:
     table = Table(
         "Two cores",
         "Seconds for a reused explainer on the first table's problem, once its workers have "
-        "started. Flow, marginal and Gaussian values of trees run in threads, and the rest in processes.",
+        "started. Flow, marginal and Gaussian values of trees run in threads, and the rest "
+        "in processes.",
         ["method", "rows", "one core", "two cores", "speed-up"],
     )
     in_processes = {

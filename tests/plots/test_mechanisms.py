@@ -38,7 +38,7 @@ def test_a_point_mass_has_a_strip_of_its_own(tmp_path):
     dots, bars = dots_and_bars(ax.child_axes[0])
     assert np.allclose(dots, (DATA["claim"] == 0).groupby(DATA["plan"]).mean())
     assert np.allclose(bars, dots, atol=0.03) and dots_and_bars(ax)[0].min() > 0
-    assert not outside_the_canvas(ax)
+    assert not outside_the_canvas(ax) and ax.get_tightbbox().y1 <= ax.figure.bbox.y1
 
 
 def test_dates_flags_gaps_and_awkward_names(tmp_path):

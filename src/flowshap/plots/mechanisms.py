@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import Affine2D, ScaledTranslation, blended_transform_factory
 
 from flowshap.data.encoding import commonest
 from flowshap.data.schema import Column
@@ -21,6 +22,7 @@ from flowshap.types import BoolArray, FloatArray, Name
 
 _MOST_SLICES, _ROWS_IN_A_SLICE, _FEWEST_FOR_QUANTILES = 15, 60, 10
 _QUANTILES = {"90th percentile": 0.9, "median": 0.5, "10th percentile": 0.1}
+_STRIP_GAP, _STRIP_HEIGHT = 16, 68
 _HEAVY_MASS = 0.3
 """A value with this share of the rows would hide the others' quantiles, so it gets a strip."""
 
@@ -49,7 +51,7 @@ def mechanism(
             _draw_shares(ax, replay, slices, levels[-1:] if len(levels) == 2 else levels)
         elif has_mass:
             _draw_quantiles(ax, replay, slices, f"{name}, where not {_text(node, common)}", common)
-            top = ax.inset_axes((0, 1.08, 1, 0.3), sharex=ax)
+            top = _strip_above(ax)
             _draw_shares(top, replay, slices, np.array([common]))
             top.tick_params(labelbottom=False)
         else:
@@ -63,9 +65,19 @@ def mechanism(
         elif measure := causes[cause].times:
             ax.set_xticks(*times.ticks(measure, slices.places[0], slices.places[-1]))
         title = f"{name}: the data (dots) and the {replay.kind} mechanism (lines)"
-        above = 1.4 if has_mass else 1
-        ax.set_title(words.folded(title, 70), loc="left", y=above, **look.lettering(bold=True))
+        above = 6 + (_STRIP_GAP + _STRIP_HEIGHT) * has_mass
+        ax.set_title(
+            words.folded(title, 70), loc="left", y=1, pad=above, **look.lettering(bold=True)
+        )
     return ax
+
+
+def _strip_above(ax: Axes) -> Axes:
+    """Its height is fixed in points, so that a layout can make room for it."""
+    points = Affine2D().scale(1 / look.POINTS_PER_INCH) + ax.figure.dpi_scale_trans
+    axes: Any = ax.transAxes
+    place = blended_transform_factory(axes, points + ScaledTranslation(0, 1, axes))
+    return ax.inset_axes((0, _STRIP_GAP, 1, _STRIP_HEIGHT), transform=place, sharex=ax)
 
 
 def _slices(cause: Column, cells: FloatArray) -> _Slices:

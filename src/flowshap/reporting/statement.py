@@ -12,6 +12,8 @@ from flowshap.results.flow import FlowExplanation
 _APPROACHES = {
     "marginal": "Absent features are taken from background rows, whatever the known ones are. "
     "This ignores dependence between features, so the model may be asked about unrealistic rows.",
+    "mixture": "The rows are taken to fall into clusters, each with its own shares of labels and "
+    "gaps and its own dependence among the numbers' ranks.",
     "gaussian": "The features are taken to be jointly normal, so only linear dependence counts.",
     "copula": "Each feature keeps its own distribution, and their dependence is taken to be that "
     "of a Gaussian copula, so only monotone dependence counts.",
