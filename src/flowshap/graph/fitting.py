@@ -21,6 +21,7 @@ from flowshap.graph.learners import (
 )
 from flowshap.graph.mechanism import Mechanism, Rule
 from flowshap.graph.noise import AdditiveNoise, LabelOverride
+from flowshap.graph.resolution import strays
 from flowshap.graph.scores import Scores, calibration, explained, given_score
 from flowshap.graph.smooth import NearlyLinear, RankedMechanism, fit_smooth
 from flowshap.graph.support import within_support
@@ -33,6 +34,7 @@ from flowshap.types import BoolArray, FloatArray, Name
 WORDS = ("auto", "linear", "trees")
 _FEWEST_ROWS = 10
 _HELD_OUT_SHARE = 0.2
+_DECIMALS = 6
 _EXACT = 1e-7
 """Residuals under this share of a column's spread are rounding."""
 
@@ -103,10 +105,15 @@ def fit_node(
         return _scored(Fit(exact, "linear", inputs), node, task, exact, held)
 
     versions: list[Mechanism]
+    whole = task
     if specification == "auto":
+        kept: tuple[float, ...] = ()
+        if task.levels is None and (stray := strays(task.values, task.cells)).any():
+            kept, task = tuple(np.unique(task.values[stray])), task.rows(~stray)
+            held = _held_out(task)
         smooth, linear = fit_smooth(node, task, held)
-        kind, versions = "smooth", list(smooth)
-        if linear:
+        kind, versions = "smooth", [version.keeping(kept) for version in smooth]
+        if linear and not kept:
             kind, versions = _additive_versions("linear", node, task, held)
             versions[2:] = [NearlyLinear(*pair) for pair in zip(smooth, versions, strict=True)][2:]
     else:
@@ -114,7 +121,7 @@ def fit_node(
     if ranks and specification != "auto":
         kind, versions = _ranked(kind, versions, node, task, held)
     if beside:
-        versions = within_support(versions, task.parents, task.cells, task.values, beside)
+        versions = within_support(versions, task.parents, whole.cells, whole.values, beside)
     main, trial, *refits = versions
     flexible = specification not in ("auto", "linear")
     return _scored(Fit(main, kind, inputs, tuple(refits)), node, task, trial, held, flexible)
@@ -202,6 +209,15 @@ def _exact_line(task: Task) -> LinearMechanism | None:
     error = np.abs(task.target - line.predict(task.cells)[:, 0]).max()
     if error > _EXACT * task.target.std() or len(task.target) < 2 * line.n_terms:
         return None
+    # A copy or a plain sum must give 0 for 0, and not a trace below it.
+    tidy = replace(
+        line,
+        coefficients=line.coefficients.round(_DECIMALS),
+        effects=line.effects.round(_DECIMALS),
+        intercept=line.intercept.round(_DECIMALS),
+    )
+    if np.abs(task.target - tidy.predict(task.cells)[:, 0]).max() <= error:
+        line = tidy
     return replace(line, whole=not (task.target % 1).any())
 
 

@@ -72,6 +72,8 @@ class RankNoise:
     """Where a row's rank is taken inside a light tie, which is not worth drawing."""
     valley: float = np.nan
     """Where two stretches meet with no point mass between them."""
+    strays: tuple[float, ...] = ()
+    """Far-out values that the fit left out. They have no rank, and travel with the noise."""
 
     def estimate_noise(
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
@@ -84,6 +86,8 @@ class RankNoise:
             noise = [stretch.model.noise_at(stretch.score(values, fitted, position))]
         else:
             noise = [*self._tails(values, fitted, position)]
+        if self.strays:
+            noise[0][np.isin(values, self.strays)] = np.nan
         return np.stack([values, fingerprint(fitted), *noise], axis=-1).reshape(*shape, -1)
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from flowshap.data.lattice import Lattice
-from flowshap.learn.smooth.priors import knots_for
+from flowshap.learn.smooth.priors import far_out, knots_for
 from flowshap.learn.smooth.transformation import Intervals
 from flowshap.types import BoolArray, FloatArray
 
@@ -19,6 +19,7 @@ _WIDEST_COUNT = 7.0
 _HEAVY, _HEAVY_AT_AN_END, _POINT_MASS = 0.2, 0.05, 0.02
 _VALLEY_BINS, _LEAST_PEAK, _LEAST_DEPTH = 256, 0.05, 0.15
 _FEWEST_TIES, _MOST_POINT_MASSES = 5, 3
+_BEYOND_ANY_TAIL = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Ties:
         coarse = few and shares @ shares >= _COARSE
         count = noise_spread < _WIDEST_COUNT * lattice_step(distinct)
         drawn = bool(categorical or coarse or count or (heavy & real).any())
-        masses = np.flatnonzero((stands_out | heavy) & real)
+        masses = np.flatnonzero((stands_out | heavy | far_out(distinct)) & real)
         strongest = np.sort(masses[np.argsort(-shares[masses], kind="stable")[:_MOST_POINT_MASSES]])
         return cls(distinct[strongest], drawn, categorical or (drawn and few))
 
@@ -98,7 +99,7 @@ class Resolution:
 
     def ends(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         bins = np.diff(self.knots)[self.knots[1:-1].searchsorted(values)]
-        half = np.maximum(self.half_width, 1e-3 * bins)
+        half = np.maximum(np.maximum(self.half_width, 1e-3 * bins), np.spacing(np.abs(values)))
         lower, upper = values - half, values + half
         if self.stepwise:
             place, inside = self.knots.searchsorted(values), self._inside(values)
@@ -120,6 +121,20 @@ class Resolution:
 
     def _inside(self, values: FloatArray) -> BoolArray:
         return np.asarray((self.values[0] <= values) & (values <= self.values[-1]))
+
+
+def strays(values: FloatArray, causes: FloatArray) -> BoolArray:
+    """The rows with a far-out value that is too rare to have a chance of its own, and that neither
+    a long tail nor a cause accounts for."""
+    distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    no_tail = (counts > 1) | (np.sign(distinct) * np.sign(np.median(distinct)) < 0)
+    far = (far_out(distinct) & no_tail) | far_out(distinct, _BEYOND_ANY_TAIL)
+    found = (far & (counts < _FEWEST_TIES))[inverse]
+    for cells in causes.T if found.any() else ():
+        levels, level, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+        mostly_far = 2 * np.bincount(level, far[inverse]) > sizes
+        found &= ~(far_out(levels) | (mostly_far & (sizes > 1)))[level]
+    return np.asarray(found)
 
 
 def valley(values: FloatArray) -> float:

@@ -15,7 +15,7 @@ from flowshap.graph.rank_noise import RankNoise, Stretch
 from flowshap.graph.resolution import Resolution, Ties, valley
 from flowshap.learn.smooth.bootstrap import Bootstrap
 from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit
-from flowshap.learn.smooth.priors import Causes
+from flowshap.learn.smooth.priors import Causes, far_out
 from flowshap.learn.smooth.transformation import TransformationFit
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -42,6 +42,12 @@ class SmoothMechanism:
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         return Rule(self.predict, self.law)
+
+    def keeping(self, strays: tuple[float, ...]) -> "SmoothMechanism":
+        law = self.law
+        return (
+            replace(self, law=replace(law, strays=strays)) if isinstance(law, RankNoise) else self
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +142,8 @@ def _segmentations(values: FloatArray, ties: Ties) -> list[FloatArray]:
     causes of its own."""
     distinct = np.unique(values)
     tried = [ties.point_masses] if len(ties.point_masses) else []
-    if len(distinct) > 2 and (ties.stepwise or np.isin(ties.point_masses, distinct[[0, -1]]).all()):
+    ends = distinct[[0, -1]][~far_out(distinct)[[0, -1]]]
+    if len(distinct) > 2 and (ties.stepwise or np.isin(ties.point_masses, ends).all()):
         tried.append(np.empty(0))
     if (ties.stepwise and len(distinct) <= _MOST_SEPARATE_LEVELS) or not tried:
         tried.append(distinct)

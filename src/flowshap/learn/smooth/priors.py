@@ -13,7 +13,7 @@ import numpy as np
 
 from flowshap.learn.smooth.packed import FLAT_ENDS, LEVELS, STRAIGHT_ENDS
 from flowshap.learn.smooth.tables import Axis, Term, design_of
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 PARTS = ("location", "scale", "transform", "noise")
 _WIDE = 100.0
@@ -24,6 +24,7 @@ _SKEWED, _DISCOUNT = 0.1, 1.0
 """An income or a lab value acts by its log as often as not, so that one bend is cheap: for a cause
 whose log has this share of its variance off the straight line."""
 _MOST_SPREAD_LEVELS, _MOST_CURVES = 64, 24
+_WIDE_GAP = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,8 @@ class Causes:
                 effects.append(Effect("location", term, "bends", basis.bends, price=self._price))
             if (curve := _log_bend(axis.knots, basis)) is not None:
                 effects.append(Effect("location", term, "log", curve, price=-_DISCOUNT))
+            if (line := _bulk_slope(np.unique(axis.cells(self.rows)), axis, basis)) is not None:
+                effects.append(Effect("location", term, "bulk", line, price=-_DISCOUNT))
             cells, crowded = axis.cells(rows), np.flatnonzero(basis.mass >= _POINT_MASS)
             heavy = [at for at in crowded if np.mean(cells == axis.knots[at]) >= _POINT_MASS]
             if len(axis.knots) > 3 and 0 < len(heavy) <= 2:
@@ -163,6 +166,15 @@ def _log_bend(knots: FloatArray, basis: Basis) -> FloatArray | None:
     return bend[:, None] if basis.mass @ bend**2 > _SKEWED * basis.mass @ logs**2 else None
 
 
+def _bulk_slope(values: FloatArray, axis: Axis, basis: Basis) -> FloatArray | None:
+    """Knots x 1: a slope that far-out values have no say in. The plain one is all theirs."""
+    if not (far := far_out(values)).any():
+        return None
+    line = axis.knots.clip(*values[~far][[0, -1]])
+    line -= basis.mass @ line
+    return np.asarray(line[:, None] / np.sqrt(basis.mass @ line**2))
+
+
 def curves(mass: FloatArray, most: int) -> FloatArray:
     """Knots x curves, with a mean of 0 under `mass`: a line in the knots' order, then waves that
     fade with the square of their frequency. Together they make the prior of a smoothing spline."""
@@ -171,9 +183,21 @@ def curves(mass: FloatArray, most: int) -> FloatArray:
     return np.asarray(4 * (basis - mass @ basis))
 
 
+def far_out(values: FloatArray, gap: float = _WIDE_GAP) -> BoolArray:
+    """Which of the distinct ascending `values` are parted from the bulk by a gap that is so many
+    times as wide as the bulk, as a code such as -999 or a slip of the decimal point is."""
+    far, outer = np.zeros(len(values), dtype=bool), -(-len(values) // 10)
+    if len(values) >= 2 * outer + 3:
+        for side, own in ((far, values), (far[::-1], -values[::-1])):
+            wide = np.diff(own[-outer - 1 :]) > gap * (own[-outer - 1 : -1] - own[outer])
+            side[-outer:] = np.logical_or.accumulate(wide)
+    return far
+
+
 def knots_for(values: FloatArray, shares: FloatArray, most: int) -> FloatArray:
     """Some of the distinct ascending `values`, with both ends. They follow the bulk of the rows,
-    but reach into the tails too, and a point mass takes the room of just one."""
+    but reach into the tails too, and a point mass takes the room of just one. The bulk has
+    its own ends, or its tail would be read off the line to a far-out value."""
     from scipy.special import ndtri
 
     if len(values) <= most:
@@ -184,5 +208,6 @@ def knots_for(values: FloatArray, shares: FloatArray, most: int) -> FloatArray:
     score = ndtri(rank.clip(1e-9, 1 - 1e-9))
     place = rank + 1.5 * (score - score[0]) / np.ptp(score)
     chosen = np.interp(np.linspace(place[0], place[-1], most), place, np.arange(len(values)))
-    beside = np.clip(np.r_[0, heavy - 1, heavy, heavy + 1, len(values)], 0, len(values) - 1)
+    bulk = np.flatnonzero(~far_out(values))[[0, -1]]
+    beside = np.r_[0, bulk, heavy - 1, heavy, heavy + 1, len(values)].clip(0, len(values) - 1)
     return np.asarray(values[np.unique(np.r_[np.rint(chosen).astype(int), beside])])

@@ -124,6 +124,8 @@ def _index(
     if _strengths(curves, given[:, :1], scores).max() < _WORTH_A_TRY:
         return []
     basis = causes.basis(Axis(0, STRAIGHT_ENDS, np.empty(0), (slopes @ forms)[None]))
+    if not basis.bends.size:  # copies of one flag sum to just two values
+        return []
     return [Effect("location", (basis.axis,), "index", basis.bends, price=1.0, stays=False)]
 
 
