@@ -228,3 +228,18 @@ def test_intervals_hold_a_rare_label_that_matters_only_beside_the_rows_own(compo
     truth = explain(tol=0, budget=200_000)[:, "drug"].values
     ends = np.array([explain(seed=seed)[:, "drug"].interval() for seed in range(1, 11)])
     assert np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])) >= 0.8
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_a_block_whose_label_has_gaps_stays_whole(drop_first):
+    labels = pd.Series(np.resize([*"aaabbcd", None], 800))
+    dummies = pd.get_dummies(labels, drop_first=drop_first, dtype=float).mask(labels.isna())
+
+    def strict(rows):
+        assert (rows.isna().all(axis=1) == rows.isna().any(axis=1)).all()
+        assert (rows.sum(axis=1) <= 1).all()
+        return (3 * rows.b + rows.d).fillna(-2)
+
+    mixture = fs.explain(strict, dummies[2:8], dummies, tol=0.01)
+    table = fs.explain(strict, dummies[2:8], dummies, approach="categorical")
+    np.testing.assert_allclose(mixture.values, table.values, atol=0.03)

@@ -432,6 +432,14 @@ def _restrict(
                 allowed[first + level] = True
                 break
             allowed[first + level] = not (mask[column] and row[column] == flags[column, 0])
+        if np.isnan(columns.state_cells[end - 1]):  # the label may be missing, in all its columns
+            n_known = n_gaps = 0
+            for column in members:
+                n_known += mask[column]
+                n_gaps += mask[column] and np.isnan(row[column])
+            if n_known and n_gaps == n_known:
+                allowed[first:end] = False
+            allowed[end - 1] = n_gaps == n_known
         masses[block] = 1e-36
         for state in range(first, end):
             if allowed[state]:
@@ -492,10 +500,12 @@ def _draw_blocks(
             if state >= 0:
                 controls[t] += of_state[state]
                 ratios[t] *= proposal.ratios[state, c] * tilted[block, c] / masses[block, c]
+        gap = end - 1 if np.isnan(columns.state_cells[end - 1]) else end
         for level, column in enumerate(members):
             if not mask[column]:
                 for t in range(len(picked)):
-                    cells[column, t] = flags[column, np.intp(drawn[t] == first + level)]
+                    flag = flags[column, np.intp(drawn[t] == first + level)]
+                    cells[column, t] = np.nan if drawn[t] == gap else flag
 
 
 @kernel
