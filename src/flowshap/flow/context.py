@@ -63,10 +63,8 @@ class FlowContext:
     @cached_property
     def row_nanoseconds(self) -> float:
         """A rough price of one model row, to weigh methods by. It never comes from a clock."""
-        trees = self.problem.predictor.trees
-        return _ROW_HANDLING_NANOSECONDS + (
-            trees.row_nanoseconds if trees else _BLACK_BOX_NANOSECONDS
-        )
+        own = self.problem.predictor.row_nanoseconds
+        return _ROW_HANDLING_NANOSECONDS + (own or _BLACK_BOX_NANOSECONDS)
 
     def predict(self, features: FloatArray) -> FloatArray:
         """The model's outputs from the features' values, which have the features on their first

@@ -35,7 +35,7 @@ def read_linear(model: Model, sample: FloatArray) -> Linear | None:
         model.output.link is not identity
         or not library_for(final).is_linear()
         or (model.offset and model.offset.has_exposure)
-        or not all(_is_affine(step) for step in steps)
+        or not all(is_affine(step) for step in steps)
         or any(column.labels not in (None, (False, True)) for column in columns)
     ):
         return None
@@ -59,6 +59,6 @@ def read_linear(model: Model, sample: FloatArray) -> Linear | None:
     return linear if np.abs(gaps).max() <= 1e-6 * np.abs(expected).max() else None
 
 
-def _is_affine(step: Any) -> bool:
+def is_affine(step: Any) -> bool:
     known = type(step).__module__.startswith("sklearn.") and type(step).__name__ in _AFFINE_STEPS
     return known and not getattr(step, "clip", False)

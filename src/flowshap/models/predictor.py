@@ -7,6 +7,7 @@ import numpy as np
 
 from flowshap.models.adapter import Model
 from flowshap.models.linear import Linear, read_linear
+from flowshap.models.scorecards import Scorecard, read_scorecard
 from flowshap.models.trees import CompiledTrees, Ensemble, UnsupportedTrees, compile_trees
 from flowshap.sampling.parallel import stop_if_abandoned
 from flowshap.types import BoolArray, FloatArray
@@ -19,6 +20,7 @@ class Predictor:
     model: Model
     linear: Linear | None = None
     trees: CompiledTrees | None = None
+    scorecard: Scorecard | None = None
     obstacle: str | None = None
     """Why a tree model has to be called as a black box."""
 
@@ -27,14 +29,16 @@ class Predictor:
         """`rows` are real rows on which to check a fast form."""
         sample = rows[:: -(-len(rows) // _ROWS_TO_CHECK)]
         try:
-            return cls(model, read_linear(model, sample), compile_trees(model, sample))
+            linear, trees = read_linear(model, sample), compile_trees(model, sample)
         except UnsupportedTrees as obstacle:
             return cls(model, obstacle=str(obstacle))
+        scorecard = None if linear or trees else read_scorecard(model, rows, sample)
+        return cls(model, linear, trees, scorecard)
 
     def predict(self, rows: FloatArray) -> FloatArray:
         """Encoded rows in either memory order (column-major is faster) to rows x outputs."""
         stop_if_abandoned()
-        return (self.linear or self.trees or self.model).predict(rows)
+        return (self.linear or self.trees or self.scorecard or self.model).predict(rows)
 
     @property
     def ensemble(self) -> Ensemble | None:
@@ -52,8 +56,15 @@ class Predictor:
 
     @property
     def compiled(self) -> bool:
-        """Whether `predict` runs no code of the caller's and releases the GIL."""
-        return self.linear is not None or (self.trees is not None and self.trees.standalone)
+        """Whether `predict` releases the GIL, and calls the model for rare cells at most."""
+        fast = self.trees or self.scorecard
+        return self.linear is not None or (fast is not None and fast.standalone)
+
+    @property
+    def row_nanoseconds(self) -> float | None:
+        """The cost of one row, where the model's shape tells it."""
+        fast = self.trees or (self.scorecard if self.compiled else None)
+        return fast.row_nanoseconds if fast else None
 
     @property
     def description(self) -> str:
@@ -61,4 +72,6 @@ class Predictor:
             return "linear model"
         if self.trees:
             return "compiled trees"
+        if self.scorecard:
+            return "scorecard"
         return f"black box: {self.obstacle}" if self.obstacle else "black box"

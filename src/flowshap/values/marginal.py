@@ -9,6 +9,7 @@ import numpy as np
 from flowshap.engine.problem import Problem, Solver
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.linear import Linear
+from flowshap.models.scorecards import Scorecard
 from flowshap.models.trees import UnsupportedTrees
 from flowshap.sampling.design import Design
 from flowshap.sampling.estimate import Estimate
@@ -35,6 +36,8 @@ def marginal_solver(problem: Problem, players: Players, orderings: Orderings) ->
     options.refuse_unused_tol()
     if problem.predictor.linear:
         return LinearMarginal(problem, players, problem.predictor.linear)
+    if (scorecard := problem.predictor.scorecard) and scorecard.additive:
+        return ScorecardMarginal(problem, players, scorecard)
     if problem.predictor.trees and orderings.symmetric:
         from flowshap.values.tree_marginal import TreeMarginal
 
@@ -62,6 +65,30 @@ class LinearMarginal:
         gaps = np.where(weights.any(axis=1), rows - background.weights @ background.rows, 0)
         credit = np.zeros((len(self._players), len(rows), weights.shape[1]))
         np.add.at(credit, self._players.of_column, gaps.T[:, :, None] * weights[:, None])
+        return Estimate.exact(credit.swapaxes(0, 1))
+
+
+class ScorecardMarginal:
+    """In every ordering, a feature adds its own term less the background's mean of that term."""
+
+    method = "exact (scorecard)"
+
+    def __init__(self, problem: Problem, players: Players, scorecard: Scorecard) -> None:
+        self._players, self._scorecard, background = players, scorecard, problem.background
+        self.compiled = scorecard.standalone
+        self.chunk_rows = max(1, BATCH_CELLS // (background.rows.shape[1] * len(problem.base)))
+        # Measured from a real row, the term of a column that never varies is exactly 0.
+        self._origin = scorecard.terms(background.rows[:1])
+        self._means = np.zeros_like(self._origin)
+        for start in range(0, len(background), self.chunk_rows):
+            part = slice(start, start + self.chunk_rows)
+            terms = scorecard.terms(background.rows[part]) - self._origin
+            self._means[:, 0] += background.weights[part] @ terms
+
+    def solve(self, rows: FloatArray) -> Estimate:
+        gaps = self._scorecard.terms(rows) - self._origin - self._means
+        credit = np.zeros((len(self._players), *gaps.shape[1:]))
+        np.add.at(credit, self._players.of_column, gaps)
         return Estimate.exact(credit.swapaxes(0, 1))
 
 

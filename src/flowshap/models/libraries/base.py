@@ -73,6 +73,11 @@ class Library:
         """Whether its margin is a weighted sum of its inputs."""
         return False
 
+    def nonlinear_inputs(self) -> Collection[str] | None:
+        """If its margin is a sum of one function for each input, the inputs whose function may
+        not be a straight line. Otherwise None."""
+        return () if self.is_linear() else None
+
     def own_offset(self) -> tuple[Term, ...] | None:
         """The columns of the offset that it was fitted with: none if it records no offset, and
         None if it records one but not where that came from."""

@@ -13,7 +13,21 @@ def variables(spec: Any) -> list[str]:
     """The names that a formula looks up: columns, and perhaps the caller's own variables."""
     if not hasattr(spec, "factor_infos"):
         return sorted(map(str, spec.required_variables))
-    trees = (ast.parse(factor.name().strip(), mode="eval") for factor in spec.factor_infos)
+    return _read_by(spec.factor_infos)
+
+
+def terms(spec: Any) -> list[tuple[str, set[str]]]:
+    """Each term as it is written, and the names that it looks up."""
+    if hasattr(spec, "factor_infos"):
+        return [(term.name(), {*_read_by(term.factors)}) for term in spec.terms]
+    return [
+        (str(term), {part for name in names for part in (str(name), name.split(".")[0])})
+        for term, names in spec.term_variables.items()
+    ]
+
+
+def _read_by(factors: Any) -> list[str]:
+    trees = (ast.parse(factor.name().strip(), mode="eval") for factor in factors)
     return list(dict.fromkeys(name for tree in trees for name in _looked_up(tree)))
 
 

@@ -75,6 +75,11 @@ class ScikitLearn(Library):
         stock = package in (["sklearn", "linear_model"], ["sklearn", "svm"])
         return stock and hasattr(self.estimator, "coef_")
 
+    def nonlinear_inputs(self) -> Collection[str] | None:
+        model = self.estimator
+        votes = is_a(model, "sklearn", "BaseSVC") and len(model.classes_) > 2
+        return None if votes and not _scores_pairs(model) else super().nonlinear_inputs()
+
     def _role(self) -> str | None:
         try:
             return self.estimator.__sklearn_tags__().estimator_type  # type: ignore[no-any-return]

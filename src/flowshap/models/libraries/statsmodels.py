@@ -12,7 +12,7 @@ import pandas as pd
 from flowshap.errors import FlowshapError
 from flowshap.models.libraries import formulas
 from flowshap.models.libraries.base import Categories, Library, Term
-from flowshap.models.links import identity
+from flowshap.models.links import Link, identity
 from flowshap.models.outputs import Labels, Output, Scale, as_labels, linked, of_classes
 from flowshap.models.wrappers import as_pandas, is_a
 from flowshap.types import FloatArray, Frame, Name
@@ -67,13 +67,20 @@ class Statsmodels(Library):
             return [counts if self._is("CountModel") else replace(counts, shifted=None)]
         family, margin = getattr(model, "family", None), self._margin(which="linear")
         if self._is("BinaryModel") or is_a(family, "statsmodels", "Binomial"):
-            found = [self._output("probability"), margin]
+            found = [replace(self._output("probability"), link=self._link()), margin]
             classes = self._classes()
             return [of_classes(output, classes) for output in found] if classes else found
         if type(getattr(family, "link", None)).__name__.lower() == "identity":
             mean = replace(self._output("prediction"), link=identity)
             return [mean, replace(margin, predicts_target=True)]
-        return [self._output("prediction"), margin]
+        return [replace(self._output("prediction"), link=self._link()), margin]
+
+    def _link(self) -> Link | None:
+        if self._is("GLM"):
+            return self._model.family.link.inverse  # type: ignore[no-any-return]
+        if self._is(*_LOG_LINEAR):
+            return np.exp
+        return self._model.cdf if self._is("Logit", "Probit") else None
 
     def _output(self, scale: Scale, **settings: Any) -> Output:
         call = partial(self._predict, **settings)
@@ -153,6 +160,15 @@ class Statsmodels(Library):
             return True
         plain = {form.format(name) for name in self._variables(()) for form in _PLAIN_TERMS}
         return {*self._formula.column_names} <= {"Intercept", *plain}
+
+    def nonlinear_inputs(self) -> Collection[str] | None:
+        if self._formula is None:
+            return ()
+        columns = {*self._variables(())}
+        terms = [(code, read & columns) for code, read in formulas.terms(self._formula)]
+        if any(len(read) > 1 for _, read in terms):
+            return None
+        return {name for code, read in terms for name in read if code != name}
 
     def own_offset(self) -> tuple[Term, ...] | None:
         """It keeps the offset's numbers, and the exposure's logarithm. A formula's frame shows
