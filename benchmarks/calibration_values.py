@@ -79,7 +79,8 @@ class Case:
             runs = [explain(method="sampled", seed=s, **settings) for s in range(self.n_seeds)]
             gaps = np.abs([run.values - truth.values for run in runs])
             errors = np.array([run.error_std for run in runs])
-            held.append(float(np.mean(gaps <= Z95 * np.hypot(errors, truth.error_std))))
+            summed = (errors == 0) & (gaps < 1e-12)  # a row that goes on ends by summing its donors
+            held.append(float(np.mean((gaps <= Z95 * np.hypot(errors, truth.error_std))[~summed])))
         return held
 
     @property
@@ -111,7 +112,7 @@ CASES = [
     Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False])),
     Case("empirical", "empirical"),
     Case("ctree", "ctree"),
-    Case("categorical", "categorical", discrete=True),
+    Case("categorical", "categorical", tol=0.05, discrete=True),
     Case("vine", "vine", n_background=1000, n_seeds=40),
     Case("vaeac", "vaeac", n_background=1000, n_seeds=40),
 ]
@@ -123,7 +124,7 @@ def run(data: Path) -> list[Table]:
         f"The share of 95% intervals that hold the truth, over seeds, {N_ROWS} rows and all "
         "features, for a function with steps and interactions on correlated normal data. The truth "
         "is the exact sum where there is one, and otherwise every coalition with 200 times the "
-        "draws. Each approach is fitted once.",
+        "draws. Each approach is fitted once. Values that were summed exactly are left out.",
         ["estimator", "features", "seeds", "fixed budget", "stopping at `tol`"],
     )
     with warnings.catch_warnings(action="error", category=fs.FlowshapWarning):
