@@ -57,7 +57,7 @@ class Case:
     order: Any = None
     discrete: bool = False
 
-    def coverage(self) -> list[float]:
+    def coverage(self) -> list[str]:
         """At a fixed budget, then with the stopping rule."""
         rng = np.random.default_rng(0)
         size = (N_ROWS + self.n_background, self.n_features)
@@ -80,7 +80,8 @@ class Case:
             gaps = np.abs([run.values - truth.values for run in runs])
             errors = np.array([run.error_std for run in runs])
             summed = (errors == 0) & (gaps < 1e-12)  # a row that goes on ends by summing its donors
-            held.append(float(np.mean((gaps <= Z95 * np.hypot(errors, truth.error_std))[~summed])))
+            inside = (gaps <= Z95 * np.hypot(errors, truth.error_std))[~summed]
+            held.append(f"{inside.mean():.1%}" if inside.size else "all summed")
         return held
 
     @property
@@ -112,7 +113,7 @@ CASES = [
     Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False])),
     Case("empirical", "empirical"),
     Case("ctree", "ctree"),
-    Case("categorical", "categorical", tol=0.05, discrete=True),
+    Case("categorical", "categorical", discrete=True),
     Case("vine", "vine", n_background=1000, n_seeds=40),
     Case("vaeac", "vaeac", n_background=1000, n_seeds=40),
 ]
@@ -129,6 +130,5 @@ def run(data: Path) -> list[Table]:
     )
     with warnings.catch_warnings(action="error", category=fs.FlowshapWarning):
         for case in CASES:
-            shares = [f"{share:.1%}" for share in case.coverage()]
-            table.add(case.label, case.n_features, case.n_seeds, *shares)
+            table.add(case.label, case.n_features, case.n_seeds, *case.coverage())
     return [table]
