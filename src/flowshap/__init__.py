@@ -23,4 +23,4 @@ else:
         return [*import_module("flowshap.api").__all__, "plots"]
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
