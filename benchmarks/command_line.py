@@ -88,7 +88,7 @@ def run(data: Path) -> list[Table]:
             )
         for label, command, suffix in (
             ("marginal values", marginal, "csv"),
-            ("flow", flow, "parquet"),
+            ("flow, with `--refits 0`", f"{flow} --refits 0", "parquet"),
         ):
             figures = flowshap(f"{command} --data rows.{suffix} -o out.{suffix}", folder)
             large.add(label, suffix, suffix, *figures)

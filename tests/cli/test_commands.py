@@ -151,6 +151,12 @@ def test_ranks_reach_the_graph(rows, flowshap):
     assert "with ranks" in flowshap(f"{FLOW} --ranks --check --rows 0").out
 
 
+def test_refits_can_be_turned_off(rows, flowshap):
+    for refits in (0, 4):
+        flowshap(f"{FLOW} --refits {refits} --rows 0 -o {refits}.flowshap")
+        assert fs.load(f"{refits}.flowshap").fit_std.any() == bool(refits)
+
+
 def test_check(rows, flowshap):
     Path("graph.txt").write_text("job -> a\njob -> b\n")
     run = flowshap("check --graph graph.txt --data rows.csv --mechanisms linear -o a.csv -o a.svg")

@@ -61,7 +61,9 @@ def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -
         found = graph.check(rows, categorical=categorical, seed=request.seed)
         outputs.report_settings["check"] = found
         print(found, end="\n\n")
-    return graph.fit(rows, categorical=categorical, weights=weights, seed=request.seed)
+    return graph.fit(
+        rows, categorical=categorical, weights=weights, seed=request.seed, refits=request.refits
+    )
 
 
 def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:

@@ -117,6 +117,7 @@ class Flow(Explains):
     ] = None
     mechanisms: MechanismKind = Mechanisms.auto
     ranks: Ranks = False
+    refits: Annotated[int, _option("Refits, for the error of the fit; 0 for none.", "N")] = 16
     view: ViewOption = View.edges
     check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
         False
