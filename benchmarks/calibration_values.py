@@ -57,7 +57,7 @@ class Case:
     order: Any = None
     discrete: bool = False
 
-    def coverage(self) -> list[str]:
+    def coverage(self) -> list[float | None]:
         """At a fixed budget, then with the stopping rule."""
         rng = np.random.default_rng(0)
         size = (N_ROWS + self.n_background, self.n_features)
@@ -81,7 +81,7 @@ class Case:
             errors = np.array([run.error_std for run in runs])
             summed = (errors == 0) & (gaps < 1e-12)  # a row that goes on ends by summing its donors
             inside = (gaps <= Z95 * np.hypot(errors, truth.error_std))[~summed]
-            held.append(f"{inside.mean():.1%}" if inside.size else "all summed")
+            held.append(float(inside.mean()) if inside.size else None)
         return held
 
     @property
@@ -130,5 +130,6 @@ def run(data: Path) -> list[Table]:
     )
     with warnings.catch_warnings(action="error", category=fs.FlowshapWarning):
         for case in CASES:
-            table.add(case.label, case.n_features, case.n_seeds, *case.coverage())
+            shares = ["all summed" if s is None else f"{s:.1%}" for s in case.coverage()]
+            table.add(case.label, case.n_features, case.n_seeds, *shares)
     return [table]
