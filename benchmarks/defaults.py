@@ -29,6 +29,14 @@ CALIFORNIA_CAUSES = {
     "Population": ["HouseAge", "AveOccup"],
 }
 
+INSURANCE_CAUSES = {
+    "idp": ["lncoins"],
+    "fmde": ["lncoins", "idp"],
+    "lpi": ["lncoins", "idp", "fmde"],
+    "physlm": ["disea"],
+    "health": ["disea", "physlm"],
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -77,6 +85,18 @@ def _california(data: Path) -> Job:
     return Job.of(_xgboost(), table.iloc[:, :-1], table["MedHouseVal"], CALIFORNIA_CAUSES)
 
 
+def _insurance(data: Path) -> Job:
+    """Visits to a doctor in the RAND Health Insurance Experiment. The plan's terms set the most
+    that a family pays and its incentive, and disease shapes how people rate their health."""
+    from statsmodels.datasets import randhie
+
+    table = randhie.load_pandas().data
+    flags, ratings = ["hlthg", "hlthf", "hlthp"], ["excellent", "good", "fair", "poor"]
+    health = pd.Categorical.from_codes((table[flags] @ [1, 2, 3]).astype(int), ratings)
+    features = table.drop(columns=["mdvis", *flags]).assign(health=health)
+    return Job.of(_xgboost(), features, table["mdvis"], INSURANCE_CAUSES)
+
+
 def _breast_cancer(data: Path) -> Job:
     """Each measure's mean causes its error, and the two its worst. Size follows the radius."""
     from sklearn.datasets import load_breast_cancer
@@ -96,6 +116,7 @@ JOBS: dict[str, Callable[[Path], Job]] = {
     "NHANES": cache(_nhanes),
     "bikes": cache(_bikes),
     "California": cache(_california),
+    "insurance": cache(_insurance),
     "breast cancer": cache(_breast_cancer),
 }
 
