@@ -41,6 +41,9 @@ class Ensemble:
     There x stands for the count of cuts below the cell: see `recode`."""
     symmetric: bool = False
     """Whether every tree is complete and asks one question at each depth."""
+    cover: FloatArray | None = None
+    """The weight of the training rows that reached each node, if the model records it. It is read
+    at leaves only."""
 
     def recode(self, rows: FloatArray) -> FloatArray:
         """The rows as the splitting rule reads them."""

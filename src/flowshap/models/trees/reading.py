@@ -124,6 +124,7 @@ def join_trees(
     right: IntArray,
     value: FloatArray,
     intercept: FloatArray,
+    cover: FloatArray | None = None,
 ) -> Ensemble:
     """Trees laid end to end, each with its root first and its children counted from there."""
     if not len(sizes):
@@ -141,6 +142,7 @@ def join_trees(
         right=np.where(leaf, -1, right + offset),
         value=np.where(leaf[:, None], value, 0).astype(np.float64),
         intercept=np.array(np.broadcast_to(intercept, value.shape[1]), dtype=np.float64),
+        cover=None if cover is None else np.asarray(cover, dtype=np.float64),
     )
 
 

@@ -17,8 +17,8 @@ from flowshap.types import FloatArray, IntArray
 _MOST_LEAVES = 4_000_000
 """Symmetric trees are spelt out node by node, at many times their saved size."""
 
-Tree = tuple[IntArray, FloatArray, IntArray, FloatArray]
-"""Each node's feature, border, left child (the right one follows it) and values."""
+Tree = tuple[IntArray, FloatArray, IntArray, FloatArray, FloatArray]
+"""Each node's feature, border, left child (the right one follows it), values and cover."""
 
 
 def read(model: Any, feeds: Sequence[Feed]) -> Reading:
@@ -37,7 +37,7 @@ def read(model: Any, feeds: Sequence[Feed]) -> Reading:
     scale, bias = saved["scale_and_bias"]
     parts = [_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
     parts += [_nested(tree, len(bias)) for tree in saved.get("trees", ())]
-    feature, border, left, value = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    feature, border, left, value, cover = map(np.concatenate, zip(*parts, strict=True))
     described = saved["features_info"]["float_features"]
     missing_left = np.array([entry["nan_value_treatment"] != "AsTrue" for entry in described])
     trees = join_trees(
@@ -49,6 +49,7 @@ def read(model: Any, feeds: Sequence[Feed]) -> Reading:
         right=left + 1,
         value=scale * value,
         intercept=np.array(bias),
+        cover=cover,
     )
     trees = replace(trees, symmetric="oblivious_trees" in saved)
     return Reading(trees, [feed.in_float32() for feed in feeds])
@@ -64,6 +65,7 @@ def _symmetric(tree: dict[str, Any]) -> Tree:
         np.repeat([*(split["border"] for split in splits), 0.0], widths),
         2 * np.arange(2 * n_leaves - 1) + 1,
         np.vstack([np.zeros((n_leaves - 1, leaves.shape[1])), leaves]),
+        np.append(np.zeros(n_leaves - 1), tree.get("leaf_weights") or np.zeros(n_leaves)),
     )
 
 
@@ -79,4 +81,5 @@ def _nested(root: dict[str, Any], width: int) -> Tree:
         np.array([split["border"] for split in splits]),
         np.array(left),
         np.array([np.full(width, node.get("value", 0.0)) for node in nodes]),
+        np.array([node.get("weight", 0.0) for node in nodes]),
     )

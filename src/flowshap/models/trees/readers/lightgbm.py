@@ -40,8 +40,11 @@ def read(model: Any, feeds: Sequence[Feed]) -> Reading:
     kind = per_node(_numbers(text, "decision_type", np.int64))
     threshold = per_node(_numbers(text, "threshold", np.float64))
     on_set, has_default = kind & _ON_SET > 0, kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
-    value = np.zeros(len(is_split))
+    value, cover = np.zeros((2, len(is_split)))
     value[~is_split] = _numbers(text, "leaf_value", np.float64)
+    counts = _numbers(text, "leaf_count", np.float64)
+    if len(counts) == leaves.sum():
+        cover[~is_split] = counts
     if "\naverage_output\n" in text:
         value /= len(leaves) // width
     trees = join_trees(
@@ -53,6 +56,7 @@ def read(model: Any, feeds: Sequence[Feed]) -> Reading:
         right=children("right_child"),
         value=by_output(value, sizes, np.arange(len(sizes)) % width, width),
         intercept=np.zeros(width),
+        cover=cover,
     )
     sets = _sets(text, np.flatnonzero(on_set))
     inputs = _inputs(booster, feeds)

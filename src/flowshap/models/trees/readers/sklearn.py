@@ -37,6 +37,7 @@ def read_histogram_boosting(model: Any, feeds: Sequence[Feed]) -> Reading:
         right=nodes["right"],
         value=by_output(nodes["value"], sizes, np.arange(len(sizes)) % width, width),
         intercept=np.ravel(model._baseline_prediction),
+        cover=nodes["count"],
     )
     if model.is_categorical_ is None:
         return Reading(trees, feeds)
@@ -125,6 +126,7 @@ def _exact_trees(
         right=nodes["right_child"],
         value=value,
         intercept=intercept,
+        cover=nodes["weighted_n_node_samples"],
     )
 
 

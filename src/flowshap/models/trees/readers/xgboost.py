@@ -86,6 +86,7 @@ def _trees(saved: bytes, intercept: FloatArray) -> Ensemble:
         right=np.where(on_set, left, right),
         value=by_output(value, sizes, outputs.astype(np.int64), len(intercept)),
         intercept=intercept,
+        cover=_arrays(saved, "sum_hessian")[0],
     )
     # Pruning leaves behind leaves that nothing points to.
     reached = np.zeros(len(left) + 1, dtype=bool)
