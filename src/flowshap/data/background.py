@@ -42,19 +42,18 @@ class Background:
         return len(self.rows)
 
 
-def checked_weights(weights: Any, n_rows: int) -> FloatArray:
+def checked_weights(weights: Any, n_rows: int, name: str = "weights") -> FloatArray:
     """Relative to the largest, as weights have no unit."""
     if weights is None:
         return np.ones(n_rows)
     try:
         given = np.asarray(weights, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise FlowshapError(f"`weights` must be numbers, one per row ({error}).") from error
+        raise FlowshapError(f"`{name}` must be numbers, one per row ({error}).") from error
     if given.shape != (n_rows,):
         raise FlowshapError(
-            f"`weights` needs one number for each of the {n_rows} rows, "
-            f"but has shape {given.shape}."
+            f"`{name}` needs one number for each of the {n_rows} rows, but has shape {given.shape}."
         )
     if not np.isfinite(given).all() or (given < 0).any() or not given.any():
-        raise FlowshapError("`weights` must be finite, not negative, and not all zero.")
+        raise FlowshapError(f"`{name}` must be finite, not negative, and not all zero.")
     return np.asarray(given / given.max())

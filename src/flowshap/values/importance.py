@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from flowshap.data.background import checked_weights
 from flowshap.engine.problem import Problem, for_rows
-from flowshap.errors import FlowshapError, require_known
-from flowshap.games.losses import Loss, loss_for
+from flowshap.errors import FlowshapError
+from flowshap.games.losses import Loss, LossLike, loss_for, require_loss
 from flowshap.options import CommonOptions, Options
 from flowshap.results.intervals import interval
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
@@ -36,7 +37,8 @@ def sage(
     background: Frame,
     *,
     approach: ApproachLike = "auto",
-    loss: Literal["squared", "log"] | None = None,
+    loss: LossLike | None = None,
+    sample_weight: Any = None,
     order: Order | None = None,
     groups: Groups | None = None,
     **options: Unpack[CommonOptions],
@@ -45,11 +47,17 @@ def sage(
     `low` and `high` ends of its 95% interval.
 
     The importances sum to the mean loss of predicting the background's mean, less the model's own
-    mean loss on `X` and `y`. The loss is log loss for probabilities, and otherwise squared error.
-    The error covers the sampling of the rows of `X` too.
+    mean loss on `X` and `y`. The error covers the sampling of the rows of `X` too.
+
+    Args:
+        loss: "squared", "absolute", "log", "poisson", "gamma", "tweedie:1.5" with any power, or a
+            function of labels and predictions that gives each row's loss. By default it is log
+            loss for probabilities, and otherwise squared error.
+        sample_weight: A weight for each row of `X` in the mean loss. `weights` are those of the
+            background's rows.
     """
     refuse_stopping_options(options, "sage")
-    require_known([loss], ("squared", "log", None), "a loss")
+    require_loss(loss)
     background, options = for_rows(model, X, background, options)
     context = ValuesContext.of(model, background, order, groups, options)
     if options.get("budget") is None:
@@ -57,33 +65,37 @@ def sage(
             _LEAST_DEFAULT_BUDGET, _DEFAULT_BUDGET_PER_PLAYER * len(context.players)
         )
     problem = replace(context.problem, options=Options.of(options | {"tol": 0}))
-    return _Sage(replace(context, problem=problem), approach).table(X, y, loss)
+    return _Sage(replace(context, problem=problem), approach).table(X, y, loss, sample_weight)
 
 
 class _Sage(ApproachExplainer):
     """Rows are dealt into folds with draws of their own, so the folds are replicates."""
 
-    def table(self, X: Frame, y: Any, loss_name: str | None) -> Frame:
+    def table(self, X: Frame, y: Any, asked: LossLike | None, sample_weight: Any) -> Frame:
         given, rows, problem, _ = self._encode(X)
         y = given.aligned(y, "y")
-        if len(rows) < 2:
+        weights = given.aligned(sample_weight, "sample_weight")
+        weights = checked_weights(weights, len(rows), "sample_weight")
+        if np.count_nonzero(weights) < 2:
             raise FlowshapError("`sage` averages over rows; give it at least two.")
-        loss, targets = loss_for(loss_name, y, problem.model, problem.model.predict(rows))
+        loss, targets = loss_for(asked, y, problem.model, problem.model.predict(rows))
         options, players = problem.options, self._context.players
-        in_fixed_order = np.lexsort(np.c_[rows, targets].T)
+        in_fixed_order = np.lexsort(np.c_[weights, rows, targets].T)
+        in_fixed_order = in_fixed_order[weights[in_fixed_order] > 0]
         shuffled = generator(options.seed, _FOLDS_STREAM).permutation(in_fixed_order)
-        parts = np.array_split(shuffled, min(_FOLDS, len(rows)))
+        parts = np.array_split(shuffled, min(_FOLDS, len(shuffled)))
         folds = [(number, rows[part], targets[part]) for number, part in enumerate(parts)]
         work, values = partial(self._fold, problem, loss), []
-        with progress_bar(len(rows), options.progress) as bar:
+        with progress_bar(len(shuffled), options.progress) as bar:
             for fold in map_chunks(work, folds, count_workers(options.n_jobs, False), False):
                 values.append(fold[:, players.shown, 0])
                 bar.update(len(fold))
-        by_row = np.vstack(values)
-        table = pd.DataFrame({"feature": players.shown_names, "importance": by_row.mean(axis=0)})
-        seen = standard_error(batch_contrasts(by_row, _FOLDS))
-        unseen = unseen_error(seen, table.importance.abs().max() or 1.0, len(rows))
-        sampled = players.membership[players.shown] @ problem.differs(rows).any(axis=0)
+        by_row, weights = np.vstack(values), weights[shuffled, None] / weights[shuffled].mean()
+        mean = (weights * by_row).mean(axis=0)
+        table = pd.DataFrame({"feature": players.shown_names, "importance": mean})
+        seen = standard_error(batch_contrasts(weights * (by_row - mean), _FOLDS))
+        unseen = unseen_error(seen, table.importance.abs().max() or 1.0, len(shuffled))
+        sampled = players.membership[players.shown] @ problem.differs(rows[shuffled]).any(axis=0)
         table["error_std"] = np.maximum(seen, unseen * sampled)
         table["low"], table["high"] = interval(table["importance"], table["error_std"])
         table.attrs = {"approach": self.approach.name, "loss": loss.name}
