@@ -1,6 +1,6 @@
 """Regress the model's predictions on the known columns (Olsen et al. 2024). Nothing is drawn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, Self
 
@@ -27,6 +27,7 @@ _SURROGATE_ROWS = 160_000
 _SURROGATE_CELLS = 20_000_000
 _MOST_COPIES = 64
 _MOST_MASKS = 512
+_MOST_KEPT_FITS = 1_024
 _VALIDATION_SHARE = 0.15
 _FEWEST_TO_BOOST = 50
 _LEAF_OBSERVATIONS = 20
@@ -95,6 +96,8 @@ class _Regressions(Dependence):
     """Whether one `surrogate` serves all coalitions."""
     seed: int
     surrogate: tuple[Any, ...] = ()
+    separate: dict[tuple[int, ...], tuple[Any, ...]] = field(default_factory=dict)
+    """The trees fitted so far, by their known columns, for a saved explainer to keep."""
 
     @classmethod
     def fit(cls, training: Training, regressor: Any, masked: bool) -> Self:
@@ -116,7 +119,12 @@ class _Regressions(Dependence):
     def given(self, known: BoolArray) -> Regressor:
         if not known.any() or not len(self.axes):
             return _BaseValue(self.base)
-        learners = self.surrogate or self._learn([known], [np.arange(len(self.targets))])
+        key = tuple(np.flatnonzero(known).tolist())
+        learners = self.surrogate or self.separate.get(key)
+        if not learners:
+            learners = self._learn([known], [np.arange(len(self.targets))])
+            if self.regressor is None and len(self.separate) < _MOST_KEPT_FITS:
+                self.separate[key] = learners
         return _CoalitionRegression(self, known, self._coefficients(known), learners)
 
     def inputs(

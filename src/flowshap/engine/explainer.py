@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from flowshap import __version__
+from flowshap.data.encoded import EncodedBackground
 from flowshap.data.table import Table
 from flowshap.engine.problem import Problem, Solver
 from flowshap.errors import FlowshapError, warn
@@ -97,6 +98,13 @@ class BaseExplainer(ABC):
         """The output that is explained, rows x outputs, with no credit computed."""
         _, rows, problem, _ = self._encode(X)
         return problem.model.predict(rows)
+
+    def _arguments(self) -> dict[str, Any]:
+        """With the model, these make the same explainer with nothing left to fit. A saved file
+        holds them, so each argument of a constructor needs its entry here."""
+        problem = self._problem
+        background = EncodedBackground(self._array_names, problem.schema, problem.background)
+        return {"background": background, **problem.given}
 
     def _encode(self, data: Frame) -> tuple[Table, FloatArray, Problem, Solver]:
         model = self._problem.model

@@ -4,13 +4,14 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from flowshap import limits
 from flowshap.data.background import Background
+from flowshap.data.encoded import EncodedBackground
 from flowshap.data.schema import Column, Schema, differ
 from flowshap.data.table import Table, as_names
 from flowshap.data.writers import WRITERS
@@ -52,9 +53,12 @@ class Problem:
         features = model_features(model, table, given)
         offset = Offset.of(model, given, table.names)
         added = offset.columns if offset else ()
-        categorical = {*as_names(given.get("categorical", ())), *coded_columns(model, features)}
-        schema, rows = Schema.read(table, [*features, *added, *also], categorical, fitted)
-        background = Background.of(rows, table.aligned(given.get("weights"), "weights"))
+        if isinstance(table, EncodedBackground):
+            schema, background = table.schema, table.background
+        else:
+            categorical = {*as_names(given.get("categorical", ())), *coded_columns(model, features)}
+            schema, rows = Schema.read(table, [*features, *added, *also], categorical, fitted)
+            background = Background.of(rows, table.aligned(given.get("weights"), "weights"))
         adapted = Model.adapt(
             model,
             schema,
@@ -79,6 +83,25 @@ class Problem:
     @property
     def base(self) -> FloatArray:
         return self.background.weights @ self.predictions
+
+    @property
+    def given(self) -> CommonOptions:
+        """The options that make this problem again from its schema and background. Those that
+        suit one machine, `n_jobs` and `progress`, are left out."""
+        model, options = self.model, self.options
+        given: dict[str, Any] = {
+            "features": tuple(model.schema.names[position] for position in model.reads),
+            "output": model.output.scale,
+            "times": model.output.names if model.output.survival else None,
+            "method": options.method,
+            "tol": options.tol if options.tol_given else None,
+            "budget": options.budget if options.budget_given else None,
+            "seed": options.seed,
+        }
+        if model.offset:
+            given["offset"] = model.offset.constant
+            given |= {"exposure" if t.logged else "offset": t.column for t in model.offset.terms}
+        return cast(CommonOptions, given)
 
     @cached_property
     def rare_rows(self) -> RareRows:
@@ -122,6 +145,8 @@ class Solver(Protocol):
 
 def background_table(model: Any, background: Frame, features: Any) -> Table:
     """An array's columns take their names from `features` or the model, if those fit it."""
+    if isinstance(background, EncodedBackground):
+        return background
     table = Table(documents_as_rows(model, background, features), "the background")
     names = feature_names(model, table.names) if features is None else as_names(features)
     if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:

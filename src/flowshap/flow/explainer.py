@@ -111,6 +111,9 @@ class FlowExplainer(BaseExplainer):
         errors = run.estimate.error.ravel(), run.estimate.fit_error.ravel()
         return pd.DataFrame(table | {"change": change} | interval_columns(change, *errors))
 
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"graph": self.graph}
+
     def _build_solver(self, problem: Problem) -> FlowSolver[FlowEstimate]:
         return FlowSolver(problem, self.graph.model, self.diagram, choose_method)
 

@@ -43,7 +43,9 @@ class Envelope:
             rising, falling = (np.maximum.accumulate(t, axis=1) for t in (tops, tops[:, ::-1]))
             tops = np.minimum(rising, falling[:, ::-1])
         tops[np.isinf(tops)] = np.inf  # nothing is known there
-        return cls(inputs, values, tops * [[-1], [1]])
+        # Only the values at which the range changes are kept: all would be a copy of the column.
+        changes = (tops[:, 1:] != tops[:, :-1]).any(axis=0).reshape(-1, 2).any(axis=1)
+        return cls(inputs, values[changes], tops[:, np.r_[True, changes.repeat(2)]] * [[-1], [1]])
 
     def range_at(self, cells: FloatArray) -> FloatArray:
         beside = cells[:, self.inputs].sum(axis=1)

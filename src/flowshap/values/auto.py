@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.approaches.base import Approach, Training
+from flowshap.approaches.base import Approach, Dependence, Training
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.mixture import Mixture
@@ -33,7 +33,18 @@ class Choice:
         return cls(approach, Conditionals.fit(approach, training), info)
 
 
-def choose(given: ApproachLike, training: Training) -> Choice:
+@dataclass(frozen=True, eq=False)
+class FittedApproach:
+    """A choice as a file holds it."""
+
+    approach: Approach
+    dependence: Dependence
+    info: dict[str, Any]
+
+
+def choose(given: ApproachLike | FittedApproach, training: Training) -> Choice:
+    if isinstance(given, FittedApproach):
+        return Choice(given.approach, Conditionals(given.dependence), given.info)
     if given != "auto":
         return Choice.fit(as_approach(given, also=["auto"]), training)
     background, scores = training.background, {}

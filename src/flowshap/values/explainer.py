@@ -10,11 +10,11 @@ from flowshap.engine.problem import Problem, Solver, for_rows
 from flowshap.options import CommonOptions
 from flowshap.results.explanation import Explanation
 from flowshap.types import Frame
-from flowshap.values.auto import ApproachLike, choose
+from flowshap.values.auto import ApproachLike, FittedApproach, choose
 from flowshap.values.conditional import ConditionalSolver
 from flowshap.values.context import ValuesContext
 from flowshap.values.marginal import marginal_solver
-from flowshap.values.orders import Order
+from flowshap.values.orders import Order, settled
 from flowshap.values.players import Groups
 
 
@@ -46,6 +46,7 @@ class Explainer(ApproachExplainer):
         **options: Unpack[CommonOptions],
     ) -> None:
         super().__init__(ValuesContext.of(model, background, order, groups, options), approach)
+        self._order = settled(order, self._context.orderings)
         self._info: dict[str, Any] = {
             "approach": self.approach.name,
             "order": "symmetric" if order is None else order.name,
@@ -63,6 +64,11 @@ class Explainer(ApproachExplainer):
         fields = run.result_fields(**self._info)
         fields["cells"] = fields["cells"].select(players.shown_names)
         return Explanation(credit=credit, error=error, **fields)
+
+    def _arguments(self) -> dict[str, Any]:
+        choice, groups = self._choice, self._context.players.groups(self._problem.schema.names)
+        fitted = FittedApproach(choice.approach, choice.conditionals._dependence, choice.info)
+        return super()._arguments() | {"approach": fitted, "order": self._order, "groups": groups}
 
     def _build_solver(self, problem: Problem) -> Solver:
         if type(self.approach) is Marginal:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, ClassVar
 
@@ -96,7 +97,25 @@ class Asymmetric(Order):
                 f"No ordering is allowed: {listing(tangled)} must each come before another. "
                 "Split the group whose features lie on both sides of another feature."
             )
-        return Precedence(before) if before.any() else Nested.flat(len(names))
+        return SettledPrecedence(before).orderings(names, player_of)
+
+
+@dataclass(frozen=True, eq=False)
+class SettledPrecedence(Order):
+    """What `Asymmetric` came to among the players, with no trace of a graph or its fit."""
+
+    before: BoolArray
+    name = "asymmetric"
+
+    def orderings(self, names: Sequence[Name], player_of: Mapping[Name, int]) -> Orderings:
+        return Precedence(self.before) if self.before.any() else Nested.flat(len(names))
+
+
+def settled(order: Order | None, orderings: Orderings) -> Order | None:
+    if not isinstance(order, Asymmetric):
+        return order
+    free = np.zeros((orderings.n_players,) * 2, dtype=bool)
+    return SettledPrecedence(orderings.before if isinstance(orderings, Precedence) else free)
 
 
 def orderings_of(

@@ -38,6 +38,13 @@ class Players:
     def __len__(self) -> int:
         return len(self.names)
 
+    def groups(self, columns: Sequence[Name]) -> dict[Name, list[Name]]:
+        """Groups that give these players, with none inside another."""
+        members: dict[Name, list[Name]] = {name: [] for name in self.names}
+        for column, player in zip(columns, self.of_column, strict=True):
+            members[self.names[player]].append(column)
+        return {name: own for name, own in members.items() if own != [name]}
+
     @property
     def shown_names(self) -> list[Name]:
         return [self.names[player] for player in self.shown]

@@ -11,7 +11,7 @@ from flowshap.values.orderings import Orderings, Terms, ranks
 class Precedence(Orderings):
     def __init__(self, before: BoolArray) -> None:
         """`before[i, j]` if i must precede j. It is transitive and has no cycle."""
-        self._before = before
+        self.before = before
         self.n_players = self.n_uniforms = len(before)
         self.symmetric = not before.any()
         self._needs = [sum(1 << int(i) for i in np.flatnonzero(column)) for column in before.T]
@@ -24,7 +24,7 @@ class Precedence(Orderings):
 
     def _at_most(self, n_coalitions: int) -> bool:
         # Players with equally many predecessors are unrelated, so any subset of them occurs.
-        widest = int(np.bincount(self._before.sum(axis=0)).max())
+        widest = int(np.bincount(self.before.sum(axis=0)).max())
         return 2**widest <= n_coalitions + 2 and self._ways_in(n_coalitions + 2) is not None
 
     def terms(self) -> Terms:
@@ -45,9 +45,9 @@ class Precedence(Orderings):
         return np.array(masks, dtype=bool), coefficients
 
     def places(self, uniforms: FloatArray) -> IntArray:
-        bound = self._before.any(axis=0) | self._before.any(axis=1)
+        bound = self.before.any(axis=0) | self.before.any(axis=1)
         keys = uniforms.copy()
-        among_bound = _places_among(self._before[np.ix_(bound, bound)], uniforms[:, bound])
+        among_bound = _places_among(self.before[np.ix_(bound, bound)], uniforms[:, bound])
         # The free players keep their keys, and the others deal theirs out again.
         keys[:, bound] = np.take_along_axis(np.sort(uniforms[:, bound]), among_bound, axis=1)
         return ranks(keys)

@@ -218,8 +218,8 @@ class Vines:
     """Threads may fit the same tree twice, but always to the same result."""
 
     sample: VineData
-    _moments: dict[Roots, _Moments] = field(default_factory=dict)
-    _gains: dict[Roots, FloatArray] = field(default_factory=dict)
+    moments: dict[Roots, _Moments] = field(default_factory=dict)
+    gains: dict[Roots, FloatArray] = field(default_factory=dict)
 
     @cached_property
     def closeness(self) -> FloatArray:
@@ -248,18 +248,18 @@ class Vines:
 
     def _gains_after(self, roots: Roots) -> FloatArray:
         """Columns x candidates for the next root."""
-        if roots not in self._gains:
+        if roots not in self.gains:
             sample = self._sample_after(roots)
             gains = np.zeros((len(sample.middles),) * 2)
             for root in range(len(gains)):
                 gains[:, root] = sample.gains(root)
             np.fill_diagonal(gains, 0)
             gains[list(roots)] = gains[:, list(roots)] = 0
-            self._gains[roots] = gains
-        return self._gains[roots]
+            self.gains[roots] = gains
+        return self.gains[roots]
 
     def _moments_after(self, roots: Roots) -> _Moments:
-        if roots not in self._moments:
+        if roots not in self.moments:
             sample, trees = self.sample, []
             if roots:
                 earlier = roots[:-1]
@@ -269,5 +269,5 @@ class Vines:
                     sample.conditioned(tree),
                     [*self._moments_after(earlier).trees, tree],
                 )
-            self._moments[roots] = _Moments.of(sample, trees)
-        return self._moments[roots]
+            self.moments[roots] = _Moments.of(sample, trees)
+        return self.moments[roots]
