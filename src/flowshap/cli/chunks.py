@@ -25,6 +25,8 @@ from flowshap.flow.explainer import FlowExplainer
 from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.concat import first_difference
+from flowshap.results.flow import FlowExplanation
+from flowshap.results.shares import affordable
 from flowshap.sampling.parallel import progress_bar
 from flowshap.types import FloatArray, Frame
 from flowshap.values.explainer import Explainer
@@ -156,7 +158,11 @@ class ChunkedRun:
         with self.on_cluster(), warnings.catch_warnings():
             # Unfinished rows are counted once, for the whole run.
             warnings.filterwarnings("ignore", ".* rows used up budget", FlowshapWarning)
-            return self.explainer(rows)
+            chunk = self.explainer(rows)
+        if isinstance(chunk, FlowExplanation):  # as one call for all the rows would
+            n_cells = len(self.inputs.rows) * len(chunk.base)
+            return chunk.keeping_shares(affordable(chunk.diagram, n_cells))
+        return chunk
 
     def _restored(self, left: range, cursor: Cursor) -> Result | None:
         """A model may have changed in ways that no file shows. So it must repeat every kept

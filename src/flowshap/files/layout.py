@@ -13,7 +13,7 @@ from flowshap.files import quantities
 from flowshap.files.labels import from_json, to_json
 from flowshap.results.base import Result, all_zero
 from flowshap.results.cells import Cells, Labels
-from flowshap.results.diagram import Diagram
+from flowshap.results.diagram import Diagram, Share
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.types import AnyArray, Name
@@ -62,6 +62,9 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
             "path_credit": result.path_credit,
             "path_error": result.path_error,
         }
+        if diagram.shares:
+            description["shares"] = diagram.shares
+            arrays |= {"share_credit": result.share_credit, "share_error": result.share_error}
         if baseline is not None:
             arrays["baseline"] = baseline.codes
     description["fit_errors"] = [n for n in result.FIT_ERRORS if not all_zero(getattr(result, n))]
@@ -132,7 +135,9 @@ def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> 
     require(numbers.shape[1], "no room for paths")
     known = numbers.min(initial=0) >= -1 and int(numbers.max(initial=0)) < diagram.n_paths
     require(known, "an unknown path")
+    names = ("share_credit", "share_error") if diagram.shares else ()
     return {
+        **{name: read(name, "f", (n_rows, diagram.n_share_terms, n_outputs)) for name in names},
         "diagram": diagram,
         "baseline": None if columns is None else _cells(columns, read("baseline", "f", (1, None))),
         "node_error": read("node_error", "f", (n_rows, len(diagram.nodes) - 1, n_outputs)),
@@ -151,7 +156,11 @@ def _diagram(description: dict[str, Any]) -> Diagram:
     require(edges and len(set(edges)) == len(edges), "repeated edges, or none")
     require(all(rank[cause] < rank[effect] for cause, effect in edges), "an edge out of order")
     require(rank.keys() >= {*noise, *noise.values()}, "noise on an unknown node")
-    return Diagram(nodes, edges, noise, groups)
+    shares = (Share(*(_typed(n, int) for n in share)) for share in description.get("shares", ()))
+    diagram = Diagram(nodes, edges, noise, groups, tuple(shares))
+    terms = range(len(edges) + diagram.n_share_terms)
+    require(all(share.term in terms for share in diagram.shares), "an unknown share")
+    return diagram
 
 
 def _columns_to_json(cells: Cells) -> list[dict[str, Any]]:

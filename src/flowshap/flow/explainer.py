@@ -27,6 +27,7 @@ from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.intervals import interval_columns
+from flowshap.results.shares import affordable, with_shares
 from flowshap.types import Edge, FloatArray, Frame, Name
 
 
@@ -55,12 +56,17 @@ class FlowExplainer(BaseExplainer):
         relevant = fitted.needed_for(features)
         needed = [node for node in self.graph.nodes if node in relevant or node not in known]
         observed = [node for node in self.graph.observed(table, needed) if node in relevant]
-        self.diagram = fitted.shape.diagram(fitted.nodes_of(features), fitted.nodes_of(observed))
+        diagram = fitted.shape.diagram(fitted.nodes_of(features), fitted.nodes_of(observed))
+        self.diagram = with_shares(diagram)
         problem = Problem.of(model, table, options, observed, self.graph.columns)
         super().__init__(problem, table.names)
 
     def __call__(self, X: Frame) -> FlowExplanation:
-        run = self._run(X)
+        table, rows, problem, solver = self._encode(X)
+        diagram = affordable(self.diagram, len(rows) * problem.model.n_outputs)
+        if diagram is not self.diagram:
+            solver = FlowSolver(problem, self.graph.model, diagram, choose_method)
+        run = Run.of(table, rows, problem, solver)
         run.check(
             [self.diagram.edge_positions[f, self.diagram.sink] for f in self.diagram.features]
         )
@@ -78,7 +84,7 @@ class FlowExplainer(BaseExplainer):
             **fields,
             credit=estimate.values,
             error=estimate.error,
-            diagram=self.diagram,
+            diagram=diagram,
             baseline=baseline,
             node_error=estimate.node_error,
             path_numbers=estimate.path_numbers,
@@ -87,6 +93,9 @@ class FlowExplainer(BaseExplainer):
             fit_error=estimate.fit_error,
             node_fit_error=estimate.node_fit_error,
             path_fit_error=estimate.path_fit_error,
+            share_credit=estimate.share_credit,
+            share_error=estimate.share_error,
+            share_fit_error=estimate.share_fit_error,
         )
 
     def what_if(self, X: Frame, broken: Iterable[Edge]) -> Frame:

@@ -1,7 +1,8 @@
 """From credit on paths, or on edges, to the terms that a flow reports.
 
-The terms are the edges, then each node's outflow, then the paths. Sums get terms of their own
-because their errors cannot be worked out afterwards from those of their parts.
+The terms are the edges, then each node's outflow, then the nodes' shares of edges, then the paths.
+Sums get terms of their own because their errors cannot be worked out afterwards from those of their
+parts.
 """
 
 from collections.abc import Sequence
@@ -35,22 +36,36 @@ class FlowEstimate(FittedEstimate):
     path_credit: FloatArray
     path_error: FloatArray
     path_fit_error: FloatArray
+    share_credit: FloatArray
+    share_error: FloatArray
+    share_fit_error: FloatArray
     method: AnyArray
     """Each row's, as text."""
 
 
 class PathIncidence:
     def __init__(self, network: Network, paths: Sequence[Path] | None) -> None:
-        """Credit comes by `paths` or, with None, by the diagram's edges."""
+        """Credit comes by `paths` or, with None, by the diagram's edges and then its own shares."""
         diagram = network.diagram
         n_edges, n_nodes = len(diagram.edges), len(diagram.nodes) - 1
         self.edges, self._by_path = slice(0, n_edges), paths is not None
         self._nodes = slice(n_edges, n_edges + n_nodes)
+        self._shares = slice(self._nodes.stop, self._nodes.stop + diagram.n_share_terms)
         self._numbers: IntArray = np.empty(0, dtype=np.int64)
-        onto_edges = sparse.eye_array(n_edges) if paths is None else _edges_of_paths(network, paths)
+        self._sharer, self._shared, _ = np.array(diagram.own_shares, np.intp).reshape(-1, 3).T
+        if paths is None:
+            given = sparse.eye_array(n_edges + len(self._shared), format="csr")
+            onto_edges = given[:n_edges]
+        else:
+            onto_edges = _edges_of_paths(network, paths).tocsr()
         causes = [diagram.nodes.index(cause) for cause, _ in diagram.edges]
         outflow = sparse.coo_array((np.ones(n_edges), (causes, range(n_edges))), (n_nodes, n_edges))
-        parts = [onto_edges, outflow @ onto_edges]
+        parts = [onto_edges, onto_nodes := sparse.csr_array(outflow @ onto_edges)]
+        parts.append(
+            given[n_edges:]
+            if paths is None
+            else onto_nodes[self._sharer] * onto_edges[self._shared]
+        )
         if paths is not None and diagram.n_paths <= 4 * MOST_PATHS:
             parts.append(sparse.eye_array(len(paths)))
             self._numbers = _path_numbers(diagram, paths)
@@ -68,6 +83,9 @@ class PathIncidence:
         live = live_edges(context, rows)
         if self._by_path:
             live = (self._matrix[self.edges].T @ ~live.T).T == 0
+        else:
+            leaves = (self._matrix[self._nodes, self.edges] @ live.T).T > 0
+            live = np.hstack([live, live[:, self._shared] & leaves[:, self._sharer]])
         return np.asarray(self._matrix @ live.T).T > 0
 
     def averaged(
@@ -77,14 +95,14 @@ class PathIncidence:
         return self.finish(average.estimate(sums, rows, sampled, self.edges), method)
 
     def finish(self, estimate: FittedEstimate, method: str) -> FlowEstimate:
-        """Keep the edges, the nodes' errors and each row's strongest paths."""
+        """Keep the edges, the nodes' errors, the shares and each row's strongest paths."""
         arrays = estimate.values, estimate.error, estimate.fit_error
-        strongest = np.argsort(-np.abs(arrays[0][:, self._nodes.stop :]), axis=1, kind="stable")
+        strongest = np.argsort(-np.abs(arrays[0][:, self._shares.stop :]), axis=1, kind="stable")
         strongest = strongest[:, :PATHS_KEPT]
         # Rows may come from different methods, so all fill the same room; -1 is no path.
         room = ((0, 0), (0, PATHS_KEPT - strongest.shape[1]), (0, 0))
         values, error, fit_error = (array[:, self.edges] for array in arrays)
-        on_paths = (np.take_along_axis(array, self._nodes.stop + strongest, 1) for array in arrays)
+        on_paths = (np.take_along_axis(array, self._shares.stop + strongest, 1) for array in arrays)
         path_credit, path_error, path_fit_error = (np.pad(array, room) for array in on_paths)
         return FlowEstimate(
             values,
@@ -98,6 +116,9 @@ class PathIncidence:
             path_credit,
             path_error,
             path_fit_error,
+            estimate.values[:, self._shares],
+            estimate.error[:, self._shares],
+            estimate.fit_error[:, self._shares],
             np.array([method] * len(values), dtype=object),
         )
 

@@ -113,13 +113,38 @@ class _LinearFlow:
         return np.stack(credit, axis=1)
 
     def _edge_credit(self, noise: FloatArray) -> FloatArray:
-        network = self._network
+        """For the edges, then the shares. A node's share of an edge is the change in what it holds
+        times the edge's credit for a unit change there, so each of those gets a unit vector too."""
+        network, shares, n_variables = self._network, self._network.diagram.own_shares, len(noise)
+        sharing = sorted({share.node for share in shares}.intersection(network.nodes))
+        slots = [(node, v) for node in sharing for v in network.holds(node) if v != DRAW]
+        line_of = {slot: line for line, slot in enumerate(slots, n_variables)}
+        unit = np.eye(n_variables + len(slots))
+        noise = noise @ unit[:n_variables]
         changes: dict[int, Held] = {ROOT: {DRAW: np.zeros(1)}}
         for node in network.nodes:
-            changes[node] = self._passed_on(
-                node, [changes[p] for p in network.parents[node]], noise
-            )
-        credit = np.zeros((len(noise), len(network.diagram.edges), self._effects.shape[1]))
+            held = self._passed_on(node, [changes[p] for p in network.parents[node]], noise)
+            changes[node] = {
+                v: change + unit[line_of[node, v]] if (node, v) in line_of else change
+                for v, change in held.items()
+            }
+        credit = self._carried(changes, noise)
+        shared = np.zeros((n_variables, len(shares), credit.shape[2]))
+        nodes, edges, _ = np.array(shares, dtype=np.intp).reshape(-1, 3).T
+        for node in sharing:
+            own = np.flatnonzero(nodes == node)
+            if DRAW in changes[node]:
+                fed = network.computes(network.children[node][0])
+                shared[np.ix_(fed, own)] = credit[np.ix_(fed, edges[own])]
+                continue
+            for variable, change in changes[node].items():
+                per_unit = credit[line_of[node, variable], edges[own]]
+                shared[:, own] += change[:n_variables, None, None] * per_unit
+        return np.hstack([credit[:n_variables], shared])
+
+    def _carried(self, changes: dict[int, Held], noise: FloatArray) -> FloatArray:
+        network = self._network
+        credit = np.zeros((noise.shape[1], len(network.diagram.edges), self._effects.shape[1]))
         outflow: dict[int, FloatArray] = {}
         for node in reversed(network.nodes):
             edges = [network.edge_position(node, child) for child in network.children[node]]

@@ -69,11 +69,16 @@ def amounts(result: Result) -> tuple[FloatArray, FloatArray]:
     return (credit[0] if result.n_rows == 1 else np.abs(credit).mean(axis=0)), half_width
 
 
+def counts_twice(result: Result) -> bool:
+    """Whether it is a view in which a path may count in several terms."""
+    return result.info.get("view") in ("total", "through", "share")
+
+
 def adds_up(result: Result) -> bool:
     """Whether each row's terms sum to its prediction less the base, which has no error."""
     gap = result.output - result.base - result.credit.sum(axis=1)
     allowed = ROUNDING * np.abs(result.credit).sum(axis=1) + 1e-6 * np.abs(result.output)
-    return result.info.get("view") != "total" and bool((np.abs(gap) <= allowed).all())
+    return not counts_twice(result) and bool((np.abs(gap) <= allowed).all())
 
 
 def sum_of(result: Result, terms: IntArray) -> tuple[float, float]:
@@ -89,6 +94,14 @@ def require_count(count: int | None, setting: str, least: int = 1) -> None:
         raise FlowshapError(
             f"`{setting}` must be a whole number from {least} up, or None; got {count!r}."
         )
+
+
+def ranked_terms(result: Result, max_display: int | None) -> tuple[IntArray, IntArray]:
+    """As `strongest`, but a node's total comes before its parts, and is never among the rest."""
+    sizes = amounts(result)[0]
+    if result.info.get("view") == "through":
+        sizes = np.where(np.array(result.term_labels) == "total", np.inf, sizes)
+    return strongest(sizes, max_display)
 
 
 def strongest(sizes: FloatArray, max_display: int | None) -> tuple[IntArray, IntArray]:

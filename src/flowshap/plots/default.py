@@ -4,7 +4,7 @@ import os
 
 import pandas as pd
 
-from flowshap.plots.amounts import likeliest_class, require_result
+from flowshap.plots.amounts import counts_twice, likeliest_class, require_result
 from flowshap.plots.diagrams import flow
 from flowshap.plots.methods import importance, msev
 from flowshap.plots.one_row import waterfall
@@ -31,7 +31,7 @@ def save_picture(
         flow(result, path)
     elif result.n_rows >= _ROWS_FOR_A_SWARM:
         beeswarm(result, path)
-    elif result.n_rows == 1 and result.info.get("view") != "total":
+    elif result.n_rows == 1 and not counts_twice(result):
         waterfall(result, path)
     else:
         bar(result, path)

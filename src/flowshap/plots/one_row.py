@@ -6,7 +6,7 @@ from matplotlib.patches import Polygon
 
 from flowshap.errors import FlowshapError
 from flowshap.plots import look, rows, words
-from flowshap.plots.amounts import adds_up, require_features
+from flowshap.plots.amounts import adds_up, counts_twice, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.plots.rows import Bar
 from flowshap.results.explanation import Explanation
@@ -72,10 +72,10 @@ def force(
 def _steps(result: Explanation, plot: str, max_display: int | None) -> list[Bar]:
     """Bars that sum to the prediction less the base, also when features were sliced away."""
     require_features(result, plot, one_row=True)
-    if result.info.get("view") == "total":
+    if counts_twice(result):
         raise FlowshapError(
-            f"Total credit does not add up to the prediction, as plots.{plot} needs. "
-            "Use plots.bar, or pass flow.direct() or flow.sources()."
+            f"The {words.credit_name(result)} does not add up to the prediction, as plots.{plot} "
+            "needs. Use plots.bar, or pass flow.direct() or flow.sources()."
         )
     bars = rows.bars_of(result, max_display)
     if not adds_up(result):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import FuncNorm, LinearSegmentedColormap
 
 from flowshap.plots import look, rows, words
-from flowshap.plots.amounts import amounts, require_features, strongest
+from flowshap.plots.amounts import ranked_terms, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray
@@ -43,7 +43,7 @@ def heatmap(
     more rows than can be told apart, a column is the mean of its neighbours. Colour follows
     the square root, so that one dominant feature does not bleach the others."""
     require_features(result, "heatmap")
-    shown, rest = strongest(amounts(result)[0], max_display)
+    shown, rest = ranked_terms(result, max_display)
     order = np.argsort(result.output[:, 0], kind="stable")
     credit = result.credit[order, :, 0]
     grid = credit[:, shown].T

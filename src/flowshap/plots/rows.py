@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from flowshap.plots import look, words
-from flowshap.plots.amounts import amounts, strongest, sum_of
+from flowshap.plots.amounts import amounts, ranked_terms, sum_of
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray
@@ -40,7 +40,7 @@ def rest_label(how_many: int) -> str:
 def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
     """The strongest features, then the sum of the rest. One row's labels hold its values."""
     credit, half_width = amounts(result)
-    shown, rest = strongest(credit, max_display)
+    shown, rest = ranked_terms(result, max_display)
     bars = []
     for term in shown:
         name = result.cells.names[term]

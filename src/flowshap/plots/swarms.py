@@ -7,7 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba
 
 from flowshap.plots import dots, look, rows, words
-from flowshap.plots.amounts import amounts, require_features, strongest
+from flowshap.plots.amounts import ranked_terms, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
 from flowshap.types import IntArray
@@ -42,7 +42,7 @@ def beeswarm(
     common categories, those with the lowest and the highest mean credit are named."""
     require_features(result, "beeswarm")
     cells, credit = result.cells, result.credit[..., 0]
-    shown, rest = strongest(amounts(result)[0], max_display)
+    shown, rest = ranked_terms(result, max_display)
     numeric = [
         t for t in shown if cells.labels[t] is None and cells.names[t] not in cells.valueless
     ]

@@ -25,6 +25,8 @@ _VIEWS = {
     "total": "total credit",
     "sources": "source credit",
     "cut": "credit on the cut",
+    "through": "credit through {}",
+    "share": "share of {} in each edge",
 }
 
 
@@ -128,12 +130,13 @@ def scale_name(result: Result) -> str:
 
 
 def credit_name(result: Result) -> str:
-    return _VIEWS.get(result.info.get("view", ""), "credit")
+    name = _VIEWS.get(result.info.get("view", ""), "credit")
+    return name.format(plain(result.info.get("through")))
 
 
 def credit_axis(result: Result, averaged: bool = False) -> str:
     name = ("mean absolute " if averaged else "") + credit_name(result)
-    return f"{name.capitalize()} ({scale_name(result)})"
+    return f"{name[0].upper()}{name[1:]} ({scale_name(result)})"
 
 
 def interval_note(half_widths: Sequence[float] | FloatArray, result: Result | None = None) -> str:

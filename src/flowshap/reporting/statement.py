@@ -40,6 +40,9 @@ _VIEWS = {
     "sources": "Source credit traces everything back to the nodes that have no cause, and to "
     "each other node's own noise, which goes under that node's name.",
     "cut": "The credit shown is that on the edges which cross a chosen cut of the graph.",
+    "through": "One node's total credit is split into its own edge into the model, and what "
+    "reaches the model by way of each other feature.",
+    "share": "The credit shown is the part of each edge's that has passed through one node.",
 }
 _SCALES = {
     "prediction": "Credit is in the units of the model's own prediction.",

@@ -34,6 +34,10 @@ def concat(results: Iterable[Kind]) -> Kind:
                 f"Results 0 and {position} differ in their {difference}, so they cannot be joined. "
                 "Explain every chunk with the same model, background and settings."
             )
+    if isinstance(first, FlowExplanation):
+        flows: Any = parts
+        least = min((flow.diagram for flow in flows), key=lambda diagram: len(diagram.shares))
+        first, *_ = parts = [flow.keeping_shares(least) for flow in flows]
     by_row = first._BY_ROW + first._BY_ROW_AND_OUTPUT
     names = [name for name in by_row if not all(part._is_blank(name) for part in parts)]
     joined: dict[str, Any] = {

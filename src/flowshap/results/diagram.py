@@ -1,11 +1,21 @@
 """The graph that a flow runs on, as plain names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.types import Edge, Name
+
+
+class Share(NamedTuple):
+    """Where a flow keeps the credit of the paths that pass first a node and then an edge."""
+
+    node: int
+    edge: int
+    term: int
+    """Counted through the edges, and on through the shares that are no edge's own credit."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,8 @@ class Diagram:
     noise: Mapping[Name, Name]
     """For each noise node, the node or group that it feeds."""
     groups: Mapping[Name, tuple[Name, ...]]
+    shares: tuple[Share, ...] = field(default=(), compare=False, repr=False)
+    """See `results.shares`."""
 
     @property
     def sink(self) -> Name:
@@ -52,6 +64,23 @@ class Diagram:
     @property
     def n_paths(self) -> int:
         return sum(self.path_counts[source] for source in self.sources)
+
+    @cached_property
+    def own_shares(self) -> list[Share]:
+        """A share for each term beyond the edges, in the terms' order."""
+        beyond = {share.term: share for share in self.shares if share.term >= len(self.edges)}
+        return [beyond[term] for term in sorted(beyond)]
+
+    @property
+    def n_share_terms(self) -> int:
+        return len(self.own_shares)
+
+    def descendants(self, node: Name) -> set[Name]:
+        """The node, and all that it leads to."""
+        found = {node}
+        for cause in filter(found.__contains__, self.nodes):
+            found.update(self.children[cause])
+        return found
 
     def position(self, cause: Name, effect: Name | None = None) -> int:
         """Where an edge stands in `edges`. Without `effect`, the edge into the model."""

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -34,17 +34,29 @@ class FlowExplanation(Result):
     path_credit: FloatArray
     path_error: FloatArray
     path_fit_error: FloatArray = field(default_factory=no_error)
+    share_credit: FloatArray = field(default_factory=no_error)
+    """The nodes' shares of edges, as `Diagram.shares` places them: rows x terms x outputs."""
+    share_error: FloatArray = field(default_factory=no_error)
+    share_fit_error: FloatArray = field(default_factory=no_error)
 
     _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = (
         *Result._BY_ROW_AND_OUTPUT,
         *("node_error", "node_fit_error"),
         *("path_numbers", "path_credit", "path_error", "path_fit_error"),
+        *("share_credit", "share_error", "share_fit_error"),
     )
     FIT_ERRORS: ClassVar[Mapping[str, str]] = {
         **Result.FIT_ERRORS,
         "node_fit_error": "node_error",
         "path_fit_error": "path_error",
+        "share_fit_error": "share_error",
     }
+
+    def __post_init__(self) -> None:
+        if not self.diagram.n_share_terms:
+            for name in ("share_credit", "share_error", "share_fit_error"):
+                object.__setattr__(self, name, np.empty(self.credit[:, :0].shape))
+        super().__post_init__()
 
     @property
     def edges(self) -> list[Edge]:
@@ -102,6 +114,48 @@ class FlowExplanation(Result):
         names = [self.term_labels[i] for i in chosen]
         return self._view("cut", names, self._terms(chosen))
 
+    def through(self, node: Name, by: Literal["feature", "edge"] = "feature") -> Explanation:
+        """Where a node's outflow goes. The terms are "direct", if the model reads the node; then
+        "via" each feature by which the rest reaches the model; and last their sum, "total".
+
+        With `by="edge"`, they are the node's own share of each edge that it leads to.
+        """
+        require_known([by], ("feature", "edge"), "a way to split a node's credit")
+        diagram = self.diagram
+        require_known([node], diagram.nodes[:-1], "a node of this flow")
+        reached = diagram.descendants(node)
+        edges = [
+            position
+            for position, (cause, effect) in enumerate(diagram.edges)
+            if cause in reached
+            and (diagram.path_counts[effect] if by == "edge" else effect == diagram.sink)
+        ]
+        info = {**self.info, "through": node}
+        if by == "edge":
+            names = [self.term_labels[edge] for edge in edges]
+            return replace(self, info=info)._view("share", names, self._shares(node, edges))
+        edges.sort(key=lambda edge: diagram.edges[edge][0] != node)
+        parts, total = self._shares(node, edges), self._outflow([node])
+        for name, part in parts.items():
+            parts[name] = np.hstack([part, total.get(name, np.zeros(total["credit"].shape))])
+        features = [diagram.edges[edge][0] for edge in edges]
+        view = replace(self, info=info)._view("through", [*features, node], parts)
+        names = ["direct" if name == node else f"via {name}" for name in features] + ["total"]
+        valueless = zip(names, view.cells.names, strict=True)
+        cells = Cells.gather(
+            names,
+            [view.cells.column(position) for position in range(len(names))],
+            tuple(new for new, old in valueless if old in view.cells.valueless),
+        )
+        return replace(view, cells=cells)
+
+    def keeping_shares(self, diagram: Diagram) -> Self:
+        """With only the shares that `diagram`, an equal one, has."""
+        names, n_terms = ("share_credit", "share_error", "share_fit_error"), diagram.n_share_terms
+        if diagram.shares == self.diagram.shares:
+            return self
+        return replace(self, diagram=diagram, **self._taken(names, lambda a: a[:, :n_terms].copy()))
+
     def paths(self, top: int = 10) -> Frame:
         """A pandas table of each row's strongest paths from a source to the model."""
         kept, n_paths = self.path_numbers.shape[1], self.diagram.n_paths
@@ -136,6 +190,29 @@ class FlowExplanation(Result):
         places = [diagram.nodes.index(node) for node in nodes]
         errors = self._taken(("node_error", "node_fit_error"), lambda array: array[:, places])
         return {"credit": credit} | {name.removeprefix("node_"): errors[name] for name in errors}
+
+    def _shares(self, node: Name, edges: Sequence[int]) -> dict[str, Any]:
+        diagram, n_edges = self.diagram, len(self.diagram.edges)
+        place = diagram.nodes.index(node)
+        kept = {share.edge: share.term for share in diagram.shares if share.node == place}
+        kept |= {edge: edge for edge in edges if diagram.edges[edge][0] == node}
+        if not kept.keys() >= set(edges):
+            if diagram.shares:
+                raise FlowshapError(
+                    "This flow is too large to keep each node's share of every edge. Use "
+                    'by="feature", explain fewer rows at a time, or gather nodes into groups.'
+                )
+            raise FlowshapError(
+                "This flow does not hold each node's credit by way of each feature. If flowshap "
+                "0.1.0 saved it, explain the rows again. Otherwise it is too large: explain fewer "
+                "rows at a time, or gather nodes into groups."
+            )
+        terms = np.array([kept[edge] for edge in edges], dtype=np.intp)
+        own, parts = terms >= n_edges, {}
+        for name in ("credit", "error", "fit_error"):
+            parts[name] = getattr(self, name)[:, np.where(own, 0, terms)]
+            parts[name][:, own] = getattr(self, f"share_{name}")[:, terms[own] - n_edges]
+        return parts
 
     def _view(self, view: str, names: Sequence[Name], terms: dict[str, Any]) -> Explanation:
         common = {item.name: getattr(self, item.name) for item in fields(Result)}

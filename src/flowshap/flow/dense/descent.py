@@ -14,18 +14,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from flowshap.data.schema import differ
 from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
-from flowshap.flow.dense.control_variate import LinearControl, routes
+from flowshap.flow.dense.control_variate import LinearControl, mapped, routes
 from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Network
 from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.strata import Samples
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _ALL = np.iinfo(np.int16).max
 _DEALT_BY = (0.33, 0.33, 0.32, 0.02)
@@ -63,6 +64,8 @@ class _OpenVisits:
     """Per node, how many of its children have its new value."""
     old: FloatArray
     """Per slot, the value that the other children still have."""
+    passed: BoolArray
+    """Per node, whether it is on the visit's path."""
 
     def take(self, positions: IntArray) -> "_OpenVisits":
         return _OpenVisits(*(array.take(positions, axis=-1) for array in vars(self).values()))
@@ -124,17 +127,16 @@ class PartialOrderings:
         _: int,
     ) -> tuple[FloatArray, IntArray]:
         assert samples is not None
-        flat, (n_edges, n_terms) = self._flat, self._routes.shape
+        flat, n_terms = self._flat, self._routes.shape[0]
         step = max(1, 2 * BATCH_CELLS // (self._particles * len(flat.slot_of) + n_terms))
-        sums = np.zeros((len(rows), len(samples.weights), n_edges, context.n_outputs))
+        sums = np.zeros((len(rows), len(samples.weights), n_terms, context.n_outputs))
         spent = np.zeros(len(rows), dtype=np.int64)
         for part in (samples[first : first + step] for first in range(0, len(samples), step)):
             for row, first in enumerate(rows.first):
                 draws = SampledOrderings.of(context, flat, part, rows[row : row + 1])
-                walk = _Descent(context, flat, controls[first], draws, n_terms)
+                walk = _Descent(context, flat, controls[first], draws, self._routes)
                 walk.run(self._particles)
-                summed = np.tensordot(part.weights, walk.credit, 1)
-                sums[row] += [self._routes @ credit for credit in summed]
+                sums[row] += np.tensordot(part.weights, walk.credit, 1)
                 spent[row] += walk.model_rows
         return self._incidence.terms(sums), spent
 
@@ -148,11 +150,13 @@ class _Descent:
         flat: FlatNetwork,
         control: LinearControl,
         draws: SampledOrderings,
-        n_terms: int,
+        routes: sparse.csr_array,
     ) -> None:
         self._context, self._flat, self._control, self._draws = context, flat, control, draws
-        self.credit = np.zeros((draws.rank.shape[1] // 2, n_terms, context.n_outputs))
-        """Samples x (edges, then routes) x outputs."""
+        self._routes, shares = routes, flat.network.diagram.own_shares
+        self._sharer, self._shared, _ = np.array(shares, dtype=np.intp).reshape(-1, 3).T
+        self.credit = np.zeros((draws.rank.shape[1] // 2, routes.shape[0], context.n_outputs))
+        """Samples x (the diagram's edges, then its own shares) x outputs."""
         self.model_rows = 0
 
     def run(self, particles: int) -> None:
@@ -160,9 +164,8 @@ class _Descent:
         old = np.zeros((len(flat.slot_of), n))
         old[flat.slot_of[ROOT, DRAW]] = np.arange(n) | 1
         served = np.full((flat.n_nodes, n), _ALL, dtype=np.int16)
-        visits = _OpenVisits(
-            np.full(n, ROOT), np.arange(n), np.full(n, 0.5), np.full(n, particles), served, old
-        )
+        start = np.full(n, ROOT), np.arange(n), np.full(n, 0.5), np.full(n, particles)
+        visits = _OpenVisits(*start, served, old, np.zeros(served.shape, dtype=bool))
         at_once = max(2_000, BATCH_CELLS // (8 * len(flat.slot_of)))
         while len(visits.node):
             block = np.repeat(np.cumsum(flat.n_children[visits.node] + 1)[1::2] // at_once, 2)
@@ -201,18 +204,28 @@ class _Descent:
         ]
         split, particles, boost = self._deal(visits, children, sizes)
 
-        controlled, sample = (weight * (1 - boost))[:, None], visits.ordering[owner] // 2
+        controlled = (weight * (1 - boost))[:, None]
         injected = np.zeros(effects.shape)
         injected[slot, owner[child]] = change * controlled[child]
-        flow = self._control.credit(injected, gradient, effects).transpose(1, 0, 2)
-        samples, firsts = np.unique(visits.ordering // 2, return_index=True)
-        self.credit[samples, : len(flat.cause)] += np.add.reduceat(flow, firsts)
-        np.add.at(self.credit, (sample, edge), weight[:, None] * gain)
-        np.add.at(self.credit, (sample, len(flat.cause) + head), controlled * unexplained)
+        flow, shared = self._control.credit(injected, gradient, effects, visits.node[0] == ROOT)
+        flow[edge, owner] += weight[:, None] * gain
+        routed = np.zeros((flat.network.sink + 1, *flow.shape[1:]))
+        routed[flat.effect[edge], owner] = controlled * unexplained
+        self._book(visits, np.concatenate([flow, routed]), shared)
 
         moments.old[slot, after[child]] = old
         below = moments.take(after[split])
+        below.passed[[flat.effect[edge[split]], head[split]], np.arange(len(split))] = True
         return replace(below, node=head[split], weight=(weight * boost)[split], particles=particles)
+
+    def _book(self, visits: _OpenVisits, carried: FloatArray, shared: FloatArray) -> None:
+        """Add what each visit put on the network's edges and routes, and on the shares of the nodes
+        below it. All of it is also the share of each node on its path."""
+        credit = mapped(self._routes, carried)
+        shared += credit[self._shared] * visits.passed[self._sharer, :, None]
+        credit[len(credit) - len(shared) :] += shared
+        samples, firsts = np.unique(visits.ordering // 2, return_index=True)
+        self.credit[samples] += np.add.reduceat(credit, firsts, axis=1).transpose(1, 0, 2)
 
     def _deal(
         self, visits: _OpenVisits, children: _Families, sizes: list[FloatArray]

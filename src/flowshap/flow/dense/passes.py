@@ -20,7 +20,7 @@ class FlatNetwork:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.n_nodes = network.sink + 2
-        self.cause, effect = np.array(network.edges).T
+        self.cause, self.effect = np.array(network.edges).T
         self.n_children = np.bincount(self.cause % self.n_nodes, minlength=self.n_nodes)
         self.first_edge = np.searchsorted(self.cause, [*range(network.sink + 1), ROOT])
         self.edge_of = {edge: number for number, edge in enumerate(network.edges)}
@@ -28,7 +28,7 @@ class FlatNetwork:
         self.slot_of = {slot: number for number, slot in enumerate(slots)}
         self.slot_node = np.array([node for node, _ in slots])
         noise = {node for node, variable in slots if variable == DRAW}
-        self.head = np.array([network.children[n][0] if n in noise else n for n in effect])
+        self.head = np.array([network.children[n][0] if n in noise else n for n in self.effect])
         """The node that each edge leads to, looking through noise nodes, which have one child."""
         nodes = np.array([network.node_of(feature) for feature in network.features])
         self.alone = np.bincount(nodes)[nodes] == 1
