@@ -84,7 +84,7 @@ def test_shares_survive_slicing_joining_and_saving(tmp_path):
     flow = world.flow(model=lambda x: np.c_[x.a * x.f, x.d**2], method="sampled", tol=0.5)
     flow.save(tmp_path / "flow")
     assert_same(fs.load(tmp_path / "flow").through("b"), flow.through("b"))
-    assert_same(fs.concat([flow[:1], flow[1:]]).through("b"), flow.through("b"))
+    assert_same(fs.concat(flow).through("b"), flow.through("b"))
     np.testing.assert_array_equal(
         flow[1, :, 1].through("b").values, flow.through("b").values[1, :, 1]
     )

@@ -134,7 +134,7 @@ class _LinearFlow:
         for node in sharing:
             own = np.flatnonzero(nodes == node)
             if DRAW in changes[node]:
-                fed = network.computes(network.children[node][0])
+                fed = np.array(network.computes(network.children[node][0]))
                 shared[np.ix_(fed, own)] = credit[np.ix_(fed, edges[own])]
                 continue
             for variable, change in changes[node].items():
