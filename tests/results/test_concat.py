@@ -41,7 +41,6 @@ def test_labels_that_are_new_in_different_chunks_are_merged():
         (features()[:, :2], "features"),
         (features()[..., "no"], "classes"),
         (replace(features(), scale="raw"), "scale"),
-        (replace(features(), base=features().base + 0.001), "base value"),
         (replace(features(), info={**features().info, "seed": 8}), "`seed`"),
     ],
 )

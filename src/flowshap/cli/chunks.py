@@ -174,7 +174,8 @@ class ChunkedRun:
         few = np.linspace(0, len(kept) - 1, n_rechecks).astype(int)
         fresh = self._explain(rows.iloc[few])
         if (
-            first_difference(kept, fresh)
+            first_difference(kept, fresh, same_fit=True)
+            or _differ(kept.bases[few], fresh.bases, kept)
             or _differ(kept.credit[few], fresh.credit, kept)
             or _differ(kept.output, self.explainer.predictions_for(rows), kept)
         ):

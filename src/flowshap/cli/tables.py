@@ -48,8 +48,8 @@ def _wide(result: Result, errors: bool) -> Frame:
     n_outputs = len(result.base)
     front: dict[str, Any] = {
         **credit.index.to_frame(index=False),
-        "base": np.tile(result.base, result.n_rows),
-        "prediction": result.output.ravel(),
+        "base": result.bases.ravel(),
+        result.outcome: result.output.ravel(),
     }
     columns = {name: column.to_numpy() for name, column in credit.items()}
     back: dict[str, Any] = {}
@@ -76,9 +76,14 @@ class Summary:
         self.n_rows = self.n_unfinished = 0
         self.coverage = Coverage(sampling=False, fit=False, fit_left_out=False)
         self._sums: Any = 0.0
+        self._bases: Any = 0.0
+        self._bases_differ = False
         self._methods: dict[str, None] = {}
 
     def add(self, chunk: Result) -> None:
+        moved = self.n_rows > 0 and not np.allclose(chunk.base, self._last.base, atol=0)
+        self._bases_differ |= moved or chunk.row_base is not None
+        self._bases += chunk.base * chunk.n_rows
         self._last = shown = viewed(chunk, self._view)
         summed = shown.credit, np.abs(shown.credit), shown.half_width
         self._sums += np.stack([array.sum(axis=0) for array in summed])
@@ -89,17 +94,20 @@ class Summary:
 
     def text(self, top: int) -> str:
         last = self._last
-        background = last.info.get("background_rows", 0)
+        background = last.info.get("background_rows")
+        against = f", {background:,} in the background" if background else ""
+        base = "mean base" if self._bases_differ else "base"
         lines = [
-            f"rows    {self.n_rows:,} explained, {background:,} in the background",
+            f"rows    {self.n_rows:,} explained{against}",
             f"method  {self.coverage.qualified(joined_method(self._methods))}",
-            f"scale   {last.scale}",
+            f"scale   {last.scale_label}",
         ]
         for output, label in enumerate(last.output_labels):
             title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
             title = f"surviving past {label}: " if last.info.get("survival") else title
-            end = f", prediction {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
-            lines += ["", f"{title}base {last.base[output]:.6g}{end}", *self._table(output, top)]
+            end = f", {last.outcome} {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
+            level = self._bases[output] / self.n_rows
+            lines += ["", f"{title}{base} {level:.6g}{end}", *self._table(output, top)]
         notes = self.coverage.notes(bool(top and self._sums[2].any()))
         return "\n".join(lines + [""] * bool(notes) + notes)
 

@@ -39,7 +39,7 @@ class Run:
     @classmethod
     def of(cls, table: Table, rows: FloatArray, problem: Problem, solver: Solver) -> "Run":
         predictions = problem.model.predict(rows)
-        estimate = _solve_in_chunks(solver, rows, problem.options)
+        estimate = solve_in_chunks(solver, rows, problem.options)
         return cls(problem, solver, table, rows, predictions, estimate)
 
     def check(self, summed: Any = slice(None)) -> None:
@@ -144,7 +144,7 @@ def check_sum(credit: FloatArray, summed: Any, predictions: FloatArray, problem:
         )
 
 
-def _solve_in_chunks(solver: Solver, rows: FloatArray, options: Options) -> Estimate:
+def solve_in_chunks(solver: Solver, rows: FloatArray, options: Options) -> Estimate:
     """The result is filled as chunks arrive, so that it is never held twice."""
     n_workers = count_workers(options.n_jobs, solver.compiled)
     n_chunks = ceil(len(rows) / solver.chunk_rows)

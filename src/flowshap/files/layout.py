@@ -45,6 +45,8 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
         "index": result.index if result.index.dtype.kind in "iu" else result.index.astype(str),
         "data": result.cells.codes,
     }
+    if result.row_base is not None:
+        description["row_base"], arrays["row_base"] = True, result.row_base
     if isinstance(result, Explanation):
         description["single_feature"] = bool(result.single_feature)
     if isinstance(result, FlowExplanation):
@@ -84,7 +86,9 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     n_rows, n_terms, n_outputs = credit.shape
     classes = _labels_from_json(description["classes"])
     require(n_outputs > 0 and (classes is None or len(classes) == n_outputs), "wrong classes")
-    require(description["scale"] in ("prediction", "probability", "raw"), "an unknown scale")
+    require(
+        description["scale"] in ("prediction", "probability", "raw", "loss"), "an unknown scale"
+    )
     single_row = _typed(description["single_row"], bool)
     require(n_rows == 1 or not single_row, "a wrong number of rows")
     common: dict[str, Any] = {
@@ -102,6 +106,8 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
         "info": _typed(description["info"], dict),
         "single_row": single_row,
     }
+    if description.get("row_base"):
+        common["row_base"] = read("row_base", "f", (n_rows, n_outputs))
     if description["kind"] == "flow":
         fields = common | _flow_fields(description, read, credit.shape)
         return FlowExplanation(**fields, **_fit_errors(FlowExplanation, description, read, fields))

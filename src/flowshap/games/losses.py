@@ -145,10 +145,10 @@ def _targets(labels: AnyArray, model: Model, shape: tuple[int, ...]) -> FloatArr
     n_rows, n_outputs = shape
     classes = model.output.targets
     widths = {len(classes), n_outputs} if len(classes) > 1 else {1, n_outputs}
-    if labels.ndim not in (1, 2) or len(labels) != n_rows or labels[0].size not in widths:
+    if labels.ndim not in (1, 2) or len(labels) != n_rows or labels[:1].size not in widths:
         count = "a label" if len(classes) < 2 else f"{len(classes)} labels"
         raise FlowshapError(f"`y` needs {count} for each of the {n_rows} rows, not {labels.shape}.")
-    if labels.dtype.names or (model.output.survival and labels[0].size != n_outputs):
+    if labels.dtype.names or (model.output.survival and labels[:1].size != n_outputs):
         raise FlowshapError(
             "No loss here allows for censoring. With `times`, give `y` a column for each time, "
             "that holds 1 where the row survived past it and 0 where it did not."

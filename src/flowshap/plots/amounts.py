@@ -76,7 +76,7 @@ def counts_twice(result: Result) -> bool:
 
 def adds_up(result: Result) -> bool:
     """Whether each row's terms sum to its prediction less the base, which has no error."""
-    gap = result.output - result.base - result.credit.sum(axis=1)
+    gap = result.output - result.bases - result.credit.sum(axis=1)
     allowed = ROUNDING * np.abs(result.credit).sum(axis=1) + 1e-6 * np.abs(result.output)
     return not counts_twice(result) and bool((np.abs(gap) <= allowed).all())
 

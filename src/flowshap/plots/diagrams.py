@@ -88,7 +88,8 @@ def _model_card(result: FlowExplanation, node: ShownNode) -> Card:
         entries = (Entry("base", base), *_entries(node, signed), last)
     else:  # sizes do not lead from the base to the prediction, so they don't stand between them
         last = Entry("mean prediction", prediction, bold=True)
-        entries = (*_entries(node, signed), Entry("base", base), last)
+        label = "base" if result.row_base is None else "mean base"
+        entries = (*_entries(node, signed), Entry(label, base), last)
     scale = words.scale_name(result)
     return Card(words.plain(node.name), "model", "" if scale == "prediction" else scale, entries)
 

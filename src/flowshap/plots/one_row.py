@@ -29,7 +29,7 @@ def waterfall(
     bars = _steps(result, "waterfall", max_display)
     base, prediction = result.base[0], result.output[0, 0]
     stops = base + np.cumsum([0, *(bar.credit for bar in bars)])
-    labels = ["base", *(bar.label for bar in bars), "prediction"]
+    labels = ["base", *(bar.label for bar in bars), result.outcome]
     last = len(labels) - 1
     with canvas(ax, path, size_for_rows(labels)) as ax:
         places = np.arange(last)
@@ -61,7 +61,7 @@ def force(
     with canvas(ax, path, (sum(reach) + 20, depth + 90)) as ax:
         for side in sides:
             _draw_forces(ax, side, prediction, unit, look.SMALL_SIZE * min(1, room / sum(reach)))
-        _mark_levels(ax, base, prediction)
+        _mark_levels(ax, base, prediction, result.outcome)
         look.dress(ax, _output_axis(result, bars))
         ax.grid(visible=False)
         ax.set(xlim=(prediction - reach[0] * unit, prediction + reach[1] * unit))
@@ -131,11 +131,11 @@ def _draw_forces(
         near, point = far, notch
 
 
-def _mark_levels(ax: Axes, base: float, prediction: float) -> None:
+def _mark_levels(ax: Axes, base: float, prediction: float, outcome: str) -> None:
     base_text, prediction_text = words.levels(base, prediction)
     ax.vlines([base, prediction], [-4, -18], [0, _FORCE_BAR], [look.MUTED, look.INK], linewidth=0.9)
     backing = {"facecolor": look.PAPER, "linewidth": 0, "pad": 1}
     style = look.lettering(color=look.MUTED)
     ax.text(base, -6, f"base {base_text}", ha="center", bbox=backing, **style)
     style = look.lettering(bold=True)
-    ax.text(prediction, -20, f"prediction {prediction_text}", ha="center", **style)
+    ax.text(prediction, -20, f"{outcome} {prediction_text}", ha="center", **style)

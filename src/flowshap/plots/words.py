@@ -120,7 +120,7 @@ def time(value: object) -> str:
 
 def scale_name(result: Result) -> str:
     """What the model's output is, for a result with one output."""
-    scale = _SCALES[result.scale]
+    scale = _SCALES.get(result.scale) or plain(result.scale_label)
     if not result.classes:
         return scale
     if result.info.get("survival"):

@@ -71,6 +71,7 @@ def render(
     is_flow = isinstance(result, FlowExplanation)
     scores = result.info.get("approach_scores", {})
     notes = {key: VIEW_NOTES[result.info.get("view", key)] for key in data["views"]}
+    notes = {key: note.replace("prediction", result.outcome) for key, note in notes.items()}
     return environment.from_string(asset("page.html")).render(
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
         result=result,
@@ -95,12 +96,17 @@ def render(
 def _key_figures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[str, str]:
     base, mean = words.levels(result.base[0], float(result.output.mean()))
     if result.n_rows == 1:
-        return {"Rows explained": "1", "Base": base, "Prediction": mean}
-    figures = {"Rows explained": f"{result.n_rows:,}", "Base": base, "Mean prediction": mean}
+        return {"Rows explained": "1", "Base": base, result.outcome.capitalize(): mean}
+    figures = {
+        "Rows explained": f"{result.n_rows:,}",
+        "Base" if result.row_base is None else "Mean base": base,
+        f"Mean {result.outcome}": mean,
+    }
     if n_embedded < result.n_rows:  # the least and the greatest are single rows' own
         return figures | {"Standard deviation": words.number(float(result.output.std()))}
     low, high = float(result.output.min()), float(result.output.max())
-    return figures | {"Range of predictions": " to ".join(words.levels(low, high))}
+    plural = "losses" if result.scale == "loss" else "predictions"
+    return figures | {f"Range of {plural}": " to ".join(words.levels(low, high))}
 
 
 def _pictures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[str, str]:

@@ -72,7 +72,7 @@ def _no_interval(result: Result) -> str | None:
 
 def _rows_that_fit(result: Result, views: dict[str, Result]) -> int:
     singles = sum(view.credit[0].size * (1 + view.half_width.any()) for view in views.values())
-    doubles = len(result.cells.names) + len(result.base)
+    doubles = len(result.cells.names) + len(result.base) * (1 + (result.row_base is not None))
     per_row = (4 * singles + 8 * doubles) * 4 / 3
     per_row += 4 + max(len(ascii(str(label))) for label in result.index[:_MOST_ROWS])
     if isinstance(result, FlowExplanation):
@@ -121,6 +121,8 @@ def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -
     output = {
         "scale": words.scale_name(one),
         "base": float(one.base[0]),
+        "bases": None if one.row_base is None else _packed(one.row_base[:n_rows], "<f8"),
+        "outcome": one.outcome,
         "meanPrediction": float(one.output.mean()),
         "predictions": _packed(one.output[:n_rows], "<f8"),
         "views": {key: _credit(one_class(view, label), n_rows) for key, view in views.items()},

@@ -49,6 +49,7 @@ _SCALES = {
     "probability": "Credit is in units of probability: 0.01 is one percentage point.",
     "raw": "Credit is in units of the model's raw output, before any link function. "
     "For most classifiers that is the log-odds.",
+    "loss": "Credit is in units of that loss, so a negative credit makes the prediction better.",
 }
 _SAMPLED = "The values are estimated by sampling, so they have a sampling error."
 _FITTED = (
@@ -107,7 +108,7 @@ def _method(result: Result) -> list[str]:
         ]
     else:
         sentences = [
-            "Shapley values share the gap between the base and each prediction among the "
+            f"Shapley values share the gap between the base and each {result.outcome} among the "
             "features, by what each adds on average when it becomes known.",
             *_about(info.get("order"), _ORDERS),
         ]
@@ -124,6 +125,12 @@ def _baseline(result: Result) -> list[str]:
     else:
         meaning = "the mean prediction over "
         meaning += "the background" if n_rows is None else f"all {n_rows:,} background rows"
+    if result.scale == "loss":
+        meaning = f"the loss, for the row's own label, of {meaning}"
+    if result.info.get("pooled"):
+        meaning += ", for the model and background that the row was explained with"
+    if result.row_base is not None:
+        meaning += ". So it differs between rows, and this is its mean"
     bases = [words.number(base, words.VALUE_DIGITS, trim=True) for base in result.base]
     if len(bases) > 1:
         pairs = zip(bases, result.output_labels, strict=True)

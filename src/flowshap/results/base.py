@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from flowshap.models.outputs import Scale
 from flowshap.results import intervals
 from flowshap.results.cells import Cells
 from flowshap.results.coverage import Coverage
+from flowshap.results.renaming import NewNames, renamed_fields
 from flowshap.types import AnyArray, BoolArray, FloatArray, Frame, IntArray
 
 _ROWS_IN_REPR = 10
@@ -42,7 +43,10 @@ class Result(ABC):
     fit_error: FloatArray = field(default_factory=no_error)
     """The standard error from fitting the mechanisms."""
     base: FloatArray
-    """The mean prediction over the background, per output."""
+    """The mean prediction over the background, per output. Where the rows have bases of their
+    own, it is the mean of those."""
+    row_base: FloatArray | None = None
+    """Rows x outputs, where the rows' bases differ. Read `bases`."""
     output: FloatArray
     """The model's own predictions, rows x outputs."""
     row_converged: BoolArray
@@ -51,7 +55,7 @@ class Result(ABC):
     """Row labels: a pandas index, or positions."""
     cells: Cells
     method: str
-    scale: Scale
+    scale: Scale | Literal["loss"]
     classes: tuple[Hashable, ...] | None
     info: Mapping[str, Any] = field(default_factory=dict)
     """Settings and versions, as plain JSON values."""
@@ -66,6 +70,11 @@ class Result(ABC):
         for name, twin in self.FIT_ERRORS.items():
             if all_zero(getattr(self, name)):
                 object.__setattr__(self, name, no_error(getattr(self, twin).shape))
+        if (own := self.row_base) is not None:
+            alike = bool((own == own[:1]).all())
+            if len(own):
+                object.__setattr__(self, "base", own[0].copy() if alike else own.mean(axis=0))
+            object.__setattr__(self, "row_base", None if alike else own)
 
     @property
     def values(self) -> FloatArray:
@@ -99,8 +108,13 @@ class Result(ABC):
         return Coverage.of(self.method, self.info, has_error, has_fit_error)
 
     @property
+    def bases(self) -> FloatArray:
+        """Each row's base, shaped as `output`."""
+        return np.tile(self.base, (self.n_rows, 1)) if self.row_base is None else self.row_base
+
+    @property
     def base_values(self) -> FloatArray:
-        return self._shown(np.tile(self.base, (self.n_rows, 1)))
+        return self._shown(self.bases)
 
     @property
     def predictions(self) -> FloatArray:
@@ -125,6 +139,16 @@ class Result(ABC):
         return len(self.credit)
 
     @property
+    def scale_label(self) -> str:
+        """The scale, with a loss's name."""
+        return f"{self.info.get('loss', '')} loss".strip() if self.scale == "loss" else self.scale
+
+    @property
+    def outcome(self) -> str:
+        """What the credits lead to from the base."""
+        return "loss" if self.scale == "loss" else "prediction"
+
+    @property
     def output_labels(self) -> tuple[Hashable, ...]:
         return self.classes or tuple(range(len(self.base)))
 
@@ -144,12 +168,18 @@ class Result(ABC):
         chosen = np.arange(self.n_rows)[key]
         rows = np.atleast_1d(chosen)
         taken = self._taken(self._BY_ROW + self._BY_ROW_AND_OUTPUT, lambda array: array[rows])
+        taken |= self._taken(["row_base"], lambda array: array[rows])
         return replace(self, **taken, cells=self.cells.take(rows), single_row=chosen.ndim == 0)
 
     def for_class(self, label: Hashable) -> Self:
         """The result for one class, by its label."""
         require_known([label], self.output_labels, "a class of this result")
         return self._outputs([self.output_labels.index(label)])
+
+    def rename(self, names: NewNames) -> Self:
+        """A copy with other names for features, groups or nodes, for display. `names` is a dict
+        from old to new, or a function. A node's noise follows the node."""
+        return replace(self, **renamed_fields(self, names))
 
     def to_frame(self, wide: bool = False) -> Frame:
         """A pandas table with a line per row and term, holding its credit, errors and interval.
@@ -190,8 +220,9 @@ class Result(ABC):
         return array[0] if self.single_row else array
 
     def _is_blank(self, name: str) -> bool:
-        """Whether a field is zeros that will take a new result's shape by themselves."""
-        return name in self.FIT_ERRORS and all_zero(getattr(self, name))
+        """Whether a field is absent, or zeros that will take a new result's shape by themselves."""
+        array = getattr(self, name)
+        return array is None or (name in self.FIT_ERRORS and all_zero(array))
 
     def _taken(self, names: Iterable[str], take: Callable[[AnyArray], AnyArray]) -> dict[str, Any]:
         return {name: take(getattr(self, name)) for name in names if not self._is_blank(name)}
@@ -200,7 +231,8 @@ class Result(ABC):
         return self._taken(("credit", "error", "fit_error"), lambda array: array[:, chosen])
 
     def _outputs(self, chosen: Sequence[int]) -> Self:
-        taken = self._taken((*self._BY_ROW_AND_OUTPUT, "base"), lambda array: array[..., chosen])
+        names = (*self._BY_ROW_AND_OUTPUT, "base", "row_base")
+        taken = self._taken(names, lambda array: array[..., chosen])
         return replace(self, **taken, classes=tuple(self.output_labels[i] for i in chosen))
 
     def __repr__(self) -> str:
@@ -212,7 +244,7 @@ class Result(ABC):
         lines = [
             f"{type(self).__name__} of {n_rows:,} row{'' if n_rows == 1 else 's'}",
             f"  method  {coverage.qualified(self.method)}",
-            f"  scale   {self.scale}{classes}",
+            f"  scale   {self.scale_label}{classes}",
         ]
         if not self.row_converged.all():
             lines.append(f"  {np.count_nonzero(~self.row_converged):,} did not converge")
@@ -222,7 +254,7 @@ class Result(ABC):
         # Rows share their draws and their mechanisms, so their errors do not average out.
         halves = self.half_width.mean(axis=(0, 2))
         if n_rows == 1 and n_outputs == 1:
-            lines.append(f"  base {self.base[0]:.6g} -> prediction {self.output[0, 0]:.6g}")
+            lines.append(f"  base {self.base[0]:.6g} -> {self.outcome} {self.output[0, 0]:.6g}")
             amounts = [f"{credit:+11.4g}" for credit in self.credit.ravel()]
         else:
             lines.append("  mean absolute credit:")

@@ -111,6 +111,15 @@ class Cells:
         selected = self.gather(names, columns, valueless)
         return selected if columns else replace(selected, codes=np.empty((len(self.codes), 0)))
 
+    def renamed(self, new: Mapping[Name, Name]) -> Self:
+        return replace(
+            self,
+            names=tuple(new[name] for name in self.names),
+            valueless=tuple(new[name] for name in self.valueless),
+            ranks={new[name]: ranks for name, ranks in self.ranks.items()},
+            quantities={new[name]: quantity for name, quantity in self.quantities.items()},
+        )
+
     def decoded(self) -> np.ndarray[Any, Any]:
         """Floats if every column is; otherwise objects, with None for a missing label or time."""
         if self.all_floats:

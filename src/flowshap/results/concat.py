@@ -1,4 +1,4 @@
-"""Joining the results of chunks of rows."""
+"""Joining the results of chunks of rows, or of the folds of a cross-validation."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -16,12 +16,14 @@ from flowshap.results.flow import FlowExplanation
 
 Kind = TypeVar("Kind", bound=Result)
 
-_MAY_DIFFER = ("versions",)
+_NUMERIC_SETTINGS = ("seed", "tol", "budget", "refits")
+_MAY_DIFFER = ("versions", "pooled")
 
 
 def concat(results: Iterable[Kind]) -> Kind:
-    """One result with the rows of all, in order. They must come from the same model, background
-    and settings. Rows keep their labels."""
+    """One result with the rows of all, in order. Rows keep their labels and their bases, so the
+    parts may come from different models and backgrounds, as folds do. Their features, outputs and
+    settings must be the same."""
     parts = list(results)
     if not parts or not all(isinstance(part, Result) for part in parts):
         raise FlowshapError("`concat` takes a list of one or more flowshap results.")
@@ -32,7 +34,7 @@ def concat(results: Iterable[Kind]) -> Kind:
         if difference := first_difference(first, part):
             raise FlowshapError(
                 f"Results 0 and {position} differ in their {difference}, so they cannot be joined. "
-                "Explain every chunk with the same model, background and settings."
+                "Explain every chunk or fold with the same features and settings."
             )
     if isinstance(first, FlowExplanation):
         flows: Any = parts
@@ -43,9 +45,13 @@ def concat(results: Iterable[Kind]) -> Kind:
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in names
     }
+    if isinstance(first, FlowExplanation) and len({_baseline(part) for part in parts}) > 1:
+        joined["baseline"] = None
     return replace(
         first,
         **joined,
+        row_base=np.concatenate([part.bases for part in parts]),
+        info=_joined_info(parts),
         cells=_join_cells([part.cells for part in parts]),
         method=joined_method(part.method for part in parts),
         single_row=False,
@@ -60,14 +66,56 @@ def joined_method(methods: Iterable[str]) -> str:
     return f"{kinds.pop() if len(kinds) == 1 else 'mixed'} (by chunk: {' or '.join(distinct)})"
 
 
-def first_difference(one: Result, other: Result) -> str | None:
-    """What, other than their rows, sets two results apart."""
+def first_difference(one: Result, other: Result, same_fit: bool = False) -> str | None:
+    """What, other than their rows and bases, sets two results apart. What was learnt from the
+    background counts only if they are to have the `same_fit`."""
     ours, theirs = _traits(one), _traits(other)
-    for trait in ours | theirs:
-        if ours.get(trait) != theirs.get(trait):
-            return trait
-    size = max(np.abs(values).max(initial=0) for values in (one.base, one.output, other.output))
-    return "base value" if np.abs(one.base - other.base).max() > 1e-6 * size else None
+    keys = [key for key in {**one.info, **other.info} if key not in _MAY_DIFFER]
+    if not same_fit:
+        keys = [key for key in keys if _is_setting(key, one) or _is_setting(key, other)]
+    ours, theirs = (
+        traits | {f"`{key}`": _as_json(result, key) for key in keys}
+        for traits, result in ((ours, one), (theirs, other))
+    )
+    return next((trait for trait in ours | theirs if ours.get(trait) != theirs.get(trait)), None)
+
+
+def _is_setting(key: str, result: Result) -> bool:
+    """Words and flags in `info` say what was asked for. Numbers and tables tell of the fit, and so
+    does an approach that was chosen by its scores."""
+    if key == "approach" and "approach_scores" in result.info:
+        return False
+    value = result.info.get(key)
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return key in _NUMERIC_SETTINGS or all(isinstance(item, str | bool) for item in items)
+
+
+def _as_json(result: Result, key: str) -> str:
+    """So that a loaded result matches a fresh one."""
+    return json.dumps(result.info.get(key), default=str)
+
+
+def _joined_info(parts: Sequence[Result]) -> dict[str, Any]:
+    """What the parts agree on, and every part's approach and mechanisms."""
+    first, infos = parts[0], [part.info for part in parts]
+    keys = dict.fromkeys(key for info in infos for key in info if key not in _MAY_DIFFER)
+    differing = {key for key in keys if len({_as_json(part, key) for part in parts}) > 1}
+    info = {key: value for key, value in first.info.items() if key not in differing}
+    if "approach" in differing:
+        names = (name for own in infos for name in own["approach"].split(" or "))
+        info["approach"] = " or ".join(dict.fromkeys(names))
+    if "approach_scores" in differing:
+        info["approach_scores"] = {}
+    if "mechanisms" in differing:
+        info["mechanisms"] = [record for own in infos for record in own.get("mechanisms", ())]
+    bases = np.array([part.base for part in parts])
+    moved = first.scale != "loss" and not np.allclose(bases, first.base, 1e-6, 0)
+    pooled = differing or moved or any(own.get("pooled") for own in infos)
+    return info | {"pooled": True} if pooled else info
+
+
+def _baseline(flow: Any) -> str | None:
+    return flow.baseline and str(flow.baseline.decoded().tolist())
 
 
 def _traits(result: Result) -> dict[str, Any]:
@@ -80,9 +128,7 @@ def _traits(result: Result) -> dict[str, Any]:
     }
     if isinstance(result, FlowExplanation):
         traits |= {"graph": result.diagram, "kept paths": result.path_numbers.shape[1]}
-    # As JSON, so that a loaded result matches a fresh one.
-    settings = {key: json.dumps(value, default=str) for key, value in result.info.items()}
-    return traits | {f"`{key}`": text for key, text in settings.items() if key not in _MAY_DIFFER}
+    return traits
 
 
 def _sort(column: Shown) -> str:

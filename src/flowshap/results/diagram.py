@@ -1,9 +1,9 @@
 """The graph that a flow runs on, as plain names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.types import Edge, Name
@@ -81,6 +81,21 @@ class Diagram:
         for cause in filter(found.__contains__, self.nodes):
             found.update(self.children[cause])
         return found
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        """The nodes, and the groups with their members, which need not be nodes."""
+        members = (member for members in self.groups.values() for member in members)
+        return tuple(dict.fromkeys([*self.nodes, *self.groups, *members]))
+
+    def renamed(self, new: Mapping[Name, Name]) -> Self:
+        return replace(
+            self,
+            nodes=tuple(new[node] for node in self.nodes),
+            edges=tuple((new[cause], new[effect]) for cause, effect in self.edges),
+            noise={new[noise]: new[fed] for noise, fed in self.noise.items()},
+            groups={new[name]: tuple(new[m] for m in own) for name, own in self.groups.items()},
+        )
 
     def position(self, cause: Name, effect: Name | None = None) -> int:
         """Where an edge stands in `edges`. Without `effect`, the edge into the model."""

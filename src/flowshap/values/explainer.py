@@ -7,15 +7,17 @@ import numpy as np
 from flowshap.approaches.marginal import Marginal
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, Solver, for_rows
+from flowshap.games.losses import LossLike, require_loss
 from flowshap.options import CommonOptions
 from flowshap.results.explanation import Explanation
-from flowshap.types import Frame
+from flowshap.types import FloatArray, Frame
 from flowshap.values.auto import ApproachLike, FittedApproach, choose
 from flowshap.values.conditional import ConditionalSolver
 from flowshap.values.context import ValuesContext
 from flowshap.values.marginal import marginal_solver
 from flowshap.values.orders import Order, settled
 from flowshap.values.players import Groups
+from flowshap.values.row_loss import LossRun, require_both, row_losses
 
 
 class ApproachExplainer(BaseExplainer):
@@ -43,8 +45,11 @@ class Explainer(ApproachExplainer):
         approach: ApproachLike = "auto",
         order: Order | None = None,
         groups: Groups | None = None,
+        loss: LossLike | None = None,
         **options: Unpack[CommonOptions],
     ) -> None:
+        require_loss(loss)
+        self._loss = loss
         super().__init__(ValuesContext.of(model, background, order, groups, options), approach)
         self._order = settled(order, self._context.orderings)
         self._info: dict[str, Any] = {
@@ -54,8 +59,11 @@ class Explainer(ApproachExplainer):
             **self._choice.info,
         }
 
-    def __call__(self, X: Frame) -> Explanation:
-        run, players = self._run(X), self._context.players
+    def __call__(self, X: Frame, y: Any = None) -> Explanation:
+        """`y` holds the rows' labels, for an explainer that has a `loss`."""
+        require_both(self._loss, y)
+        run = self._run(X) if y is None else LossRun.with_labels(*self._encode(X), self._loss, y)
+        players = self._context.players
         run.check()
         credit, error = run.estimate.values, run.estimate.error
         if not np.array_equal(players.shown, np.arange(len(players))):
@@ -65,13 +73,18 @@ class Explainer(ApproachExplainer):
         fields["cells"] = fields["cells"].select(players.shown_names)
         return Explanation(credit=credit, error=error, **fields)
 
+    def losses_for(self, X: Frame, y: Any) -> FloatArray:
+        """The loss that is explained, rows x 1, with no credit computed."""
+        return row_losses(*self._encode(X)[:3], self._loss, y)[2]
+
     def _arguments(self) -> dict[str, Any]:
         choice, groups = self._choice, self._context.players.groups(self._problem.schema.names)
         fitted = FittedApproach(choice.approach, choice.conditionals._dependence, choice.info)
-        return super()._arguments() | {"approach": fitted, "order": self._order, "groups": groups}
+        own = {"approach": fitted, "order": self._order, "groups": groups, "loss": self._loss}
+        return super()._arguments() | own
 
     def _build_solver(self, problem: Problem) -> Solver:
-        if type(self.approach) is Marginal:
+        if type(self.approach) is Marginal and self._loss is None:
             return marginal_solver(problem, self._context.players, self._context.orderings)
         return super()._build_solver(problem)
 
@@ -84,6 +97,8 @@ def explain(
     approach: ApproachLike = "auto",
     order: Order | None = None,
     groups: Groups | None = None,
+    y: Any = None,
+    loss: LossLike | None = None,
     **options: Unpack[CommonOptions],
 ) -> Explanation:
     """Share each prediction for `X`, less the mean prediction on `background`, among the features.
@@ -95,8 +110,14 @@ def explain(
         order: Which orderings count: all, `Owen(...)` or `Asymmetric(...)`.
         groups: Features that act as one player, by the group's name. Where groups nest, the
             outermost is the player.
+        y: Each row's label, with `loss`.
+        loss: Share each row's loss instead, less the loss that the mean prediction has for its
+            label. It takes the names and functions that `sage` does.
         options: `method`, `output`, `offset`, `exposure`, `times`, `tol`, `budget`, `weights`,
             `features`, `categorical`, `seed`, `n_jobs` and `progress`.
     """
+    require_both(loss, y)
     background, options = for_rows(model, X, background, options)
-    return Explainer(model, background, approach=approach, order=order, groups=groups, **options)(X)
+    return Explainer(
+        model, background, approach=approach, order=order, groups=groups, loss=loss, **options
+    )(X, y)

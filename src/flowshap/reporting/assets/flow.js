@@ -49,7 +49,8 @@ function cardOf(id, { all, through, cleaned }, hidden, scene) {
   if (node.role === "model") {
     value = scene.scale === "prediction" ? "" : scene.scale;
     const [base, prediction] = levels(scene.base, scene.prediction);
-    entries.splice(scene.signed ? 0 : entries.length, 0, { label: "base", text: base, look: "" });
+    const start = { label: scene.baseName, text: base, look: "" };
+    entries.splice(scene.signed ? 0 : entries.length, 0, start);
     entries.push({
       label: scene.signed ? "prediction" : "mean prediction",
       text: prediction,

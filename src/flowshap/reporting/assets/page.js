@@ -46,7 +46,9 @@ function currentScene() {
   const prediction = signed
     ? unpack(output.predictions, row, 1, Float64Array)[0]
     : output.meanPrediction;
-  return { row, output, signed, cell, prediction, base: output.base, scale: output.scale };
+  const base = signed && output.bases ? unpack(output.bases, row, 1, Float64Array)[0] : output.base;
+  const baseName = !signed && output.bases !== null ? "mean base" : "base";
+  return { row, output, signed, cell, prediction, base, baseName, scale: output.scale };
 }
 
 function termsOf(scene, view) {
@@ -106,7 +108,7 @@ function showPicture(scene, terms) {
   );
   byId("picture").scrollLeft = byId("picture").scrollWidth; // the model stays in sight
   const key = scene.signed
-    ? { positive: "raises the prediction", negative: "lowers it" }
+    ? { positive: `raises the ${scene.output.outcome}`, negative: "lowers it" }
     : { neutral: "mean absolute credit" };
   byId("key").replaceChildren(
     ...Object.entries(key).map(([look, text]) => html("span", { class: look }, text)),
@@ -125,7 +127,7 @@ function show() {
   const [base, prediction] = levels(scene.base, scene.prediction);
   byId("headline").replaceChildren(
     html("strong", {}, `${subject}. `),
-    `The ${scene.signed ? "" : "mean "}${scene.scale} is ${prediction}, against a base of ${base}.`,
+    `The ${scene.signed ? "" : "mean "}${scene.scale} is ${prediction}, against a ${scene.baseName} of ${base}.`,
   );
   byId("unconverged").hidden = !data.unconverged.includes(scene.row);
   byId("previous").disabled = byId("row").selectedIndex === 0;
