@@ -23,6 +23,21 @@ def strict_kernel(function: Function) -> Function:
     return _compile(function, False)
 
 
+def special_function(name: str) -> Callable[[float, int], float]:
+    """One of `scipy.special`, for kernels to call. Its second argument is Cython's own: pass 0."""
+    from llvmlite.binding import add_symbol
+    from numba.extending import get_cython_function_address
+
+    # By name and not by address, so that the kernel can be cached.
+    add_symbol(
+        f"flowshap_{name}", get_cython_function_address("scipy.special.cython_special", name)
+    )
+    signature = numba.float64(numba.float64, numba.intc)
+    return cast(
+        Callable[[float, int], float], numba.types.ExternalFunction(f"flowshap_{name}", signature)
+    )
+
+
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
     # numba's cache outlives an upgrade, and fails to load if it names a class that has moved.
     function.__qualname__ += f"_{crc32(repr(function.__annotations__).encode()):x}"

@@ -119,14 +119,23 @@ class LevelNoise:
     levels: FloatArray
 
     def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
-        level, known = _locate(observed, self.levels)
-        shares = _probabilities(fitted)
-        upper, own = (np.take_along_axis(a, level, -1)[..., 0] for a in (shares.cumsum(-1), shares))
-        return np.where(known, upper - own, 0), np.where(known, upper, 1)
+        from flowshap.graph.noise_kernels import rank_bounds
+
+        lower, upper = rank_bounds(self._locate(observed), as_rows(fitted))
+        return lower.reshape(observed.shape), upper.reshape(observed.shape)
 
     def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray:
-        bounds = _probabilities(fitted).cumsum(axis=-1)[..., :-1]
-        return np.asarray(self.levels[np.count_nonzero(bounds < ranks[..., None], axis=-1)])
+        from flowshap.graph.noise_kernels import levels_at
+
+        found = levels_at(as_rows(fitted), as_rows(ranks[..., None]))
+        return self.levels.take(found).reshape(ranks.shape)
+
+    def _locate(self, observed: FloatArray) -> IntArray:
+        """Each cell's place among the levels, or -1, in one line."""
+        cells = observed.ravel()
+        level = self.levels[:-1].searchsorted(cells)
+        level[self.levels.take(level) != cells] = -1
+        return level
 
 
 class OrdinalNoise(LevelNoise):
@@ -138,8 +147,10 @@ class OrdinalNoise(LevelNoise):
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
     ) -> FloatArray:
         lower, upper = self.ranks(observed, fitted)
-        rank = upper - uniforms[..., 0] * (upper - lower)
-        return np.stack([observed, _locate(observed, self.levels)[1], rank], axis=-1)
+        noise = np.empty((*observed.shape, 3))
+        noise[..., 0], noise[..., 2] = observed, upper - uniforms[..., 0] * (upper - lower)
+        noise[..., 1] = self._locate(observed).reshape(observed.shape) >= 0
+        return noise
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         return np.where(noise[..., 1], self.quantile(fitted, noise[..., 2]), noise[..., 0])
@@ -158,27 +169,23 @@ class GumbelMaxNoise(LevelNoise):
     ) -> FloatArray:
         from flowshap.graph.noise_kernels import set_clocks
 
-        level, known = _locate(observed, self.levels)
         noise = np.empty((*observed.shape, 2 + len(self.levels)))
-        noise[..., 0], noise[..., 1] = observed, known
-        waits = np.negative(np.log(uniforms), out=np.empty(fitted.shape))
-        set_clocks(level.ravel(), _rows(fitted), _rows(waits), _SMALLEST_PROBABILITY, _rows(noise))
+        noise[..., 0], noise[..., 2:] = observed, -np.log(uniforms)
+        set_clocks(self._locate(observed), as_rows(fitted), as_rows(noise))
         return noise
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         from flowshap.graph.noise_kernels import run_races
 
-        winners = np.empty(fitted.shape[:-1], dtype=np.intp)
-        run_races(_rows(fitted), _rows(noise), _SMALLEST_PROBABILITY, winners.ravel())
-        return np.where(noise[..., 1], self.levels[winners], noise[..., 0])
+        levels = np.array(self.levels, dtype=np.float64)
+        return run_races(levels, as_rows(fitted), as_rows(noise)).reshape(fitted.shape[:-1])
 
 
 def fingerprint(fitted: FloatArray) -> FloatArray:
     """One number for all of a mechanism's outputs."""
-    total = np.zeros(fitted.shape[:-1])
-    for position in range(fitted.shape[-1]):
-        total += fitted[..., position] * np.sqrt(2 + position)
-    return total
+    from flowshap.graph.noise_kernels import fingerprints
+
+    return fingerprints(as_rows(fitted)).reshape(fitted.shape[:-1])
 
 
 def unmoved(fitted: FloatArray, own: FloatArray) -> BoolArray:
@@ -187,16 +194,7 @@ def unmoved(fitted: FloatArray, own: FloatArray) -> BoolArray:
     return np.asarray(np.abs(fingerprint(fitted) - own) <= 1e-14 * np.abs(own))
 
 
-def _rows(array: FloatArray) -> FloatArray:
+def as_rows(array: FloatArray) -> FloatArray:
     """Always the same kind of array, so that each kernel is compiled once."""
-    return np.require(array, requirements=["C", "W"]).reshape(-1, array.shape[-1])
-
-
-def _probabilities(fitted: FloatArray) -> FloatArray:
-    floored = np.maximum(fitted, _SMALLEST_PROBABILITY)
-    return np.asarray(floored / floored.sum(axis=-1, keepdims=True))
-
-
-def _locate(observed: FloatArray, levels: FloatArray) -> tuple[IntArray, BoolArray]:
-    level = np.minimum(np.searchsorted(levels, observed), len(levels) - 1)
-    return level[..., None], levels[level] == observed
+    rows = np.ascontiguousarray(array, np.float64).reshape(-1, array.shape[-1])
+    return rows if rows.flags.writeable else rows.copy()

@@ -1,37 +1,82 @@
-"""The loops of `noise.GumbelMaxNoise`, whose short last axis NumPy is slow on.
+"""The loops of the laws for levels, whose short last axis NumPy is slow on.
 
-A row of noise holds the observed cell, whether the mechanism knows it, and a pace for each level.
+`chances` are rows x levels, and need not add up to 1. A level of -1 is one that the mechanism does
+not know. A row of Gumbel-max noise holds the observed cell, whether the mechanism knows it, and a
+pace for each level.
 """
+
+import numpy as np
 
 from flowshap.jit import strict_kernel
 from flowshap.types import FloatArray, IntArray
 
+_FLOOR = 1e-12
+
 
 @strict_kernel
-def set_clocks(
-    winners: IntArray, chances: FloatArray, waits: FloatArray, floor: float, noise: FloatArray
-) -> None:
-    """Fill in each level's pace, one over its time, given who won and exponential `waits`.
+def _mass_below(chances: FloatArray, row: int, stop: int) -> float:
+    total = 0.0
+    for level in range(stop):
+        total += max(chances[row, level], _FLOOR)
+    return total
+
+
+@strict_kernel
+def rank_bounds(levels: IntArray, chances: FloatArray) -> tuple[FloatArray, FloatArray]:
+    lower, upper = np.zeros(len(levels)), np.ones(len(levels))
+    for row, level in enumerate(levels):
+        if level >= 0:
+            total = _mass_below(chances, row, chances.shape[1])
+            lower[row] = _mass_below(chances, row, level) / total
+            upper[row] = _mass_below(chances, row, level + 1) / total
+    return lower, upper
+
+
+@strict_kernel
+def levels_at(chances: FloatArray, ranks: FloatArray) -> IntArray:
+    levels = np.empty(len(ranks), dtype=np.intp)
+    for row in range(len(ranks)):
+        total, below, found = _mass_below(chances, row, chances.shape[1]), 0.0, 0
+        for level in range(chances.shape[1] - 1):
+            below += max(chances[row, level], _FLOOR)
+            found += below / total < ranks[row, 0]
+        levels[row] = found
+    return levels
+
+
+@strict_kernel
+def set_clocks(winners: IntArray, chances: FloatArray, noise: FloatArray) -> None:
+    """Turn each level's exponential wait into its pace, one over its time, given who won.
 
     The winner rang at an exponential time; having no memory, each other clock rings an
     exponential time of its own later.
     """
-    for row in range(len(winners)):
-        total = 0.0
+    for row, winner in enumerate(winners):
+        first = noise[row, 2 + max(winner, 0)] / _mass_below(chances, row, chances.shape[1])
+        noise[row, 1], noise[row, 2 + max(winner, 0)] = winner >= 0, 0.0
         for level in range(chances.shape[1]):
-            total += max(chances[row, level], floor)
-        first = waits[row, winners[row]] / total
-        for level in range(chances.shape[1]):
-            later = 0.0 if level == winners[row] else waits[row, level]
-            noise[row, 2 + level] = 1 / (first * max(chances[row, level], floor) + later)
+            later = noise[row, 2 + level]
+            noise[row, 2 + level] = 1 / (first * max(chances[row, level], _FLOOR) + later)
 
 
 @strict_kernel
-def run_races(chances: FloatArray, noise: FloatArray, floor: float, winners: IntArray) -> None:
-    """Fill in the level that rings first."""
-    for row in range(len(winners)):
+def run_races(levels: FloatArray, chances: FloatArray, noise: FloatArray) -> FloatArray:
+    """The level that rings first."""
+    winners = np.empty(len(noise))
+    for row in range(len(noise)):
         winner, fastest = 0, 0.0
         for level in range(chances.shape[1]):
-            speed = max(chances[row, level], floor) * noise[row, 2 + level]
+            speed = max(chances[row, level], _FLOOR) * noise[row, 2 + level]
             winner, fastest = level if speed > fastest else winner, max(speed, fastest)
-        winners[row] = winner
+        winners[row] = levels[winner] if noise[row, 1] else noise[row, 0]
+    return winners
+
+
+@strict_kernel
+def fingerprints(fitted: FloatArray) -> FloatArray:
+    totals = np.zeros(len(fitted))
+    for position in range(fitted.shape[1]):
+        factor = np.sqrt(2.0 + position)
+        for row in range(len(fitted)):
+            totals[row] += fitted[row, position] * factor
+    return totals

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.data.lattice import Lattice
+from flowshap.graph.packed_stretch import pack
 from flowshap.learn.smooth.priors import far_out, knots_for
 from flowshap.learn.smooth.transformation import Intervals
 from flowshap.types import BoolArray, FloatArray
@@ -94,33 +94,18 @@ class Resolution:
     def within_range(self) -> Self:
         return replace(self, limits=(float(self.values[0]), float(self.values[-1])))
 
+    @property
+    def lines(self) -> list[FloatArray]:
+        """The first lines of its stretch, as `packed_stretch` orders them."""
+        sizes = len(self.values), len(self.knots)
+        settings = np.array([*sizes, self.half_width, self.step, *self.limits, *self.closed])
+        return [settings, self.values, self.knots]
+
     def intervals(self, values: FloatArray) -> Intervals:
-        return Intervals(values, np.stack(self.ends(values), axis=-1), self.knots, self.stepwise)
+        from flowshap.graph.rank_kernels import interval_ends
 
-    def ends(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        bins = np.diff(self.knots)[self.knots[1:-1].searchsorted(values)]
-        half = np.maximum(np.maximum(self.half_width, 1e-3 * bins), np.spacing(np.abs(values)))
-        lower, upper = values - half, values + half
-        if self.stepwise:
-            place, inside = self.knots.searchsorted(values), self._inside(values)
-            cuts = np.r_[-np.inf, self.knots, np.inf]
-            return np.where(inside, cuts[place], lower), np.where(inside, cuts[place + 1], upper)
-        if self.closed[0]:
-            lower[values == self.values[0]] = -np.inf
-        if self.closed[1]:
-            upper[values == self.values[-1]] = np.inf
-        return lower, upper
-
-    def rounded(self, values: FloatArray) -> FloatArray:
-        whole, origin = values, self.values[0] * (self.step >= 1)
-        if self.step:
-            whole = origin + Lattice(self.step, -np.inf, np.inf).nearest(values - origin)
-        if not self.stepwise:
-            return whole
-        return np.where(self._inside(values), self.values[self.knots.searchsorted(values)], whole)
-
-    def _inside(self, values: FloatArray) -> BoolArray:
-        return np.asarray((self.values[0] <= values) & (values <= self.values[-1]))
+        ends = interval_ends(pack([self.lines]), np.array(values, dtype=np.float64))
+        return Intervals(values, ends, self.knots, self.stepwise)
 
 
 def strays(values: FloatArray, causes: FloatArray) -> BoolArray:

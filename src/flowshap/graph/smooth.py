@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,8 +14,9 @@ from flowshap.graph.noise import NoiseLaw
 from flowshap.graph.rank_noise import RankNoise, Stretch
 from flowshap.graph.resolution import Resolution, Ties, valley
 from flowshap.learn.smooth.bootstrap import Bootstrap
-from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit
+from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit, distribution
 from flowshap.learn.smooth.priors import Causes, far_out
+from flowshap.learn.smooth.tables import Tables
 from flowshap.learn.smooth.transformation import TransformationFit
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -35,10 +36,20 @@ class SmoothMechanism:
     law: NoiseLaw
 
     def predict(self, cells: FloatArray) -> FloatArray:
+        return distribution(*self._joined, cells)
+
+    @cached_property
+    def _joined(self) -> tuple[Tables, IntArray]:
+        """All its parts as one set of tables, so that each cause is placed on its axes once."""
         stretches = self.law.stretches if isinstance(self.law, RankNoise) else ()
-        parts = [self.segments, *(stretch.model for stretch in stretches)]
-        outputs = [part.predict(cells) for part in parts if part]
-        return outputs[0] if len(outputs) == 1 else np.hstack(outputs)
+        parts = [stretch.model.tables for stretch in stretches]
+        outputs = [part.output(line) for line in (1, 0) for part in parts]
+        sides = np.empty((0, 2), dtype=np.intp)
+        if self.segments:
+            splits, sides = self.segments.tables, np.array(self.segments.sides, dtype=np.intp)
+            parts, outputs = [splits, *parts], [*map(splits.output, range(len(sides))), *outputs]
+        # They share one list of axes, which only ever grew.
+        return Tables.join(max((part.axes for part in parts), key=len), outputs), sides
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         return Rule(self.predict, self.law)
@@ -195,7 +206,7 @@ class _Segmented:
         stretches = []
         for chosen, resolution, fit in self._stretches:
             models = fit.models(bootstrap)
-            location = models[0].predict(self._causes.rows[chosen])[:, 0]
+            location = models[0].tables.predict(self._causes.rows[chosen])[:, 0]
             reach = np.array([location.min(), location.max()])
             own = resolution.within_range() if levels else resolution
             stretches.append([Stretch(model, own, reach) for model in models])

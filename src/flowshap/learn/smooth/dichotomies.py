@@ -4,6 +4,7 @@ Each split parts the levels that the causes tell apart most, so its log odds sta
 splits' likelihoods are separate, so memory never goes with the levels times the causes' levels.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,12 +30,18 @@ class Dichotomies:
 
     def predict(self, rows: FloatArray) -> FloatArray:
         """Rows x levels."""
-        odds = np.exp(self.tables.predict(rows).T.clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS))
-        chances = np.ones((len(odds) + 1, len(rows)))
-        for (first, second), own in zip(self.sides, odds, strict=True):
-            chances[first] /= 1 + own
-            np.multiply(chances[first], own, out=chances[second])
-        return chances.T
+        return distribution(self.tables, self.sides, rows)
+
+
+def distribution(tables: Tables, sides: IntArray, rows: FloatArray) -> FloatArray:
+    """Rows x (the levels' chances, if there are splits, then each location and its scale). The
+    outputs of `tables` are the splits' log odds, then any log scales, then as many locations."""
+    from flowshap.learn.smooth.kernels import assemble
+
+    sums = tables.predict(rows).T
+    logs = sums[: (len(sums) + len(sides)) // 2]
+    np.exp(np.minimum(logs, _MOST_LOG_ODDS, out=logs), out=logs)
+    return assemble(sums, sides, math.exp(-_MOST_LOG_ODDS))
 
 
 class DichotomiesFit:

@@ -35,6 +35,21 @@ def _count_below(knots: FloatArray, cells: FloatArray, counts: IntArray) -> None
 
 
 @strict_kernel
+def product_of_forms(forms: FloatArray, cells: FloatArray, first: int, n_rows: int) -> FloatArray:
+    """For some rows of `cells`, which is columns x rows."""
+    products, sums = np.ones(n_rows), np.empty(n_rows)
+    for form in forms:
+        sums[:] = form[-1]
+        for column in range(len(form) - 1):
+            slope, line = form[column], cells[column, first:]
+            for row in range(n_rows * (slope != 0)):
+                sums[row] += slope * line[row]
+        for row in range(n_rows):
+            products[row] *= sums[row]
+    return products
+
+
+@strict_kernel
 def _locate(
     terms: PackedTerms, cells: FloatArray, first: int, place: IntArray, share: FloatArray
 ) -> None:
@@ -43,7 +58,12 @@ def _locate(
     n_rows = min(_BLOCK, cells.shape[1] - first)
     for axis in range(len(terms.column)):
         knots = terms.knots[terms.knot_start[axis] : terms.knot_start[axis + 1]]
-        line, mode = cells[terms.column[axis], first : first + n_rows], terms.mode[axis]
+        column, mode = terms.column[axis], terms.mode[axis]
+        if column < 0:
+            forms = terms.forms[terms.form_start[column - 1] : terms.form_start[column]]
+            line = product_of_forms(forms, cells, first, n_rows)
+        else:
+            line = cells[column, first : first + n_rows]
         at, lower, upper = place[axis], share[axis, 0], share[axis, 1]
         if mode == LEVELS:
             _count_below(knots[1:], line, at)
@@ -97,6 +117,33 @@ def evaluate(
                 for row in range(count * used[entry, output]):
                     line[row] += table[index[row]] * value[row]
     return sums
+
+
+@strict_kernel
+def assemble(sums: FloatArray, sides: IntArray, least_odds: float) -> FloatArray:
+    """The result of `dichotomies.distribution`, from odds, scales and locations by rows."""
+    n_splits, n_rows = len(sides), sums.shape[1]
+    n_levels, n_scales = n_splits + (n_splits > 0), (len(sums) - n_splits) // 2
+    fitted, chances = np.empty((n_rows, n_levels + 2 * n_scales)), np.empty((n_splits + 1, _BLOCK))
+    for first in range(0, n_rows, _BLOCK):
+        count, chances[0] = min(_BLOCK, n_rows - first), 1
+        for split in range(n_splits):
+            odds = sums[split, first:]
+            kept, parted = chances[sides[split, 0]], chances[sides[split, 1]]
+            for row in range(count):
+                own = max(odds[row], least_odds)
+                kept[row] /= 1 + own
+                parted[row] = kept[row] * own
+        block = fitted[first:]
+        for level in range(n_levels):
+            for row in range(count):
+                block[row, level] = chances[level, row]
+        for pair in range(n_scales):
+            scale, location = sums[n_splits + pair, first:], sums[pair - n_scales, first:]
+            for row in range(count):
+                block[row, n_levels + 2 * pair] = location[row]
+                block[row, n_levels + 2 * pair + 1] = scale[row]
+    return fitted
 
 
 @strict_kernel

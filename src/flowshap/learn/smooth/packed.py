@@ -10,12 +10,15 @@ LEVELS, FLAT_ENDS, STRAIGHT_ENDS = range(3)
 
 class PackedTerms(NamedTuple):
     column: IntArray
+    """For each axis, its column; or, counted from the end, its product of forms."""
     mode: IntArray
     knot_start: IntArray
     knots: FloatArray
     entries: IntArray
     """For each corner of each term's cell: its first coefficient, the stride of its first axis,
     then each axis and whether the corner is on its upper side. Axis -1 is a constant."""
+    form_start: IntArray
+    forms: FloatArray
 
 
 class PackedBasis(NamedTuple):

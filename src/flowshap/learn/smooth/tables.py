@@ -4,7 +4,7 @@ An *axis* places one column among its knots or levels. A *term* is a table over 
 intercept), one (a main effect) or two (an interaction).
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from flowshap.learn.smooth.packed import LEVELS, PackedBasis, PackedTerms
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 Term = tuple[int, ...]
 """Positions of axes."""
@@ -32,10 +32,9 @@ class Axis:
     def cells(self, rows: FloatArray) -> FloatArray:
         if self.forms is None:
             return rows[:, self.column]
-        cells = np.ones(len(rows))
-        for *slopes, intercept in self.forms:
-            cells *= sum((w * rows[:, i] for i, w in enumerate(slopes) if w), intercept)
-        return cells
+        from flowshap.learn.smooth.kernels import product_of_forms
+
+        return product_of_forms(_owned(self.forms), _owned(rows.T), 0, len(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +56,32 @@ class Tables:
         """Rows x outputs."""
         from flowshap.learn.smooth.kernels import evaluate
 
-        cells = _cells(self.axes, self.terms, rows)
-        packed, used = self._packed
-        return evaluate(packed, _owned(self.coefficients), used, cells).T
+        return evaluate(*self._packed, _owned(rows.T)).T
+
+    def output(self, line: int) -> dict[Term, FloatArray]:
+        """One output's tables, as `join` takes them."""
+        tables = np.split(self.coefficients[line], self._starts[1:])
+        return dict(zip(self.terms, tables, strict=True))
 
     @cached_property
-    def _packed(self) -> tuple[PackedTerms, BoolArray]:
+    def _starts(self) -> IntArray:
         sizes = [prod(len(self.axes[axis].knots) for axis in term) for term in self.terms]
-        starts = np.cumsum([0, *sizes[:-1]])
+        return np.cumsum([0, *sizes[:-1]])
+
+    @cached_property
+    def _packed(self) -> tuple[PackedTerms, FloatArray, BoolArray]:
+        starts = self._starts
         packed = _pack(self.axes, dict(zip(self.terms, starts, strict=True)))
         used = np.logical_or.reduceat(self.coefficients.T != 0, starts)
-        return packed, np.ascontiguousarray(
-            used[starts.searchsorted(packed.entries[:, 0], "right") - 1]
-        )
+        owners = starts.searchsorted(packed.entries[:, 0], "right") - 1
+        return packed, _owned(self.coefficients), np.ascontiguousarray(used[owners])
 
 
 def design_of(axes: Sequence[Axis], starts: Mapping[Term, int], rows: FloatArray) -> PackedBasis:
     """`starts` say where each term's table begins among the parameters."""
     from flowshap.learn.smooth.kernels import design
 
-    return PackedBasis(*design(_pack(axes, starts), _cells(axes, starts, rows)))
+    return PackedBasis(*design(_pack(axes, starts), _owned(rows.T)))
 
 
 def along(cells: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
@@ -86,19 +91,10 @@ def along(cells: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArra
     return interpolate(*map(_owned, (np.ravel(cells), knots, values))).reshape(np.shape(cells))
 
 
-def _used(terms: Iterable[Term]) -> list[int]:
-    return sorted({axis for term in terms for axis in term})
-
-
-def _cells(axes: Sequence[Axis], terms: Iterable[Term], rows: FloatArray) -> FloatArray:
-    """Columns x rows, then a line for each axis in use that is of no one column."""
-    derived = [axes[axis].cells(rows) for axis in _used(terms) if axes[axis].forms is not None]
-    return _owned(np.vstack([rows.T, *derived]) if derived else rows.T)
-
-
 def _pack(axes: Sequence[Axis], starts: Mapping[Term, int]) -> PackedTerms:
-    used = _used(starts)
-    derived = iter(range(-sum(axes[axis].forms is not None for axis in used), 0))
+    used = sorted({axis for term in starts for axis in term})
+    forms = [own for axis in used if (own := axes[axis].forms) is not None]
+    derived = iter(range(-len(forms), 0))
     lines = [axes[axis].column if axes[axis].forms is None else next(derived) for axis in used]
     corners = {-1: [(-1, 0)]} | {
         axis: [(place, side) for side in range(1 if axes[axis].mode == LEVELS else 2)]
@@ -117,6 +113,8 @@ def _pack(axes: Sequence[Axis], starts: Mapping[Term, int]) -> PackedTerms:
         np.cumsum([0, *map(len, knots)], dtype=np.intp),
         np.concatenate([np.empty(0), *knots]),
         np.array(entries, dtype=np.intp),
+        np.cumsum([0, *map(len, forms)], dtype=np.intp),
+        np.vstack(forms) if forms else np.empty((0, 0)),
     )
 
 

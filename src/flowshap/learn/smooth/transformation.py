@@ -6,7 +6,6 @@ additive noise of any shape, noise that multiplies, bounded shares, counts and o
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,10 +14,11 @@ from flowshap.learn.smooth.bootstrap import Bootstrap
 from flowshap.learn.smooth.packed import Edges
 from flowshap.learn.smooth.penalised import Layout, Posterior
 from flowshap.learn.smooth.priors import PARTS, Causes, Effect, curves
-from flowshap.learn.smooth.tables import Tables, along, design_of
+from flowshap.learn.smooth.tables import Tables, design_of
 from flowshap.types import BoolArray, FloatArray
 
 NOISE_KNOTS = np.sinh(np.linspace(-6, 6, 25)) / 2
+_NOISE_GRID = np.interp(np.arange(8 * 24 + 1) / 8, range(25), NOISE_KNOTS)
 _CURVES, _TRIAL_STEPS = 16, 8
 _NEAR_NORMAL = 0.1
 _MOST_LOG_SLOPE = 25.0
@@ -36,31 +36,12 @@ class Transformation:
     noise_slopes: FloatArray
     """The slope of g at `NOISE_KNOTS`."""
 
-    def predict(self, rows: FloatArray) -> FloatArray:
-        """Rows x (location, scale)."""
-        fitted = self.tables.predict(rows)
-        np.exp(fitted[:, 1], out=fitted[:, 1])
-        return fitted
-
-    def noise_of(self, values: FloatArray, fitted: FloatArray) -> FloatArray:
-        return (along(values, self.knots, self.heights) - fitted[..., 0]) / fitted[..., 1]
-
-    def value_of(self, noise: FloatArray, fitted: FloatArray) -> FloatArray:
-        return along(fitted[..., 0] + noise * fitted[..., 1], self.heights, self.knots)
-
-    def score(self, noise: FloatArray) -> FloatArray:
-        return along(noise, *self._shape)
-
-    def noise_at(self, score: FloatArray) -> FloatArray:
-        return along(score, *self._shape[::-1])
-
-    @cached_property
-    def _shape(self) -> tuple[FloatArray, FloatArray]:
+    @property
+    def shape(self) -> tuple[FloatArray, FloatArray]:
         """g on a grid that is fine enough to be read both ways."""
-        grid = np.interp(
-            np.arange(8 * len(NOISE_KNOTS) - 7) / 8, range(len(NOISE_KNOTS)), NOISE_KNOTS
-        )
-        return grid, _integral(grid) @ np.interp(grid, NOISE_KNOTS, self.noise_slopes)
+        rises = np.interp(_NOISE_GRID, NOISE_KNOTS, self.noise_slopes)
+        sums = np.append(0, np.cumsum(np.diff(_NOISE_GRID) * (rises[1:] + rises[:-1]) / 2))
+        return _NOISE_GRID, sums - sums[len(sums) // 2]
 
 
 @dataclass(frozen=True, eq=False)
