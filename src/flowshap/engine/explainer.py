@@ -116,12 +116,13 @@ class BaseExplainer(ABC):
             table = Table(data, "X", features if just_features else self._array_names)
         rows, schema = self._problem.schema.encode(table)
         check_labels(model, self._problem.background.rows, schema, rows)
-        if schema is self._problem.schema:
+        if schema is self._problem.schema and self._problem.predictor.covers(rows):
             return table, rows, self._problem, self._solver
         # Only for the same widening: one call's labels must reach no other's model or result.
         widened = self._widened
-        if widened is None or widened[0].schema.capacity != schema.capacity:
-            problem = self._problem.widened(schema)
+        same = widened and widened[0].schema.capacity == schema.capacity
+        if not (widened and same and widened[0].predictor.covers(rows)):
+            problem = self._problem.widened(schema, rows)
             self._widened = widened = problem, self._build_solver(problem)
         return table, rows, *widened
 

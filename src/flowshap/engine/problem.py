@@ -118,9 +118,9 @@ class Problem:
         object.__setattr__(other, "options", replace(self.options, **changes))
         return other
 
-    def widened(self, schema: Schema) -> Self:
+    def widened(self, schema: Schema, rows: FloatArray | None = None) -> Self:
         """The same problem for rows that hold labels which the background does not."""
-        predictor = Predictor.of(replace(self.model, schema=schema), self.background.rows)
+        predictor = Predictor.of(replace(self.model, schema=schema), self.background.rows, rows)
         return replace(self, predictor=predictor)
 
 

@@ -25,11 +25,12 @@ class Predictor:
     """Why a tree model has to be called as a black box."""
 
     @classmethod
-    def of(cls, model: Model, rows: FloatArray) -> Self:
-        """`rows` are real rows on which to check a fast form."""
+    def of(cls, model: Model, rows: FloatArray, also: FloatArray | None = None) -> Self:
+        """`rows` are real rows on which to check a fast form. It must `cover` those in `also`."""
+        real = rows if also is None else np.vstack([rows, also])
         sample = rows[:: -(-len(rows) // _ROWS_TO_CHECK)]
         try:
-            linear, trees = read_linear(model, sample), compile_trees(model, sample)
+            linear, trees = read_linear(model, sample), compile_trees(model, real, sample)
         except UnsupportedTrees as obstacle:
             return cls(model, obstacle=str(obstacle))
         scorecard = None if linear or trees else read_scorecard(model, rows, sample)
@@ -39,6 +40,10 @@ class Predictor:
         """Encoded rows in either memory order (column-major is faster) to rows x outputs."""
         stop_if_abandoned()
         return (self.linear or self.trees or self.scorecard or self.model).predict(rows)
+
+    def covers(self, rows: FloatArray) -> bool:
+        """False if the rows hold a category, coded as a number, that the trees were not read for."""
+        return not (self.trees and self.trees.unlisted(rows).any())
 
     @property
     def ensemble(self) -> Ensemble | None:
@@ -50,8 +55,8 @@ class Predictor:
         """For each column, whether the output may depend on it."""
         if self.linear:
             return np.asarray(self.linear.weights.any(axis=1))
-        known = self.trees.evaluator.ensemble if self.trees and self.trees.standalone else None
-        read = list(known.splits if known else self.model.inputs)
+        known = self.trees.evaluator if self.trees and self.trees.standalone else None
+        read = list(known.columns if known else self.model.inputs)
         return np.isin(np.arange(len(self.model.schema.columns)), read)
 
     @property

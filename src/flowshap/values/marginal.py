@@ -42,6 +42,10 @@ def marginal_solver(problem: Problem, players: Players, orderings: Orderings) ->
         from flowshap.values.tree_marginal import TreeMarginal
 
         with suppress(UnsupportedTrees):
+            if problem.predictor.trees.evaluator.lookups:
+                from flowshap.values.lookup_marginal import LookupMarginal
+
+                return LookupMarginal(problem, players.of_column)
             return TreeMarginal(problem, players.of_column)
     if options.method == "exact":
         require_enumerable(orderings, n_background, options)

@@ -141,7 +141,6 @@ def test_a_predict_of_ones_own_is_called_as_it_is():
         (lambda: models.xgboost(booster="gblinear", enable_categorical=False), "linear booster"),
         (lambda: models.xgboost(multi_strategy="multi_output_tree"), "vectors"),
         (lambda: models.lightgbm(linear_tree=True), "linear leaves"),
-        (lambda: models.catboost(cat_features=["count"]), "not numbers"),
         (lambda: models.scikit("GradientBoostingRegressor", init=LinearRegression()), "init"),
     ],
 )

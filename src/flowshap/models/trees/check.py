@@ -8,6 +8,7 @@ import numpy as np
 from flowshap.data.schema import Column
 from flowshap.models.adapter import Model
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
+from flowshap.models.trees.levels import Levels
 from flowshap.types import FloatArray
 
 _PROBES = 256
@@ -30,14 +31,18 @@ def _attempt(model: Model, rows: FloatArray) -> FloatArray | None:
 
 
 def own_outputs(
-    model: Model, sample: FloatArray, ensemble: Ensemble | None
+    model: Model,
+    sample: FloatArray,
+    ensemble: Ensemble | None,
+    listed: dict[int, Levels] | None = None,
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
     """Sets of rows with the model's output, each from a call of its own. One fraction or gap turns
     a whole column of integers into floats, and a scaler may then compute in another precision.
-    `ensemble`, if it is over the schema's columns, gives the thresholds to try."""
+    `ensemble`, if it is over the schema's columns, gives the thresholds to try. The columns in
+    `listed` take just those cells."""
     yield sample, model.predict(sample)
     whole = [position for position in model.reads if _holds_integers(model, position, sample)]
-    for rows in _probes(model, sample, ensemble):
+    for rows in _probes(model, sample, ensemble, listed or {}):
         if (expected := _attempt(model, rows)) is not None:
             yield rows, expected
             if whole:
@@ -60,7 +65,9 @@ def _with_integers(rows: FloatArray, columns: list[int], sample: FloatArray) -> 
     return rows
 
 
-def _probes(model: Model, sample: FloatArray, ensemble: Ensemble | None) -> Iterator[FloatArray]:
+def _probes(
+    model: Model, sample: FloatArray, ensemble: Ensemble | None, listed: dict[int, Levels]
+) -> Iterator[FloatArray]:
     """Sets of rows whose cells lie on and just above thresholds, take every label, or are missing.
     A model may refuse unseen levels or missing cells, so later sets go without them."""
     columns = {position: model.schema.columns[position] for position in model.reads}
@@ -71,11 +78,13 @@ def _probes(model: Model, sample: FloatArray, ensemble: Ensemble | None) -> Iter
         rows = np.asfortranarray(sample[generator.integers(len(sample), size=n_rows)])
         for position, column in columns.items():
             cells = rows[:, position]
-            choices = _choices(position, column, ensemble, unseen)
+            levels = listed.get(position)
+            choices = levels.cells[:-1] if levels else _choices(position, column, ensemble, unseen)
             if len(choices):
                 turns = generator.choice(max(count, len(choices)), count, replace=False)
                 cells[generator.permutation(n_rows)[:count]] = choices[turns % len(choices)]
-            if column.storage.has_missing or (missing and column.labels is None):
+            gaps = column.storage.has_missing or (missing and column.labels is None)
+            if gaps and (levels is None or levels.takes_missing):
                 cells[generator.random(n_rows) < _MISSING_SHARE] = np.nan
         yield rows
 

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,11 +17,13 @@ from flowshap.models.trees.check import own_outputs, takes_new_numbers
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.folding import fold
+from flowshap.models.trees.levels import Levels
+from flowshap.models.trees.lookups import Lookups
 from flowshap.models.trees.readers import find_reader
 from flowshap.models.trees.reading import Reading
 from flowshap.models.trees.transformers import Transformers, as_handed_over
 from flowshap.models.wrappers import made_by, unwrap
-from flowshap.types import FloatArray
+from flowshap.types import BoolArray, FloatArray
 
 if TYPE_CHECKING:
     from flowshap.models.trees.evaluator import Evaluator
@@ -32,7 +34,8 @@ _TRANSFORMER_NANOSECONDS = 50.0
 _SURPRISES = (AttributeError, LookupError, TypeError, ValueError)
 """Readers rely on private attributes and file formats, which any release may change."""
 
-Read = Callable[[list[Feed]], Reading]
+Read = Callable[[list[Feed], bool], Reading]
+"""Takes the estimator's inputs, and whether they follow from the schema's own columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +47,23 @@ class CompiledTrees:
     transform_width: int = 0
     offset: Callable[[FloatArray], FloatArray] | None = None
     """What is added to the trees' sum in each row."""
+    levels: dict[int, Levels] = field(default_factory=dict)
+    """For some columns, the only cells that the trees were read for."""
+    own_predict: Callable[[FloatArray], FloatArray] | None = None
+    """For the rows that have another. The model gives its own answer, or its own error."""
 
     @property
     def ensemble(self) -> Ensemble | None:
-        """Set when the model's output is this ensemble's plain sum over the schema's columns."""
-        return None if self.offset else self.beside_offset
+        """Set when the model's output is this ensemble's plain sum over the schema's columns,
+        whatever numbers they hold."""
+        any_number = all(levels.labelled for levels in self.levels.values())
+        return self.beside_offset if any_number and not self.offset else None
 
     @property
     def beside_offset(self) -> Ensemble | None:
         """Set when the output is this ensemble's plain sum plus the offset, if there is one."""
-        return None if self.link or self.transform else self.evaluator.ensemble
+        plain = not (self.link or self.transform or self.evaluator.lookups)
+        return self.evaluator.ensemble if plain else None
 
     @property
     def standalone(self) -> bool:
@@ -71,7 +81,17 @@ class CompiledTrees:
     def predict(self, rows: FloatArray) -> FloatArray:
         """Rows x outputs. A row's result does not depend on the others."""
         sums = self.margin(rows)
-        return self.link(sums) if self.link else sums
+        outputs = self.link(sums) if self.link else sums
+        if self.own_predict and (unlisted := self.unlisted(rows)).any():
+            outputs[unlisted] = self.own_predict(rows[unlisted])
+        return outputs
+
+    def unlisted(self, rows: FloatArray) -> BoolArray:
+        """Which rows have a cell that the trees were not read for."""
+        found = np.zeros(len(rows), dtype=bool)
+        for column, levels in self.levels.items():
+            found |= levels.lack(rows[:, column])
+        return found
 
     def margin(self, rows: FloatArray) -> FloatArray:
         sums = self._sums(rows)
@@ -85,9 +105,10 @@ class CompiledTrees:
         return np.concatenate([self.evaluator(self.transform(batch)) for batch in batches])
 
 
-def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
+def compile_trees(model: Model, rows: FloatArray, sample: FloatArray) -> CompiledTrees | None:
     """None if the model is not a tree model. Raises `UnsupportedTrees` if it is one that cannot
-    be read, or whose reading differs from its own output."""
+    be read, or whose reading differs from its own output on `sample`. The reading holds for every
+    category in `rows`."""
     steps, estimator = unwrap(model.source)
     reader = find_reader(estimator)
     if reader is None:
@@ -95,7 +116,14 @@ def compile_trees(model: Model, sample: FloatArray) -> CompiledTrees | None:
     if model.output.link is None:
         raise UnsupportedTrees("this output is not its trees' sum through a link")
 
-    def read(feeds: list[Feed]) -> Reading:
+    @cache
+    def levels(position: int) -> Levels | None:
+        column = model.schema.columns[position]
+        return Levels.of(column, rows[:, position]) if column.categorical else None
+
+    def read(feeds: list[Feed], of_columns: bool) -> Reading:
+        if of_columns:
+            feeds = [replace(feed, levels=levels(feed.column)) for feed in feeds]
         reading = reader(estimator, feeds)
         if model.offset and library_for(estimator).offset_replaces_intercept:
             trees = replace(reading.trees, intercept=np.zeros_like(reading.trees.intercept))
@@ -118,22 +146,30 @@ def _compile(
         if model.schema.sparse and absent_is_missing:
             feeds = [feed.missing_between(0, 0) for feed in feeds]
         dense = model.schema.library in ("numpy", "pandas")
-        return _over_columns(model, sample, read([replace(feed, dense=dense) for feed in feeds]))
+        feeds = [replace(feed, dense=dense) for feed in feeds]
+        return _over_columns(model, sample, read(feeds, True))
     transformers = Transformers(model, steps, absent_is_missing)
     output = transformers.run(sample[:1])
     with suppress(UnsupportedTrees, *_SURPRISES):
         inputs = as_handed_over(fold(steps, feeds), output, absent_is_missing)
-        folded = _over_columns(model, sample, read(inputs))
+        folded = _over_columns(model, sample, read(inputs, True))
         if takes_new_numbers(model, sample, folded.evaluator.ensemble):
             return folded
-    reading = read(as_handed_over([Feed(index) for index in range(output.shape[1])], output))
-    return _after_transformers(transformers, sample, reading)
+    inputs = as_handed_over([Feed(index) for index in range(output.shape[1])], output)
+    return _after_transformers(transformers, sample, read(inputs, False))
 
 
 def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> CompiledTrees:
-    columns = enumerate(model.schema.columns)
-    ensemble = reading.over_columns({i: len(c.labels) for i, c in columns if c.labels is not None})
-    return _checked(model, sample, ensemble, reading.precision)
+    columns = model.schema.columns
+    counts = {i: len(c.labels) for i, c in enumerate(columns) if c.labels is not None}
+    n_looked_up = sum(len(lookup.values) for lookup in reading.lookups)
+    feeds = [*reading.feeds, *map(Feed, range(len(columns), len(columns) + n_looked_up))]
+    ensemble, lookups = replace(reading, feeds=feeds).over_columns(counts), None
+    if max(ensemble.splits, default=0) >= len(columns):
+        if not ensemble.symmetric:
+            raise UnsupportedTrees("combinations of categories in trees that are not symmetric")
+        lookups = Lookups.of(reading.lookups, reading.levels, len(columns), ensemble.edges)
+    return _checked(model, sample, ensemble, reading, lookups)
 
 
 def _after_transformers(
@@ -145,14 +181,15 @@ def _after_transformers(
     feeds = [replace(feed, column=int(wanted.searchsorted(feed.column))) for feed in reading.feeds]
     ensemble = replace(reading, feeds=feeds).over_columns({})
     run, width = partial(transformers.columns, wanted=wanted), max(len(wanted), len(model.reads))
-    return _checked(model, sample, ensemble, reading.precision, run, width)
+    return _checked(model, sample, ensemble, reading, None, run, width)
 
 
 def _checked(
     model: Model,
     sample: FloatArray,
     ensemble: Ensemble,
-    precision: float,
+    reading: Reading,
+    lookups: Lookups | None,
     transform: Callable[[FloatArray], FloatArray] | None = None,
     width: int = 0,
 ) -> CompiledTrees:
@@ -160,14 +197,15 @@ def _checked(
 
     link = None if model.output.link is identity else model.output.link
     offset = partial(model.offset.total, model.schema) if model.offset else None
-    compiled = CompiledTrees(Evaluator.of(ensemble), link, transform, width, offset)
+    evaluator, levels = Evaluator.of(ensemble, lookups), reading.levels
+    compiled = CompiledTrees(evaluator, link, transform, width, offset, levels)
     # The rounding of the library's own sum. A link turns the margin's error into a share.
-    share = max(1e-11, precision * (4 + 2 * len(ensemble.roots) ** 0.5))
-    for rows, expected in own_outputs(model, sample, None if transform else ensemble):
+    share = max(1e-11, reading.precision * (4 + 2 * len(ensemble.roots) ** 0.5))
+    for rows, expected in own_outputs(model, sample, None if transform else ensemble, levels):
         found = compiled.predict(rows)
         if found.shape != expected.shape:
             raise UnsupportedTrees("its output is not that of its trees")
         tolerance = share * max(1.0, np.abs(compiled.margin(rows)).max()) if link else share
         if not np.abs(found - expected).max() <= tolerance * np.abs(expected).max():
             raise UnsupportedTrees("its trees, as read, differ from its own output")
-    return compiled
+    return replace(compiled, own_predict=model.predict) if levels else compiled

@@ -1,12 +1,14 @@
 """An ensemble's sum for many rows, each tree by the kernel that suits its size."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from flowshap.models.trees.ensemble import Ensemble
-from flowshap.models.trees.sweep import MOST_LEAVES, Sweep
+from flowshap.models.trees.lookups import Lookups
+from flowshap.models.trees.sweep import MOST_LEAVES, Fill, Sweep
 from flowshap.models.trees.walk import Walk
 from flowshap.types import FloatArray
 
@@ -19,9 +21,11 @@ class Evaluator:
     ensemble: Ensemble
     sweep: Sweep | None
     walk: Walk | None
+    lookups: Lookups | None = None
+    """What gives the columns that symmetric trees read beyond the rows' own."""
 
     @classmethod
-    def of(cls, ensemble: Ensemble) -> Self:
+    def of(cls, ensemble: Ensemble, lookups: Lookups | None = None) -> Self:
         roots = ensemble.roots
         if ensemble.value.shape[1] > 1:  # neighbours that add to one output share their lookups
             main_output = np.add.reduceat(np.abs(ensemble.value), roots).argmax(axis=1)
@@ -31,11 +35,21 @@ class Evaluator:
             ensemble,
             Sweep.of(ensemble, roots[small]) if small.any() else None,
             None if small.all() else Walk.of(ensemble, roots[~small]),
+            lookups,
         )
+
+    @property
+    def columns(self) -> set[int]:
+        """Those of the rows that are read."""
+        if lookups := self.lookups:
+            return {*self.ensemble.splits} - {*lookups.inputs.tolist()} | lookups.columns
+        return {*self.ensemble.splits}
 
     @property
     def row_nanoseconds(self) -> float:
         cost = 2.0
+        if lookups := self.lookups:  # their planes are not binned
+            cost += lookups.row_nanoseconds - 2 * len(lookups.inputs)
         if sweep := self.sweep:
             cost += 2 * len(sweep.bins.columns) + 0.02 * len(sweep.steps) + 2 * len(sweep.tables)
         if walk := self.walk:
@@ -50,10 +64,16 @@ class Evaluator:
         rows = np.asfortranarray(rows, dtype=np.float64)
         sums = np.repeat(self.ensemble.intercept[:, None], len(rows), axis=1)
         if self.sweep:
-            self.sweep.add(_read_only(rows.T), sums)
+            self.sweep.add(_read_only(rows.T), sums, self.lookups and _filler(self.lookups, rows))
         if self.walk:
             self.walk.add(_read_only(self.ensemble.recode(rows).T), sums)
         return sums.T
+
+
+def _filler(lookups: Lookups, rows: FloatArray) -> Fill:
+    from flowshap.models.trees.lookup_kernels import fill_planes
+
+    return partial(fill_planes, lookups.tables, lookups.cells(rows))
 
 
 def _read_only(cells: FloatArray) -> FloatArray:

@@ -16,6 +16,7 @@ import pandas as pd
 from flowshap.data.columns import STORED_ZERO
 from flowshap.data.schema import Column
 from flowshap.data.units import objects
+from flowshap.models.trees.levels import Levels
 from flowshap.types import AnyArray, FloatArray
 
 Map = Callable[[AnyArray], AnyArray]
@@ -38,6 +39,8 @@ class Feed:
     """Whether the input is held as float32, so that a scaler computes in float32 too."""
     dense: bool = True
     """Whether the estimator gets it in a NumPy array or pandas frame, not sparse or as Arrow."""
+    levels: Levels | None = None
+    """The column's, if it is categorical."""
 
     @classmethod
     def of(cls, position: int, column: Column) -> Self:

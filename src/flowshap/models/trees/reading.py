@@ -8,6 +8,8 @@ import numpy as np
 
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
+from flowshap.models.trees.levels import Levels
+from flowshap.models.trees.lookups import Lookup
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 _MOST_TABLE_CELLS = 100_000_000
@@ -45,6 +47,10 @@ class Reading:
     sets: CodeSets = field(default_factory=CodeSets)
     precision: float = float(np.finfo(np.float64).eps)
     """Of the library's own sums."""
+    lookups: Sequence[Lookup] = ()
+    """The inputs that follow those of `feeds`."""
+    levels: dict[int, Levels] = field(default_factory=dict)
+    """For some columns, the only cells for which the reading holds."""
 
     def over_columns(self, label_counts: dict[int, int]) -> Ensemble:
         """The same function as splits on the cells. `label_counts` are by column of labels."""

@@ -7,6 +7,7 @@ branch and no lookup, so the processor takes it for 32 rows or more in one go. I
 tree a row takes the same steps wherever it stands, so one for each depth is enough.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,9 @@ _PLANE = 253
 """Bins per byte. The other three values mean lower, higher and missing. A column with more bins
 takes several planes of bytes."""
 _HIGHER, _MISSING = 254, 255
+
+Fill = Callable[[int, int, AnyArray], None]
+"""Takes the ends of a block of rows, and the planes to write its bins in."""
 
 
 class Bins(NamedTuple):
@@ -104,13 +108,19 @@ class Sweep(NamedTuple):
             *_tables(ensemble, tree, first_leaf, (n_trees // per_slot, per_slot, radix)),
         )
 
-    def add(self, cells: FloatArray, sums: FloatArray) -> None:
-        """Add the trees' values to `sums`, outputs x rows. `cells` is columns x rows."""
+    def add(self, cells: FloatArray, sums: FloatArray, fill: Fill | None = None) -> None:
+        """Add the trees' values to `sums`, outputs x rows. `cells` is columns x rows. The planes
+        of any further columns are left to `fill`."""
         planes = np.empty((len(self.bins.columns), BLOCK), dtype=np.uint8)
         slots = np.empty((SLOTS + 1, BLOCK), dtype=self.steps.dtype)
         fours = slots.ravel().view(f"u{4 * slots.itemsize}")
         places, totals = np.empty(BLOCK, np.uint32), np.zeros((len(sums), BLOCK))
-        _add_trees(self, cells, sums, planes, slots, fours, places, totals)
+        n_rows = cells.shape[1]
+        for first in range(0, n_rows, BLOCK) if fill else [0]:
+            last = min(first + BLOCK, n_rows) if fill else n_rows
+            if fill:
+                fill(first, last, planes[self.bins.columns.searchsorted(len(cells)) :])
+            _add_trees(self, cells, first, last, sums, planes, slots, fours, places, totals)
 
 
 def _places(ensemble: Ensemble, roots: IntArray) -> tuple[IntArray, IntArray, IntArray]:
@@ -181,6 +191,8 @@ def _tables(
 def _add_trees(
     sweep: Sweep,
     cells: FloatArray,
+    first: int,
+    last: int,
     sums: FloatArray,
     planes: AnyArray,
     slots: AnyArray,
@@ -189,9 +201,11 @@ def _add_trees(
     totals: FloatArray,
 ) -> None:
     columns, low, scale, grid, first_stride, edges = sweep.bins
-    for start in range(0, cells.shape[1], BLOCK):
-        stop = min(start + BLOCK, cells.shape[1])
+    for start in range(first, last, BLOCK):
+        stop = min(start + BLOCK, last)
         for plane in range(len(columns)):
+            if columns[plane] >= len(cells):
+                break
             x = cells[columns[plane]][start:stop]
             _find_places(x, low[plane], scale[plane], places)
             _find_bins(x, places, grid[plane], first_stride[plane], edges[plane], planes[plane])

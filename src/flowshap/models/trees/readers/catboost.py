@@ -1,4 +1,4 @@
-"""CatBoost on numbers: inputs are cast to float32, and `x > border` goes right."""
+"""CatBoost: numbers are cast to float32, and `x > border` goes right."""
 
 import json
 from collections.abc import Sequence
@@ -11,40 +11,38 @@ import numpy as np
 
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
+from flowshap.models.trees.readers.catboost_statistics import Inputs, Labels
 from flowshap.models.trees.reading import Reading, join_trees
 from flowshap.types import FloatArray, IntArray
 
 _MOST_LEAVES = 4_000_000
 """Symmetric trees are spelt out node by node, at many times their saved size."""
 
-Tree = tuple[IntArray, FloatArray, IntArray, FloatArray, FloatArray]
-"""Each node's feature, border, left child (the right one follows it), values and cover."""
+Tree = tuple[IntArray, IntArray, FloatArray, FloatArray]
+"""Each node's split (-1 at a leaf), left child (the right one follows it), values and cover."""
 
 
 def read(model: Any, feeds: Sequence[Feed]) -> Reading:
-    if (
-        model.get_cat_feature_indices()
-        or model.get_text_feature_indices()
-        or model.get_embedding_feature_indices()
-    ):
-        raise UnsupportedTrees("CatBoost features that are not numbers")
+    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        raise UnsupportedTrees("CatBoost features of text or embeddings")
     if model.get_tree_leaf_counts().sum() > _MOST_LEAVES:
         raise UnsupportedTrees(f"over {_MOST_LEAVES:,} leaves")
+    labels = Labels(model.get_cat_feature_indices(), feeds)
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
-        model.save_model(str(path), format="json")
+        model.save_model(str(path), format="json", pool=labels.pool(len(feeds)))
         saved = json.loads(path.read_bytes())
     scale, bias = saved["scale_and_bias"]
     parts = [_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
     parts += [_nested(tree, len(bias)) for tree in saved.get("trees", ())]
-    feature, border, left, value, cover = map(np.concatenate, zip(*parts, strict=True))
-    described = saved["features_info"]["float_features"]
-    missing_left = np.array([entry["nan_value_treatment"] != "AsTrue" for entry in described])
+    split, left, value, cover = map(np.concatenate, zip(*parts, strict=True))
+    inputs = Inputs(saved, labels, feeds)
+    feature, border, missing_left = map(np.array, zip(*inputs.splits, (-1, 0.0, True), strict=True))
     trees = join_trees(
         np.array([len(part[0]) for part in parts]),
-        feature=feature,
-        threshold=border.astype(np.float32),
-        missing_left=missing_left[feature],
+        feature=feature[split],
+        threshold=border.astype(np.float32)[split],
+        missing_left=missing_left[split],
         left=left,
         right=left + 1,
         value=scale * value,
@@ -52,7 +50,11 @@ def read(model: Any, feeds: Sequence[Feed]) -> Reading:
         cover=cover,
     )
     trees = replace(trees, symmetric="oblivious_trees" in saved)
-    return Reading(trees, [feed.in_float32() for feed in feeds])
+    feeds = [feed.in_float32() for feed in feeds]
+    if inputs.combined:
+        return Reading(trees, feeds, lookups=inputs.lookups, levels=inputs.levels)
+    feeds += [feed for lookup in inputs.lookups for feed in lookup.feeds(inputs.levels)]
+    return Reading(trees, feeds, levels=inputs.levels)
 
 
 def _symmetric(tree: dict[str, Any]) -> Tree:
@@ -61,8 +63,7 @@ def _symmetric(tree: dict[str, Any]) -> Tree:
     n_leaves, widths = 2 ** len(splits), 2 ** np.arange(len(splits) + 1)
     leaves = np.reshape(tree["leaf_values"], (n_leaves, -1))
     return (
-        np.repeat([*(split["float_feature_index"] for split in splits), -1], widths),
-        np.repeat([*(split["border"] for split in splits), 0.0], widths),
+        np.repeat([*(split["split_index"] for split in splits), -1], widths),
         2 * np.arange(2 * n_leaves - 1) + 1,
         np.vstack([np.zeros((n_leaves - 1, leaves.shape[1])), leaves]),
         np.append(np.zeros(n_leaves - 1), tree.get("leaf_weights") or np.zeros(n_leaves)),
@@ -75,10 +76,8 @@ def _nested(root: dict[str, Any], width: int) -> Tree:
         left.append(len(nodes))
         if "split" in node:
             nodes += [node["left"], node["right"]]
-    splits = [node.get("split", {"float_feature_index": -1, "border": 0.0}) for node in nodes]
     return (
-        np.array([split["float_feature_index"] for split in splits]),
-        np.array([split["border"] for split in splits]),
+        np.array([node["split"]["split_index"] if "split" in node else -1 for node in nodes]),
         np.array(left),
         np.array([np.full(width, node.get("value", 0.0)) for node in nodes]),
         np.array([node.get("weight", 0.0) for node in nodes]),
