@@ -42,7 +42,7 @@ class Predictor:
         return (self.linear or self.trees or self.scorecard or self.model).predict(rows)
 
     def covers(self, rows: FloatArray) -> bool:
-        """False if the rows hold a category, coded as a number, that the trees were not read for."""
+        """False if the rows hold a category's number that the trees were not read for."""
         return not (self.trees and self.trees.unlisted(rows).any())
 
     @property

@@ -1,7 +1,7 @@
 """Exact marginal values for symmetric trees whose splits may each read several columns.
 
-Such a split is no condition on any one player, so `TreeMarginal` does not apply. But CatBoost builds
-a combination from a tree's earlier splits and one more column, so a tree of depth d reads at most d
+Such a split is no condition on any one player, so `TreeMarginal` does not apply. But CatBoost makes
+a combination from a tree's earlier splits and one more column, so a tree of depth d reads about d
 columns, and all coalitions of those can be tried. For a coalition, an explained row counts only by
 the splits that its known cells decide and by its part of the other splits' keys, and a background
 row likewise by its hidden cells. Rows that agree in those are merged, and few pairs are left.
@@ -16,7 +16,7 @@ from flowshap.engine.problem import Problem
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.trees import Ensemble, UnsupportedTrees
 from flowshap.models.trees.lookup_kernels import Tree, add_credit, tally
-from flowshap.models.trees.lookups import FACTOR, Lookups
+from flowshap.models.trees.lookups import FACTOR, CompiledLookups
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.parallel import stop_if_abandoned
 from flowshap.types import AnyArray, FloatArray, IntArray
@@ -39,7 +39,7 @@ _SPLIT = np.dtype(
 
 
 class LookupMarginal:
-    """Raises `UnsupportedTrees` unless the output is the trees' plain sum, and within the limits."""
+    """Raises `UnsupportedTrees` unless the output is the trees' plain sum, within the limits."""
 
     method = "exact (trees)"
     compiled = True
@@ -80,7 +80,7 @@ class LookupMarginal:
 
 
 def _tree(
-    ensemble: Ensemble, lookups: Lookups, root: int, player_of_column: IntArray
+    ensemble: Ensemble, lookups: CompiledLookups, root: int, player_of_column: IntArray
 ) -> tuple[Tree, IntArray]:
     """The tree at `root`, and its players."""
     tables, node = lookups.tables, root

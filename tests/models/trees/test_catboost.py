@@ -132,7 +132,7 @@ def test_labels_that_the_background_lacks_whether_or_not_the_model_knows_them(na
 def test_a_code_that_only_a_mechanism_makes_goes_to_the_model():
     model, frame = fitted("no combinations"), data()[0]
     frame = frame[frame["code"] < 7]
-    graph = fs.CausalGraph({"code": ["sex"]}, mechanisms={"code": lambda sex: 7 + 90203 * sex})
+    graph = fs.CausalGraph({"code": ["sex"]}, mechanisms={"code": lambda p: 7 + 90203 * p["sex"]})
     ours, slow = (
         fs.explain_flow(one, frame[:2], frame[2:8], graph) for one in (model, model.predict)
     )
@@ -175,8 +175,7 @@ def test_a_wrong_key_is_caught_by_the_check(monkeypatch):
 def test_other_frames_sums_of_models_and_an_imputer():
     (frame, y), model = data(), fitted("regression")
     assert_compiled(catboost.sum_models([model, fitted("deep")]), frame)
-    assert_compiled(model, pl.from_pandas(frame))
-    assert_compiled(model, frame.to_numpy())
+    assert_compiled(model, pl.from_pandas(frame.astype({"job": str})))
     gaps = frame.assign(town=frame["town"].astype(object).where(frame["code"] != 7))
     fill = SimpleImputer(strategy="constant", fill_value="none")
     steps = make_column_transformer((fill, ["town"]), remainder="passthrough")

@@ -18,7 +18,7 @@ from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.folding import fold
 from flowshap.models.trees.levels import Levels
-from flowshap.models.trees.lookups import Lookups
+from flowshap.models.trees.lookups import CompiledLookups
 from flowshap.models.trees.readers import find_reader
 from flowshap.models.trees.reading import Reading
 from flowshap.models.trees.transformers import Transformers, as_handed_over
@@ -168,7 +168,7 @@ def _over_columns(model: Model, sample: FloatArray, reading: Reading) -> Compile
     if max(ensemble.splits, default=0) >= len(columns):
         if not ensemble.symmetric:
             raise UnsupportedTrees("combinations of categories in trees that are not symmetric")
-        lookups = Lookups.of(reading.lookups, reading.levels, len(columns), ensemble.edges)
+        lookups = CompiledLookups.of(reading.lookups, reading.levels, len(columns), ensemble.edges)
     return _checked(model, sample, ensemble, reading, lookups)
 
 
@@ -189,7 +189,7 @@ def _checked(
     sample: FloatArray,
     ensemble: Ensemble,
     reading: Reading,
-    lookups: Lookups | None,
+    lookups: CompiledLookups | None,
     transform: Callable[[FloatArray], FloatArray] | None = None,
     width: int = 0,
 ) -> CompiledTrees:

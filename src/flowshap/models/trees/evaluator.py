@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from flowshap.models.trees.ensemble import Ensemble
-from flowshap.models.trees.lookups import Lookups
+from flowshap.models.trees.lookups import CompiledLookups
 from flowshap.models.trees.sweep import MOST_LEAVES, Fill, Sweep
 from flowshap.models.trees.walk import Walk
 from flowshap.types import FloatArray
@@ -21,11 +21,11 @@ class Evaluator:
     ensemble: Ensemble
     sweep: Sweep | None
     walk: Walk | None
-    lookups: Lookups | None = None
+    lookups: CompiledLookups | None = None
     """What gives the columns that symmetric trees read beyond the rows' own."""
 
     @classmethod
-    def of(cls, ensemble: Ensemble, lookups: Lookups | None = None) -> Self:
+    def of(cls, ensemble: Ensemble, lookups: CompiledLookups | None = None) -> Self:
         roots = ensemble.roots
         if ensemble.value.shape[1] > 1:  # neighbours that add to one output share their lookups
             main_output = np.add.reduceat(np.abs(ensemble.value), roots).argmax(axis=1)
@@ -64,13 +64,14 @@ class Evaluator:
         rows = np.asfortranarray(rows, dtype=np.float64)
         sums = np.repeat(self.ensemble.intercept[:, None], len(rows), axis=1)
         if self.sweep:
-            self.sweep.add(_read_only(rows.T), sums, self.lookups and _filler(self.lookups, rows))
+            fill = _filler(self.lookups, rows) if self.lookups else None
+            self.sweep.add(_read_only(rows.T), sums, fill)
         if self.walk:
             self.walk.add(_read_only(self.ensemble.recode(rows).T), sums)
         return sums.T
 
 
-def _filler(lookups: Lookups, rows: FloatArray) -> Fill:
+def _filler(lookups: CompiledLookups, rows: FloatArray) -> Fill:
     from flowshap.models.trees.lookup_kernels import fill_planes
 
     return partial(fill_planes, lookups.tables, lookups.cells(rows))

@@ -1,11 +1,11 @@
-"""The loops over the tables of `lookups.py`: for prediction, and for `values/lookup_marginal.py`."""
+"""The loops over the tables of `lookups.py`, for prediction and `values/lookup_marginal.py`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from flowshap.jit import strict_kernel
-from flowshap.models.trees.lookups import Cells, Tables
+from flowshap.models.trees.lookups import LookupCells, PackedLookups
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -33,7 +33,7 @@ class Patterns(NamedTuple):
 
 
 @strict_kernel
-def _places(tables: Tables, lookup: int, keys: AnyArray) -> None:
+def _places(tables: PackedLookups, lookup: int, keys: AnyArray) -> None:
     """Replace each key by its place in the lookup's bins."""
     table = tables.tables[lookup]
     if lookup < 0 or table["directory"] < 0:
@@ -48,7 +48,9 @@ def _places(tables: Tables, lookup: int, keys: AnyArray) -> None:
 
 
 @strict_kernel
-def fill_planes(tables: Tables, cells: Cells, start: int, stop: int, planes: AnyArray) -> None:
+def fill_planes(
+    tables: PackedLookups, cells: LookupCells, start: int, stop: int, planes: AnyArray
+) -> None:
     """The bins of every input, for the rows from `start` to `stop`."""
     keys = np.empty(stop - start, np.uint64)
     for lookup in range(len(tables.tables)):
@@ -75,7 +77,7 @@ def fill_planes(tables: Tables, cells: Cells, start: int, stop: int, planes: Any
 
 
 @strict_kernel
-def _codes(tables: Tables, tree: Tree, cells: Cells, rows: AnyArray) -> AnyArray:
+def _codes(tables: PackedLookups, tree: Tree, cells: LookupCells, rows: AnyArray) -> AnyArray:
     """The tree's factors x rows."""
     found = np.empty((len(tree.factors), len(rows)), np.uint64)
     for at in range(len(tree.factors)):
@@ -108,7 +110,9 @@ def _partial_keys(
 
 
 @strict_kernel
-def _decide(tables: Tables, tree: Tree, depth: int, keys: AnyArray, leaves: AnyArray) -> None:
+def _decide(
+    tables: PackedLookups, tree: Tree, depth: int, keys: AnyArray, leaves: AnyArray
+) -> None:
     split = tree.splits[depth]
     _places(tables, split["lookup"], keys)
     bins, last_left = tables.bins[split["bins"] :], split["last_left"]
@@ -153,7 +157,7 @@ def _mix(marks: AnyArray, keys: AnyArray) -> None:
 
 @strict_kernel
 def _distinct_rows(
-    tables: Tables, tree: Tree, cells: Cells
+    tables: PackedLookups, tree: Tree, cells: LookupCells
 ) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
     """The rows that the tree can tell apart in any mix; their codes; their leaves; and which of
     them stands for each row."""
@@ -193,7 +197,12 @@ def _merge(
 
 @strict_kernel
 def tally(
-    tables: Tables, tree: Tree, n_players: int, cells: Cells, row_weights: FloatArray, room: int
+    tables: PackedLookups,
+    tree: Tree,
+    n_players: int,
+    cells: LookupCells,
+    row_weights: FloatArray,
+    room: int,
 ) -> tuple[AnyArray, Patterns]:
     """The background's distinct rows, and the patterns among those. It gives up once they are
     more than `room`."""
@@ -220,12 +229,12 @@ def tally(
 
 @strict_kernel
 def add_credit(
-    tables: Tables,
+    tables: PackedLookups,
     tree: Tree,
-    background: Cells,
+    background: LookupCells,
     distinct: AnyArray,
     patterns: Patterns,
-    cells: Cells,
+    cells: LookupCells,
     shares: FloatArray,
     targets: IntArray,
     credit: FloatArray,
@@ -252,7 +261,7 @@ def add_credit(
 
 @strict_kernel
 def _worths(
-    tables: Tables,
+    tables: PackedLookups,
     tree: Tree,
     codes: AnyArray,
     leaves: AnyArray,

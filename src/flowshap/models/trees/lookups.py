@@ -71,7 +71,7 @@ def _by_level(levels: Levels, values: FloatArray, cells: FloatArray) -> FloatArr
     return values[levels.positions(cells)]
 
 
-class Tables(NamedTuple):
+class PackedLookups(NamedTuple):
     """The lookups as flat arrays, for the kernels. `codes` and `bins` both begin with 0 and 1, so
     that a plain threshold can be taken for a lookup too."""
 
@@ -92,7 +92,7 @@ class Tables(NamedTuple):
     """By place: one more than the count of the input's edges below its value."""
 
 
-class Cells(NamedTuple):
+class LookupCells(NamedTuple):
     """Columns x rows."""
 
     numbers: FloatArray
@@ -101,8 +101,8 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Lookups:
-    tables: Tables
+class CompiledLookups:
+    tables: PackedLookups
     levels: dict[int, Levels]
     inputs: IntArray
     """For each plane, the column that the trees know it as. They come after the real ones."""
@@ -150,7 +150,7 @@ class Lookups:
             else (0.0, start, f.column, listed[f.column], False)
             for f, start in zip(factors, _starts(codes), strict=True)
         ]
-        packed = Tables(
+        packed = PackedLookups(
             np.array(factor_start),
             np.array(plane_start),
             np.array(tables, dtype=_TABLE),
@@ -171,13 +171,13 @@ class Lookups:
     def row_nanoseconds(self) -> float:
         return 0.4 * (len(self.tables.factors) + len(self.inputs))
 
-    def cells(self, rows: FloatArray) -> Cells:
+    def cells(self, rows: FloatArray) -> LookupCells:
         found = np.empty((len(self.levels), len(rows)), dtype=np.uint32)
         for line, (column, levels) in zip(found, self.levels.items(), strict=True):
             line[:] = levels.positions(rows[:, column])
         numbers = np.asfortranarray(rows, dtype=np.float64).T
         numbers.flags.writeable = False  # always, or numba would compile for each kind of array
-        return Cells(numbers, found)
+        return LookupCells(numbers, found)
 
 
 def _tabulated(lookup: Lookup) -> Lookup | None:

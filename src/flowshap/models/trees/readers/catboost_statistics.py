@@ -154,7 +154,7 @@ def _nan_is_above(described: dict[str, Any]) -> bool:
 
 
 def _statistic(ctr: dict[str, Any], counts: AnyArray, table: dict[str, Any]) -> FloatArray:
-    """`counts` has a line for each class of the target. The arithmetic is float32, as is its own."""
+    """`counts` has a line for each class of the target. CatBoost computes in float32."""
     kind, target = ctr["ctr_type"], ctr["target_border_idx"]
     if kind in ("Counter", "FeatureFreq"):
         hits, total = counts[0], table["counter_denominator"]
