@@ -28,8 +28,11 @@ LAYERS = [
     {"cli"},
     {"__main__"},
 ]
-CONVENIENCES = {("results", "plots"), ("results", "files"), ("graph", "plots")}
-"""`result.plot()`, `result.save()` and `graph.plot()` reach up when they are called."""
+CONVENIENCES = {
+    *(("results", "plots"), ("graph", "plots")),
+    *(("results", "files"), ("graph", "files"), ("engine", "files")),
+}
+"""Each `plot()` and `save()` method reaches up when it is called."""
 READ_RESULTS_ONLY = {"plots", "reporting"}
 
 

@@ -130,6 +130,15 @@ def test_it_can_be_pickled_and_called_from_threads(name):
     np.testing.assert_allclose(np.vstack([p.values for p in parts]), result.values[:4], atol=1e-5)
 
 
+@pytest.mark.parametrize("name", [name for name in APPROACHES if name != "own"])
+def test_it_can_be_saved_and_loaded(name, tmp_path):
+    explainer, rows, result = fitted(name)
+    explainer.save(tmp_path / "saved")
+    again = fs.load(tmp_path / "saved", model=model)(rows[-2:])
+    np.testing.assert_allclose(again.values, result.values[-2:], atol=1e-5)
+    assert (again.method, again.info) == (result.method, result.info)
+
+
 def foreign_parts(item, path="fit"):
     """Where anything is held but arrays, plain values and frozen dataclasses of such."""
     if is_dataclass(item) and type(item).__dataclass_params__.frozen:

@@ -186,7 +186,7 @@ def test_check(rows, flowshap):
         (f"{FLOW} --graph rows.csv", "Line 1 of the graph"),
         (f"{FLOW} --background one.csv", "--fit"),
         ("compare --model scorer:predict --data rows.csv", "flatter"),
-        ("report rows.csv", "not a saved flowshap result"),
+        ("report rows.csv", "not a saved flowshap file"),
     ],
 )
 def test_an_error_is_one_message_and_loses_nothing(rows, flowshap, command, message):

@@ -161,7 +161,7 @@ def test_a_small_file_cannot_unpack_into_a_large_one(tmp_path):
 
 
 def test_other_files_are_refused(tmp_path):
-    with pytest.raises(fs.FlowshapError, match="not a saved flowshap result"):
+    with pytest.raises(fs.FlowshapError, match="not a saved flowshap file"):
         fs.load(__file__)
     with pytest.raises(fs.FlowshapError, match="does not exist"):
         fs.load(tmp_path / "a")

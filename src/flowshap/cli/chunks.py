@@ -20,7 +20,7 @@ from flowshap.cli.requests import Explains
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.atomic import UNFINISHED, replacing
 from flowshap.files.data.reader import Cursor
-from flowshap.files.saved import SUFFIX, load
+from flowshap.files.saved import SUFFIX, load_result
 from flowshap.flow.explainer import FlowExplainer
 from flowshap.models.adapter import ROUNDING
 from flowshap.results.base import Result
@@ -71,7 +71,7 @@ class Checkpoints:
 
     def restore(self, start: int) -> Result | None:
         try:
-            chunk: Result = load(self._path(start))
+            chunk: Result = load_result(self._path(start))
         except FlowshapError:  # not reached yet, or torn by a power cut
             return None
         self._used.append(self._path(start))
@@ -86,7 +86,7 @@ class Checkpoints:
         self._used.append(self._path(start))
 
     def chunks(self) -> Iterator[Result]:
-        return map(load, self._used)
+        return map(load_result, self._used)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder)

@@ -21,6 +21,7 @@ from flowshap.files.export import write_table
 from flowshap.files.graphs import read_sketch
 from flowshap.files.models import load_model
 from flowshap.files.names import Spelling
+from flowshap.files.saved import load_result
 from flowshap.models.categories import coded_columns
 from flowshap.types import Frame, Name
 
@@ -122,7 +123,7 @@ def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> 
 
 def _report(request: requests.Report, paths: Sequence[Path], console: Console) -> None:
     protect([request.result], paths)
-    result = fs.load(request.result)
+    result = load_result(request.result)
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
         raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
     rows = row_range(request.rows, result.n_rows, request.result)

@@ -1,6 +1,6 @@
 """A background that has been read already, as a saved explainer holds it."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from flowshap.data.background import Background
 from flowshap.data.schema import Schema
@@ -8,11 +8,15 @@ from flowshap.data.table import Table
 from flowshap.types import Name
 
 
+@dataclass(eq=False)
 class EncodedBackground(Table):
     """It stands in for the caller's table, and names all of that one's columns. It has cells only
     for the schema's."""
 
-    def __init__(self, names: Sequence[Name], schema: Schema, background: Background) -> None:
-        self.names, self.schema, self.background = tuple(names), schema, background
-        self.role, self.library = "the saved background", schema.library
-        self.n_rows = int(background.size)
+    names: tuple[Name, ...]
+    schema: Schema
+    background: Background
+
+    def __post_init__(self) -> None:
+        self.role, self.library = "the saved background", self.schema.library
+        self.n_rows = int(self.background.size)

@@ -1,5 +1,6 @@
 """What both explainers do with a call: encode, solve in chunks, check, and report."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
@@ -98,6 +99,13 @@ class BaseExplainer(ABC):
         """The output that is explained, rows x outputs, with no credit computed."""
         _, rows, problem, _ = self._encode(X)
         return problem.model.predict(rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that was fitted, and the background's rows, but not the model. Read it with
+        `flowshap.load(path, model=model)`."""
+        from flowshap.files.fitted import save_explainer
+
+        save_explainer(self, path)
 
     def _arguments(self) -> dict[str, Any]:
         """With the model, these make the same explainer with nothing left to fit. A saved file

@@ -143,6 +143,13 @@ class CausalGraph:
         schema, rows = Schema.read(table, self.observed(table, self.nodes), (), fitted.columns)
         return check_graph(fitted.model, fitted.scores, schema, rows, alpha, seed)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the graph and all that was fitted, for `flowshap.load`. Your own functions and
+        fitted estimators stay outside the file, and are passed again there."""
+        from flowshap.files.fitted import save_graph
+
+        save_graph(self, path)
+
     def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
         """Draw the graph, and save it if a path is given. See `plots.graph`."""
         from flowshap.plots import graph
