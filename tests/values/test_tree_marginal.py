@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import flowshap as fs
 from flowshap.models.trees.evaluator import Evaluator
+from flowshap.models.trees.lone_rows import add_lone_credit
 from flowshap.models.trees.terms import Terms
 from flowshap.values import tree_marginal
 from flowshap.values.tree_marginal import TreeMarginal
@@ -22,6 +23,9 @@ from tests.models.trees.test_pipelines import FOLDED, raw_frame
 def credit_of(ensemble, rows, background, weights, players):
     terms, credit = Terms.of(ensemble, players), np.zeros((2, max(players) + 1, len(rows)))
     terms.add_credit(terms.tally(background.T.copy(), weights), rows.T.copy(), credit)
+    unplanned = np.zeros_like(credit)
+    add_lone_credit(ensemble, players, background.T.copy(), weights, rows.T, unplanned)
+    np.testing.assert_array_equal(unplanned, credit)
     return credit.T
 
 
@@ -105,6 +109,18 @@ def test_bits_do_not_depend_on_the_batch_or_on_what_is_kept(monkeypatch):
     assert {counts is None for _, counts in solver._parts} == {False, True}
     assert np.array_equal(solver.solve(rows[7:8]).values[0], together[7])
     assert np.array_equal(solver.solve(rows[::-1]).values, together[::-1])
+
+
+def test_a_costly_plan_waits_for_enough_rows_and_changes_no_bit(monkeypatch):
+    monkeypatch.setattr(tree_marginal, "_PLANNED_AT_ONCE_NANOSECONDS", 0)
+    model, frame = fitted("forest three")
+    problem = problem_of(model, frame)
+    rows, solver = encoded(problem, frame), TreeMarginal(problem, np.arange(4))
+    alone = [solver.solve(rows[:1]).values]
+    assert solver._parts is None
+    alone += [solver.solve(rows[row : row + 1]).values for row in range(1, 100)]
+    assert solver._parts is not None
+    assert np.array_equal(np.concatenate(alone), solver.solve(rows[:100]).values)
 
 
 def test_a_path_of_too_many_features_is_sampled_instead():

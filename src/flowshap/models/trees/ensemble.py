@@ -67,18 +67,21 @@ class Ensemble:
     @cached_property
     def leaf_counts(self) -> IntArray:
         """How many leaves are at or under each node."""
-        counts = np.ones(len(self.feature), dtype=np.int64)
-        for nodes in reversed(self.layers):
-            counts[nodes] = counts[self.left[nodes]] + counts[self.right[nodes]]
-        return counts
+        from flowshap.models.trees.layout import count_leaves
+
+        return count_leaves(self.roots, self.feature, self.left, self.right)
 
     @cached_property
     def splits(self) -> dict[int, IntArray]:
         """The nodes that split on each column that is read."""
         nodes = np.flatnonzero(self.feature >= 0)
-        nodes = nodes[np.argsort(self.feature[nodes], kind="stable")]
-        columns, starts = np.unique(self.feature[nodes], return_index=True)
-        return dict(zip(columns.tolist(), np.split(nodes, starts)[1:], strict=True))
+        feature = self.feature[nodes]
+        counts = np.bincount(feature)
+        # Narrow integers are sorted by radix.
+        nodes = nodes[np.argsort(feature.astype(np.min_scalar_type(len(counts))), kind="stable")]
+        columns = np.flatnonzero(counts)
+        parts = np.split(nodes, counts[columns].cumsum())[:-1]
+        return dict(zip(columns.tolist(), parts, strict=True))
 
     @cached_property
     def edges(self) -> dict[int, FloatArray]:

@@ -37,7 +37,7 @@ _TERM = np.dtype(
 )
 
 _SIZES = range(MOST_PLAYERS_ON_A_PATH + 1)
-_SHARE = np.array([[n and 1 / (n * comb(n + m, m)) for n in _SIZES] for m in _SIZES])
+SHARE = np.array([[n and 1 / (n * comb(n + m, m)) for n in _SIZES] for m in _SIZES])
 """What each of n players earns, by [m, n]."""
 
 
@@ -130,7 +130,7 @@ class Terms(NamedTuple):
             np.empty((most // 64 + 1, self.width + 1), dtype=np.uint64),
             np.empty(most, dtype=np.uint8),
             np.empty((self.width, n_rows)),
-            _SHARE,
+            SHARE,
         )
 
     def _workspace(self, n_rows: int) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from flowshap.jit import strict_kernel
 from flowshap.models.trees.ensemble import Ensemble
+from flowshap.models.trees.layout import lay_out
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _BLOCK = 1024
@@ -36,22 +37,14 @@ class Walk(NamedTuple):
     @classmethod
     def of(cls, ensemble: Ensemble, roots: IntArray) -> Self:
         """For the trees at `roots`."""
-        layers = [roots]
-        while len(parents := layers[-1][ensemble.feature[layers[-1]] >= 0]):
-            layers.append(np.c_[ensemble.left[parents], ensemble.right[parents]].ravel())
-        order = np.concatenate(layers)
-        feature, level_start = ensemble.feature[order], ensemble.level_start[order]
-        splits, columns = feature >= 0, np.array(list(ensemble.splits))
-        threshold = np.where(level_start < 0, ensemble.threshold[order], level_start)
-        nodes = np.empty(len(order), dtype=_NODE)
-        nodes["threshold"] = np.where(splits, threshold, np.inf)
-        nodes["left"] = np.where(
-            splits, len(roots) + 2 * splits.cumsum() - 2, np.arange(len(order))
-        )
-        nodes["column"] = columns.searchsorted(np.arange(-1, columns[-1] + 1))[feature + 1]
-        nodes["missing_right"] = splits & ~ensemble.missing_left[order]
-        nodes["by_level"] = splits & (level_start >= 0)
-        return cls(len(roots), nodes, columns, ensemble.left_levels, ensemble.value[order])
+        columns = np.array(list(ensemble.splits))
+        place_of_column = columns.searchsorted(np.arange(columns[-1] + 1))
+        nodes = np.empty((2 * ensemble.leaf_counts[roots] - 1).sum(), dtype=_NODE)
+        shape = ensemble.feature, ensemble.left, ensemble.right
+        rule = ensemble.threshold, ensemble.missing_left, ensemble.level_start
+        order = lay_out(roots, *shape, *rule, place_of_column, nodes)
+        value = ensemble.value.take(order, axis=0)
+        return cls(len(roots), nodes, columns, ensemble.left_levels, value)
 
     def add(self, cells: FloatArray, sums: FloatArray) -> None:
         """Add the trees' values to `sums`, outputs x rows. `cells` is recoded, columns x rows."""

@@ -2,7 +2,7 @@
 float64; the other trees cast their inputs to float32."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -90,7 +90,7 @@ def _of_kept_classes(model: Any, value: FloatArray) -> FloatArray:
     return np.column_stack(columns)
 
 
-def _forest_sets(nodes: AnyArray, on_set: IntArray, model: Any) -> CodeSets:
+def _forest_sets(nodes: "_Fields", on_set: IntArray, model: Any) -> CodeSets:
     """Extra trees keep no set, but a seed: a code goes left if its hash with that is odd."""
     words = nodes["left_cat_bitset"][on_set]
     if not (nodes["split_kind"][on_set] == _HASHED).any():
@@ -108,14 +108,22 @@ def _nodes(member: Any) -> AnyArray:
     return np.asarray(member.tree_.__getstate__()["nodes"])
 
 
-def _joined(records: list[AnyArray]) -> tuple[AnyArray, IntArray]:
-    """Joined as bytes: `np.concatenate` would compare the record types of every pair."""
-    joined = np.frombuffer(b"".join(tree.tobytes() for tree in records), records[0].dtype)
-    return joined, np.array([len(tree) for tree in records])
+def _joined(records: list[AnyArray]) -> tuple["_Fields", IntArray]:
+    return _Fields(records), np.array([len(tree) for tree in records])
+
+
+@dataclass(frozen=True, eq=False)
+class _Fields:
+    """All trees' nodes. Only the fields that are asked for are copied."""
+
+    records: list[AnyArray]
+
+    def __getitem__(self, name: str) -> AnyArray:
+        return np.concatenate([tree[name] for tree in self.records])
 
 
 def _exact_trees(
-    nodes: AnyArray, sizes: IntArray, value: FloatArray, intercept: FloatArray
+    nodes: _Fields, sizes: IntArray, value: FloatArray, intercept: FloatArray
 ) -> Ensemble:
     return join_trees(
         sizes,
