@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from flowshap import __version__
+from flowshap.cli import requests
 from flowshap.cli.console import warn
 from flowshap.cli.requests import Check, Compare, Demo, Explain, Flow, Report
 from flowshap.errors import FlowshapError
@@ -46,6 +47,12 @@ def _flowshap(
 
 for _request in (Flow, Explain, Compare, Check, Report, Demo):
     app.command(_request.__name__.lower())(_request)
+
+app.command("apply")(requests.Apply)
+_fit = typer.Typer(no_args_is_help=True, help="Fit a graph or an explainer once, and save it.")
+app.add_typer(_fit, name="fit")
+for _fitting in (requests.FitGraph, requests.FitFlow, requests.FitExplain):
+    _fit.command(_fitting.__name__.removeprefix("Fit").lower())(_fitting)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

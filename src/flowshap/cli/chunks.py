@@ -15,8 +15,8 @@ import numpy as np
 
 from flowshap import __version__
 from flowshap.cli.console import Console
-from flowshap.cli.inputs import RunInputs
-from flowshap.cli.requests import Explains
+from flowshap.cli.inputs import ExplainedRows
+from flowshap.cli.requests import WritesRows
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.atomic import UNFINISHED, replacing
 from flowshap.files.data.reader import Cursor
@@ -51,7 +51,7 @@ _OWN_FILE = re.compile(rf"({_MANIFEST}|[0-9]+\{SUFFIX})(\.\w+\{UNFINISHED})?|\.D
 class Checkpoints:
     """A folder of finished chunks, beside the first output, that lasts until all are written."""
 
-    def __init__(self, request: Explains, output: Path, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, request: WritesRows, output: Path, inputs: Mapping[str, Any]) -> None:
         """`inputs` are the files that were read, by option, and whatever else decides values."""
         self.folder = output.with_name(f"{output.name}.parts")
         self._used: list[Path] = []
@@ -124,7 +124,7 @@ class Checkpoints:
 class ChunkedRun:
     explainer: Explainer | FlowExplainer
     on_cluster: Callable[[], AbstractContextManager[Any]]
-    inputs: RunInputs
+    inputs: ExplainedRows
     checkpoints: Checkpoints | None
 
     def chunks(self, size: int | None, check: Callable[[Result], None]) -> Iterator[Result]:

@@ -1,35 +1,53 @@
 """What each command does. Cheap checks come first, so that a mistake costs no waiting."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import flowshap as fs
 from flowshap.cli import requests
+from flowshap.cli.approaches import chosen_approach, typed_approaches
 from flowshap.cli.chunks import Checkpoints, ChunkedRun
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
-from flowshap.cli.inputs import RunInputs, dialect_of, listed, row_range, stated_types
+from flowshap.cli.inputs import (
+    ExplainedRows,
+    RunInputs,
+    dialect_of,
+    listed,
+    row_range,
+    stated_types,
+)
 from flowshap.cli.outputs import PICTURES, RESULTS, TABLES, Outputs, claimed, protect
 from flowshap.cli.requests import View
+from flowshap.cli.saved import SavedInputs, given_mechanisms, holding, is_saved, saved_graph
 from flowshap.cli.tables import Summary, as_text
 from flowshap.errors import FlowshapError, require_distinct
-from flowshap.files.data import ColumnSpec, infer_together, open_source
+from flowshap.files.data import ColumnSpec, Dataset, infer_together, open_source
+from flowshap.files.data.source import Source
 from flowshap.files.export import write_table
+from flowshap.files.fitted import restored
 from flowshap.files.graphs import read_sketch
-from flowshap.files.models import load_model
+from flowshap.files.graphs.sketch import Sketch
+from flowshap.files.models import Loaded, load_model
 from flowshap.files.names import Spelling
-from flowshap.files.saved import load_result
+from flowshap.files.saved import SUFFIX, load_result
+from flowshap.graph.causal_graph import DEFAULT_REFITS
 from flowshap.models.categories import coded_columns
 from flowshap.types import Frame, Name
+
+_Plan = tuple[RunInputs, dict[str, Any], Callable[[], fs.Explainer | fs.FlowExplainer]]
+"""The inputs, their files, and the long work of making the explainer."""
 
 
 def run(request: Any) -> None:
     if isinstance(request, requests.Demo):
         run_demo(Path("flowshap-demo"))
         return
+    # The frames carry names for our own matching; such a model takes them in --features' order.
+    warnings.filterwarnings("ignore", "X has feature names, but")
     perform, suffixes = _COMMANDS[type(request)]
     out = request.out
     if isinstance(request, requests.Report):
@@ -39,54 +57,131 @@ def run(request: Any) -> None:
 
 
 def _flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> None:
-    inputs, files = _open(request, paths, request.graph, request.fit)
     outputs = Outputs(paths, request.view, request.layout, console)
+    _explain_file(request, *_planned_flow(request, outputs), outputs)
+
+
+def _planned_flow(request: requests.Flow, outputs: Outputs) -> _Plan:
+    given = given_mechanisms(request)
+    saved = saved_graph(request.graph, given) if is_saved(request.graph) else None
+    if saved is None and given:
+        raise FlowshapError(f"--given is for a saved graph, and {request.graph} is not one.")
+    settled: dict[str, Any] = {"mechanisms": request.mechanisms, "ranks": request.ranks or None}
+    if saved and saved.columns:
+        settled |= {"refits": request.refits, "fit": None if request.check else request.fit}
+    for option, value in settled.items():
+        if saved and value is not None:
+            raise FlowshapError(f"{request.graph} was saved with its own --{option}. Leave it out.")
+    inputs, files = _open(request, outputs.paths, request.graph, request.fit, saved)
 
     def build() -> fs.FlowExplainer:
-        graph = _fitted_graph(request, inputs, outputs)
+        graph = _fitted_graph(request, inputs, outputs, saved)
         background, options = inputs.background()
         return fs.FlowExplainer(inputs.model, background, graph, **options)
 
-    _explain_file(request, inputs, files, build, outputs)
+    return inputs, files | _files_of(given, outputs.paths), build
 
 
-def _fitted_graph(request: requests.Flow, inputs: RunInputs, outputs: Outputs) -> fs.CausalGraph:
-    graph = inputs.graph(request.mechanisms.value, request.ranks)
+def _fitted_graph(
+    request: requests.Flow, inputs: RunInputs, outputs: Outputs, saved: fs.CausalGraph | None
+) -> fs.CausalGraph:
+    if saved and saved.columns and not request.check:
+        return saved
+    graph = saved or inputs.graph(str(request.mechanisms or "auto"), request.ranks)
     rows, weights = inputs.fitting_rows()
     if len(rows) == 1 and not graph.fitted:
         raise FlowshapError("One row is too few to fit the graph on. Give more with --fit FILE.")
-    outputs.console.say(f"Fitting the graph on {len(rows):,} rows")
     coded = {*inputs.categorical, *coded_columns(inputs.model, inputs.features)}
     categorical = [name for name in graph.nodes if name in coded]
     if request.check:
         found = graph.check(rows, categorical=categorical, seed=request.seed)
         outputs.report_settings["check"] = found
         print(found, end="\n\n")
-    return graph.fit(
-        rows, categorical=categorical, weights=weights, seed=request.seed, refits=request.refits
-    )
+    if graph.columns:
+        return graph
+    return _fitted(graph, rows, request, outputs.console, categorical=categorical, weights=weights)
+
+
+def _fitted(
+    graph: fs.CausalGraph,
+    rows: Frame,
+    request: requests.Flow | requests.FitGraph,
+    console: Console,
+    **settings: Any,
+) -> fs.CausalGraph:
+    console.say(f"Fitting the graph on {len(rows):,} rows")
+    refits = DEFAULT_REFITS if request.refits is None else request.refits
+    return graph.fit(rows, seed=request.seed, refits=refits, **settings)
 
 
 def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
-    inputs, files = _open(request, paths, request.asymmetric)
-    players = _players(request, inputs)
+    outputs = Outputs(paths, View.edges, request.layout, console)
+    _explain_file(request, *_planned_explain(request, outputs), outputs)
+
+
+def _planned_explain(request: requests.Explain, outputs: Outputs) -> _Plan:
+    inputs, files = _open(request, outputs.paths, request.asymmetric)
+    players, approach = _players(request, inputs), chosen_approach(request, inputs.spell)
 
     def build() -> fs.Explainer:
         background, options = inputs.background()
-        console.say(f"Preparing on {len(background):,} background rows")
-        return fs.Explainer(
-            inputs.model, background, approach=request.approach, **players, **options
-        )
+        outputs.console.say(f"Preparing on {len(background):,} background rows")
+        return fs.Explainer(inputs.model, background, approach=approach, **players, **options)
 
-    _explain_file(
-        request, inputs, files, build, Outputs(paths, View.edges, request.layout, console)
+    return inputs, files, build
+
+
+def _fit_explainer(
+    request: requests.FitFlow | requests.FitExplain, paths: Sequence[Path], console: Console
+) -> None:
+    """Its options are some of those of the command that it prepares for."""
+    outputs = Outputs(paths, View.edges, requests.TableLayout.wide, console)
+    if isinstance(request, requests.FitFlow):
+        *_, build = _planned_flow(requests.Flow(**vars(request)), outputs)
+    else:
+        *_, build = _planned_explain(requests.Explain(**vars(request)), outputs)
+    explainer = build()
+    for path in paths:
+        explainer.save(path)
+        console.say(f"Wrote {path}, which holds the background's rows")
+
+
+def _fit_graph(request: requests.FitGraph, paths: Sequence[Path], console: Console) -> None:
+    sketch = read_sketch(request.graph)
+    source = open_source(request.data, sketch.names)
+    protect([request.graph, source.path], paths)
+    spell = Spelling(source.names).of  # as a model that was trained on the file will have them
+    graph = sketch.respelt(spell).graph(str(request.mechanisms or "auto"), request.ranks)
+    weights = [spell(request.weights)] if request.weights else []
+    data, categorical = _graph_data(request, source, graph.nodes, weights)
+    rows = data.read()
+    own = rows[weights[0]].to_numpy() if weights else None
+    graph = _fitted(graph, rows, request, console, categorical=categorical, weights=own)
+    print(as_text(graph.scores, index=False))
+    for path in paths:
+        graph.save(path)
+        console.say(f"Wrote {path}")
+
+
+def _apply(request: requests.Apply, paths: Sequence[Path], console: Console) -> None:
+    given = given_mechanisms(request)
+    inputs = SavedInputs(request, given)
+    if request.view is not View.edges and "graph" not in inputs.saved.arguments:
+        raise FlowshapError(f"--view is for flows, and {request.explainer} credits features.")
+    read = {"explainer": inputs.file, "data": inputs.source.path}
+    files = _files(inputs.loaded, read, [inputs.source.sheet], paths) | _files_of(given, paths)
+    options = {"n_jobs": request.n_jobs, "tol": request.tol, "budget": request.budget}
+    explainer = restored(
+        inputs.saved, inputs.file, inputs.loaded.model, options | {"progress": False}
     )
+    outputs = Outputs(paths, request.view, request.layout, console)
+    _explain_file(request, inputs, files, lambda: explainer, outputs)
 
 
 def _compare(request: requests.Compare, paths: Sequence[Path], console: Console) -> None:
     inputs, _ = _open(request, paths, request.asymmetric)
     players = _players(request, inputs)
-    scored = inputs.rows
+    scored, approaches = inputs.rows, typed_approaches(request.approach, request) or None
     if inputs.shares_file:
         held = row_range(request.background_rows, inputs.data.n_rows, request.data)
         if max(scored.start, held.start) < min(scored.stop, held.stop):
@@ -100,7 +195,6 @@ def _compare(request: requests.Compare, paths: Sequence[Path], console: Console)
         console.say(f"Scoring on {len(rows):,} rows")
         options["progress"] = False if request.quiet else None
         with on_cluster():
-            approaches = listed(request.approach) or None
             table = fs.compare(inputs.model, rows, background, approaches, **players, **options)
     print(as_text(table, index=False))
     _write_each(paths, table, lambda path: fs.plots.save_picture(table, path), console)
@@ -110,9 +204,7 @@ def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> 
     graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value, ranks=request.ranks)
     source = open_source(request.data, graph.nodes)
     protect([request.graph, source.path], paths)
-    categorical = [Spelling(graph.nodes).of(name) for name in listed(request.categorical)]
-    expected = dict.fromkeys(categorical, ColumnSpec("codes")) | stated_types(request, graph.nodes)
-    (data,) = infer_together([(source, graph.nodes)], expected, dialect_of(request))
+    data, categorical = _graph_data(request, source, graph.nodes)
     console.say(f"Checking the graph on {data.n_rows:,} rows")
     found = graph.check(
         data.read(), alpha=request.alpha, categorical=categorical, seed=request.seed
@@ -121,9 +213,20 @@ def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> 
     _write_each(paths, found.missing_edges, graph.plot, console)
 
 
+def _graph_data(
+    request: requests.ReadsData, source: Source, nodes: Sequence[Name], weights: Sequence[Name] = ()
+) -> tuple[Dataset, list[Name]]:
+    """The nodes' columns where no model says how to read them, and those that hold codes."""
+    categorical = [Spelling(nodes).of(name) for name in listed(request.categorical)]
+    expected = dict.fromkeys(categorical, ColumnSpec("codes")) | stated_types(request, nodes)
+    extra = {name: ColumnSpec("weights") for name in weights if name not in nodes}
+    (data,) = infer_together([(source, [*nodes, *extra])], expected | extra, dialect_of(request))
+    return data, categorical
+
+
 def _report(request: requests.Report, paths: Sequence[Path], console: Console) -> None:
     protect([request.result], paths)
-    result = load_result(request.result)
+    result = load_result(holding(request.result, "result"))
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
         raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
     rows = row_range(request.rows, result.n_rows, request.result)
@@ -144,30 +247,54 @@ _COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
     requests.Compare: (_compare, TABLES + PICTURES),
     requests.Check: (_check, TABLES + PICTURES),
     requests.Report: (_report, RESULTS),
+    requests.FitGraph: (_fit_graph, (SUFFIX,)),
+    requests.FitFlow: (_fit_explainer, (SUFFIX,)),
+    requests.FitExplain: (_fit_explainer, (SUFFIX,)),
+    requests.Apply: (_apply, RESULTS),
 }
 """Each with the files that it can write."""
 
 
 def _open(
-    request: requests.UsesModel, paths: Sequence[Path], graph: Path | None, fit: str | None = None
+    request: requests.UsesModel,
+    paths: Sequence[Path],
+    graph: Path | None,
+    fit: str | None = None,
+    saved: fs.CausalGraph | None = None,
 ) -> tuple[RunInputs, dict[str, Any]]:
     """The inputs, and by option the files that they come from."""
-    sketch = None if graph is None else read_sketch(graph)
-    if sketch is not None:
+    sketch, described = None, saved.columns if saved else ()
+    if saved:
+        learnt = [node for node in saved.nodes if node not in saved.model.fits]
+        sketch = Sketch(dict.fromkeys([column.name for column in described] or learnt))
+    elif graph is not None:
+        sketch = read_sketch(graph)
         sketch.graph()  # a cycle is refused before a model library is imported
     loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
-    # The frames carry names for our own matching; such a model takes them in --features' order.
-    warnings.filterwarnings("ignore", "X has feature names, but")
-    inputs = RunInputs(request, loaded, sketch, fit)
-    files = {"model": loaded.file, **inputs.files, "graph": graph and graph.expanduser()}
+    inputs = RunInputs(request, loaded, sketch, fit, described)
+    read = {**inputs.files, "graph": graph and graph.expanduser()}
+    return inputs, _files(loaded, read, inputs.sheets.values(), paths)
+
+
+def _files(
+    loaded: Loaded, read: Mapping[str, Path | None], sheets: Iterable[Any], paths: Sequence[Path]
+) -> dict[str, Any]:
+    """Refuses to write over any of them."""
+    files = {"model": loaded.file, **read}
     files |= {f"{name}, which the model reads": file for name, file in loaded.also_read.items()}
     protect(files.values(), paths)
-    return inputs, files | {"sheet": tuple(inputs.sheets.values()), "model name": loaded.name}
+    return files | {"sheet": tuple(sheets), "model name": loaded.name}
+
+
+def _files_of(given: Mapping[Name, Loaded], paths: Sequence[Path]) -> dict[str, Any]:
+    files = {f"mechanism of {node}": loaded.file for node, loaded in given.items()}
+    protect(files.values(), paths)
+    return files
 
 
 def _explain_file(
-    request: requests.Explains,
-    inputs: RunInputs,
+    request: requests.WritesRows,
+    inputs: ExplainedRows,
     files: dict[str, Any],
     build: Callable[[], fs.Explainer | fs.FlowExplainer],
     outputs: Outputs,

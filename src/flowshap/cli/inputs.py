@@ -2,17 +2,25 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from flowshap.cli.requests import DecimalMark, Explains, ReadsData, UsesModel
+from flowshap.cli.requests import DecimalMark, Explains, ReadsData, ReadsFile, RunsRows, UsesModel
+from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError, listing, require_distinct, require_known
 from flowshap.files.data import ColumnSpec, Dataset, Dialect, infer_together, open_source
 from flowshap.files.graphs.sketch import Sketch
-from flowshap.files.model_inputs import NUMBERS, Hints, count_inputs, expected_inputs
+from flowshap.files.model_inputs import (
+    NUMBERS,
+    Hints,
+    count_inputs,
+    described_inputs,
+    expected_inputs,
+)
 from flowshap.files.models import Loaded
 from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
@@ -51,7 +59,7 @@ def row_range(text: str | None, n_rows: int, title: object) -> range:
     return rows
 
 
-def dialect_of(request: ReadsData) -> Dialect:
+def dialect_of(request: ReadsFile) -> Dialect:
     marks = {DecimalMark.point: ".", DecimalMark.comma: ",", None: None}
     order: Any = request.dates and request.dates.value
     return Dialect(marks[request.decimal], tuple(request.missing or ()), order)
@@ -70,13 +78,44 @@ def stated_types(request: ReadsData, columns: Sequence[Name]) -> dict[Name, Colu
     return dict.fromkeys(text, ColumnSpec("text")) | dict.fromkeys(numeric, NUMBERS)
 
 
-class RunInputs:
-    """Making one opens the files and matches their columns. Rows are read on first use."""
+class ExplainedRows(ABC):
+    """The rows of --data, read on first use."""
+
+    request: RunsRows
+    columns: list[Name]
+    spell: Callable[[Name], Name]
+    _id: str | None
+
+    @property
+    @abstractmethod
+    def data(self) -> Dataset: ...
+
+    @cached_property
+    def rows(self) -> range:
+        return row_range(self.request.rows, self.data.n_rows, self.data.source.title)
+
+    def labelled(self, frame: Frame) -> Frame:
+        """Rows as an explainer takes them, with the id column as their index."""
+        return frame[self.columns].set_index(
+            frame[self.spell(self._id)] if self._id else frame.index
+        )
+
+
+class RunInputs(ExplainedRows):
+    """Making one opens the files and matches their columns."""
+
+    request: UsesModel
 
     def __init__(
-        self, request: UsesModel, loaded: Loaded, sketch: Sketch | None, fit: str | None = None
+        self,
+        request: UsesModel,
+        loaded: Loaded,
+        sketch: Sketch | None,
+        fit: str | None = None,
+        described: Sequence[Column] = (),
     ) -> None:
-        self.request, self.model = request, loaded.model
+        """`described` are the columns that a saved graph was fitted on."""
+        self.request, self.model, self._described = request, loaded.model, described
         self._xgboost_file = loaded.format == "XGBoost"
         background = request.background or request.data
         locations = {"data": request.data, "background": background, "fit": fit or background}
@@ -111,16 +150,6 @@ class RunInputs:
     @property
     def data(self) -> Dataset:
         return self._datasets["data"]
-
-    @cached_property
-    def rows(self) -> range:
-        return row_range(self.request.rows, self.data.n_rows, self.data.source.title)
-
-    def labelled(self, frame: Frame) -> Frame:
-        """Rows as an explainer takes them, with the id column as their index."""
-        return frame[self.columns].set_index(
-            frame[self.spell(self._id)] if self._id else frame.index
-        )
 
     def fitting_rows(self) -> tuple[Frame, Any]:
         """The whole file, whichever of its rows serve as the background; and their weights."""
@@ -211,6 +240,7 @@ class RunInputs:
         numeric = [name for name, spec in stated.items() if spec.numeric]
         hints = Hints(sources, self.categorical, numeric, self._xgboost_file)
         expected = expected_inputs(self.model, self.features, hints)
+        expected = described_inputs(self._described) | expected
         expected = dict.fromkeys(self.categorical, ColumnSpec("codes")) | expected
         expected = dict.fromkeys(self._offset_columns, NUMBERS) | expected
         names = {source: list(self.columns) for source in sources}

@@ -27,7 +27,9 @@ View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
 Names = list[str] | None
 Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
-Graph = Annotated[Path, _option("`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV.", "FILE")]
+_GRAPHS = "`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV."
+Graph = Annotated[Path, _option(_GRAPHS, "FILE")]
+Budget = Annotated[int | None, _option("Most model rows per explained row.", "N", min=1)]
 MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their causes.")]
 Ranks = Annotated[bool, _option("Keep ranks under linear and trees too.", None, "--ranks")]
 ViewOption = Annotated[View, _option("What a flow's tables credit.")]
@@ -42,30 +44,40 @@ ResultFiles = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadsData:
+class ReadsFile:
     data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
-    categorical: Annotated[Names, _option("Columns whose numbers are codes.", "A,B")] = None
-    text: Annotated[Names, _option("Columns to read as text, as they are written.", "A,B")] = None
-    numeric: Annotated[Names, _option("Columns to read as plain numbers.", "A,B")] = None
     missing: Annotated[Names, _option("A further text or number that means missing.", "TEXT")] = (
         None
     )
     dates: Annotated[DateOrderChoice | None, _option("The order in dates, if in doubt.")] = None
     decimal: Annotated[DecimalMark | None, _option("The decimal mark, if in doubt.")] = None
-    seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
     quiet: Quiet = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class UsesModel(ReadsData):
+class ReadsData(ReadsFile):
+    categorical: Annotated[Names, _option("Columns whose numbers are codes.", "A,B")] = None
+    text: Annotated[Names, _option("Columns to read as text, as they are written.", "A,B")] = None
+    numeric: Annotated[Names, _option("Columns to read as plain numbers.", "A,B")] = None
+    seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadsModel(ReadsFile):
     model: Annotated[
         str, _option("An XGBoost, LightGBM, CatBoost or skops file, or module:name.", "FILE")
     ]
-    rows: Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")] = None
-    background: Annotated[
-        str | None, _option("Rows to compare with. [default: --data]", "FILE")
-    ] = None
-    background_rows: Annotated[str | None, _option("Use only these of them.", "ROWS")] = None
+    trust: Annotated[Names, _option("Allow this type in a skops file.", "TYPE")] = None
+    run_pickle_code: Annotated[
+        bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class HasBackground(ReadsData, LoadsModel):
+    background_rows: Annotated[str | None, _option("Use only these background rows.", "ROWS")] = (
+        None
+    )
     background_sample: Annotated[int | None, _option("Use N of them at random.", "N", min=1)] = None
     weights: Annotated[str | None, _option("The background's column of weights.", "COLUMN")] = None
     features: Annotated[Names, _option("The model's columns, if it does not name them.", "A,B")] = (
@@ -77,25 +89,42 @@ class UsesModel(ReadsData):
     offset: Annotated[str | None, _option("A column, or 0, added to the margin.", "COLUMN")] = None
     exposure: Annotated[str | None, _option("A column whose log is added to it.", "COLUMN")] = None
     times: Annotated[Names, _option("Explain survival past these times.", "30,365")] = None
-    budget: Annotated[int | None, _option("Most model rows per explained row.", "N", min=1)] = None
-    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
-    scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None
-    trust: Annotated[Names, _option("Allow this type in a skops file.", "TYPE")] = None
-    run_pickle_code: Annotated[
-        bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
-    ] = False
+    budget: Budget = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explains(UsesModel):
+class RunsRows(LoadsModel):
+    rows: Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")] = None
+    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
+    scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsesModel(HasBackground, RunsRows):
+    background: Annotated[
+        str | None, _option("Rows to compare with. [default: --data]", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WritesRows(RunsRows):
     out: ResultFiles = None
     id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
-    method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
-    tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.03]", "X")] = None
     layout: LayoutOption = TableLayout.wide
     top: Top = 15
     chunk_rows: Annotated[int | None, _option("Rows between checkpoints.", "N", min=1)] = None
     restart: Annotated[bool, _option("Discard an interrupted run.", None, "--restart")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoosesMethod:
+    method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
+    tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.03]", "X")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explains(ChoosesMethod, WritesRows, UsesModel):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,16 +137,55 @@ class HasPlayers:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Flow(Explains):
+class ChoosesApproach(HasPlayers, LoadsModel):
+    approach: Annotated[
+        str,
+        _option(
+            "auto, marginal, mixture, gaussian, copula, empirical, ctree, categorical, vine, "
+            "vaeac or regression. Settings follow it, as in empirical:sigma=0.2:eta=0.9. Several, "
+            "with commas, serve coalitions of 1, 2, ... features.",
+            "NAME",
+        ),
+    ] = "auto"
+    causal: Annotated[
+        str | None, _option("Causal values, for features in this order.", '"A -> B, C"')
+    ] = None
+    confounded: Annotated[
+        Names, _option("Features whose step of --causal has a hidden cause.", "B,C")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitsGraph:
+    graph: Graph
+    mechanisms: Annotated[
+        Mechanisms | None, _option("How nodes are learnt from their causes. [default: auto]")
+    ] = None
+    ranks: Ranks = False
+    refits: Annotated[
+        int | None, _option("Refits, for the error of the fit; 0 for none. [default: 16]", "N")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakesMechanisms(LoadsModel):
+    given: Annotated[
+        Names, _option("A mechanism of yours that a saved file needs. Repeatable.", "NODE=MODEL")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoosesGraph(TakesMechanisms, FitsGraph):
+    graph: Annotated[Path, _option(f"A saved graph, {_GRAPHS}", "FILE")]
+    fit: Annotated[
+        str | None, _option("Rows to fit the graph on. [default: the background's file]", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow(ChoosesGraph, Explains):
     """Credit the edges of a causal graph."""
 
-    graph: Graph
-    fit: Annotated[
-        str | None, _option("Rows to fit the graph on. [default: --background]", "FILE")
-    ] = None
-    mechanisms: MechanismKind = Mechanisms.auto
-    ranks: Ranks = False
-    refits: Annotated[int, _option("Refits, for the error of the fit; 0 for none.", "N")] = 16
     view: ViewOption = View.edges
     check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
         False
@@ -125,25 +193,52 @@ class Flow(Explains):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explain(HasPlayers, Explains):
+class Explain(ChoosesApproach, Explains):
     """Credit the features, under a model of their dependence."""
-
-    approach: Annotated[
-        str,
-        _option(
-            "auto, marginal, mixture, gaussian, copula, empirical, ctree, categorical, vine, "
-            "vaeac or regression.",
-            "NAME",
-        ),
-    ] = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Compare(HasPlayers, UsesModel):
     """Rank models of dependence by their MSEv."""
 
-    approach: Annotated[Names, _option("The approaches. [default: the quick ones]", "A,B")] = None
+    approach: Annotated[
+        Names, _option("As in copula,empirical:sigma=0.2. [default: the quick ones]", "A,B")
+    ] = None
     out: Annotated[list[Path] | None, _out(f"{_TABLES} or {_PICTURES}")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Saves:
+    out: Annotated[list[Path], _out("a .flowshap file")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitGraph(Saves, FitsGraph, ReadsData):
+    """Fit a causal graph on --data, and save it for `flow --graph`."""
+
+    weights: Annotated[str | None, _option("A column of weights.", "COLUMN")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitFlow(Saves, ChoosesGraph, ChoosesMethod, HasBackground):
+    """Save an explainer of edges for `apply`. It holds --data as its background."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitExplain(Saves, ChoosesApproach, ChoosesMethod, HasBackground):
+    """Save an explainer of features for `apply`. It holds --data as its background."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Apply(TakesMechanisms, WritesRows):
+    """Explain rows with a saved explainer, and fit nothing."""
+
+    explainer: Annotated[Path, typer.Argument(help="A .flowshap file from `fit` or from Python.")]
+    tol: Annotated[float | None, _option("Relative error to stop at. [default: as saved]", "X")] = (
+        None
+    )
+    budget: Budget = None
+    view: ViewOption = View.edges
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowshap.data.columns import Twin
+from flowshap.data.schema import Column
 from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
@@ -53,6 +55,21 @@ def expected_inputs(
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
         return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
     return _estimator(final, names) if library_of(final) == "sklearn" else {}
+
+
+def described_inputs(columns: Iterable[Column]) -> dict[Name, ColumnSpec]:
+    """From the columns that a saved graph or explainer was fitted on."""
+    specs = {}
+    for column in columns:
+        labels = [label for label in column.labels or () if not isinstance(label, Twin)]
+        if column.labels is None and not column.times:
+            # Only a column that is not stated to hold numbers keeps long integers beside gaps.
+            specs[column.name] = ColumnSpec() if column.storage.quantity else NUMBERS
+        elif all(isinstance(label, bool | np.bool_) for label in labels):
+            specs[column.name] = ColumnSpec()
+        else:
+            specs[column.name] = ColumnSpec("labels", _levels(labels))
+    return specs
 
 
 def count_inputs(model: Any) -> int | None:

@@ -90,7 +90,9 @@ def read(file: Path, mechanisms: Mapping[Name, Any]) -> SavedGraph | SavedExplai
         return saved
 
 
-def restored(saved: SavedExplainer, file: Path, model: Any, options: Any) -> BaseExplainer:
+def restored(
+    saved: SavedExplainer, file: Path, model: Any, options: Any
+) -> Explainer | FlowExplainer:
     outside.check_features(saved, model, file)
     arguments = saved.arguments | {key: v for key, v in options.items() if v is not None}
     if graph := arguments.get("graph"):

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,6 +55,11 @@ def read_sketch(source: Any) -> Sketch:
         return _parse(source)
     if isinstance(source, str | os.PathLike):
         file = existing_file(source, "graph file")
+        if zipfile.is_zipfile(file):
+            raise FlowshapError(
+                f"{file} is not a graph's text. Open a saved graph with flowshap.load, or pass it "
+                "to `flowshap flow`."
+            )
         limits.GRAPH_FILE.check(file.stat().st_size, str(file))
         with open_text(file) as text:
             return _parse(text.read())

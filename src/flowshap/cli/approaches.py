@@ -1,0 +1,70 @@
+"""Approaches as they are typed: `empirical:sigma=0.2:eta=0.9`."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+
+from flowshap.approaches.base import Approach
+from flowshap.approaches.catalogue import one_approach
+from flowshap.approaches.causal import Causal
+from flowshap.cli.inputs import listed
+from flowshap.cli.requests import ChoosesApproach, LoadsModel
+from flowshap.errors import FlowshapError, require_distinct, require_known
+from flowshap.files.models import load_model
+from flowshap.types import Name
+
+_BEFORE_A_SETTING = re.compile(r":(?=\s*[\w-]+\s*=)")
+"""Any other colon belongs to a value, such as `module:name`."""
+
+
+def typed_approaches(texts: Sequence[str] | None, request: LoadsModel) -> list[str | Approach]:
+    return [_typed_approach(text, request) for text in listed(texts)]
+
+
+def chosen_approach(request: ChoosesApproach, spell: Callable[[Name], Name]) -> Any:
+    """Several approaches serve the sizes of coalition in turn."""
+    several = typed_approaches([request.approach], request) or [""]
+    approach: Any = several if len(several) > 1 else several[0]
+    if request.causal is None:
+        if request.confounded:
+            raise FlowshapError('--confounded needs --causal, as in --causal "age -> bmi, bp".')
+        return approach
+    components = [[*map(spell, listed([part]))] for part in request.causal.split("->")]
+    if not all(components):
+        raise FlowshapError('--causal lists features, causes first, as in "age -> bmi, bp".')
+    confounded = [*map(spell, listed(request.confounded))]
+    require_known(confounded, [name for own in components for name in own], "in --causal")
+    flags = [any(name in confounded for name in own) for own in components]
+    return Causal(components, flags, *([] if approach == "auto" else [approach]))
+
+
+def _typed_approach(text: str, request: LoadsModel) -> str | Approach:
+    name, *pairs = (part.strip() for part in _BEFORE_A_SETTING.split(text))
+    if name.lower() == "causal":
+        raise FlowshapError('Give the causal approach its order: --causal "age -> bmi, bp".')
+    if ":" in name or "=" in name:
+        raise FlowshapError(
+            f"Write an approach's settings as in empirical:sigma=0.2, not {text!r}."
+        )
+    if not pairs:
+        return name
+    if name == "auto":
+        raise FlowshapError("auto takes no settings. Name an approach, as in mixture:components=8.")
+    approach: Any = one_approach(name)
+    keys, values = zip(*(map(str.strip, pair.split("=", 1)) for pair in pairs), strict=True)
+    settings = [key.replace("-", "_") for key in keys]
+    require_distinct(settings, f"the settings of {name}")
+    require_known(settings, [field.name for field in fields(approach)], f"a setting of {name}")
+    given = {key: _value(key, value, request) for key, value in zip(settings, values, strict=True)}
+    return replace(approach, **given)  # type: ignore[no-any-return]
+
+
+def _value(setting: str, text: str, request: LoadsModel) -> Any:
+    if setting == "regressor":
+        return load_model(text, request.run_pickle_code, request.trust or ()).model
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"none": None, "true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,86 @@
+"""Saved graphs and explainers as the inputs of a command."""
+
+import zipfile
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from flowshap.cli.inputs import ExplainedRows, dialect_of
+from flowshap.cli.requests import Apply, TakesMechanisms
+from flowshap.errors import FlowshapError, require_distinct
+from flowshap.files import fitted
+from flowshap.files.archive import content_of
+from flowshap.files.data import ColumnSpec, Dataset, infer_together, open_source
+from flowshap.files.fitted.contents import SavedExplainer
+from flowshap.files.model_inputs import Hints, described_inputs, expected_inputs
+from flowshap.files.models import Loaded, load_model
+from flowshap.files.names import Spelling
+from flowshap.files.paths import existing_file
+from flowshap.files.saved import SUFFIX, load
+from flowshap.graph import CausalGraph
+from flowshap.types import Name
+
+_USES = {
+    "result": "flowshap report FILE",
+    "graph": "flowshap flow --graph FILE",
+    "explainer": "flowshap apply FILE",
+}
+
+
+def holding(path: Path, content: str) -> Path:
+    file = existing_file(path, f"saved {content}")
+    if (found := content_of(file)) != content:
+        raise FlowshapError(f"{file} holds a saved {found}. Use it as in: {_USES.get(found)}")
+    return file
+
+
+def is_saved(path: Path) -> bool:
+    """One that was cut short is no ZIP archive any more."""
+    return path.suffix.lower() == SUFFIX or zipfile.is_zipfile(path.expanduser())
+
+
+def given_mechanisms(request: TakesMechanisms) -> dict[Name, Loaded]:
+    pairs = [text.partition("=")[::2] for text in request.given or ()]
+    if not all(node.strip() and place.strip() for node, place in pairs):
+        raise FlowshapError("--given needs a node and its mechanism, as in bmi=module:name.")
+    require_distinct((node.strip() for node, _ in pairs), "--given")
+    trust = request.run_pickle_code, request.trust or ()
+    loaded = {place: load_model(place.strip(), *trust) for _, place in pairs}
+    return {node.strip(): loaded[place] for node, place in pairs}
+
+
+def saved_graph(path: Path, given: dict[Name, Loaded]) -> CausalGraph:
+    graph: CausalGraph = load(holding(path, "graph"), mechanisms=_objects(given))
+    return graph
+
+
+class SavedInputs(ExplainedRows):
+    """The explainer knows its columns, and how the model takes each."""
+
+    def __init__(self, request: Apply, given: dict[Name, Loaded]) -> None:
+        self.file = holding(request.explainer, "explainer")
+        saved = fitted.read(self.file, _objects(given))
+        assert isinstance(saved, SavedExplainer)
+        self.saved, self._schema = saved, saved.arguments["background"].schema
+        self.source = open_source(request.data, self._schema.names)
+        self.loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+        self.request, self._id, self.columns = request, request.id, list(self._schema.names)
+        self.spell = Spelling(self.columns).of
+        self._dialect = dialect_of(request)
+
+    @cached_property
+    def data(self) -> Dataset:
+        specs, names = described_inputs(self._schema.columns), list(self.columns)
+        if self.loaded.format == "XGBoost":
+            features, hints = self.saved.arguments["features"], Hints(xgboost_file=True)
+            for name, own in expected_inputs(self.loaded.model, features, hints).items():
+                specs[name] = replace(specs[name], hidden_missing=own.hidden_missing)
+        if self._id and (name := self.spell(self._id)) not in names:
+            names.append(name)
+            specs[name] = ColumnSpec("identifier")
+        return infer_together([(self.source, names)], specs, self._dialect)[0]
+
+
+def _objects(given: dict[Name, Loaded]) -> dict[Name, Any]:
+    return {node: loaded.model for node, loaded in given.items()}
