@@ -4,13 +4,15 @@ BIN := $(VENV)/bin
 # The tests' data is small, so more threads per worker would only fight each other.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# PyTorch can take gigabytes, so its tests and benchmarks are skipped without EXTRAS=torch or text.
+WITH_EXTRAS := $(EXTRAS:%=$(VENV)/.extra-%)
 
 .PHONY: demo test lint wheel benchmarks paper
 
 demo: $(VENV)/.base
 	$(BIN)/flowshap demo
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(WITH_EXTRAS)
 	$(ONE_THREAD) $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(TESTS)
 
 lint: $(VENV)/.dev
@@ -27,7 +29,7 @@ wheel: $(VENV)/.dev
 	"$$trial/env/bin/python" -m pip install --quiet --constraint constraints.txt dist/*.whl; \
 	cd "$$trial"; env/bin/flowshap demo
 
-benchmarks: $(VENV)/.peers
+benchmarks: $(VENV)/.peers $(WITH_EXTRAS)
 	$(BIN)/python -m benchmarks $(TOPICS)
 
 paper: $(VENV)/.dev
@@ -48,4 +50,8 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.peers: $(VENV)/.dev
 	$(INSTALL) --editable '.[peers]'
+	touch $@
+
+$(VENV)/.extra-%: $(VENV)/.dev
+	$(INSTALL) --editable '.[$*]'
 	touch $@

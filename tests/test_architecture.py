@@ -95,4 +95,5 @@ def test_the_public_names_load_no_heavy_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     heavy = {"matplotlib", "jax", "numba", "sklearn", "xgboost", "lightgbm", "dask", "scipy.stats"}
+    heavy |= {"torch", "transformers"}
     assert "flowshap.api" in loaded.stdout and not heavy & set(loaded.stdout.split())

@@ -19,6 +19,8 @@ def blocks(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "import torch" in "".join(blocks(page)):
+        pytest.importorskip("torch", reason="PyTorch is an extra: make test EXTRAS=text")
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(blocks(page), 1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)

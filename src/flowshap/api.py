@@ -29,6 +29,7 @@ from flowshap.files.saved import load
 from flowshap.flow.explainer import FlowExplainer, explain_flow
 from flowshap.graph import CausalGraph
 from flowshap.reporting import report
+from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.concat import concat
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
@@ -41,6 +42,7 @@ from flowshap.values.orders import Asymmetric, Owen
 __all__ = [
     "VAEAC",
     "Approach",
+    "ArrayExplanation",
     "Asymmetric",
     "BatchSampler",
     "BySize",

@@ -22,6 +22,10 @@ class Limit:
 
 
 FEATURES = Limit(2_000, "features", "Explain a model with fewer inputs.")
+SEGMENTS = Limit(
+    2_000, "players", "Pass `groups`, an array of labels that gathers cells into fewer segments."
+)
+WORDS = Limit(2_000, "players", 'Use players="sentences", or explain it in parts.')
 NODES = Limit(2_000, "nodes", "Leave out the nodes that the question does not need.")
 EDGES = Limit(10_000, "edges", "Leave out weak edges, or gather nodes into groups.")
 LEVELS = Limit(

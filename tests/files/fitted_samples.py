@@ -58,8 +58,12 @@ OWN = {"b": lambda causes: causes["a"] ** 2, "c": line(a=1, b=-1)}
 ARGUMENTS = {
     "gaussian": {"model": line(a=1, b=2, c=-1)},
     "flow": {"model": model, "mechanisms": OWN},
+    "arrays": {"model": lambda rows: rows.mean(axis=(1, 2)) ** 2},
 }
 """What `load` takes, where that is more than `model`."""
+
+
+SEQUENCES = (np.arange(3 * 2002) % 5).astype(np.uint8).reshape(3, 1001, 2)
 
 
 def data(n_rows=80):
@@ -106,6 +110,7 @@ def _flow():
 SAMPLES = {
     "graph": _graph,
     "flow": _flow,
+    "arrays": lambda: fs.Explainer(ARGUMENTS["arrays"]["model"], SEQUENCES, groups=[0, 1]),
     "marginal": _explainer("day fee mark a", "marginal", order=fs.Owen({"g": ["a", "fee"]})),
     "mixture": _explainer("a count job north south", fs.Mixture(components=2, members=1)),
     "causal": _explainer(
@@ -132,11 +137,18 @@ def explainer_from(path):
     return fs.FlowExplainer(model, ROWS[graph.nodes][1:], graph, tol=0.2)
 
 
+def answer_of(path):
+    explainer = explainer_from(path)
+    return (
+        explainer(SEQUENCES[:1] + 1).by_segment() if path.stem == "arrays" else explainer(ROWS[:1])
+    )
+
+
 def write(name):
     """The file, and beside it what it explains the first of the `ROWS` by."""
     path = FOLDER / f"{name}.flowshap"
     SAMPLES[name]().save(path)
-    result = explainer_from(path)(ROWS[:1])
+    result = answer_of(path)
     answer = {"values": result.values.tolist(), "error_std": result.error_std.tolist()}
     path.with_suffix(".json").write_text(json.dumps(answer) + "\n")
 

@@ -18,7 +18,7 @@ from flowshap.files.fitted.kinds import (
     fields_of,
     kind_of,
 )
-from tests.files.fitted_samples import FOLDER, ROWS, explainer_from, model
+from tests.files.fitted_samples import FOLDER, ROWS, answer_of, explainer_from, model
 
 SAMPLES = sorted(Path(__file__).parent.glob("fitted_*/*.flowshap"))
 HOW = (
@@ -30,10 +30,7 @@ HOW = (
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_sample_still_opens_and_gives_its_values(path):
     """Within the errors of both, as a later release may sample otherwise."""
-    result, saved = (
-        explainer_from(path)(ROWS[:1]),
-        json.loads(path.with_suffix(".json").read_text()),
-    )
+    result, saved = answer_of(path), json.loads(path.with_suffix(".json").read_text())
     allowed = 5 * np.hypot(result.error_std, saved["error_std"]) + 1e-6
     np.testing.assert_array_less(np.abs(result.values - saved["values"]), allowed)
 

@@ -27,7 +27,9 @@ from flowshap.data.labels import (
     sort_of,
 )
 from flowshap.data.quantities import Quantity
+from flowshap.data.segments import Segments
 from flowshap.data.table import FRAMES, SPARSE, Table
+from flowshap.data.tensors import TensorType
 from flowshap.data.units import Unit
 from flowshap.data.widening import NoCommonDtype, fit_into
 from flowshap.data.writers import WRITERS
@@ -149,6 +151,10 @@ class Column:
 class Schema:
     columns: tuple[Column, ...]
     library: str
+    tensor: TensorType | None = None
+    """Where the data came as a tensor."""
+    segments: Segments | None = None
+    """Where the columns stand for rows that are arrays."""
 
     @classmethod
     def read(
@@ -170,7 +176,7 @@ class Schema:
             else:
                 rows[position], column = _describe(name, raw, table.role, name in categorical)
             columns.append(_reserving(column, rows[position]))
-        return cls(tuple(columns), table.library), rows.T
+        return cls(tuple(columns), table.library, table.tensor, table.segments), rows.T
 
     @cached_property
     def names(self) -> tuple[Name, ...]:

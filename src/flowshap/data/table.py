@@ -13,6 +13,8 @@ import pandas as pd
 from flowshap import limits
 from flowshap.data.columns import STORED_ZERO, RawColumn, Storage, read_column
 from flowshap.data.quantities import LARGEST_EXACT_INTEGER
+from flowshap.data.segments import Segments
+from flowshap.data.tensors import TensorType, from_tensor, tensor_type
 from flowshap.errors import FlowshapError, listing, require_distinct, require_known
 from flowshap.types import Frame, Name
 
@@ -29,10 +31,14 @@ class Table:
     """A view of a frame, a dense or sparse array, or one row given as a Series, a mapping or a
     flat list."""
 
+    tensor: TensorType | None = None
+    segments: Segments | None = None
+    """Set where the columns stand for rows that are arrays."""
+
     def __init__(self, data: Frame, role: str, names: Sequence[Name] | None = None) -> None:
         """`role` names the data in messages. `names` name the columns of an array."""
-        self.role = role
-        self.library, self._data = _recognise(data, role)
+        self.role, self.tensor = role, tensor_type(data)
+        self.library, self._data = _recognise(from_tensor(data), role)
         self.loose = isinstance(data, pd.Series | Mapping | list | tuple)
         """Whether the dtypes are guesses."""
         self.indexed = isinstance(data, pd.DataFrame)

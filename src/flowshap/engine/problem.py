@@ -13,6 +13,7 @@ from flowshap import limits
 from flowshap.data.background import Background
 from flowshap.data.encoded import EncodedBackground
 from flowshap.data.schema import Column, Schema, differ
+from flowshap.data.segments import Segments, count_axes, with_row_axis
 from flowshap.data.table import Table, as_names
 from flowshap.data.writers import WRITERS
 from flowshap.errors import FlowshapError, listing, require_distinct
@@ -118,6 +119,13 @@ class Problem:
         object.__setattr__(other, "options", replace(self.options, **changes))
         return other
 
+    def with_segments(self, segments: Segments) -> Self:
+        """The same problem for rows whose segments have contents that the background's lack."""
+        model = replace(self.model, schema=replace(self.schema, segments=segments))
+        other = copy.copy(self)
+        object.__setattr__(other, "predictor", replace(self.predictor, model=model))
+        return other
+
     def widened(self, schema: Schema, rows: FloatArray | None = None) -> Self:
         """The same problem for rows that hold labels which the background does not."""
         predictor = Predictor.of(replace(self.model, schema=schema), self.background.rows, rows)
@@ -192,6 +200,8 @@ def for_rows(
         named = (given.get("features"), *(getattr(d, "columns", None) for d in (rows, background)))
         columns = next((names for names in named if names is not None), None)
         rows, background = (documents_as_rows(model, d, columns) for d in (rows, background))
+    if max(count_axes(rows), count_axes(background)) > 2:
+        return with_row_axis(background, rows), given
     table = Table(rows, "X")
     loose = isinstance(background, np.ndarray | list | tuple | pd.Series | Mapping)
     loose = loose and not hasattr(background, "tocsc")

@@ -11,6 +11,7 @@ import numpy as np
 
 from flowshap.files import quantities
 from flowshap.files.labels import from_json, to_json
+from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.base import Result, all_zero
 from flowshap.results.cells import Cells, Labels
 from flowshap.results.diagram import Diagram, Share
@@ -49,6 +50,9 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
         description["row_base"], arrays["row_base"] = True, result.row_base
     if isinstance(result, Explanation):
         description["single_feature"] = bool(result.single_feature)
+    if isinstance(result, ArrayExplanation):
+        description |= {"kind": "arrays", "row_shape": result.segments.shape}
+        arrays |= {"segments": result.segments, "inputs": result.inputs}
     if isinstance(result, FlowExplanation):
         diagram, baseline = result.diagram, result.baseline
         description |= {
@@ -111,11 +115,13 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     if description["kind"] == "flow":
         fields = common | _flow_fields(description, read, credit.shape)
         return FlowExplanation(**fields, **_fit_errors(FlowExplanation, description, read, fields))
-    require(description["kind"] == "features", "an unknown kind of result")
+    require(description["kind"] in ("features", "arrays"), "an unknown kind of result")
     single_feature = _typed(description["single_feature"], bool)
     require(len(common["cells"].names) == n_terms, "a wrong number of features")
     require(n_terms == 1 or not single_feature, "a wrong number of features")
     fit_errors = _fit_errors(Explanation, description, read, common)
+    if description["kind"] == "arrays":
+        return ArrayExplanation(**common, **fit_errors, **_array_fields(description, read, credit))
     return Explanation(**common, **fit_errors, single_feature=single_feature)
 
 
@@ -131,6 +137,13 @@ def _fit_errors(
     stored = _typed(description["fit_errors"], list)
     require(kind.FIT_ERRORS.keys() >= set(stored), "an unknown array of errors")
     return {name: read(name, "f", fields[kind.FIT_ERRORS[name]].shape) for name in stored}
+
+
+def _array_fields(description: dict[str, Any], read: ReadArray, credit: AnyArray) -> dict[str, Any]:
+    shape = tuple(_typed(length, int) for length in description["row_shape"])
+    segments = read("segments", "i", shape)
+    require(np.array_equal(np.unique(segments), np.arange(credit.shape[1])), "wrong segments")
+    return {"segments": segments, "inputs": read("inputs", "biuf", (len(credit), *shape))}
 
 
 def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> dict[str, Any]:

@@ -12,9 +12,13 @@ from flowshap.errors import FlowshapError
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.categories import Known, known_labels
 from flowshap.models.choice import choose_output
+from flowshap.models.libraries import library_for
+from flowshap.models.libraries.base import PlainFunction
+from flowshap.models.libraries.torch import OnTensors
 from flowshap.models.offset import Offset
 from flowshap.models.outputs import ROUNDING, Labels, Output
 from flowshap.models.returned import as_numbers, names_of
+from flowshap.models.wrappers import owner_of
 from flowshap.types import FloatArray, Frame, Name
 
 __all__ = ["ROUNDING", "Model"]
@@ -50,7 +54,9 @@ class Model:
         """Wrap a model and try it on a few rows of `sample`, so that a broken one fails now."""
         reads = tuple(schema.positions[name] for name in features)
         rows = sample[np.linspace(0, len(sample) - 1, _TRIAL_ROWS).astype(int)]
-        chosen = choose_output(source, output, schema.decode(rows, reads), times, bool(offset))
+        plain = type(library_for(owner_of(source))) is PlainFunction and callable(source)
+        called = OnTensors(source, schema.tensor) if schema.tensor and plain else source
+        chosen = choose_output(called, output, _frame(schema, reads, rows), times, bool(offset))
         model = cls(source, schema, reads, chosen, offset, subject=subject)
         returned = model._returned(rows)
         model = replace(model, output=replace(chosen, names=chosen.names or names_of(returned)))
@@ -88,10 +94,12 @@ class Model:
 
     @property
     def batch_rows(self) -> int:
+        if segments := self.schema.segments:
+            return max(1, BATCH_CELLS // segments.of_cell.size)
         return max(256, BATCH_CELLS // len(self.schema.columns))
 
     def frame(self, rows: FloatArray) -> Frame:
-        return self.schema.decode(rows, self.reads)
+        return _frame(self.schema, self.reads, rows)
 
     def predict(self, rows: FloatArray) -> FloatArray:
         predictions = np.empty((len(rows), self.n_outputs))
@@ -155,3 +163,8 @@ class Model:
                 f"{self.subject} gave {furthest:.4g} as a probability. To explain such numbers, "
                 'use output="raw" if it has a margin, or pass a function that returns them.'
             )
+
+
+def _frame(schema: Schema, reads: Sequence[int], rows: FloatArray) -> Frame:
+    table = schema.decode(rows, reads)
+    return schema.segments.to_arrays(table) if schema.segments else table

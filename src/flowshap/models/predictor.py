@@ -28,6 +28,8 @@ class Predictor:
     def of(cls, model: Model, rows: FloatArray, also: FloatArray | None = None) -> Self:
         """`rows` are real rows on which to check a fast form. It must `cover` those in `also`."""
         real = rows if also is None else np.vstack([rows, also])
+        if model.schema.segments and model.schema.segments.contents:  # the columns hold codes
+            return cls(model)
         sample = rows[:: -(-len(rows) // _ROWS_TO_CHECK)]
         try:
             linear, trees = read_linear(model, sample), compile_trees(model, real, sample)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowshap.data.tensors import from_tensor
 from flowshap.errors import FlowshapError, listing, require_distinct
 from flowshap.models.outputs import Labels, as_labels
 from flowshap.models.wrappers import as_pandas
@@ -32,7 +33,7 @@ def as_numbers(returned: Any, names: Labels | None, subject: str) -> FloatArray:
                 "in another. It must return the same ones for any rows."
             )
         table = table[list(names)]
-    values = returned if table is None else table
+    values = from_tensor(returned) if table is None else table
     try:
         _refuse_labels(values)
         return np.asarray(values, dtype=np.float64)
@@ -45,7 +46,7 @@ def as_numbers(returned: Any, names: Labels | None, subject: str) -> FloatArray:
 
 def _as_table(returned: Any) -> Any:
     if isinstance(returned, Mapping):
-        return pd.DataFrame({name: np.ravel(column) for name, column in returned.items()})
+        return pd.DataFrame({name: np.ravel(from_tensor(own)) for name, own in returned.items()})
     is_table = isinstance(returned, pd.DataFrame) or hasattr(returned, "schema")
     return as_pandas(returned) if is_table else None
 

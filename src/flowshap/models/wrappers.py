@@ -45,7 +45,8 @@ def owner_of(model: Any) -> Any:
     """The estimator behind a bound method such as `model.predict`, or else the model itself."""
     if inspect.ismethod(model) and not inspect.isclass(model.__self__):
         name = getattr(model, "__name__", "")
-        if name.startswith("predict") or name in _SCORES:
+        # A PyTorch module's own methods keep no convention, so each is a plain function.
+        if (name.startswith("predict") or name in _SCORES) and not made_by(model.__self__, "torch"):
             return model.__self__
     return model
 

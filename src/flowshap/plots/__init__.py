@@ -4,6 +4,7 @@ Each plot draws into `ax`, or into a new figure, and returns the axes. With a `p
 .svg, .png or .pdf it also writes the file. None of them shows the figure.
 """
 
+from flowshap.plots.arrays import image, sequence
 from flowshap.plots.default import save_picture
 from flowshap.plots.dependence import scatter
 from flowshap.plots.diagrams import flow, graph
@@ -21,10 +22,12 @@ __all__ = [
     "force",
     "graph",
     "heatmap",
+    "image",
     "importance",
     "msev",
     "save_picture",
     "scatter",
+    "sequence",
     "side_by_side",
     "waterfall",
 ]

@@ -5,6 +5,7 @@ import os
 import pandas as pd
 
 from flowshap.plots.amounts import counts_twice, likeliest_class, require_result
+from flowshap.plots.arrays import plot_over_input
 from flowshap.plots.diagrams import flow
 from flowshap.plots.methods import importance, msev
 from flowshap.plots.one_row import waterfall
@@ -29,6 +30,8 @@ def save_picture(
     result = likeliest_class(result)
     if isinstance(result, FlowExplanation):
         flow(result, path)
+    elif result.n_rows == 1 and (plot := plot_over_input(result)):
+        plot(result, path)
     elif result.n_rows >= _ROWS_FOR_A_SWARM:
         beeswarm(result, path)
     elif result.n_rows == 1 and not counts_twice(result):

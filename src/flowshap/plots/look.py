@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
@@ -23,6 +24,7 @@ GRID = "#e6e9ee"
 PANEL = "#f3f5f8"
 PAPER = "#ffffff"
 CATEGORIES = ("#e69f00", "#332288", "#009e73", "#cc79a7", "#56b4e9", "#000000")
+SIGNS = LinearSegmentedColormap.from_list("signs", [NEGATIVE, PAPER, POSITIVE], 255)
 
 TEXT_SIZE = 9.0
 SMALL_SIZE = 8.0

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import FuncNorm, LinearSegmentedColormap
+from matplotlib.colors import FuncNorm
 
 from flowshap.plots import look, rows, words
 from flowshap.plots.amounts import ranked_terms, require_features
@@ -12,7 +12,6 @@ from flowshap.plots.canvas import Target, canvas, size_for_rows
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray
 
-_SIGNS = LinearSegmentedColormap.from_list("signs", [look.NEGATIVE, look.PAPER, look.POSITIVE], 255)
 _MOST_COLUMNS = 400
 
 
@@ -60,7 +59,7 @@ def heatmap(
         lanes = np.arange(len(labels) + 1) - 0.5
         top = float(np.abs(grid).max()) or 1.0
         norm = FuncNorm((partial(_signed_power, 0.5), partial(_signed_power, 2)), -top, top)
-        mesh = ax.pcolormesh(bounds, lanes, grid, cmap=_SIGNS, norm=norm, rasterized=True)
+        mesh = ax.pcolormesh(bounds, lanes, grid, cmap=look.SIGNS, norm=norm, rasterized=True)
         ax.hlines(lanes, 0, result.n_rows, color=look.PAPER, linewidth=1.5)
         label = f"{words.count(result.n_rows, 'row')}, ordered by {words.scale_name(result)}"
         if len(bounds) <= result.n_rows:

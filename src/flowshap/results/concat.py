@@ -10,6 +10,7 @@ import numpy as np
 from flowshap.data.labels import look_up, name_order
 from flowshap.data.units import Unit, objects
 from flowshap.errors import FlowshapError
+from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells, Shown, measured
 from flowshap.results.flow import FlowExplanation
@@ -126,6 +127,8 @@ def _traits(result: Result) -> dict[str, Any]:
         "scale": result.scale,
         "classes": result.output_labels,
     }
+    if isinstance(result, ArrayExplanation):
+        traits["segments"] = result.segments.shape, result.segments.tobytes()
     if isinstance(result, FlowExplanation):
         traits |= {"graph": result.diagram, "kept paths": result.path_numbers.shape[1]}
     return traits

@@ -45,8 +45,8 @@ class Schedule:
         at least `fewest_drawn` times, if the budget allows. One sample costs `cost` model rows or,
         if `cheapest` is given, anything between the two."""
         self._fewest_drawn = fewest_drawn
-        # Calibration may add a sample per output to each round.
-        self._spare = n_outputs if len(shares) > 1 else 0
+        # Calibration may add a background row per output to each round.
+        self._spare = min(n_outputs, len(shares) - 1)
         affordable, at_best = budget // cost, budget // (cheapest or cost)
         fewest = 2 * len(shares) + self._spare if cover else 2 + 2 * self._spare
         if affordable < fewest:

@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any, Self
 
 from flowshap.approaches.base import Training
+from flowshap.data.segments import is_segmented
 from flowshap.engine.problem import Problem, background_table
 from flowshap.errors import FlowshapError
 from flowshap.options import CommonOptions
 from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.strata import by_prediction
 from flowshap.types import Frame, Name
+from flowshap.values.arrays import segmented_table, with_default_budget
 from flowshap.values.orderings import Orderings
 from flowshap.values.orders import Order, orderings_of
 from flowshap.values.players import Groups, Players
@@ -32,8 +34,11 @@ class ValuesContext:
         groups: Groups | None,
         options: CommonOptions,
     ) -> Self:
-        table = background_table(model, background, options.get("features"))
-        problem = Problem.of(model, table, options)
+        if is_segmented(background, groups):
+            table, groups = segmented_table(model, background, groups, options)
+        else:
+            table = background_table(model, background, options.get("features"))
+        problem = with_default_budget(Problem.of(model, table, options))
         players = Players.of(problem.model, groups)
         orderings = orderings_of(order, players.names, players.of_name, table.names)
         return cls(problem, players, orderings, table.names)

@@ -5,12 +5,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from flowshap.approaches.marginal import Marginal
+from flowshap.data.table import Table
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.engine.problem import Problem, Solver, for_rows
 from flowshap.games.losses import LossLike, require_loss
 from flowshap.options import CommonOptions
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray, Frame
+from flowshap.values.arrays import approach_for, over_cells
 from flowshap.values.auto import ApproachLike, FittedApproach, choose
 from flowshap.values.conditional import ConditionalSolver
 from flowshap.values.context import ValuesContext
@@ -24,6 +26,7 @@ class ApproachExplainer(BaseExplainer):
     """What `explain`, `sage` and `compare` share: an approach, chosen and fitted once."""
 
     def __init__(self, context: ValuesContext, approach: ApproachLike) -> None:
+        approach = approach_for(context.problem.schema.segments, approach)
         self._context, self._choice = context, choose(approach, context.training)
         self.approach = self._choice.approach
         """The approach in use, which is auto's choice if none was given."""
@@ -32,6 +35,15 @@ class ApproachExplainer(BaseExplainer):
 
     def _build_solver(self, problem: Problem) -> Solver:
         return ConditionalSolver(problem, self._context, self._conditionals, self.approach.name)
+
+    def _encode(self, data: Frame) -> tuple[Table, FloatArray, Problem, Solver]:
+        if (known := self._problem.schema.segments) is None:
+            return super()._encode(data)
+        flat, segments = known.to_table(data, "X")
+        table, rows, problem, solver = super()._encode(flat)
+        if segments is not known:
+            solver = self._build_solver(problem := problem.with_segments(segments))
+        return table, rows, problem, solver
 
 
 class Explainer(ApproachExplainer):
@@ -71,7 +83,8 @@ class Explainer(ApproachExplainer):
                 array[:] = array[:, players.shown]
         fields = run.result_fields(**self._info)
         fields["cells"] = fields["cells"].select(players.shown_names)
-        return Explanation(credit=credit, error=error, **fields)
+        result = Explanation(credit=credit, error=error, **fields)
+        return over_cells(result, self._problem.schema.segments, X)
 
     def losses_for(self, X: Frame, y: Any) -> FloatArray:
         """The loss that is explained, rows x 1, with no credit computed."""
@@ -109,7 +122,8 @@ def explain(
             "auto" is "mixture", or "marginal" if held-out rows show no dependence.
         order: Which orderings count: all, `Owen(...)` or `Asymmetric(...)`.
         groups: Features that act as one player, by the group's name. Where groups nest, the
-            outermost is the player.
+            outermost is the player. For sequences and images, an array that gives each cell of a
+            row the label of its segment.
         y: Each row's label, with `loss`.
         loss: Share each row's loss instead, less the loss that the mean prediction has for its
             label. It takes the names and functions that `sage` does.

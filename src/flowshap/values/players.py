@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from flowshap.data.groups import read_groups
 from flowshap.errors import FlowshapError, require_known
@@ -12,7 +13,8 @@ from flowshap.graph.shape import causal_order
 from flowshap.models.adapter import Model
 from flowshap.types import BoolArray, IntArray, Name
 
-Groups = Mapping[Name, Any]
+Groups = Mapping[Name, Any] | ArrayLike
+"""The members of each group or, for rows that are arrays, each cell's label."""
 
 
 @dataclass(frozen=True, eq=False)

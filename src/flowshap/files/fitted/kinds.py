@@ -24,6 +24,7 @@ KINDS = {
     "encoded background": "data.encoded.EncodedBackground",
     "background": "data.background.Background",
     "schema": "data.schema.Schema",
+    "segments": "data.segments.Segments",
     "column": "data.schema.Column",
     "storage": "data.columns.Storage",
     "twin label": "data.columns.Twin",

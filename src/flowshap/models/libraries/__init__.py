@@ -10,6 +10,7 @@ from flowshap.models.libraries.onnx import Onnx
 from flowshap.models.libraries.sklearn import METHODS, ScikitLearn
 from flowshap.models.libraries.sksurv import ScikitSurvival
 from flowshap.models.libraries.statsmodels import Statsmodels
+from flowshap.models.libraries.torch import Torch
 from flowshap.models.libraries.xgboost import XGBoost
 from flowshap.models.wrappers import made_by
 
@@ -21,6 +22,7 @@ _BY_PACKAGE: dict[str, type[Library]] = {
     "lifelines": Lifelines,
     "sksurv": ScikitSurvival,
     "onnxruntime": Onnx,
+    "torch": Torch,
 }
 
 
