@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import skops.io
 import xgboost
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -73,6 +74,14 @@ def with_pipeline(path):
     return model.predict_proba(FRAME)
 
 
+def with_pipeline_inside_calibration(path):
+    with_pipeline(path)
+    pipeline = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    model = CalibratedClassifierCV(pipeline, cv=2).fit(FRAME, TARGET)
+    joblib.dump(model, path)
+    return model.predict_proba(FRAME)
+
+
 def with_histogram_trees(path):
     model = HistGradientBoostingClassifier(max_iter=5).fit(FRAME, TARGET)
     joblib.dump(model, path, compress=3)
@@ -94,6 +103,7 @@ def read_for(model, path, categorical=()):
         (with_catboost, "m.cbm"),
         (with_catboost, "m.json"),
         (with_pipeline, "m.skops"),
+        (with_pipeline_inside_calibration, "m.joblib"),
         (with_histogram_trees, "m.joblib"),
     ],
 )

@@ -16,7 +16,8 @@ from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
 from flowshap.files.data.source import Source
 from flowshap.files.lightgbm_columns import category_columns
-from flowshap.models.libraries.sklearn import category_encoder
+from flowshap.models.categories import readers
+from flowshap.models.libraries import library_for
 from flowshap.models.wrappers import made_by, unwrap
 from flowshap.types import Name
 
@@ -41,7 +42,7 @@ def expected_inputs(
     """`names` are the model's features, in its order. Those it says nothing about are left out."""
     steps, final = unwrap(model)
     if steps:
-        return _through(steps, final, names)
+        return _through_scikit_learn(model, names)
     if made_by(final, "xgboost"):
         wrapped = hasattr(final, "get_booster")
         booster = final.get_booster() if wrapped else final
@@ -54,7 +55,7 @@ def expected_inputs(
     if made_by(final, "catboost"):
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
         return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
-    return _estimator(final, names) if library_of(final) == "sklearn" else {}
+    return _through_scikit_learn(model, names)
 
 
 def described_inputs(columns: Iterable[Column]) -> dict[Name, ColumnSpec]:
@@ -80,45 +81,34 @@ def count_inputs(model: Any) -> int | None:
     return len(names) if names else getattr(model, "n_features_in_", None)
 
 
-def _estimator(model: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
-    if any(hasattr(model, inner) for inner in ("estimator", "estimators", "regressor")) and not (
-        hasattr(model, "feature_importances_")
-    ):
-        return {}  # it may wrap Pipelines that take labels
-    expected = dict.fromkeys(names, NUMBERS)
-    flags = getattr(model, "is_categorical_", None)
-    if flags is not None and flags.any():
-        encoder = category_encoder(model)
-        labelled = [name for name, flag in zip(names, flags, strict=True) if flag]
-        for name, levels in zip(labelled, encoder.categories_, strict=True):
-            expected[name] = ColumnSpec("labels", _levels(levels), category=True)
+def _through_scikit_learn(model: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
+    """The first step that cares about a column's type decides it."""
+    expected: dict[Name, ColumnSpec] = {}
+    for step, inputs in readers(model, names):
+        if library_of(step) == "sklearn":
+            for name, spec in zip(inputs, _taken_by(step, len(inputs)), strict=False):
+                if name is not None:
+                    expected.setdefault(name, spec)
     return expected
 
 
-def _through(steps: Sequence[Any], final: Any, names: Sequence[Name]) -> dict[Name, ColumnSpec]:
-    """The first step that cares about the columns' type decides it."""
-    for step in steps:
-        if hasattr(step, "steps"):
-            return _through([inner for _, inner in step.steps], None, names)
-        if hasattr(step, "transformers_"):
-            expected: dict[Name, ColumnSpec] = {}
-            for label, transformer, _ in step.transformers_:
-                own = [names[i] for i in step._transformer_to_input_indices[label]]
-                expected |= _through([transformer], None, own) if own else {}
-            return expected
-        if (
-            library_of(step) != "sklearn"
-            or hasattr(step, "func")
-            or hasattr(step, "transformer_list")
-        ):
-            return {}
-        if hasattr(step, "categories_"):
-            closed = getattr(step, "handle_unknown", None) == "error"
-            pairs = zip(names, step.categories_, strict=False)
-            return {name: ColumnSpec("labels", _levels(own), closed=closed) for name, own in pairs}
-        if getattr(step, "strategy", None) not in ("most_frequent", "constant"):
-            return {} if hasattr(step, "vocabulary_") else dict.fromkeys(names, NUMBERS)
-    return _estimator(final, names) if library_of(final) == "sklearn" else {}
+def _taken_by(step: Any, n_inputs: int) -> list[ColumnSpec]:
+    """Empty if it takes any type, or leaves that to the steps inside it."""
+    if hasattr(step, "categories_"):
+        closed = getattr(step, "handle_unknown", None) == "error"
+        return [ColumnSpec("labels", _levels(own), closed=closed) for own in step.categories_]
+    wraps = any(hasattr(step, inner) for inner in ("estimator", "estimators", "regressor"))
+    if (
+        (wraps and not hasattr(step, "feature_importances_"))
+        or any(hasattr(step, sign) for sign in ("func", "transformer_list", "vocabulary_"))
+        or getattr(step, "strategy", None) in ("most_frequent", "constant")
+    ):
+        return []
+    specs = [NUMBERS] * n_inputs
+    for position, labels in library_for(step).categories([None] * n_inputs, ()).items():
+        if isinstance(labels, tuple):
+            specs[position] = ColumnSpec("labels", _levels(labels), category=True)
+    return specs
 
 
 def _xgboost(booster: Any, names: Sequence[Name], knows_missing: bool) -> dict[Name, ColumnSpec]:

@@ -31,18 +31,28 @@ def known_labels(model: Any, columns: Sequence[Column]) -> Known:
     return _Tracer(typed).of(owner_of(model), [column.name for column in columns])
 
 
+def readers(model: Any, names: Sequence[Name]) -> list[tuple[Any, Traced]]:
+    """Each transformer and estimator inside the model that some column reaches unchanged, in the
+    order in which they run, with its inputs."""
+    tracer = _Tracer(())
+    tracer.of(model, list(names))
+    return tracer.readers
+
+
 class _Tracer:
     """Follows columns through Pipelines and meta-estimators to whatever encodes them."""
 
     def __init__(self, typed: Collection[Name]) -> None:
         self._typed = typed
         self._known: Known = {}
+        self.readers: list[tuple[Any, Traced]] = []
 
     def of(self, model: Any, inputs: Traced) -> Known:
         steps, final = unwrap(model)
         inputs = self._through(steps, inputs)
         if all(name is None for name in inputs):
             return self._known
+        self.readers.append((final, inputs))
         typed = [position for position, name in enumerate(inputs) if name in self._typed]
         for position, labels in library_for(final).categories(inputs, typed).items():
             self._note(inputs[position : position + 1], labels)
@@ -80,6 +90,7 @@ class _Tracer:
             return self._through([inner for _, inner in step.steps], inputs)
         if is_a(step, "sklearn", "ColumnTransformer"):
             return self._by_column(step, inputs)
+        self.readers.append((step, inputs))
         if is_a(step, "sklearn", "FeatureUnion"):
             for _, inner in step.transformer_list:
                 self._through([inner], inputs)
