@@ -38,6 +38,7 @@ from flowshap.values.cooperative import shapley
 from flowshap.values.explainer import Explainer, explain
 from flowshap.values.importance import sage
 from flowshap.values.orders import Asymmetric, Owen
+from flowshap.values.reasons import reasons
 
 __all__ = [
     "VAEAC",
@@ -77,6 +78,7 @@ __all__ = [
     "explain_flow",
     "load",
     "read_graph",
+    "reasons",
     "report",
     "sage",
     "shapley",

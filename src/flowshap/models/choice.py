@@ -20,6 +20,10 @@ _CURVES = ("predict_survival_function", "predict_cumulative_hazard", "predict_ha
 _MEANINGS = {"raw": "margin", "probability": "probabilities", "prediction": "prediction"}
 
 
+class NoSuchOutput(FlowshapError):
+    """The model has no output on the scale that was asked for."""
+
+
 def choose_output(
     model: Any, scale: str | None, trial: Frame = None, times: Any = None, shifted: bool = False
 ) -> Output:
@@ -71,7 +75,7 @@ def _on_scale(choices: Sequence[Output], scale: str | None, subject: str) -> Out
     for output in choices:
         if scale in (None, output.scale):
             return output
-    raise FlowshapError(
+    raise NoSuchOutput(
         f"output={scale!r} does not apply: flowshap knows no {_MEANINGS[str(scale)]} for "
         f"{subject}. The choices are {listing(output.scale for output in choices)}. For anything "
         "else, pass a function that computes it."

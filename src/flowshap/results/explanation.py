@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from flowshap.results.base import Result, axis_keys, objects, positions_of
-from flowshap.types import AnyArray, IntArray, Name
+from flowshap.results.reasons import Direction, reasons_table
+from flowshap.results.renaming import NewNames
+from flowshap.types import AnyArray, Frame, IntArray, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -44,6 +46,11 @@ class Explanation(Result):
         if shown[2]:
             result = result._outputs(positions_of(next(keys), self.output_labels, "a class")[0])
         return result
+
+    def reasons(self, k: int = 4, *, adverse: Direction, labels: NewNames | None = None) -> Frame:
+        """The table that `flowshap.reasons` gives, from marginal values of one output. `adverse`
+        says whether "higher" or "lower" outputs are worse."""
+        return reasons_table(self, adverse, k, labels)
 
     def to_shap(self) -> Any:
         """The `shap.Explanation` for shap's plots. Labels and dates go in its `display_data`.
