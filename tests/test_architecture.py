@@ -21,6 +21,7 @@ LAYERS = [
     {"approaches"},
     {"games"},
     {"flow", "values"},
+    {"forecast"},
     {"files"},
     {"plots"},
     {"reporting"},

@@ -27,6 +27,8 @@ from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.graphs import read_graph
 from flowshap.files.saved import load
 from flowshap.flow.explainer import FlowExplainer, explain_flow
+from flowshap.forecast.explainer import explain_forecast
+from flowshap.forecast.history import lag_table
 from flowshap.graph import CausalGraph
 from flowshap.reporting import report
 from flowshap.results.arrays import ArrayExplanation
@@ -76,6 +78,8 @@ __all__ = [
     "concat",
     "explain",
     "explain_flow",
+    "explain_forecast",
+    "lag_table",
     "load",
     "read_graph",
     "reasons",

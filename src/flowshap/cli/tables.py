@@ -105,6 +105,7 @@ class Summary:
         for output, label in enumerate(last.output_labels):
             title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
             title = f"surviving past {label}: " if last.info.get("survival") else title
+            title = f"{label}: " if last.info.get("forecast") else title
             end = f", {last.outcome} {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
             level = self._bases[output] / self.n_rows
             lines += ["", f"{title}{base} {level:.6g}{end}", *self._table(output, top)]

@@ -125,6 +125,8 @@ def scale_name(result: Result) -> str:
         return scale
     if result.info.get("survival"):
         return f"probability of surviving past {plain(result.classes[0])}"
+    if result.info.get("forecast"):
+        return f"forecast for {plain(result.classes[0])}"
     kind = "output" if result.scale == "prediction" else "class"
     return f"{scale} of {kind} {plain(result.classes[0])}"
 

@@ -52,19 +52,19 @@ def concat(results: Iterable[Kind]) -> Kind:
         first,
         **joined,
         row_base=np.concatenate([part.bases for part in parts]),
-        info=_joined_info(parts),
+        info=joined_info(parts),
         cells=_join_cells([part.cells for part in parts]),
         method=joined_method(part.method for part in parts),
         single_row=False,
     )
 
 
-def joined_method(methods: Iterable[str]) -> str:
+def joined_method(methods: Iterable[str], by: str = "chunk") -> str:
     distinct = list(dict.fromkeys(methods))
     if len(distinct) == 1:
         return distinct[0]
     kinds = {method.partition(" ")[0] for method in distinct}
-    return f"{kinds.pop() if len(kinds) == 1 else 'mixed'} (by chunk: {' or '.join(distinct)})"
+    return f"{kinds.pop() if len(kinds) == 1 else 'mixed'} (by {by}: {' or '.join(distinct)})"
 
 
 def first_difference(one: Result, other: Result, same_fit: bool = False) -> str | None:
@@ -96,7 +96,7 @@ def _as_json(result: Result, key: str) -> str:
     return json.dumps(result.info.get(key), default=str)
 
 
-def _joined_info(parts: Sequence[Result]) -> dict[str, Any]:
+def joined_info(parts: Sequence[Result]) -> dict[str, Any]:
     """What the parts agree on, and every part's approach and mechanisms."""
     first, infos = parts[0], [part.info for part in parts]
     keys = dict.fromkeys(key for info in infos for key in info if key not in _MAY_DIFFER)

@@ -1,0 +1,1 @@
+"""Forecasts, as models of a table of lags."""

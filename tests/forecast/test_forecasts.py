@@ -1,0 +1,151 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeRegressor
+from statsmodels.tsa.api import SARIMAX, VARMAX, AutoReg, UnobservedComponents
+from statsmodels.tsa.arima.model import ARIMA
+
+import flowshap as fs
+from tests.values.twins import marginal_game, over_orderings
+
+RNG = np.random.default_rng(0)
+DAYS = pd.date_range("2024-01-01", periods=123)
+PRICE = pd.Series(lfilter([1], [1, -0.7], RNG.normal(size=123)), DAYS, name="price")
+SALES = (10 + lfilter([1], [1, -0.6, -0.2], RNG.normal(size=123)) - PRICE)[:120].rename("sales")
+
+
+def marginal(*arguments, **settings):
+    return fs.explain_forecast(*arguments, approach="marginal", **settings)
+
+
+def test_a_linear_recursion_equals_its_closed_form():
+    model = LinearRegression().fit(*fs.lag_table(SALES, 2))
+    (a, b), result = model.coef_, marginal(model, SALES, horizon=2)
+    gaps = SALES.iloc[-1] - SALES[1:].mean(), SALES.iloc[-2] - SALES[:-1].mean()
+    np.testing.assert_allclose(result.values[0], np.c_[[a, b], [a * a + b, a * b]] * np.c_[[*gaps]])
+    assert result.feature_names == ["sales_lag_1", "sales_lag_2"]
+    assert result.classes == ("horizon 1", "horizon 2") and result.index.tolist() == ["2024-04-29"]
+    assert result.method == "exact (linear model)"
+
+
+def test_gaussian_values_of_an_ar1_give_the_second_lag_half_of_what_it_tells():
+    series = lfilter([1], [1, -0.8], RNG.normal(size=20_000))
+    result = fs.explain_forecast(lambda r: 0.8 * r[:, 0], series, 2, 3, approach="gaussian")
+    second = 0.8 * series[-2] / 2
+    truth = np.outer([series[-1] - second, second], 0.8 ** np.arange(1, 4))
+    np.testing.assert_allclose(result.values[0], truth, atol=0.06)
+
+
+def test_a_tree_run_step_by_step_on_sparse_lags_equals_enumeration():
+    y, x = SALES.to_numpy()[:30], PRICE.to_numpy()[:32]
+    tree = DecisionTreeRegressor(max_depth=4, random_state=0)
+    tree.fit(np.c_[y[2:-1], y[:-3], x[3:30]], y[3:])
+
+    def second_step(rows):
+        return tree.predict(np.c_[tree.predict(rows[:, [0, 2, 3]]), rows[:, [1, 4]]])
+
+    windows = np.c_[y[2:], y[1:-1], y[:-2], x[3:-1], x[4:]]
+    truth = over_orderings(marginal_game(second_step, windows[-1], windows), range(5))
+    result = marginal(tree, y, [1, 3], 2, exog=x)
+    np.testing.assert_allclose(result.for_class("horizon 2").values[0], truth, atol=1e-12)
+
+
+def test_a_regressors_later_values_get_nothing_for_an_earlier_step():
+    model = LinearRegression().fit(*fs.lag_table(SALES, 1, exog=PRICE))
+    result = fs.explain_forecast(model, SALES, horizon=3, exog=PRICE, approach="gaussian")
+    ahead = result[0, 1:].values
+    assert not np.tril(ahead, -1).any() and ahead[np.triu_indices(3)].all()
+
+
+def test_several_series_at_once_or_step_by_step_and_grouped():
+    both = pd.concat([SALES, PRICE[:120]], axis=1)
+    X, y = fs.lag_table(both, 2, 2)
+    direct = LinearRegression().fit(X, y)
+    result = marginal(direct, both, horizon=2, at=X.index[-3:], group_lags=True)
+    np.testing.assert_allclose(result.predictions, direct.predict(X[-3:]))
+    assert result.feature_names == ["sales", "price"] and result.classes[2] == "price horizon 1"
+    var = LinearRegression().fit(*(part.to_numpy() for part in fs.lag_table(both, 1)))
+    first = var.predict(both[-1:].to_numpy())
+    stepwise = marginal(var, both, 1, 2).predictions
+    np.testing.assert_allclose(stepwise[0], np.r_[first, var.predict(first)].T.ravel())
+
+
+@pytest.mark.parametrize("spelling", ["lag_{}", "Sales lag{}", "sales(t-{})", "sales.L{}"])
+def test_a_models_own_names_say_which_lags_it_reads(spelling):
+    X, y = fs.lag_table(SALES, [1, 7], exog=PRICE)
+    own = X.set_axis([spelling.format(1), spelling.format(7), "price"], axis=1).iloc[:, ::-1]
+    ours, theirs = (
+        marginal(LinearRegression().fit(table, y), SALES, horizon=2, exog=PRICE)
+        for table in (X, own)
+    )
+    np.testing.assert_allclose(theirs.values, ours.values, atol=1e-9)
+
+
+def test_lags_from_the_oldest_are_noticed():
+    X, y = fs.lag_table(SALES, 3)
+    model = LinearRegression().fit(X.to_numpy()[:, ::-1], y)
+    with pytest.raises(fs.FlowshapError, match="oldest_first=True"):
+        marginal(model, SALES, 3, 2)
+    truth = marginal(LinearRegression().fit(X, y), SALES, 3, 2)
+    np.testing.assert_allclose(marginal(model, SALES, 3, 2, oldest_first=True).values, truth.values)
+
+
+STATSMODELS = {
+    "ar": lambda y, x: ARIMA(y, x, (2, 0, 0)),
+    "arima with drift": lambda y, x: ARIMA(y, x, (1, 1, 1), trend="t"),
+    "seasonal": lambda y, x: SARIMAX(y, x, (1, 0, 0), (0, 1, 1, 4), trend="ct"),
+    "level": lambda y, x: UnobservedComponents(y, "llevel", exog=x),
+    "varmax": lambda y, x: VARMAX(pd.concat([y, np.sin(y).rename("z")], axis=1), x, (1, 0)),
+    "autoreg": lambda y, x: AutoReg(y, [1, 3], "ct", seasonal=True, exog=x),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Non-")
+@pytest.mark.parametrize("exog", [None, PRICE], ids=["alone", "exog"])
+@pytest.mark.parametrize("kind", STATSMODELS)
+def test_credits_sum_to_statsmodels_own_forecasts(kind, exog):
+    def until(stop):
+        return STATSMODELS[kind](SALES[:stop], exog if exog is None else exog[:stop])
+
+    model = until(100)
+    results = model.fit() if kind == "autoreg" else model.filter(model.start_params)
+    series = until(120).data.orig_endog
+    result = marginal(results, series, horizon=3, exog=exog, at=DAYS[[99, 119]])
+    for row, stop in zip(result, (100, 120), strict=True):
+        known, ahead = (None, None) if exog is None else (exog[:stop], exog[stop : stop + 3])
+        own = results.apply(series[:stop], exog=known).forecast(3, exog=ahead)
+        np.testing.assert_allclose(row.base_values + row.values.sum(0), np.ravel(own.T), 1e-6)
+    assert ("trend and earlier values" in result.feature_names) == (kind not in ("ar", "varmax"))
+
+
+def test_a_moving_average_weighs_its_lags_as_exponential_smoothing_does():
+    results = ARIMA(SALES, order=(0, 1, 1)).filter([-0.4, 1.0])
+    result = marginal(results, SALES, lags=3)
+    gaps = [SALES.iloc[-lag] - SALES[3 - lag : 121 - lag].mean() for lag in (1, 2, 3)]
+    np.testing.assert_allclose(result.values[0, :3], 0.6 * 0.4 ** np.arange(3) * gaps, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("series", "settings", "message"),
+    [
+        (SALES.drop(DAYS[5]), {}, "not evenly spaced"),
+        (SALES, {"at": "2030-01-01"}, "must name times"),
+        (SALES, {"at": DAYS[0]}, "lacks sales_lag_2"),
+        (SALES, {"exog": PRICE[:120]}, "Extend `exog`"),
+        (SALES, {"exog": PRICE[5:]}, "lacks 2024-01-01"),
+        (SALES, {"lags": None}, "which `lags`"),
+        (SALES, {"exog_lags": 2}, "without `exog`"),
+        (SALES, {"output": "raw"}, "not an option"),
+        (pd.concat([SALES, PRICE], axis=1), {}, "go in `exog`"),
+    ],
+)
+def test_refusals(series, settings, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        marginal(lambda r: r["sales_lag_1"], series, **{"lags": 2, "horizon": 2} | settings)
+
+
+def test_statsmodels_needs_the_series_from_its_fitted_start():
+    with pytest.raises(fs.FlowshapError, match="must begin with"):
+        marginal(AutoReg(SALES, 1, "ct").fit(), SALES[10:])
