@@ -62,7 +62,7 @@ def test_an_unclear_direction_is_asked_for(rows):
         fs.reasons(lambda r: r @ WEIGHTS, rows, APPROVED)
 
 
-@pytest.mark.filterwarnings("ignore:The InversePower link")
+@pytest.mark.filterwarnings("ignore:The InversePower link", "ignore:Perfect separation")
 def test_a_margin_that_falls_as_the_prediction_rises_does_not_turn_the_reasons_round():
     model = sm.GLM(1 / (20 + SCORE), PEOPLE.assign(e=1.0), sm.families.Gamma()).fit()
     rows, reference = DECLINED[:9].assign(e=1.0), APPROVED[:30].assign(e=1.0)

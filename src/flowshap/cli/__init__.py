@@ -48,6 +48,8 @@ def _flowshap(
 for _request in (Flow, Explain, Compare, Check, Report, Demo):
     app.command(_request.__name__.lower())(_request)
 
+app.command("reasons")(requests.Reasons)
+app.command("forecast")(requests.Forecast)
 app.command("apply")(requests.Apply)
 _fit = typer.Typer(no_args_is_help=True, help="Fit a graph or an explainer once, and save it.")
 app.add_typer(_fit, name="fit")

@@ -16,6 +16,7 @@ import numpy as np
 from flowshap import __version__
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import ExplainedRows
+from flowshap.cli.losses import WithTarget
 from flowshap.cli.requests import WritesRows
 from flowshap.errors import FlowshapError, FlowshapWarning
 from flowshap.files.atomic import UNFINISHED, replacing
@@ -122,7 +123,7 @@ class Checkpoints:
 
 @dataclass(frozen=True)
 class ChunkedRun:
-    explainer: Explainer | FlowExplainer
+    explainer: Explainer | FlowExplainer | WithTarget
     on_cluster: Callable[[], AbstractContextManager[Any]]
     inputs: ExplainedRows
     checkpoints: Checkpoints | None

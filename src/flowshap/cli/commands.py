@@ -12,6 +12,7 @@ from flowshap.cli.chunks import Checkpoints, ChunkedRun
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
+from flowshap.cli.forecast import forecast
 from flowshap.cli.inputs import (
     ExplainedRows,
     RunInputs,
@@ -20,7 +21,9 @@ from flowshap.cli.inputs import (
     row_range,
     stated_types,
 )
+from flowshap.cli.losses import WithTarget, require_target
 from flowshap.cli.outputs import PICTURES, RESULTS, TABLES, Outputs, claimed, protect
+from flowshap.cli.reasons import write_reasons
 from flowshap.cli.requests import View
 from flowshap.cli.saved import SavedInputs, given_mechanisms, holding, is_saved, saved_graph
 from flowshap.cli.tables import Summary, as_text
@@ -115,6 +118,7 @@ def _fitted(
 
 
 def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
+    require_target(request.loss, request.target)
     outputs = Outputs(paths, View.edges, request.layout, console)
     _explain_file(request, *_planned_explain(request, outputs), outputs)
 
@@ -122,6 +126,8 @@ def _explain(request: requests.Explain, paths: Sequence[Path], console: Console)
 def _planned_explain(request: requests.Explain, outputs: Outputs) -> _Plan:
     inputs, files = _open(request, outputs.paths, request.asymmetric)
     players, approach = _players(request, inputs), chosen_approach(request, inputs.spell)
+
+    players["loss"] = request.loss
 
     def build() -> fs.Explainer:
         background, options = inputs.background()
@@ -168,6 +174,7 @@ def _apply(request: requests.Apply, paths: Sequence[Path], console: Console) -> 
     inputs = SavedInputs(request, given)
     if request.view is not View.edges and "graph" not in inputs.saved.arguments:
         raise FlowshapError(f"--view is for flows, and {request.explainer} credits features.")
+    require_target(inputs.saved.arguments.get("loss"), request.target)
     read = {"explainer": inputs.file, "data": inputs.source.path}
     files = _files(inputs.loaded, read, [inputs.source.sheet], paths) | _files_of(given, paths)
     options = {"n_jobs": request.n_jobs, "tol": request.tol, "budget": request.budget}
@@ -176,6 +183,11 @@ def _apply(request: requests.Apply, paths: Sequence[Path], console: Console) -> 
     )
     outputs = Outputs(paths, request.view, request.layout, console)
     _explain_file(request, inputs, files, lambda: explainer, outputs)
+
+
+def _reasons(request: requests.Reasons, paths: Sequence[Path], console: Console) -> None:
+    inputs, _ = _open(request, paths, request.asymmetric)
+    write_reasons(request, inputs, _players(request, inputs), paths, console)
 
 
 def _compare(request: requests.Compare, paths: Sequence[Path], console: Console) -> None:
@@ -244,6 +256,8 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
 _COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
     requests.Flow: (_flow, RESULTS),
     requests.Explain: (_explain, RESULTS),
+    requests.Reasons: (_reasons, TABLES),
+    requests.Forecast: (forecast, RESULTS),
     requests.Compare: (_compare, TABLES + PICTURES),
     requests.Check: (_check, TABLES + PICTURES),
     requests.Report: (_report, RESULTS),
@@ -304,7 +318,9 @@ def _explain_file(
     with connected(request.scheduler) as on_cluster:
         outputs.console.say(f"Reading {request.data}")
         n_rows = len(inputs.rows)
-        run = ChunkedRun(build(), on_cluster, inputs, checkpoints)
+        built: Any = build()
+        explainer = built if inputs.target is None else WithTarget(built, inputs.target)
+        run = ChunkedRun(explainer, on_cluster, inputs, checkpoints)
         for chunk in run.chunks(request.chunk_rows, lambda one: outputs.check_size(one, n_rows)):
             summary.add(chunk)
     if summary.n_unfinished:

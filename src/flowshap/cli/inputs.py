@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.cli.requests import DecimalMark, Explains, ReadsData, ReadsFile, RunsRows, UsesModel
+from flowshap.cli.requests import (
+    ChoosesMethod,
+    DecimalMark,
+    ReadsData,
+    ReadsFile,
+    RunsRows,
+    UsesModel,
+)
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError, listing, require_distinct, require_known
 from flowshap.files.data import ColumnSpec, Dataset, Dialect, infer_together, open_source
@@ -90,15 +97,20 @@ class ExplainedRows(ABC):
     @abstractmethod
     def data(self) -> Dataset: ...
 
+    @property
+    def target(self) -> Name | None:
+        """The column of labels, for a loss."""
+        name = getattr(self.request, "target", None)
+        return name and self.spell(name)
+
     @cached_property
     def rows(self) -> range:
         return row_range(self.request.rows, self.data.n_rows, self.data.source.title)
 
     def labelled(self, frame: Frame) -> Frame:
         """Rows as an explainer takes them, with the id column as their index."""
-        return frame[self.columns].set_index(
-            frame[self.spell(self._id)] if self._id else frame.index
-        )
+        columns = dict.fromkeys([*self.columns, *filter(None, [self.target])])
+        return frame[[*columns]].set_index(frame[self.spell(self._id)] if self._id else frame.index)
 
 
 class RunInputs(ExplainedRows):
@@ -123,7 +135,7 @@ class RunInputs(ExplainedRows):
         hints = [*(feature_names(self.model, ()) or listed(request.features)), *nodes]
         opened = {place: open_source(place, hints) for place in dict.fromkeys(locations.values())}
         self._sources = {role: opened[place] for role, place in locations.items()}
-        self._id = request.id if isinstance(request, Explains) else None
+        self._id = getattr(request, "id", None)
         self.features = self._model_features(nodes)
         in_file = map(Spelling(self.features).of, self._sources["background"].names)
         self._output = self._output_options(offered := list(in_file))
@@ -174,7 +186,7 @@ class RunInputs(ExplainedRows):
             "n_jobs": request.n_jobs,
             "progress": False,
         }
-        if isinstance(request, Explains):
+        if isinstance(request, ChoosesMethod):
             options |= {"method": request.method.value, "tol": request.tol}
         return frame, CommonOptions(**options)  # type: ignore[typeddict-item]
 
@@ -216,7 +228,8 @@ class RunInputs(ExplainedRows):
         """For a model that names none: the background's. That may have further columns than the
         explained rows, such as the outcome."""
         request = self.request
-        options = [n for n in (self._id, request.weights, request.offset, request.exposure) if n]
+        named = (self._id, getattr(request, "target", None), request.weights)
+        options = [name for name in (*named, request.offset, request.exposure) if name]
 
         def columns(role: str) -> list[str]:
             names = self._sources[role].column_names
@@ -234,7 +247,7 @@ class RunInputs(ExplainedRows):
 
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
-        extra = [self.spell(self._id)] if self._id else []
+        extra = [self.spell(name) for name in (self._id, self.target) if name]
         stated = stated_types(self.request, list(dict.fromkeys([*self.columns, *extra])))
         sources = [self._sources[role] for role in ("data", "background")]
         numeric = [name for name, spec in stated.items() if spec.numeric]
@@ -247,6 +260,7 @@ class RunInputs(ExplainedRows):
         names.setdefault(self._sources["fit"], self._sketch.names)
         extras = (
             (self._id, "data", ColumnSpec("identifier")),
+            (self.target, "data", ColumnSpec()),
             (self.request.weights, "background", ColumnSpec("weights")),
         )
         for given, role, kind in extras:

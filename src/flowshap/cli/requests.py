@@ -193,8 +193,70 @@ class Flow(ChoosesGraph, Explains):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explain(ChoosesApproach, Explains):
+class ChoosesLoss:
+    loss: Annotated[
+        str | None,
+        _option("Explain each row's loss: squared, absolute, log, poisson, tweedie:1.5.", "NAME"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HasTarget:
+    target: Annotated[str | None, _option("The column of labels, for a loss.", "COLUMN")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explain(HasTarget, ChoosesLoss, ChoosesApproach, Explains):
     """Credit the features, under a model of their dependence."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reasons(HasPlayers, ChoosesMethod, UsesModel):
+    """List what counts most against each row, beside a reference group."""
+
+    background: Annotated[
+        str | None, _option("The reference group, such as the approved.", "FILE")
+    ] = None
+    k: Annotated[int, _option("The most reasons for a row.", "N", "-k", min=1)] = 4
+    adverse: Annotated[
+        str | None, _option("lower for a score, higher for a risk, or the adverse class.", "WHICH")
+    ] = None
+    label: Annotated[Names, _option("A reason's wording. Repeatable.", "NAME=TEXT")] = None
+    tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.01]", "X")] = None
+    id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
+    layout: LayoutOption = TableLayout.wide
+    out: Annotated[list[Path] | None, _out(_TABLES)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast(ChoosesMethod, ReadsData, LoadsModel):
+    """Credit the lags of series, for each step of a forecast."""
+
+    series: Annotated[list[str], _option("The columns that are forecast.", "A,B")]
+    time: Annotated[str | None, _option("A column of dates or times.", "COLUMN")] = None
+    lags: Annotated[str | None, _option("7 for lags 1 to 7, or a list: 1,2,7.", "LAGS")] = None
+    horizon: Annotated[int, _option("How many steps ahead.", "N", min=1)] = 1
+    exog: Annotated[Names, _option("Regressors that are known ahead.", "A,B")] = None
+    exog_lags: Annotated[str | None, _option("Their lags, from 0. [default: 0]", "LAGS")] = None
+    group_lags: Annotated[bool, _option("One player for each column.", None, "--group-lags")] = (
+        False
+    )
+    oldest_first: Annotated[
+        bool | None,
+        _option("The order of a model's unnamed lags.", None, "--oldest-first/--newest-first"),
+    ] = None
+    rows: Annotated[
+        str | None, _option("The last known rows of the forecasts. [default: the last]", "ROWS")
+    ] = None
+    background_rows: Annotated[
+        str | None, _option("Those of the forecasts to compare with. [default: all]", "ROWS")
+    ] = None
+    approach: Annotated[str, _option("As for explain.", "NAME")] = "auto"
+    budget: Budget = None
+    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
+    out: ResultFiles = None
+    layout: LayoutOption = TableLayout.wide
+    top: Top = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,12 +287,12 @@ class FitFlow(Saves, ChoosesGraph, ChoosesMethod, HasBackground):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitExplain(Saves, ChoosesApproach, ChoosesMethod, HasBackground):
+class FitExplain(Saves, ChoosesLoss, ChoosesApproach, ChoosesMethod, HasBackground):
     """Save an explainer of features for `apply`. It holds --data as its background."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Apply(TakesMechanisms, WritesRows):
+class Apply(HasTarget, TakesMechanisms, WritesRows):
     """Explain rows with a saved explainer, and fit nothing."""
 
     explainer: Annotated[Path, typer.Argument(help="A .flowshap file from `fit` or from Python.")]

@@ -79,6 +79,8 @@ class SavedInputs(ExplainedRows):
         if self._id and (name := self.spell(self._id)) not in names:
             names.append(name)
             specs[name] = ColumnSpec("identifier")
+        if self.target is not None and self.target not in names:
+            names.append(self.target)
         return infer_together([(self.source, names)], specs, self._dialect)[0]
 
 

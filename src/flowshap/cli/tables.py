@@ -78,6 +78,7 @@ class Summary:
         self._sums: Any = 0.0
         self._bases: Any = 0.0
         self._bases_differ = False
+        self._last: Result
         self._methods: dict[str, None] = {}
 
     def add(self, chunk: Result) -> None:

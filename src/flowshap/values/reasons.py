@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from flowshap.data.groups import read_groups
 from flowshap.engine.problem import Problem, background_table, for_rows
 from flowshap.errors import FlowshapError, listing, require_known, warn
 from flowshap.models.choice import NoSuchOutput, choose_output
@@ -60,7 +61,7 @@ def reasons(
     explainer = _on_additive_scale(model, reference, players, options)
     problem, names = explainer._problem, explainer._context.players.shown_names
     columns = background_table(model, reference, options.get("features")).names
-    labels = _of_players(labels, names, [*columns, *(groups or ())])
+    labels = _of_players(labels, names, [*columns, *read_groups(groups or {})])
     direction, chosen = _direction(adverse, problem, explainer.predictions_for(declined))
 
     def explained(explainer: Explainer) -> Explanation:

@@ -1,0 +1,83 @@
+"""`flowshap forecast`: credit on lags, from a file with a line for each time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import flowshap as fs
+from flowshap.cli.approaches import typed_approaches
+from flowshap.cli.console import Console
+from flowshap.cli.inputs import dialect_of, listed, named_columns, row_range, stated_types
+from flowshap.cli.outputs import Outputs, protect
+from flowshap.cli.requests import Forecast, View
+from flowshap.cli.tables import Summary
+from flowshap.errors import FlowshapError, require_distinct
+from flowshap.files.data import infer_together, open_source
+from flowshap.files.model_inputs import NUMBERS
+from flowshap.files.models import load_model
+
+
+def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None:
+    series, exog = listed(request.series), listed(request.exog)
+    names = [*series, *exog, *([request.time] if request.time else [])]
+    require_distinct(names, "--series, --exog and --time")
+    lags, exog_lags = _lags(request.lags, "--lags"), _lags(request.exog_lags, "--exog-lags")
+    source = open_source(request.data, names)
+    loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+    protect([source.path, loaded.file, *loaded.also_read.values()], paths)
+    specs = dict.fromkeys(series, NUMBERS) | stated_types(request, names)
+    table = infer_together([(source, names)], specs, dialect_of(request))[0].read()
+    if request.time:
+        if table[request.time].dtype.kind != "M":
+            table[request.time] = _times(table[request.time])
+        table = table.set_index(request.time)
+
+    def times(rows: str | None) -> Any:
+        return rows and table.index[row_range(rows, len(table), source.title)]
+
+    approaches = typed_approaches([request.approach], request) or [""]
+    result = fs.explain_forecast(
+        loaded.model,
+        table[series],
+        lags,
+        request.horizon,
+        at=times(request.rows),
+        background=times(request.background_rows),
+        exog=table[exog] if exog else None,
+        exog_lags=exog_lags,
+        group_lags=request.group_lags,
+        oldest_first=request.oldest_first,
+        approach=approaches if len(approaches) > 1 else approaches[0],
+        categorical=named_columns(request.categorical, exog),
+        method=request.method.value,  # type: ignore[arg-type]
+        tol=request.tol,
+        budget=request.budget,
+        seed=request.seed,
+        n_jobs=request.n_jobs,
+        progress=False if request.quiet else None,
+    )
+    outputs, summary = Outputs(paths, View.edges, request.layout, console), Summary(View.edges)
+    outputs.check_size(result, result.n_rows)
+    summary.add(result)
+    print(summary.text(request.top), flush=True)
+    outputs.write(lambda: iter([result]), summary.coverage.has_intervals)
+
+
+def _lags(text: str | None, option: str) -> int | list[int] | None:
+    if text is None:
+        return None
+    parts = listed([text])
+    if not parts or not all(part.isdecimal() for part in parts):
+        raise FlowshapError(f"{option} takes a count, as 7, or a list, as 1,2,7; not {text!r}.")
+    return [int(part) for part in parts] if "," in text else int(parts[0])
+
+
+def _times(column: Any) -> Any:
+    """The reader has settled the order of day and month in what it took for dates."""
+    if pd.api.types.infer_dtype(column) not in ("date", "datetime"):
+        raise FlowshapError(
+            f"--time {column.name!r} must hold dates. Leave it out to go by the rows' order."
+        )
+    return pd.to_datetime(column)
