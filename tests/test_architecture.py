@@ -22,6 +22,7 @@ LAYERS = [
     {"games"},
     {"flow", "values"},
     {"forecast"},
+    {"gaps"},
     {"files"},
     {"plots"},
     {"reporting"},

@@ -29,6 +29,7 @@ from flowshap.files.saved import load
 from flowshap.flow.explainer import FlowExplainer, explain_flow
 from flowshap.forecast.explainer import explain_forecast
 from flowshap.forecast.history import lag_table
+from flowshap.gaps.explainer import explain_gap
 from flowshap.graph import CausalGraph
 from flowshap.reporting import report
 from flowshap.results.arrays import ArrayExplanation
@@ -79,6 +80,7 @@ __all__ = [
     "explain",
     "explain_flow",
     "explain_forecast",
+    "explain_gap",
     "lag_table",
     "load",
     "read_graph",

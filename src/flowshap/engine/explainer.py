@@ -60,8 +60,7 @@ class Run:
 
     def result_fields(self, **info: Any) -> dict[str, Any]:
         """The fields of a `Result`, but for `credit` and `error`."""
-        model, options = self.problem.model, self.problem.options
-        settings = {"seed": options.seed, "tol": options.tol, "budget": options.budget}
+        model, n_background = self.problem.model, len(self.problem.background)
         return {
             "base": self.problem.base,
             "output": self.predictions,
@@ -72,14 +71,15 @@ class Run:
             "method": self.solver.method,
             "scale": model.output.scale,
             "classes": model.classes,
-            "info": {
-                **settings,
-                **model.info,
-                "background_rows": len(self.problem.background),
-                "versions": dict(_versions()),
-                **info,
-            },
+            "info": settings_of(self.problem) | {"background_rows": n_background, **info},
         }
+
+
+def settings_of(problem: Problem) -> dict[str, Any]:
+    """What every result's `info` holds."""
+    options = problem.options
+    settings = {"seed": options.seed, "tol": options.tol, "budget": options.budget}
+    return {**settings, **problem.model.info, "versions": dict(_versions())}
 
 
 class BaseExplainer(ABC):

@@ -10,7 +10,6 @@ import pandas as pd
 from flowshap.data.table import Table, as_names
 from flowshap.engine.explainer import BaseExplainer, Run
 from flowshap.engine.problem import Problem, background_table, for_rows, model_features
-from flowshap.errors import FlowshapError
 from flowshap.flow.average import FittedEstimate
 from flowshap.flow.choice import choose_method
 from flowshap.flow.incidence import FlowEstimate
@@ -80,23 +79,8 @@ class FlowExplainer(BaseExplainer):
         fields["method"] = (
             methods[0] if len(methods) == 1 else f"mixed (by row: {', '.join(methods)})"
         )
-        return FlowExplanation(
-            **fields,
-            credit=estimate.values,
-            error=estimate.error,
-            diagram=diagram,
-            baseline=baseline,
-            node_error=estimate.node_error,
-            path_numbers=estimate.path_numbers,
-            path_credit=estimate.path_credit,
-            path_error=estimate.path_error,
-            fit_error=estimate.fit_error,
-            node_fit_error=estimate.node_fit_error,
-            path_fit_error=estimate.path_fit_error,
-            share_credit=estimate.share_credit,
-            share_error=estimate.share_error,
-            share_fit_error=estimate.share_fit_error,
-        )
+        fields |= estimate.flow_fields()
+        return FlowExplanation(**fields, diagram=diagram, baseline=baseline)
 
     def what_if(self, X: Frame, broken: Iterable[Edge]) -> Frame:
         """A pandas table of each row's prediction, and of what it would be if the `broken` edges
@@ -148,12 +132,7 @@ def _fitted(
         return graph.fit(
             background, categorical=in_graph, weights=options.get("weights"), seed=seed
         )
-    for column in graph.columns:
-        if column.name in categorical and not column.categorical:
-            raise FlowshapError(
-                f"The graph was fitted with {column.name!r} as a number. Name it in "
-                "graph.fit(data, categorical=[...]) too."
-            )
+    graph.require_categorical(categorical)
     return graph
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +42,11 @@ class FlowEstimate(FittedEstimate):
     share_fit_error: FloatArray
     method: AnyArray
     """Each row's, as text."""
+
+    def flow_fields(self) -> dict[str, Any]:
+        """Its arrays of credit and error, as a `FlowExplanation` names them."""
+        others = ("values", "model_rows", "converged", "method")
+        return {"credit": self.values} | {k: v for k, v in vars(self).items() if k not in others}
 
 
 class PathIncidence:
@@ -79,8 +85,10 @@ class PathIncidence:
         return np.moveaxis(terms.reshape(-1, *leading.shape[1:]), 0, -2)
 
     def _sampled(self, context: FlowContext, rows: Completions) -> BoolArray:
-        """Rows x terms: those that can carry credit at all."""
-        live = live_edges(context, rows)
+        return self.live_terms(live_edges(context, rows))
+
+    def live_terms(self, live: BoolArray) -> BoolArray:
+        """Rows x terms: those that can carry credit at all, given the edges that can."""
         if self._by_path:
             live = (self._matrix[self.edges].T @ ~live.T).T == 0
         else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from flowshap.data.schema import differ
 from flowshap.flow.context import FlowContext
-from flowshap.flow.network import DRAW, ROOT
+from flowshap.flow.network import DRAW, ROOT, Network
 from flowshap.graph.completion import Completions
 from flowshap.types import BoolArray
 
@@ -15,12 +15,16 @@ def live_edges(context: FlowContext, rows: Completions) -> BoolArray:
     network = context.network
     differs = differ(rows.typical, context.background.values[:, :1]) | context.varies[:, None]
     differs[network.equations.n_shown :] |= rows.count > 1
-    changes: dict[int, BoolArray] = {ROOT: np.zeros(len(rows), dtype=bool)}
+    return edges_carrying(network, differs, context.problem.predictor.reads)
+
+
+def edges_carrying(network: Network, differs: BoolArray, read: BoolArray) -> BoolArray:
+    """From the variables that differ (variables x rows), and the features that may be read."""
+    changes: dict[int, BoolArray] = {ROOT: np.zeros(differs.shape[1], dtype=bool)}
     for node in network.nodes:
         own = [differs[v] for v in network.computes(node)]
         changes[node] = np.any([*own, *(changes[p] for p in network.parents[node])], axis=0)
 
-    read = context.problem.predictor.reads
     reaching = {network.node_of(feature) for feature in network.features if read[feature]}
     useful = {(node, network.sink) for node in reaching}
     for node in reversed(network.nodes):
@@ -28,7 +32,7 @@ def live_edges(context: FlowContext, rows: Completions) -> BoolArray:
             useful.add((node, child))
             reaching.add(node)
 
-    live = np.zeros((len(rows), len(network.diagram.edges)), dtype=bool)
+    live = np.zeros((differs.shape[1], len(network.diagram.edges)), dtype=bool)
     for cause, effect in useful:
         is_noise = network.holds(cause) == [DRAW]
         live[:, network.edge_position(cause, effect)] = changes[effect if is_noise else cause]

@@ -141,8 +141,7 @@ class FlowSolver(Generic[Outcome]):
                 self._model, problem.schema, problem.model.features, rows, incomplete, vanishing
             )
             background = Completions.of_many(equations, rows, problem.options.seed)
-            noisy = (variable for variable in equations.of if variable not in equations.computed)
-            silent = [v for v in noisy if equations.lacks_noise(v, background.values).all()]
+            silent = equations.silent(background.values)
             self._bound[new_gaps] = _Bound(equations, background, silent)
         return self._bound[new_gaps]
 

@@ -102,7 +102,7 @@ class CausalGraph:
         """
         table = data if isinstance(data, Table) else Table(data, "the data")
         seed = whole_number(seed, "seed", least=0)
-        refits = refits and whole_number(refits, "refits", least=_FEWEST_REFITS)
+        refits = checked_refits(refits)
         observed = self.observed(table, self.nodes)
         schema, rows = Schema.read(table, observed, as_names(categorical))
         rows, row_weights = _in_fixed_order(rows, table.aligned(weights, "weights"))
@@ -127,6 +127,15 @@ class CausalGraph:
                     "function in `mechanisms`."
                 )
         return [node for node in nodes if node in table.names]
+
+    def require_categorical(self, names: Iterable[Name]) -> None:
+        """Refuse to take as codes what was fitted as a number."""
+        for column in self.columns:
+            if column.name in names and not column.categorical:
+                raise FlowshapError(
+                    f"The graph was fitted with {column.name!r} as a number. Name it in "
+                    "graph.fit(data, categorical=[...]) too."
+                )
 
     def check(
         self, data: Frame, alpha: float = 0.05, *, categorical: Sequence[Name] = (), seed: int = 0
@@ -182,6 +191,10 @@ class CausalGraph:
         groups = f", {len(self.groups)} groups" if self.groups else ""
         state = "fitted" if self.fitted else "not fitted"
         return f"CausalGraph({len(self.nodes)} nodes, {len(self.edges)} edges{groups}, {state})"
+
+
+def checked_refits(refits: int) -> int:
+    return refits and whole_number(refits, "refits", least=_FEWEST_REFITS)
 
 
 def _by_node(mechanisms: str | Mapping[Name, Any], shape: Shape) -> dict[Name, Any]:

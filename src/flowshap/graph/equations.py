@@ -116,6 +116,11 @@ class Equations:
             size = size + np.abs(rule.slopes) @ np.abs(parents)
         return np.asarray(gap <= _NO_NOISE * size)
 
+    def silent(self, values: FloatArray) -> list[int]:
+        """The observed variables that have no noise in any of these rows."""
+        observed = (variable for variable in self.of if variable not in self.computed)
+        return [variable for variable in observed if self.lacks_noise(variable, values).all()]
+
     def _read(self, rows: FloatArray) -> FloatArray:
         values = np.zeros((len(self.columns), len(rows)))
         values[: self.n_observed] = rows.T

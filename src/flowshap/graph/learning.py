@@ -41,15 +41,17 @@ class GraphFit:
         schema: Schema,
         rows: FloatArray,
         weights: FloatArray,
-        n_refits: int,
+        refits: int | FloatArray,
         seed: int,
     ) -> None:
+        """`refits` is their number, or rows x refits: the factors on the rows' weights."""
         self._schema, self._rows, self._weights = schema, rows, weights
         self._ranks, self._seed = ranks, seed
         # The Bayesian bootstrap. All nodes share it, as they share the rows.
-        self._resamplings = generator(seed, _RESAMPLING_STREAM).standard_exponential(
-            (len(rows), n_refits), dtype=np.float32
-        )
+        if not isinstance(refits, np.ndarray):
+            random = generator(seed, _RESAMPLING_STREAM)
+            refits = random.standard_exponential((len(rows), refits), dtype=np.float32)
+        self._resamplings, n_refits = refits, refits.shape[1]
         self._columns = dict(zip(schema.names, schema.columns, strict=True))
         self._shown = dict(zip(schema.names, rows.T, strict=True))
         worded = {

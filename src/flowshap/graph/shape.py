@@ -76,12 +76,12 @@ class Shape:
         noise: dict[Name, Name] = {}
         for unit in dict.fromkeys(self.outermost[n] for n in self.parents if n in observed):
             if causes[unit]:
-                name = _unused(f"{unit} noise", causes)
+                name = unused_name(f"{unit} noise", causes)
                 noise[name], causes[name] = unit, set()
                 causes[unit].add(name)
         remedy = "A path leaves a group and returns to it: add that path's nodes to the group."
         ordered = dict(causal_order(causes, "The groups close a cycle", remedy))
-        ordered[_unused("model", causes)] = tuple(features)
+        ordered[unused_name("model", causes)] = tuple(features)
         edges = tuple((cause, node) for node, parents in ordered.items() for cause in parents)
         return Diagram(tuple(ordered), edges, noise, self.groups)
 
@@ -115,7 +115,7 @@ def causal_order(parents: Mapping[Name, Collection[Name]], fault: str, remedy: s
     return ordered
 
 
-def _unused(name: str, taken: Collection[Name]) -> str:
+def unused_name(name: str, taken: Collection[Name]) -> str:
     while name in taken:
         name = f"({name})"
     return name

@@ -10,6 +10,7 @@ Each sample has a number of *particles*, dealt among the children by how much ea
 is split if a particle reaches it. That bounds the cost of a sample.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -134,28 +135,31 @@ class PartialOrderings:
         for part in (samples[first : first + step] for first in range(0, len(samples), step)):
             for row, first in enumerate(rows.first):
                 draws = SampledOrderings.of(context, flat, part, rows[row : row + 1])
-                walk = _Descent(context, flat, controls[first], draws, self._routes)
+                walk = Descent(
+                    context.predict, context.n_outputs, flat, controls[first], draws, self._routes
+                )
                 walk.run(self._particles)
                 sums[row] += np.tensordot(part.weights, walk.credit, 1)
                 spent[row] += walk.model_rows
         return self._incidence.terms(sums), spent
 
 
-class _Descent:
-    """Some samples for one row, followed from the root down, a level at a time."""
+class Descent:
+    """Some samples, followed from the root down, a level at a time."""
 
     def __init__(
         self,
-        context: FlowContext,
+        predict: Callable[[FloatArray], FloatArray],
+        n_outputs: int,
         flat: FlatNetwork,
         control: LinearControl,
         draws: SampledOrderings,
         routes: sparse.csr_array,
     ) -> None:
-        self._context, self._flat, self._control, self._draws = context, flat, control, draws
+        self._model, self._flat, self._control, self._draws = predict, flat, control, draws
         self._routes, shares = routes, flat.network.diagram.own_shares
         self._sharer, self._shared, _ = np.array(shares, dtype=np.intp).reshape(-1, 3).T
-        self.credit = np.zeros((draws.rank.shape[1] // 2, routes.shape[0], context.n_outputs))
+        self.credit = np.zeros((draws.rank.shape[1] // 2, routes.shape[0], n_outputs))
         """Samples x (the diagram's edges, then its own shares) x outputs."""
         self.model_rows = 0
 
@@ -264,4 +268,4 @@ class _Descent:
 
     def _predict(self, inputs: FloatArray) -> FloatArray:
         self.model_rows += inputs.shape[1]
-        return self._context.predict(inputs)
+        return self._model(inputs)

@@ -39,7 +39,7 @@ class FlatNetwork:
 
 @dataclass(frozen=True, eq=False)
 class SampledOrderings:
-    """The random part of some samples, for one explained row."""
+    """The random part of some samples."""
 
     rank: IntArray
     """Edges x orderings: each edge's place among its siblings. Sample s has ordering 2s and its
@@ -55,24 +55,36 @@ class SampledOrderings:
     def of(
         cls, context: FlowContext, flat: FlatNetwork, samples: Samples, row: Completions
     ) -> "SampledOrderings":
-        network, n_edges = context.network, len(flat.cause)
         uniforms, rest = context.split(samples.points())
-        order = np.argsort(flat.cause + rest[:, :n_edges], axis=1)
-        rank = np.repeat(np.argsort(order, axis=1) - flat.first_edge[flat.cause], 2, axis=0)
-        rank[1::2] = flat.n_children[flat.cause] - 1 - rank[1::2]
         lenders = context.background.values[:, context.lenders(samples.background, uniforms)]
         records = np.repeat(context.equations.record(lenders), 2, axis=1)
         records[:, ::2] = context.records_of(row, uniforms)[..., 0]
         uniforms = uniforms.reshape(records.shape[1], uniforms.shape[2])
+        return cls.between(flat, context.equations, records, uniforms, rest)
+
+    @classmethod
+    def between(
+        cls,
+        flat: FlatNetwork,
+        equations: Equations,
+        records: FloatArray,
+        uniforms: FloatArray,
+        points: FloatArray,
+    ) -> "SampledOrderings":
+        """From each draw's record and uniforms, and each sample's numbers for edges and nodes."""
+        network, n_edges = flat.network, len(flat.cause)
+        order = np.argsort(flat.cause + points[:, :n_edges], axis=1)
+        rank = np.repeat(np.argsort(order, axis=1) - flat.first_edge[flat.cause], 2, axis=0)
+        rank[1::2] = flat.n_children[flat.cause] - 1 - rank[1::2]
         noise = {
             v: eq.rule.law.estimate_noise(
                 records[v], records[eq.fitted].T, uniforms[:, eq.uniforms]
             )
-            for v, eq in network.equations.of.items()
+            for v, eq in equations.of.items()
             if v in network.variables and network.is_noisy(v)
         }
         rank = rank.T.astype(np.int16, order="C")
-        return cls(rank, rest[:, n_edges:].T, context.equations, records, noise)
+        return cls(rank, points[:, n_edges:].T, equations, records, noise)
 
 
 def propagate(
