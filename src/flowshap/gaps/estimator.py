@@ -28,7 +28,7 @@ _FEWEST_PAIRS, _PAIRS_FOR_A_CLUSTER = 1_024, 8
 _REFIT_BATCHES = 16
 _SHARE_OF_THE_DATA = 0.5
 """By default, sampling stops once its error is this share of that from the people and the fit."""
-_MINOR_TERM = 0.3
+_MINOR_TERM = 0.4
 """An interval under this share of the widest need be known no better than one that wide."""
 _NEGLIGIBLE = 0.003
 _MOST_DOUBLINGS = 5
@@ -44,7 +44,7 @@ class GapEstimator:
         self._first_rounds = 2 * ceil(fewest / max(map(len, people.sides)) / 2)
         # A refit moves few of a label's draws, and the fewer the more people it was fitted on.
         unit = LANES * _REFIT_BATCHES
-        self._refit_pairs = unit * max(4, ceil(16 * np.sqrt(len(people)) / unit))
+        self._refit_pairs = unit * max(3, ceil(16 * np.sqrt(len(people)) / unit))
 
     def estimate(self, resamplings: FloatArray) -> FlowEstimate:
         flows, people, options = self._flows, self._people, self._options

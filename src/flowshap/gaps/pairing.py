@@ -8,7 +8,7 @@ import numpy as np
 from flowshap.gaps.populations import Populations
 from flowshap.types import FloatArray, IntArray
 
-LANES = 8
+LANES = 16
 """So many pairs share an ordering, which spares most of the planning."""
 
 

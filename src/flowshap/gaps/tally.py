@@ -90,7 +90,6 @@ class Tally:
         widening: FloatArray | float = 1.0
         if refits:
             variance, widening = _with_refits(own, variance, weights, refits)
-            noise += refits.noise.ravel()
             fit = error_of_fit(values[None], refits.shifts[:, None], refits.noise[None])[0]
         data = np.sqrt(np.maximum(variance - noise, _LEAST_SHARE * variance)) * widening
         data = data.reshape(shape) * _small_sample_factor(weights)
@@ -116,13 +115,18 @@ def _with_refits(
 
     A resampling moves the mean over people and the fit at once, and the two often cancel. The
     people's part is known far better than a few resamplings tell, so it is their control variate.
+    The refits' shifts are first shrunk by the share of them that is noise, which would else pass
+    for such a cancelling.
     """
     factors = refits.resamplings / (weights @ refits.resamplings)[:, None] - 1
     people = np.einsum("gcr,gct->rt", factors, own)
-    whole = people + refits.shifts.reshape(people.shape)
+    shifts, noise = refits.shifts.reshape(people.shape), refits.noise.ravel()
+    spread = (shifts**2).mean(axis=0)
+    signal = np.divide(spread - noise, spread, out=np.zeros(noise.shape), where=spread > noise)
+    whole = people + signal * shifts
     size = (people**2).sum(axis=0)
     slope = np.divide((whole * people).sum(axis=0), size, out=np.ones(size.shape), where=size > 0)
-    rest = ((whole - slope * people) ** 2).mean(axis=0)
+    rest = ((whole - slope * people) ** 2).mean(axis=0) + signal * noise
     variance = slope**2 * variance + rest
     share = np.divide(rest, variance, out=np.zeros(rest.shape), where=variance > 0)
     return variance, 1 + share * (student_factor(len(people) - 1) - 1)
