@@ -31,7 +31,9 @@ def main(folder: Path) -> None:
         elif pd.api.types.is_numeric_dtype(first[node]):
             mechanism = gcm.AdditiveNoiseModel(gcm.ml.create_hist_gradient_boost_regressor())
         else:
-            mechanism = gcm.ClassifierFCM(gcm.ml.create_logistic_regression_classifier(max_iter=1000))
+            mechanism = gcm.ClassifierFCM(
+                gcm.ml.create_logistic_regression_classifier(max_iter=1000)
+            )
         model.set_causal_mechanism(node, mechanism)
     credit = gcm.distribution_change(
         model,
