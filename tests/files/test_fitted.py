@@ -103,6 +103,9 @@ def test_a_loaded_explainer_hands_the_model_every_dtype_unchanged(path, make):
     rng = np.random.default_rng(0)
     pools = make(rng)
     pools.pop("object members", None)  # a class of the caller's, which is refused below
+    if make is dtypes.polars_pools:
+        own = pl.Categorical(pl.Categories("jobs", physical=pl.UInt8))
+        pools["own categories"] = pl.Series(["z", "a"], dtype=own)
     for names in np.array_split(list(pools), len(pools) // 4):
         chosen = {str(name): pools[name] for name in names}
         background, rows = (dtypes.frame_of(chosen, n_rows, rng) for n_rows in (6, 3))

@@ -159,7 +159,7 @@ def _refusal(error: Unsavable) -> str:
     for holder in error.holders:
         if isinstance(holder, Column):
             return (
-                f"Column {holder.name!r} cannot be saved, as restoring its {name} would run code. "
+                f"Column {holder.name!r} cannot be saved, as no file can hold its {name}. "
                 "Turn it into text, numbers, dates or a category of those, and let the model "
                 "convert it."
             )

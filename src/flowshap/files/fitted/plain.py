@@ -122,12 +122,6 @@ _TYPES = {
     "pandas sparse": _by_attributes(pd.SparseDtype, "subtype", "fill_value"),
     "pandas arrow": _by_attributes(pd.ArrowDtype, "pyarrow_dtype"),
     "arrow timestamp": _by_attributes(pa.TimestampType, "unit", "tz", build=pa.timestamp),
-    "arrow decimal128": _by_attributes(
-        pa.Decimal128Type, "precision", "scale", build=pa.decimal128
-    ),
-    "arrow decimal256": _by_attributes(
-        pa.Decimal256Type, "precision", "scale", build=pa.decimal256
-    ),
     "arrow dictionary": _by_attributes(
         pa.DictionaryType, "index_type", "value_type", "ordered", build=pa.dictionary
     ),
@@ -162,6 +156,12 @@ def _polars(name: str, *arguments: Any) -> Any:
     return getattr(pl, name)(*arguments)
 
 
+def _polars_categories(name: str, namespace: str, physical: str) -> Any:
+    import polars as pl
+
+    return pl.Categorical(pl.Categories(name, namespace, _polars(physical)))
+
+
 BUILDERS: dict[str, Callable[..., Any]] = {
     **{tag: own.build for tag, own in _TYPES.items()},
     "numpy dtype": lambda text: np.dtype(str(text)),
@@ -171,7 +171,9 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "type": _BOXES.__getitem__,
     "pandas masked": _MASKED.__getitem__,
     "arrow": pa.type_for_alias,
+    "arrow decimal": lambda bits, *digits: getattr(pa, f"decimal{int(bits)}")(*digits),
     "polars": _polars,
+    "polars categories": _polars_categories,
 }
 
 
@@ -192,6 +194,8 @@ def parts_of(value: Any) -> Parts | None:
             return "type", [value.__name__]
         case pd.api.extensions.ExtensionDtype() if str(value) in _MASKED:
             return "pandas masked", [str(value)]
+        case pa.DataType() if pa.types.is_decimal(value):
+            return "arrow decimal", [value.bit_width, value.precision, value.scale]
         case pa.DataType():
             with suppress(ValueError):
                 return "arrow", [str(pa.type_for_alias(str(value)))]
@@ -201,6 +205,9 @@ def parts_of(value: Any) -> Parts | None:
                 fixed = dt.timezone(value.utcoffset(None) or dt.timedelta())
                 return parts_of(fixed if name[0] in "+-" else ZoneInfo(name))
     if library_of(value) == "polars" and (name := type(value).__name__) in _POLARS:
+        own: Any = getattr(value, "categories", None)
+        if name == "Categorical" and own is not None and not own.is_global():
+            return "polars categories", [own.name(), own.namespace(), str(own.physical())]
         arguments = [getattr(value, attribute) for attribute in _POLARS[name]]
         return "polars", [name, *([list(*arguments)] if name == "Enum" else arguments)]
     return None
