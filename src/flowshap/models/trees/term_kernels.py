@@ -8,6 +8,7 @@ from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 MERGED_BITS = 20
 """Longer patterns seldom repeat, and are not merged."""
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 @strict_kernel
@@ -105,6 +106,25 @@ def _bit_count(bits: np.uint64) -> int:
 
 
 @strict_kernel
+def _number_keys(keys: AnyArray, places: AnyArray, distinct: AnyArray, ids: AnyArray) -> int:
+    """As `_merge`, for any 64 bits. `places` is a hash table whose size is a power of two."""
+    for place in range(len(places)):
+        places[place] = 0
+    count, last = np.uint32(0), np.uint64(len(places) - 1)
+    shift = np.uint64(64) - trailing_zeros(np.uint64(len(places)))
+    for row in range(len(keys)):
+        key = keys[row]
+        place = (key * _GOLDEN_RATIO) >> shift
+        while places[place] and distinct[places[place]] != key:
+            place = (place + np.uint64(1)) & last
+        if not places[place]:
+            count += np.uint32(1)
+            places[place], distinct[count] = count, key
+        ids[row] = places[place] - np.uint32(1)
+    return int(count)
+
+
+@strict_kernel
 def add_term_credit(
     splits: AnyArray,
     gains: FloatArray,
@@ -113,38 +133,79 @@ def add_term_credit(
     all_patterns: AnyArray,
     all_weights: FloatArray,
     cells: FloatArray,
+    pair_terms: IntArray,
     credit: FloatArray,
     shelves: AnyArray,
     seen: AnyArray,
     distinct: AnyArray,
     ids: AnyArray,
-    players: IntArray,
     failing: AnyArray,
     sizes: AnyArray,
     table: FloatArray,
+    sums: FloatArray,
     share: FloatArray,
 ) -> None:
-    for term in range(len(splits)):
-        split = splits[term]
-        width, players[split["bit"]] = split["width"], split["player"]
-        _descend(split, left_levels, cells[split["column"]], shelves)
-        count = _merge(shelves[split["shelf"] + 1], width, seen, distinct, ids)
-        patterns = all_patterns[start[term] : start[term + 1]]
-        _index(patterns, width, failing, sizes)
-        weights = all_weights[start[term] :]
-        _tabulate(distinct[:count], width, patterns, weights, failing, sizes, share, table)
-        for output in range(gains.shape[1]):
-            gain = gains[term, output]
-            for bit in range(width if gain else 0):
-                earned, total = table[bit], credit[output, players[bit]]
-                for row in range(len(ids)):
-                    total[row] += gain * earned[ids[row]]
+    n_rows, n_terms, pairs = cells.shape[1], len(credit) // gains.shape[1], len(pair_terms) > 0
+    keys, kinds = np.empty(n_rows, np.uint64), np.empty(n_rows + 1, np.uint64)
+    kind_of_row, patterns = np.empty(n_rows, np.uint32), np.empty_like(distinct)
+    places = np.empty(4 << int(np.log2(n_rows)), np.uint32)
+    players, lines = np.empty(64, np.int64), np.empty(len(table), np.int64)
+    sum_of_line, summed = np.full(len(credit), -1), np.empty(len(sums), np.int64)
+    stop = 0
+    while stop < len(splits):
+        first, used = stop, 0
+        keys[:] = 0
+        while stop < len(splits) and used + splits[stop]["width"] <= 64:
+            split = splits[stop]
+            _descend(split, left_levels, cells[split["column"]], shelves)
+            shelf = shelves[split["shelf"] + 1]
+            for row in range(n_rows):
+                keys[row] |= np.uint64(shelf[row]) << np.uint64(used)
+            stop, used = stop + 1, used + split["width"]
+        n_kinds, n_sums, used = _number_keys(keys, places, kinds, kind_of_row), 0, 0
+
+        for term in range(first, stop):
+            split = splits[term]
+            width, players[split["bit"]] = split["width"], split["player"]
+            mask = ~np.uint64(0) >> np.uint64(64 - width)
+            for kind in range(n_kinds):
+                patterns[kind] = (kinds[kind + 1] >> np.uint64(used)) & mask
+            used += width
+            count = _merge(patterns[:n_kinds], width, seen, distinct, ids)
+            theirs, weights = all_patterns[start[term] : start[term + 1]], all_weights[start[term] :]
+            _index(theirs, width, failing, sizes)
+            _tabulate(distinct[:count], width, pairs, theirs, weights, failing, sizes, share, table)
+            n_lines = width
+            for bit in range(width):
+                lines[bit] = players[bit]
+                for other in range(bit if pairs else 0):
+                    lines[n_lines] = pair_terms[players[bit], players[other]]
+                    n_lines += 1
+            for output in range(gains.shape[1]):
+                gain = gains[term, output]
+                for index in range(n_lines if gain else 0):
+                    line = output * n_terms + lines[index]
+                    if sum_of_line[line] < 0:
+                        sum_of_line[line], summed[n_sums] = n_sums, line
+                        for kind in range(n_kinds):
+                            sums[n_sums, kind] = 0.0
+                        n_sums += 1
+                    earned, total = table[index], sums[sum_of_line[line]]
+                    for kind in range(n_kinds):
+                        total[kind] += gain * earned[ids[kind]]
+
+        for index in range(n_sums):
+            earned, total = sums[index], credit[summed[index]]
+            sum_of_line[summed[index]] = -1
+            for row in range(n_rows):
+                total[row] += earned[kind_of_row[row]]
 
 
 @strict_kernel
 def _tabulate(
     distinct: AnyArray,
     width: int,
+    pairs: bool,
     patterns: AnyArray,
     weights: FloatArray,
     failing: AnyArray,
@@ -152,14 +213,17 @@ def _tabulate(
     share: FloatArray,
     table: FloatArray,
 ) -> None:
-    """Each player's share of the gain, for each of the explained rows' `distinct` patterns."""
-    one = np.uint64(1)
-    for bit in range(width):
+    """Each player's share of the gain, and after those each pair's, for each of the explained
+    rows' `distinct` patterns. The last lines of `table` are for working in."""
+    one, across = np.uint64(1), np.uint64(len(table) - width)
+    for line in range(width * (width + 1) // 2 if pairs else width):
         for index in range(len(distinct)):
-            table[bit, index] = 0.0
+            table[line, index] = 0.0
     for index in range(len(distinct)):
-        own, lost = np.uint64(distinct[index]), 0.0
+        own, lost, both_lose = np.uint64(distinct[index]), 0.0, 0.0
         m = np.uint64(_bit_count(own))
+        for bit in range(width if pairs else 0):
+            table[across + np.uint64(bit), 0] = 0.0
         for word in range(len(patterns) // 64 + 1):
             barred, bits = failing[word, width], own
             while bits:
@@ -169,11 +233,33 @@ def _tabulate(
             while partners:
                 other = np.uint64(64 * word) + trailing_zeros(partners)
                 partners &= partners - one
-                lost += weights[other] * share[sizes[other], m]
-                earned, bits = weights[other] * share[m, sizes[other]], np.uint64(patterns[other])
+                n, weight = np.uint64(sizes[other]), weights[other]
+                lost += weight * share[n, m]
+                earned, bits = weight * share[m, n], np.uint64(patterns[other])
+                if pairs and m > one:
+                    both_lose += weight * share[n, m - one]
                 while bits:
-                    table[trailing_zeros(bits), index] += earned
+                    bit = trailing_zeros(bits)
+                    table[bit, index] += earned
                     bits &= bits - one
-        while own:
-            table[trailing_zeros(own), index] = -lost
-            own &= own - one
+                    if pairs:
+                        table[across + bit, 0] -= weight * share[m - one, n] if m else 0.0
+                        both_earn, later = weight * share[m, n - one], bits
+                        while later:
+                            table[_pair_line(width, bit, trailing_zeros(later)), index] += both_earn
+                            later &= later - one
+        bits = own
+        while bits:
+            bit = trailing_zeros(bits)
+            table[bit, index] = -lost
+            bits &= bits - one
+            for second in range(np.uint64(width if pairs else 0)):
+                if second != bit:
+                    line = _pair_line(width, min(bit, second), max(bit, second))
+                    loses = (own >> second) & one
+                    table[line, index] = both_lose if loses else table[across + second, 0]
+
+
+@strict_kernel
+def _pair_line(width: int, low: np.uint64, high: np.uint64) -> np.uint64:
+    return np.uint64(width) + ((high * high - high) >> np.uint64(1)) + low

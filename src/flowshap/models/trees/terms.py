@@ -7,6 +7,10 @@ players, and a background row that fails n others. A mix of the two reaches the 
 the n players from the row and the m from the background, so each of the n earns
 (n-1)! m! / (n+m)! of the gain and each of the m loses n! (m-1)! / (n+m)!. If both fail the same
 player, no mix reaches it. Rows with one pattern earn the same, so each pattern is worked out once.
+
+Two of the n interact by (n-2)! m! / (n+m-1)! of the gain, two of the m by n! (m-2)! / (n+m-1)!, and
+one of each by -(n-1)! (m-1)! / (n+m-1)!. Neighbouring terms have most of their players in common,
+so a run of them is summed for each kind of row, and only that sum is handed out to the rows.
 """
 
 from math import comb
@@ -117,19 +121,26 @@ class Terms(NamedTuple):
         used = counts.start[-1]
         return Counts(counts.start, counts.patterns[:used].copy(), counts.weights[:used].copy())
 
-    def add_credit(self, counts: Counts, cells: FloatArray, credit: FloatArray) -> None:
-        """Add to `credit`, outputs x players x rows. `cells` are recoded, columns x rows."""
-        n_rows, most = cells.shape[1], int(np.diff(counts.start).max())
+    def add_credit(
+        self, counts: Counts, cells: FloatArray, pair_terms: IntArray, credit: FloatArray
+    ) -> None:
+        """Add to `credit`, outputs x terms x rows. `cells` are recoded, columns x rows. The first
+        terms are the players. `pair_terms` is players x players, or empty: the term that takes
+        each pair's interaction."""
+        n_rows, most, width = cells.shape[1], int(np.diff(counts.start).max()), self.width
+        lines_per_player = width // 2 + 1 if len(pair_terms) else 1
+        n_sums = len(credit) * min(credit.shape[1], MOST_PLAYERS_ON_A_PATH * lines_per_player)
         add_term_credit(
             *self,
             *counts,
             cells,
-            credit,
+            pair_terms,
+            credit.reshape(-1, n_rows),
             *self._workspace(n_rows),
-            np.empty(self.width, dtype=np.int64),
-            np.empty((most // 64 + 1, self.width + 1), dtype=np.uint64),
+            np.empty((most // 64 + 1, width + 1), dtype=np.uint64),
             np.empty(most, dtype=np.uint8),
-            np.empty((self.width, n_rows)),
+            np.empty((width * (lines_per_player + 1), n_rows)),
+            np.empty((n_sums, n_rows)),
             SHARE,
         )
 
