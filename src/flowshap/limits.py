@@ -42,6 +42,17 @@ DRAWN_CREDITS = Limit(
 CTREE_LEVELS = 500
 """Over all unordered columns: each node of each tree factorises a matrix of this size."""
 COALITIONS = Limit(1 << 20, "coalitions", 'Gather features into groups, or use method="auto".')
+COALITIONS_FOR_PAIRS = Limit(1 << 16, "coalitions", COALITIONS.remedy)
+EXACT_PAIRS = Limit(500, "features", "Gather features into groups.")
+SAMPLED_PAIRS = Limit(
+    50,
+    "features",
+    'Gather features into groups. For trees, approach="tree_path" takes more, and so does '
+    'approach="marginal" if the output is their plain sum.',
+)
+INTERACTIONS = Limit(
+    250_000_000, "interactions", "Explain fewer rows at a time, or gather features into groups."
+)
 ONE_HOT_LEVELS = 1_000
 """Over all unordered columns, for the approaches that give each level an input."""
 VINE_FEATURES = Limit(64, "features", 'For more, use approach="vaeac" or "copula".')

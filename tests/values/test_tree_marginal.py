@@ -14,6 +14,7 @@ from flowshap.models.trees.evaluator import Evaluator
 from flowshap.models.trees.lone_rows import add_lone_credit
 from flowshap.models.trees.terms import Terms
 from flowshap.values import tree_marginal
+from flowshap.values.pairs import NO_PAIRS
 from flowshap.values.tree_marginal import TreeMarginal
 from tests.models.trees import models, naive
 from tests.models.trees.models import CASES, beside_thresholds, encoded, fitted, problem_of, scales
@@ -22,7 +23,7 @@ from tests.models.trees.test_pipelines import FOLDED, raw_frame
 
 def credit_of(ensemble, rows, background, weights, players):
     terms, credit = Terms.of(ensemble, players), np.zeros((2, max(players) + 1, len(rows)))
-    terms.add_credit(terms.tally(background.T.copy(), weights), rows.T.copy(), credit)
+    terms.add_credit(terms.tally(background.T.copy(), weights), rows.T.copy(), NO_PAIRS, credit)
     unplanned = np.zeros_like(credit)
     add_lone_credit(ensemble, players, background.T.copy(), weights, rows.T, unplanned)
     np.testing.assert_array_equal(unplanned, credit)

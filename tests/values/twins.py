@@ -1,7 +1,8 @@
 """Slow twins written from the definitions, and data with known answers."""
 
 from functools import cache
-from itertools import permutations
+from itertools import combinations, permutations
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -109,3 +110,20 @@ def assert_close(result, truth, sigmas=4.5):
 def assert_adds_up(result, predictions):
     total = result.base_values + result.values.sum(axis=1)
     np.testing.assert_allclose(total, predictions, atol=1e-6 * np.abs(predictions).max())
+
+
+def interaction_matrix(worth, n_players):
+    """shap's matrix, from the definitions of the Shapley value and of the interaction index."""
+    everyone = range(n_players)
+    subsets = [frozenset(s) for size in range(n_players + 1) for s in combinations(everyone, size)]
+    v = {subset: np.asarray(worth(subset), dtype=float) for subset in subsets}
+    matrix = np.zeros((n_players, n_players, *v[frozenset()].shape))
+    for s in subsets:
+        for i in set(everyone) - s:
+            matrix[i, i] += (v[s | {i}] - v[s]) / (n_players * comb(n_players - 1, len(s)))
+            for j in set(everyone) - s - {i}:
+                together = v[s | {i, j}] - v[s | {i}] - v[s | {j}] + v[s]
+                half = together / (2 * (n_players - 1) * comb(n_players - 2, len(s)))
+                matrix[i, j] += half
+                matrix[i, i] -= half
+    return matrix

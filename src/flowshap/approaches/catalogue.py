@@ -30,6 +30,11 @@ def one_approach(given: object, also: Collection[str] = ()) -> Approach:
             f"An approach is a name such as 'gaussian' or settings such as Empirical(sigma=0.2), "
             f"not {given!r}."
         )
+    if given == "tree_path":
+        raise FlowshapError(
+            '"tree_path" is no model of the features\' dependence, so it serves only by itself, in '
+            '`explain` and `Explainer`. Use "marginal" here.'
+        )
     by_name = {approach.name: approach for approach in _APPROACHES}
     require_known([given], [*also, *by_name], "an approach")
     return by_name[given]()

@@ -53,12 +53,10 @@ class Problem:
         options = Options.of(given)
         features = model_features(model, table, given)
         offset = Offset.of(model, given, table.names)
-        added = offset.columns if offset else ()
         if isinstance(table, EncodedBackground):
             schema, background = table.schema, table.background
         else:
-            categorical = {*as_names(given.get("categorical", ())), *coded_columns(model, features)}
-            schema, rows = Schema.read(table, [*features, *added, *also], categorical, fitted)
+            schema, rows = read_schema(model, table, given, features, also, fitted)
             background = Background.of(rows, table.aligned(given.get("weights"), "weights"))
         adapted = Model.adapt(
             model,
@@ -151,11 +149,27 @@ class Solver(Protocol):
     def solve(self, rows: FloatArray) -> Estimate: ...
 
 
-def background_table(model: Any, background: Frame, features: Any) -> Table:
+def read_schema(
+    model: Any,
+    table: Table,
+    given: CommonOptions,
+    features: Sequence[Name],
+    also: Iterable[Name] = (),
+    fitted: Iterable[Column] = (),
+) -> tuple[Schema, FloatArray]:
+    offset = Offset.of(model, given, table.names)
+    added = offset.columns if offset else ()
+    categorical = {*as_names(given.get("categorical", ())), *coded_columns(model, features)}
+    return Schema.read(table, [*features, *added, *also], categorical, fitted)
+
+
+def background_table(
+    model: Any, background: Frame, features: Any, role: str = "the background"
+) -> Table:
     """An array's columns take their names from `features` or the model, if those fit it."""
     if isinstance(background, EncodedBackground):
         return background
-    table = Table(documents_as_rows(model, background, features), "the background")
+    table = Table(documents_as_rows(model, background, features), role)
     names = feature_names(model, table.names) if features is None else as_names(features)
     if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:
         return table

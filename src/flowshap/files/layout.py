@@ -17,6 +17,7 @@ from flowshap.results.cells import Cells, Labels
 from flowshap.results.diagram import Diagram, Share
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.interactions import InteractionExplanation
 from flowshap.types import AnyArray, Name
 
 VERSION = 2
@@ -53,6 +54,8 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
     if isinstance(result, ArrayExplanation):
         description |= {"kind": "arrays", "row_shape": result.segments.shape}
         arrays |= {"segments": result.segments, "inputs": result.inputs}
+    if isinstance(result, InteractionExplanation):
+        description["interactions"], arrays["interactions"] = True, result.pair_credit
     if isinstance(result, FlowExplanation):
         diagram, baseline = result.diagram, result.baseline
         description |= {
@@ -119,10 +122,13 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     single_feature = _typed(description["single_feature"], bool)
     require(len(common["cells"].names) == n_terms, "a wrong number of features")
     require(n_terms == 1 or not single_feature, "a wrong number of features")
-    fit_errors = _fit_errors(Explanation, description, read, common)
+    kind = InteractionExplanation if description.get("interactions") else Explanation
+    if kind is InteractionExplanation:
+        common["pair_credit"] = read("interactions", "f", (n_rows, n_terms, n_terms, n_outputs))
+    fit_errors = _fit_errors(kind, description, read, common)
     if description["kind"] == "arrays":
         return ArrayExplanation(**common, **fit_errors, **_array_fields(description, read, credit))
-    return Explanation(**common, **fit_errors, single_feature=single_feature)
+    return kind(**common, **fit_errors, single_feature=single_feature)
 
 
 def require(condition: object, fault: str) -> None:

@@ -24,6 +24,9 @@ _APPROACHES = {
     "vine": "The features' dependence is taken to be that of a fitted vine copula.",
     "vaeac": "Absent features are drawn from a variational autoencoder fitted on the background.",
     "regression": "The mean prediction given the known features is itself fitted by regression.",
+    "tree_path": "At a split on an absent feature, both sides count, in the shares that the "
+    "training rows took. So the values depend on how the trees are laid out, and not only on what "
+    "they predict.",
     "size": "Different approaches serve different numbers of known features.",
     "causal": "Known features are set by intervention, in the causal order that was given, so "
     "they change their effects and not their causes.",
@@ -94,7 +97,7 @@ def _is_causal_flow(result: Result) -> bool:
 
 def _about(setting: object, sentences: dict[str, str]) -> list[str]:
     """The sentence for each name that a setting's description mentions."""
-    mentioned = re.findall("[a-z]+", str(setting).lower())
+    mentioned = re.findall("[a-z]+(?:_path)?", str(setting).lower())
     return [sentence for name, sentence in sentences.items() if name in mentioned]
 
 
@@ -112,6 +115,8 @@ def _method(result: Result) -> list[str]:
             "features, by what each adds on average when it becomes known.",
             *_about(info.get("order"), _ORDERS),
         ]
+    if info.get("terms") == "pairs":
+        sentences.append("Each pair's interaction stands apart from the features' main effects.")
     if "approach" in info:
         chosen = ", chosen by the scores below" if info.get("approach_scores") else ""
         sentences.append(f"Approach to absent features: {info['approach']}{chosen}.")
@@ -120,7 +125,9 @@ def _method(result: Result) -> list[str]:
 
 def _baseline(result: Result) -> list[str]:
     n_rows = result.info.get("background_rows")
-    if n_rows == 1:
+    if n_rows == 0:
+        meaning = "the trees' mean output over their training rows, as the model records it"
+    elif n_rows == 1:
         meaning = "the prediction for a single background row"
     else:
         meaning = "the mean prediction over "
@@ -189,7 +196,7 @@ def _assumptions(result: Result) -> list[str]:
             "No interval covers doubt about the graph, or about the form of a mechanism.",
         ]
     about = _about(result.info.get("approach"), _APPROACHES)
-    if about != [_APPROACHES["marginal"]]:
+    if about not in ([_APPROACHES["marginal"]], [_APPROACHES["tree_path"]]):
         about.append(
             "A feature that the model ignores can get credit for what it tells about others."
         )

@@ -8,7 +8,7 @@ import numpy as np
 from flowshap.results.base import Result, axis_keys, objects, positions_of
 from flowshap.results.reasons import Direction, reasons_table
 from flowshap.results.renaming import NewNames
-from flowshap.types import AnyArray, Frame, IntArray, Name
+from flowshap.types import AnyArray, FloatArray, Frame, IntArray, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -30,6 +30,10 @@ class Explanation(Result):
     def data(self) -> Any:
         """The explained rows' values. A group has none."""
         return self._shown(self.cells.decoded()[..., None])
+
+    @property
+    def interactions(self) -> FloatArray:
+        raise AttributeError("This result has no interactions. Explain with `interactions=True`.")
 
     def __getitem__(self, key: Any) -> Self:
         shown = [not self.single_row, not self.single_feature, len(self.base) > 1]

@@ -15,6 +15,7 @@ from flowshap.errors import FlowshapError
 from flowshap.options import CommonOptions
 from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.explanation import Explanation
+from flowshap.results.interactions import InteractionExplanation
 from flowshap.types import Frame, Name
 from flowshap.values.players import Groups
 
@@ -71,6 +72,8 @@ def over_cells(result: Explanation, segments: Segments | None, X: Frame) -> Expl
         return result
     if result.cells.names != segments.names:
         result = result[:, list(segments.names)]
+    if isinstance(result, InteractionExplanation):  # pairs of segments have no cells
+        return result
     own = {item.name: getattr(result, item.name) for item in fields(result)}
     return ArrayExplanation(
         **own, segments=segments.of_cell, inputs=segments.rows_of(X, "X").copy()

@@ -46,7 +46,7 @@ def choose(given: ApproachLike | FittedApproach, training: Training) -> Choice:
     if isinstance(given, FittedApproach):
         return Choice(given.approach, Conditionals(given.dependence), given.info)
     if given != "auto":
-        return Choice.fit(as_approach(given, also=["auto"]), training)
+        return Choice.fit(as_approach(given, also=["auto", "tree_path"]), training)
     background, scores = training.background, {}
     # With one player or one row, every approach gives the same values.
     if training.n_players > 1 and len(background) > 1:

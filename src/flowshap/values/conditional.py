@@ -25,6 +25,8 @@ EXACT_ROWS = 1 << 14
 _ALL_COALITIONS_UP_TO = 1 << 10
 _COALITIONS_ALWAYS_ALLOWED = 1 << 12
 _WORTHS_PER_CHUNK = 1 << 21
+_WORTHS_PER_PAIR = 128
+"""Its contrasts take as much memory."""
 _SIZES_TO_PROBE = 20
 _DRAWS_PER_RARE_SAMPLE = 12
 """A rare donor may matter only if one feature is known and another is not: in a quarter of the
@@ -40,6 +42,7 @@ class ConditionalSolver:
         self, problem: Problem, context: ValuesContext, conditionals: Conditionals, name: str
     ) -> None:
         membership, orderings = context.players.membership, context.orderings
+        context.require_room_to_sample()
         rows = problem.background.rows
         varies = membership @ differ(rows, rows[0]).any(axis=0)
         varies[0] |= not varies.any()
@@ -65,9 +68,9 @@ class ConditionalSolver:
                 if loss and targets is not None:
                     game = LossGame(game, loss, targets[which], lineup.spec.base)
                 part = lineup.estimator.estimate(game)
-                shape = (len(rows), len(lineup.playing), part.values.shape[2])
+                shape = (len(rows), len(lineup.terms), part.values.shape[2])
                 whole = whole or Estimate.exact(np.zeros(shape))
-                cells = which[:, None], np.flatnonzero(lineup.playing)
+                cells = which[:, None], np.flatnonzero(lineup.terms)
                 whole.values[cells], whole.error[cells] = part.values, part.error
                 whole.model_rows[which], whole.converged[which] = part.model_rows, part.converged
         assert whole is not None
@@ -86,7 +89,8 @@ class _Lineup:
         playing: BoolArray,
         orderings: Orderings,
     ) -> None:
-        self.playing, membership = playing, context.players.membership[playing]
+        self.terms = context.orderings.terms_of(playing)
+        membership = context.players.membership[playing]
         options, predictor, n_players = problem.options, problem.predictor, len(membership)
         sizes = np.unique(np.linspace(1, n_players - 1, _SIZES_TO_PROBE).astype(int))
         probes = [
@@ -124,6 +128,7 @@ class _Lineup:
         how = f"{coalitions}, {name}{' draws' if drawn else ''}; {predictor.description}"
         self.method = f"{'exact' if exact else 'sampled'} ({how})"
         worths = (self.estimator.most_coalitions + 16) * len(problem.base)
+        worths += orderings.pairs * _WORTHS_PER_PAIR * orderings.n_terms * len(problem.base)
         most_rows = 4096 if computes else 128 if samples else 32
         if predictor.compiled and not computes:
             # The model is then cheap beside each coalition's own Python, which a chunk shares.

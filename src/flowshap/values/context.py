@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from flowshap import limits
 from flowshap.approaches.base import Training
+from flowshap.approaches.marginal import Marginal
 from flowshap.data.segments import is_segmented
 from flowshap.engine.problem import Problem, background_table
 from flowshap.errors import FlowshapError
@@ -15,6 +17,7 @@ from flowshap.types import Frame, Name
 from flowshap.values.arrays import segmented_table, with_default_budget
 from flowshap.values.orderings import Orderings
 from flowshap.values.orders import Order, orderings_of
+from flowshap.values.pairs import pairs_of
 from flowshap.values.players import Groups, Players
 
 
@@ -42,6 +45,18 @@ class ValuesContext:
         players = Players.of(problem.model, groups)
         orderings = orderings_of(order, players.names, players.of_name, table.names)
         return cls(problem, players, orderings, table.names)
+
+    def with_pairs(self, approach: object) -> Self:
+        """For interactions. Too many players are refused now, before the approach is fitted."""
+        context = replace(self, orderings=pairs_of(self.players))
+        fitted = getattr(approach, "approach", approach)
+        if fitted != "marginal" and type(fitted) is not Marginal:
+            context.require_room_to_sample()
+        return context
+
+    def require_room_to_sample(self) -> None:
+        if self.orderings.pairs:
+            limits.SAMPLED_PAIRS.check(len(self.players), "For sampled interactions, the model")
 
     @cached_property
     def training(self) -> Training:

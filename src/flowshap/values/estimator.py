@@ -25,6 +25,7 @@ from flowshap.values.coalitions import (
     first_occurrences,
 )
 from flowshap.values.orderings import Orderings
+from flowshap.values.pairs import PairSample, WithPairs
 
 _FIRST_DRAWS = 2048
 _GROWTH = 1.5
@@ -138,6 +139,9 @@ class CoalitionEstimator:
             return (require_enumerable(orderings, each, options),) * 2
         fewest = (PairedKernelShap if orderings.symmetric else PermutationSample).fewest(m)
         first = max(_FIRST_COALITIONS, 10 * m if orderings.symmetric else 32 * m)
+        if orderings.pairs:
+            fewest = PairSample.fewest(m)
+            first = max(first, fewest)
         whole = min(affordable, max(costs.all_up_to, first))
         if orderings.at_most(whole):
             return whole, whole
@@ -149,7 +153,7 @@ class CoalitionEstimator:
             )
         if costs.drawn:
             affordable = min(affordable, options.budget // 8)
-        last = max(fewest, min(affordable, _MOST_COEFFICIENTS // m))
+        last = max(fewest, min(affordable, _MOST_COEFFICIENTS // orderings.n_terms))
         return min(first, last), last
 
     def _round(self, number: int) -> _CoalitionRound:
@@ -185,6 +189,8 @@ class CoalitionEstimator:
         orderings, seed = self._orderings, self._options.seed
         if orderings.at_most(count):
             return self._complete
+        if isinstance(orderings, WithPairs):
+            return PairSample.draw(orderings, count, seed, self._chance)
         if orderings.symmetric:
             return PairedKernelShap.draw(orderings.n_players, count, seed, self._chance)
         return PermutationSample.draw(orderings, count, seed)
@@ -192,7 +198,7 @@ class CoalitionEstimator:
 
 def require_enumerable(orderings: Orderings, cost: int, options: Options) -> int:
     """The most coalitions that method="exact" may take, at `cost` model rows each."""
-    limit = limits.COALITIONS
+    limit = limits.COALITIONS_FOR_PAIRS if orderings.pairs else limits.COALITIONS
     affordable = min(limit.most, options.budget // cost)
     if orderings.at_most(affordable):
         return affordable

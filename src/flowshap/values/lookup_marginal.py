@@ -20,6 +20,8 @@ from flowshap.models.trees.lookups import FACTOR, CompiledLookups
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.parallel import stop_if_abandoned
 from flowshap.types import AnyArray, FloatArray, IntArray
+from flowshap.values.orderings import Nested
+from flowshap.values.pairs import WithPairs
 
 MOST_PATTERNS = 1 << 25
 """Of the background, over all trees and coalitions. A lone row takes a step for each."""
@@ -44,7 +46,7 @@ class LookupMarginal:
     method = "exact (trees)"
     compiled = True
 
-    def __init__(self, problem: Problem, player_of_column: IntArray) -> None:
+    def __init__(self, problem: Problem, player_of_column: IntArray, pair_terms: IntArray) -> None:
         trees, background = problem.predictor.trees, problem.background
         if not (trees and trees.evaluator.lookups) or trees.link:
             raise UnsupportedTrees("the output is not a plain sum of trees")
@@ -56,9 +58,12 @@ class LookupMarginal:
             distinct, patterns = tally(tables, tree, len(players), self._background, weights, room)
             if (room := room - len(patterns.rows)) < 0:
                 raise UnsupportedTrees(f"the background has over {MOST_PATTERNS:,} patterns")
-            self._trees.append((tree, players, distinct, patterns))
+            pairs = pair_terms[np.ix_(players, players)] if len(pair_terms) else pair_terms
+            terms = np.append(players, pairs[np.triu_indices(len(pairs), 1)])
+            self._trees.append((tree, len(players), terms, distinct, patterns))
 
-        self._shape = (len(ensemble.intercept), int(player_of_column.max()) + 1)
+        n_terms = int(player_of_column.max()) + 1 + comb(len(pair_terms), 2)
+        self._shape = (len(ensemble.intercept), n_terms)
         self._model, self._player_of_column = problem.model, player_of_column
         self._mean_offsets = [weights @ added for _, added in self._offsets(background.rows)]
         self.chunk_rows = int(np.clip(BATCH_CELLS // np.prod(self._shape), 1, _CHUNK_ROWS))
@@ -66,10 +71,10 @@ class LookupMarginal:
     def solve(self, rows: FloatArray) -> Estimate:
         cells, credit = self._lookups.cells(rows), np.zeros((*self._shape, len(rows)))
         tables, background = self._lookups.tables, self._background
-        for tree, players, distinct, patterns in self._trees:
+        for tree, n_players, terms, distinct, patterns in self._trees:
             stop_if_abandoned()
-            shares = _shares(len(players))
-            add_credit(tables, tree, background, distinct, patterns, cells, shares, players, credit)
+            shares = _shares(n_players, len(terms))
+            add_credit(tables, tree, background, distinct, patterns, cells, shares, terms, credit)
         for (column, added), mean in zip(self._offsets(rows), self._mean_offsets, strict=True):
             credit[:, self._player_of_column[column]] += added - mean
         return Estimate.exact(credit.T)
@@ -114,8 +119,7 @@ def _tree(
 
 
 @cache
-def _shares(n_players: int) -> FloatArray:
-    """Coalitions x players: the weight of each coalition's worth in each Shapley value."""
-    members = np.arange(1 << n_players)[:, None] >> np.arange(n_players) & 1
-    by_others = np.array([1 / (n_players * comb(n_players - 1, n)) for n in range(n_players)])
-    return np.asarray((2 * members - 1) * by_others[members.sum(axis=1, keepdims=True) - members])
+def _shares(n_players: int, n_terms: int) -> FloatArray:
+    """Coalitions x terms: the weight of each coalition's worth in each value, and each pair's."""
+    orderings = WithPairs(n_players) if n_terms > n_players else Nested.flat(n_players)
+    return np.ascontiguousarray(orderings.terms()[1][:, :n_terms])

@@ -19,6 +19,7 @@ from flowshap.values.coalitions import CoalitionSample
 from flowshap.values.conditional import EXACT_ROWS
 from flowshap.values.estimator import require_enumerable
 from flowshap.values.orderings import Orderings
+from flowshap.values.pairs import NO_PAIRS, WithPairs
 from flowshap.values.players import Players
 
 _MODEL_ROWS_PER_CHUNK = 1 << 20
@@ -29,10 +30,12 @@ _BALANCED_BACKGROUNDS = range(16, 257)
 """A row of these has two replicates. A smaller one gets enough Sobol points to balance itself."""
 
 
-def marginal_solver(problem: Problem, players: Players, orderings: Orderings) -> Solver:
+def marginal_solver(problem: Problem, players: Players, orderings: Orderings) -> Solver | None:
+    """None for interactions that must be sampled, as orderings tell little of those."""
     options, n_background = problem.options, len(problem.background)
+    pair_terms = orderings.pair_terms if isinstance(orderings, WithPairs) else NO_PAIRS
     if options.method == "sampled" and len(players) > 1:
-        return PermutationMarginal(problem, players, orderings)
+        return None if orderings.pairs else PermutationMarginal(problem, players, orderings)
     options.refuse_unused_tol()
     if problem.predictor.linear:
         return LinearMarginal(problem, players, problem.predictor.linear)
@@ -45,12 +48,12 @@ def marginal_solver(problem: Problem, players: Players, orderings: Orderings) ->
             if problem.predictor.trees.evaluator.lookups:
                 from flowshap.values.lookup_marginal import LookupMarginal
 
-                return LookupMarginal(problem, players.of_column)
-            return TreeMarginal(problem, players.of_column)
+                return LookupMarginal(problem, players.of_column, pair_terms)
+            return TreeMarginal(problem, players.of_column, pair_terms)
     if options.method == "exact":
         require_enumerable(orderings, n_background, options)
     elif not orderings.at_most(min(EXACT_ROWS, options.budget) // n_background):
-        return PermutationMarginal(problem, players, orderings)
+        return None if orderings.pairs else PermutationMarginal(problem, players, orderings)
     return EnumeratedMarginal(problem, players, orderings)
 
 

@@ -23,6 +23,16 @@ class Orderings(ABC):
     n_uniforms: int
     symmetric: bool = False
     """Whether every ordering is allowed."""
+    pairs: bool = False
+    """Whether the players' values are followed by terms for their interactions."""
+
+    @property
+    def n_terms(self) -> int:
+        return self.n_players
+
+    def terms_of(self, kept: BoolArray) -> BoolArray:
+        """Which terms are left `among` some players."""
+        return kept
 
     @abstractmethod
     def at_most(self, n_coalitions: int) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from contextlib import nullcontext
 from itertools import pairwise
+from math import comb
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from flowshap.models.trees.lone_rows import add_lone_credit
 from flowshap.models.trees.terms import MOST_PLAYERS_ON_A_PATH, Counts, Terms
 from flowshap.sampling.estimate import Estimate
 from flowshap.types import FloatArray, IntArray
+from flowshap.values.pairs import NO_PAIRS
 
 _PATTERNS_PER_PART = 1 << 22
 _PATTERNS_KEPT = 1 << 24
@@ -33,20 +35,23 @@ class TreeMarginal:
     method = "exact (trees)"
     compiled = True
 
-    def __init__(self, problem: Problem, player_of_column: IntArray) -> None:
+    def __init__(
+        self, problem: Problem, player_of_column: IntArray, pair_terms: IntArray = NO_PAIRS
+    ) -> None:
         trees, background = problem.predictor.trees, problem.background
         ensemble = trees and trees.beside_offset
         if not ensemble:
             raise UnsupportedTrees("the output is not a plain sum of trees")
         self._ensemble, self._weights = ensemble, background.weights
         self._background = self._cells(background.rows)
-        self._shape = (len(self._ensemble.intercept), int(player_of_column.max()) + 1)
+        self._pair_terms, n_players = pair_terms, int(player_of_column.max()) + 1
+        self._shape = (len(self._ensemble.intercept), n_players + comb(len(pair_terms), 2))
 
         self._model, self._player_of_column = problem.model, player_of_column
         self._mean_offsets = [self._weights @ added for _, added in self._offsets(background.rows)]
 
         sizes = ensemble.leaf_counts[ensemble.roots] - 1
-        n_terms, n_players = int(sizes.sum()), self._shape[1]
+        n_terms = int(sizes.sum())
         width = min(n_players, int(sizes.max()).bit_length() + 1)
         n_patterns = min(len(background), 1 << width)
         # Rough nanoseconds. Both ways give the same bits, so these decide only the speed.
@@ -68,12 +73,14 @@ class TreeMarginal:
         cells, credit = self._cells(rows), np.zeros((*self._shape, len(rows)))
         background = self._background, self._weights
         excess = len(rows) * self._lone_row - self._planned_chunk
-        if excess < self._planning:
+        if excess < self._planning and not len(self._pair_terms):
             self._planning -= max(excess, 0)  # so that many small calls do come to plan
             add_lone_credit(self._ensemble, self._player_of_column, *background, cells, credit)
         else:
             for terms, counts in self._plan():
-                terms.add_credit(counts or terms.tally(*background), cells, credit)
+                terms.add_credit(
+                    counts or terms.tally(*background), cells, self._pair_terms, credit
+                )
         for (column, added), mean in zip(self._offsets(rows), self._mean_offsets, strict=True):
             credit[:, self._player_of_column[column]] += added - mean
         return Estimate.exact(credit.T)

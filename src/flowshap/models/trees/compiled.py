@@ -201,11 +201,14 @@ def _checked(
     compiled = CompiledTrees(evaluator, link, transform, width, offset, levels)
     # The rounding of the library's own sum. A link turns the margin's error into a share.
     share = max(1e-11, reading.precision * (4 + 2 * len(ensemble.roots) ** 0.5))
-    for rows, expected in own_outputs(model, sample, None if transform else ensemble, levels):
+    trials = list(own_outputs(model, sample, None if transform else ensemble, levels))
+    # Over all trials, as a sample of one row may be predicted close to 0.
+    size = max(np.abs(expected).max() for _, expected in trials)
+    for rows, expected in trials:
         found = compiled.predict(rows)
         if found.shape != expected.shape:
             raise UnsupportedTrees("its output is not that of its trees")
         tolerance = share * max(1.0, np.abs(compiled.margin(rows)).max()) if link else share
-        if not np.abs(found - expected).max() <= tolerance * np.abs(expected).max():
+        if not np.abs(found - expected).max() <= tolerance * size:
             raise UnsupportedTrees("its trees, as read, differ from its own output")
     return replace(compiled, own_predict=model.predict) if levels else compiled

@@ -84,7 +84,9 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sides = zip(values[1:], (chosen, other), strict=True)
-        return builder.select(values[0], *(_spread(context, builder, *s, flags.width) for s in sides))
+        return builder.select(
+            values[0], *(_spread(context, builder, *s, flags.width) for s in sides)
+        )
 
     return _Lanes(flags.width)(flags, chosen, other), build
 

@@ -14,7 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from flowshap.jit import strict_kernel
 from flowshap.models.trees.ensemble import Ensemble
 from flowshap.models.trees.term_kernels import MERGED_BITS
-from flowshap.models.trees.terms import MOST_PLAYERS_ON_A_PATH, SHARE
+from flowshap.models.trees.terms import MOST_PLAYERS_ON_A_PATH, SHARE, terms_per_run
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _SHELVES = 34
@@ -33,10 +33,13 @@ def add_lone_credit(
     rule = ensemble.threshold, ensemble.missing_left, ensemble.level_start, ensemble.left_levels
     shape = ensemble.feature, ensemble.left, ensemble.right, ensemble.leaf_counts
     seen = np.zeros(1 << min(credit.shape[1], MERGED_BITS), dtype=np.uint32)
+    run = terms_per_run(ensemble, player_of_column)
     for row, own in enumerate(cells.T):
-        earned = np.zeros(credit.shape[:2])
+        sums, earned = np.zeros((2, *credit.shape[:2]))
         data = np.array(own), background, weights, player_of_column
-        _add_row(ensemble.roots, *shape, *rule, ensemble.value, *data, seen, SHARE, earned)
+        _add_row(
+            ensemble.roots, *shape, *rule, ensemble.value, *data, seen, SHARE, run, sums, earned
+        )
         credit[:, :, row] += earned
 
 
@@ -58,6 +61,8 @@ def _add_row(
     player_of_column: IntArray,
     seen: AnyArray,
     share: FloatArray,
+    run_length: int,
+    sums: FloatArray,
     credit: FloatArray,
 ) -> None:
     def goes_left(node: int, x: float) -> Any:
@@ -66,10 +71,18 @@ def _add_row(
         start = level_start[node]
         return x <= threshold[node] if start < 0 else left_levels[start + np.int64(x)]
 
+    ranks, summed = np.empty(_SHELVES, np.int64), np.empty(MOST_PLAYERS_ON_A_PATH, np.int64)
+
     def stands_for(node: int) -> int:
         while feature[node] >= 0:
             node = right[node] if leaves[left[node]] <= leaves[right[node]] else left[node]
         return node
+
+    def close_run(n_summed: int) -> None:
+        for output in range(len(credit)):
+            for place in range(n_summed):
+                credit[output, summed[place]] += sums[output, summed[place]]
+                sums[output, summed[place]] = 0.0
 
     n_background, none = len(weights), np.uint64(0)
     lenders = np.empty((_SHELVES, n_background + 1), np.uint32)
@@ -84,6 +97,7 @@ def _add_row(
             lenders[0, lender], patterns[0, lender] = lender, 0
         nodes[0], leaf[0], counts[0] = root, stands_for(root), n_background
         shelf, widths[0], owns[0] = 0, 0, 0
+        ranks[0], run, n_summed = 0, 0, 0
         while shelf >= 0:
             node = nodes[shelf]
             if feature[node] < 0 or not counts[shelf]:
@@ -109,8 +123,16 @@ def _add_row(
             nodes[shelf] = right[node] if smaller_left else left[node]
             counts[inner], owns[inner], widths[inner] = n_smaller, own, width
             counts[shelf], owns[shelf], widths[shelf] = n_larger, own_larger, width
+            rank = ranks[shelf]
+            ranks[inner], ranks[shelf] = rank + 1, rank + leaves[nodes[inner]]
             if not n_smaller:
                 continue
+            if rank // run_length != run:
+                close_run(n_summed)
+                run, n_summed = rank // run_length, 0
+            for place in range(width):
+                summed[n_summed + place] = players[place]
+            n_summed += width
 
             n_distinct = 0
             for at in range(n_smaller):
@@ -139,8 +161,9 @@ def _add_row(
                 gain = value[leaf[inner], output] - value[leaf[shelf], output]
                 for place in range(width):
                     known = own >> np.uint64(place) & np.uint64(1)
-                    credit[output, players[place]] += gain * (-lost if known else earned[place])
+                    sums[output, players[place]] += gain * (-lost if known else earned[place])
             shelf = inner
+        close_run(n_summed)
 
 
 @strict_kernel

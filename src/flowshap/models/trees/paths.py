@@ -3,13 +3,13 @@
 At a split on an absent player, a row goes both ways, in the shares that the training rows did. Let
 each player be present with chance t. A Shapley value is then the integral over t of the slope of
 the expected output in that player's chance, and an interaction that of the second derivative in
-two players' chances. Both are polynomials in t, which a few Gauss-Legendre points integrate exactly.
+two players' chances. Both are polynomials in t, so a few Gauss-Legendre points are exact.
 
 Take a split whose player's earlier splits let a share z of the training rows through, and let
 f = t + (1 - t) z. If the row passed those too, its *surprise* s is 1 or 0, as it goes left or not,
-less the left share c; otherwise s is 0. The chance of going left here is c + s t / f. The split adds
-s z / f^2 to its player's slope, times the chance of reaching it, times the difference between the
-expected outputs of its two sides. So one pass down and up each tree gives every value.
+less the left share c; otherwise s is 0. The chance of going left here is c + s t / f. The split
+adds s z / f^2 to its player's slope, times the chance of reaching it, times the difference between
+the expected outputs of its two sides. So one pass down and up each tree gives every value.
 """
 
 from typing import NamedTuple, Self
@@ -234,9 +234,13 @@ def _add_credit(
                             if_passed += load(slopes, q) * logs[other, q]
                         failed = load(surprises, other) * path[other]["side"] <= 0.0
                         pair = first + np.uint64(pair_terms[player, path[other]["player"]])
-                        store(sums, pair, load(sums, pair) + s * where(failed, if_failed, if_passed))
+                        store(
+                            sums, pair, load(sums, pair) + s * where(failed, if_failed, if_passed)
+                        )
                 latest[player], depth = step["earlier"], above
         for lane in range(size):
             for output in range(credit.shape[2]):
                 for term in range(n_terms):
-                    credit[start + lane, term, output] = sums[output * n_terms + term]["lanes"][lane]
+                    credit[start + lane, term, output] = sums[output * n_terms + term]["lanes"][
+                        lane
+                    ]

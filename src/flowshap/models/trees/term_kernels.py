@@ -35,15 +35,15 @@ def _descend(split: AnyArray, left_levels: BoolArray, x: FloatArray, shelves: An
 
 @strict_kernel
 def _merge(
-    patterns: AnyArray, width: int, seen: AnyArray, distinct: AnyArray, ids: AnyArray
+    patterns: AnyArray, n_rows: int, width: int, seen: AnyArray, distinct: AnyArray, ids: AnyArray
 ) -> int:
     """Number the distinct patterns, and return how many there are. `seen` is left all zero."""
     if width > MERGED_BITS:
-        for row in range(len(patterns)):
+        for row in range(n_rows):
             distinct[row], ids[row] = patterns[row], row
-        return len(patterns)
+        return n_rows
     count = 0
-    for row in range(len(patterns)):
+    for row in range(n_rows):
         pattern = patterns[row]
         if not seen[pattern]:
             distinct[count] = pattern
@@ -72,7 +72,7 @@ def tally_patterns(
     for term in range(len(splits)):
         split, first = splits[term], np.uint64(start[term])
         _descend(split, left_levels, cells[split["column"]], shelves)
-        count = _merge(shelves[split["shelf"] + 1], split["width"], seen, distinct, ids)
+        count = _merge(shelves[split["shelf"] + 1], len(ids), split["width"], seen, distinct, ids)
         start[term + 1] = start[term] + count
         for index in range(count):
             patterns[start[term] + index] = distinct[index]
@@ -107,12 +107,13 @@ def _bit_count(bits: np.uint64) -> int:
 
 @strict_kernel
 def _number_keys(keys: AnyArray, places: AnyArray, distinct: AnyArray, ids: AnyArray) -> int:
-    """As `_merge`, for any 64 bits. `places` is a hash table whose size is a power of two."""
+    """As `_merge`, for any 64 bits, but `distinct` starts at 1. `places` is a hash table whose size
+    is a power of two."""
     for place in range(len(places)):
         places[place] = 0
     count, last = np.uint32(0), np.uint64(len(places) - 1)
     shift = np.uint64(64) - trailing_zeros(np.uint64(len(places)))
-    for row in range(len(keys)):
+    for row in range(len(ids)):
         key = keys[row]
         place = (key * _GOLDEN_RATIO) >> shift
         while places[place] and distinct[places[place]] != key:
@@ -143,19 +144,23 @@ def add_term_credit(
     sizes: AnyArray,
     table: FloatArray,
     sums: FloatArray,
+    sum_of_line: IntArray,
+    lists: IntArray,
+    words: AnyArray,
+    places: AnyArray,
+    kind_of_row: AnyArray,
     share: FloatArray,
 ) -> None:
+    """A run of terms at a time: sort the rows into kinds, sum for each kind, and hand the sums out.
+    `credit` has a line for each output and each player or pair."""
     n_rows, n_terms, pairs = cells.shape[1], len(credit) // gains.shape[1], len(pair_terms) > 0
-    keys, kinds = np.empty(n_rows, np.uint64), np.empty(n_rows + 1, np.uint64)
-    kind_of_row, patterns = np.empty(n_rows, np.uint32), np.empty_like(distinct)
-    places = np.empty(4 << int(np.log2(n_rows)), np.uint32)
-    players, lines = np.empty(64, np.int64), np.empty(len(table), np.int64)
-    sum_of_line, summed = np.full(len(credit), -1), np.empty(len(sums), np.int64)
-    stop = 0
+    players, lines, summed, keys, kinds = lists[0], lists[1], lists[2], words[0], words[1]
+    stop = np.int64(0)
     while stop < len(splits):
         first, used = stop, 0
-        keys[:] = 0
-        while stop < len(splits) and used + splits[stop]["width"] <= 64:
+        for row in range(n_rows):
+            keys[row] = 0
+        while stop == first or (stop < len(splits) and not splits[stop]["starts_run"]):
             split = splits[stop]
             _descend(split, left_levels, cells[split["column"]], shelves)
             shelf = shelves[split["shelf"] + 1]
@@ -169,10 +174,13 @@ def add_term_credit(
             width, players[split["bit"]] = split["width"], split["player"]
             mask = ~np.uint64(0) >> np.uint64(64 - width)
             for kind in range(n_kinds):
-                patterns[kind] = (kinds[kind + 1] >> np.uint64(used)) & mask
+                keys[kind] = (kinds[kind + 1] >> np.uint64(used)) & mask
             used += width
-            count = _merge(patterns[:n_kinds], width, seen, distinct, ids)
-            theirs, weights = all_patterns[start[term] : start[term + 1]], all_weights[start[term] :]
+            count = _merge(keys, n_kinds, width, seen, distinct, ids)
+            theirs, weights = (
+                all_patterns[start[term] : start[term + 1]],
+                all_weights[start[term] :],
+            )
             _index(theirs, width, failing, sizes)
             _tabulate(distinct[:count], width, pairs, theirs, weights, failing, sizes, share, table)
             n_lines = width

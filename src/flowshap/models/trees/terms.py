@@ -34,6 +34,7 @@ _TERM = np.dtype(
         ("width", "i4"),  # the players on the path
         ("shelf", "i4"),  # where the node's patterns are kept
         ("is_root", "?"),
+        ("starts_run", "?"),
         ("missing_left", "?"),
         ("smaller_left", "?"),
     ],
@@ -85,6 +86,8 @@ class Terms(NamedTuple):
             children = np.concatenate([ensemble.left[nodes], ensemble.right[nodes]])
             paths = paths[np.flatnonzero(ensemble.feature[children] >= 0) % len(nodes)]
 
+        in_tree = np.arange(len(order)) - np.repeat(rank[ensemble.roots], sizes)
+        splits["starts_run"] = in_tree % terms_per_run(ensemble, player_of_column) == 0
         splits["column"] = ensemble.feature[order]
         splits["player"] = player_of_column[splits["column"]]
         splits["shelf"], splits["smaller_left"] = shelf[order], smaller_left[order]
@@ -141,6 +144,11 @@ class Terms(NamedTuple):
             np.empty(most, dtype=np.uint8),
             np.empty((width * (lines_per_player + 1), n_rows)),
             np.empty((n_sums, n_rows)),
+            np.full(len(credit) * credit.shape[1], -1),
+            np.empty((3, max(n_sums, width * lines_per_player)), dtype=np.int64),
+            np.empty((2, n_rows + 1), dtype=np.uint64),
+            np.empty(2 << n_rows.bit_length(), dtype=np.uint32),
+            np.empty(n_rows, dtype=np.uint32),
             SHARE,
         )
 
@@ -152,6 +160,12 @@ class Terms(NamedTuple):
             np.empty(n_rows, dtype=dtype),
             np.empty(n_rows, dtype=np.uint32),
         )
+
+
+def terms_per_run(ensemble: Ensemble, player_of_column: IntArray) -> int:
+    """A run's patterns make one key of 64 bits."""
+    width = min(len(ensemble.layers), int(player_of_column.max()) + 1)
+    return max(1, MOST_PLAYERS_ON_A_PATH // max(1, width))
 
 
 def _extended(paths: IntArray, players: IntArray) -> tuple[IntArray, IntArray, IntArray]:

@@ -1,0 +1,218 @@
+"""Path-dependent values: the trees' own record of their training rows stands for a background."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flowshap.approaches.names import as_approach
+from flowshap.data.background import Background
+from flowshap.data.encoded import EncodedBackground
+from flowshap.data.labels import is_missing
+from flowshap.data.schema import Column
+from flowshap.data.table import Table
+from flowshap.engine.problem import Problem, background_table, model_features, read_schema
+from flowshap.errors import FlowshapError, listing, warn
+from flowshap.limits import BATCH_CELLS
+from flowshap.models.categories import known_labels
+from flowshap.models.choice import choose_output
+from flowshap.models.links import identity
+from flowshap.models.trees import Ensemble, UnsupportedTrees
+from flowshap.models.trees.readers import find_reader
+from flowshap.models.wrappers import unwrap
+from flowshap.options import CommonOptions, Options
+from flowshap.sampling.estimate import Estimate
+from flowshap.types import FloatArray, Frame, IntArray
+from flowshap.values.pairs import NO_PAIRS, pairs_of
+from flowshap.values.players import Groups, Players
+
+_ROWS_TO_CHECK = 256
+_STEPS_PER_CHUNK = 1 << 26
+_MARGINAL = 'use approach="marginal" with a background'
+
+
+def takes_tree_path(approach: object, background: Frame, **unfit: object) -> bool:
+    """Whether it was asked for. It takes no background, nor any of `unfit`."""
+    asked = isinstance(approach, str) and approach == TreePath.name
+    if background is None and not asked:
+        if isinstance(approach, str) and approach != "auto":
+            as_approach(approach, also=["auto", TreePath.name])
+        raise FlowshapError(
+            "There is no background: pass the rows to compare with, such as the training rows. "
+            'For a tree model, approach="tree_path" needs none.'
+        )
+    for name, given in {"background": background, **unfit}.items():
+        if asked and given is not None:
+            raise _refusal(f"takes no `{name}`", f"Leave it out, or {_MARGINAL}")
+    return asked
+
+
+@dataclass(frozen=True, eq=False)
+class _PathProblem(Problem):
+    """Its background is a few of the explained rows. They serve only to check the trees."""
+
+    expected: FloatArray
+
+    def __post_init__(self) -> None:
+        # Rounding is judged by their size, and one row's own prediction may be close to 0.
+        trees = _ensemble(self)
+        swing = np.abs(trees.value).max(axis=0) * np.sqrt(len(trees.roots))
+        object.__setattr__(self, "predictions", self.expected + np.array([-swing, swing]))
+
+    @property
+    def base(self) -> FloatArray:
+        return self.expected
+
+
+class PathSolver:
+    method = "exact (tree paths)"
+    compiled = True
+
+    def __init__(self, problem: Problem, players: Players, interactions: bool) -> None:
+        from flowshap.models.trees.paths import Paths
+
+        self.players, self._model, self._ensemble = players, problem.model, _ensemble(problem)
+        self._paths = Paths.of(self._ensemble, players.of_column)
+        self.base = self._paths.base + (self._model.offset.constant if self._model.offset else 0)
+        self._pair_terms = pairs_of(players).pair_terms if interactions else NO_PAIRS
+        self._n_terms = len(players) + comb(len(self._pair_terms), 2)
+        held = BATCH_CELLS // (self._n_terms * len(self.base))
+        self.chunk_rows = max(32, min(held, _STEPS_PER_CHUNK // len(self._ensemble.feature)))
+
+    def solve(self, rows: FloatArray) -> Estimate:
+        credit = self._paths.credit(self._ensemble.recode(rows), self._n_terms, self._pair_terms)
+        if offset := self._model.offset:  # the trees keep no record of its mean
+            for column, added in offset.parts(self._model.schema, rows):
+                credit[:, self.players.of_column[column]] += added[:, None]
+        return Estimate.exact(credit)
+
+
+class _Prepared(NamedTuple):
+    layout: tuple[Any, ...]
+    problem: Problem
+    solver: PathSolver
+    unknown: dict[int, IntArray]
+    """By column, the labels that the model was not fitted on."""
+
+
+class TreePath:
+    """The columns' types come from the explained rows. So the trees are read at the first call, and
+    again only for rows that do not fit the last reading."""
+
+    name = "tree_path"
+
+    def __init__(
+        self, model: Any, groups: Groups | None, interactions: bool, options: CommonOptions
+    ) -> None:
+        self._model, self._groups, self._interactions = model, groups, interactions
+        self._options, self._prepared = options, list[_Prepared]()
+        checked = Options.of(options)
+        checked.refuse_unused_tol()
+        if checked.method == "sampled":
+            raise _refusal("samples nothing", f"Leave `method` out, or {_MARGINAL}")
+        if options.get("weights") is not None:
+            raise _refusal("has no background to weigh", f"Leave `weights` out, or {_MARGINAL}")
+        estimator = unwrap(model)[1]
+        with suppress(UnsupportedTrees):  # the first call gives the cause
+            if find_reader(estimator) is None:
+                raise _refusal(
+                    "needs a tree model of XGBoost, LightGBM, CatBoost or scikit-learn, not a "
+                    f"{type(estimator).__name__}",
+                    f"Pass such a model itself, or {_MARGINAL}",
+                )
+
+    def encode(self, X: Frame) -> tuple[Table, FloatArray, Problem, PathSolver]:
+        table = background_table(self._model, X, self._options.get("features"), "X")
+        rows, prepared = self._as_before(table) or self._prepare(table)
+        for position, codes in prepared.unknown.items():
+            if len(found := codes[np.isin(codes, rows[:, position])]):
+                column = prepared.problem.schema.columns[position]
+                warn(
+                    f"Column {column.name!r} of X holds {listing(map(column.label, found))}, which "
+                    "the model was not fitted on. Check the spelling."
+                )
+        return table, rows, prepared.problem, prepared.solver
+
+    def _as_before(self, table: Table) -> tuple[FloatArray, _Prepared] | None:
+        for prepared in self._prepared:
+            if prepared.layout == (table.library, table.names):
+                with suppress(FlowshapError):  # such as a column that was missing throughout
+                    rows, schema = prepared.problem.schema.encode(table)
+                    if schema is prepared.problem.schema and prepared.problem.predictor.covers(
+                        rows
+                    ):
+                        return rows, prepared
+        return None
+
+    def _prepare(self, table: Table) -> tuple[FloatArray, _Prepared]:
+        model, options = self._model, self._options
+        features = model_features(model, table, options)
+        schema, rows = read_schema(model, table, options, features)
+        reads = [schema.positions[name] for name in features]
+        known = known_labels(model, [schema.columns[position] for position in reads])
+        own = [known.get(name) for name in schema.names]
+        schema = replace(schema, columns=tuple(map(_with_labels, schema.columns, own)))
+        sample = Background.of(rows[:: -(-len(rows) // _ROWS_TO_CHECK)])
+        if options.get("output") is None:
+            usual = choose_output(model, None, schema.decode(sample.rows, reads))
+            options = options | {"output": None if usual.link in (identity, None) else "raw"}
+        problem = Problem.of(model, EncodedBackground(table.names, schema, sample), options)
+        if not problem.predictor.covers(rows):
+            problem = problem.widened(schema, rows)
+        try:
+            solver = PathSolver(
+                problem, Players.of(problem.model, self._groups), self._interactions
+            )
+        except UnsupportedTrees as obstacle:
+            raise _refusal(
+                f"cannot explain this model: {obstacle}", _MARGINAL.capitalize()
+            ) from None
+        problem = _PathProblem(problem.predictor, sample, problem.options, solver.base)
+        unknown = {
+            position: np.array(codes)
+            for position, column in enumerate(schema.columns)
+            if (codes := _unknown_codes(column, own[position]))
+        }
+        self._prepared = [
+            prepared := _Prepared((table.library, table.names), problem, solver, unknown)
+        ]
+        return rows, prepared
+
+
+def _ensemble(problem: Problem) -> Ensemble:
+    trees = problem.predictor.trees
+    if trees is None:
+        raise UnsupportedTrees(problem.predictor.obstacle)
+    if trees.link:
+        raise _refusal(
+            f"explains the trees' sum: the margin and not the {problem.model.output.scale}",
+            f"Leave `output` out, or {_MARGINAL}",
+        )
+    if trees.beside_offset is None:
+        raise UnsupportedTrees("its trees' splits cannot be traced back through its Pipeline")
+    return trees.beside_offset
+
+
+def _with_labels(column: Column, known: object) -> Column:
+    """Text that the model knows is listed at once, or each new word would need a new reading."""
+    if not (column.labels and isinstance(known, tuple)) or column.storage.categories is not None:
+        return column
+    listed: set[Hashable] = set(column.labels)
+    if not any(isinstance(label, str) for label in listed):
+        return column
+    added = [label for label in known if isinstance(label, str) and label not in listed]
+    return replace(column, labels=(*column.labels, *added))
+
+
+def _unknown_codes(column: Column, known: object) -> list[int]:
+    if not isinstance(known, tuple):
+        return []
+    labels, fitted = enumerate(column.plain_labels), set(known)
+    return [code for code, label in labels if label not in fitted and not is_missing(label)]
+
+
+def _refusal(cause: str, remedy: str) -> FlowshapError:
+    return FlowshapError(f'approach="tree_path" {cause}. {remedy}.')
