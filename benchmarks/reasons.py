@@ -47,7 +47,7 @@ def wrong_reasons() -> Table:
 def loss_intervals(data: Path) -> Table:
     table = Table(
         "Each row's loss",
-        "Default settings against exact values, for 60 rows under each of 3 seeds. Labels are "
+        "Default settings against exact values, for 15 rows under each of 16 seeds. Labels are "
         "drawn from the model. The trees are the NHANES model's first 30, with 300 background rows, its "
         "last 11 features as one group, and its output as log-odds or as a log mean. The logistic "
         "model has 5 normal features, correlated by 0.6, and its truth is from 200,000 draws a row.",
@@ -55,9 +55,9 @@ def loss_intervals(data: Path) -> Table:
     )
     trees, people = nhanes_regressor(data)
     rng, rows = np.random.default_rng(0), people.to_numpy(np.float64)
-    rows, booster = rows[rng.permutation(len(rows))[:360]], trees.get_booster()
+    rows, booster = rows[rng.permutation(len(rows))[:315]], trees.get_booster()
     groups = {"rest": list(range(rows.shape[1] - 11, rows.shape[1]))}
-    normal = rng.multivariate_normal(np.zeros(5), 0.6 + 0.4 * np.eye(5), 2060)
+    normal = rng.multivariate_normal(np.zeros(5), 0.6 + 0.4 * np.eye(5), 2015)
 
     def margin(cells: np.ndarray) -> np.ndarray:
         return booster.inplace_predict(cells, iteration_range=(0, 30), validate_features=False)
@@ -70,11 +70,11 @@ def loss_intervals(data: Path) -> Table:
         ("logistic", "mixture", "log", lambda r: expit(r @ [1.5, 1, -1, 1, 0] - 4), normal),
     ]
     for name, approach, loss, model, cells in cases:
-        X, background, means = cells[:60], cells[60:], model(cells[:60])
-        y = rng.poisson(means) if loss == "poisson" else rng.random(60) < means
+        X, background, means = cells[:15], cells[15:], model(cells[:15])
+        y = rng.poisson(means) if loss == "poisson" else rng.random(15) < means
         given = {"y": y, "loss": loss, "approach": approach}
         given |= {"groups": groups} if name == "trees" else {}
-        found = [fs.explain(model, X, background, seed=seed, **given) for seed in range(3)]
+        found = [fs.explain(model, X, background, seed=seed, **given) for seed in range(16)]
         errors, sizes, held = [], [], []
         for seed, result in enumerate(found):
             if seed == 0 or approach == "mixture":  # whose fit follows the seed
