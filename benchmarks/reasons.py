@@ -48,9 +48,10 @@ def loss_intervals(data: Path) -> Table:
     table = Table(
         "Each row's loss",
         "Default settings against exact values, for 15 rows under each of 16 seeds. Labels are "
-        "drawn from the model. The trees are the NHANES model's first 30, with 300 background rows, its "
-        "last 11 features as one group, and its output as log-odds or as a log mean. The logistic "
-        "model has 5 normal features, correlated by 0.6, and its truth is from 200,000 draws a row.",
+        "drawn from the model. The trees are the NHANES model's first 30, with 300 background "
+        "rows, its last 11 features as one group, and its output as log-odds or as a log mean. The "
+        "logistic model has 5 normal features, correlated by 0.6, and its truth is from 200,000 "
+        "draws a row.",
         ["model", "approach", "loss", "intervals that hold", "error / size", "model rows"],
     )
     trees, people = nhanes_regressor(data)

@@ -218,3 +218,13 @@ def test_a_real_flow_with_its_paths_group_baseline_and_check(opened):
     pairs = zip(*(column(page, end, "#missing-edges") for end in ("cause", "effect")), strict=True)
     assert {"a", "d"} in map(set, pairs)
     assert column(page, "node", "#mechanisms") == ["b", "c"]
+
+
+def test_each_row_shows_its_own_base(opened):
+    rows = pd.DataFrame({"a": [0.0, 2.0]})
+    page = opened(fs.explain(lambda r: r["a"], rows, rows, y=[3, 6], loss="squared"))
+    for row, text in (("0", "loss is 9.00, against a base of 4.00"), ("1", "base of 25.00")):
+        page.select_option("#row", row)
+        assert text in page.inner_text("#headline")
+    page.select_option("#row", label="All rows")
+    assert "mean base of 14.5" in page.inner_text("#headline")

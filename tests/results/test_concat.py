@@ -42,6 +42,7 @@ def test_labels_that_are_new_in_different_chunks_are_merged():
         (features()[..., "no"], "classes"),
         (replace(features(), scale="raw"), "scale"),
         (replace(features(), info={**features().info, "seed": 8}), "`seed`"),
+        (replace(features(), info={**features().info, "gap": {"names": ["a", "b"]}}), "`gap`"),
     ],
 )
 def test_mismatched_results_are_refused(other, difference):

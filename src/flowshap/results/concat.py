@@ -82,13 +82,14 @@ def first_difference(one: Result, other: Result, same_fit: bool = False) -> str 
 
 
 def _is_setting(key: str, result: Result) -> bool:
-    """Words and flags in `info` say what was asked for. Numbers and tables tell of the fit, and so
-    does an approach that was chosen by its scores."""
-    if key == "approach" and "approach_scores" in result.info:
+    """Words, flags and dicts in `info` say what was asked for. Numbers and lists of records tell of
+    the fit, and so does an approach that was chosen by its scores."""
+    if key in ("approach", "approach_scores") and "approach_scores" in result.info:
         return False
     value = result.info.get(key)
     items = value if isinstance(value, list | tuple) and value else [value]
-    return key in _NUMERIC_SETTINGS or all(isinstance(item, str | bool) for item in items)
+    worded = isinstance(value, dict) or all(isinstance(item, str | bool) for item in items)
+    return worded or key in _NUMERIC_SETTINGS
 
 
 def _as_json(result: Result, key: str) -> str:
