@@ -48,7 +48,7 @@ def test_several_classes_add_up_to_one_loss_in_any_batch(approach):
     result = explainer(data[:3], y[:3][::-1])
     truth = -np.log(model.predict_proba(data[:3])[range(3), y[:3].map("xyz".index)])
     np.testing.assert_allclose(result.base_values + result.values.sum(axis=1), truth)
-    np.testing.assert_allclose(explainer(data[1:2], y[1:2]).values, result[1:2].values)
+    np.testing.assert_allclose(explainer(data.iloc[1], y[1]).values, result[1:2].values)
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def _require_prediction_of_target(model: Model) -> None:
 def _by_output_name(y: Any, model: Model) -> AnyArray:
     names = model.classes
     named = names and isinstance(y, pd.DataFrame) and set(names) == set(y.columns)
-    return np.asarray(y[list(names or ())] if named else y)
+    return np.atleast_1d(y[list(names or ())] if named else y)
 
 
 def _targets(labels: AnyArray, model: Model, shape: tuple[int, ...]) -> FloatArray:
