@@ -5,7 +5,8 @@
 
 A conditional answers in one of three ways. A `Sampler` turns uniform numbers into the hidden
 cells, a `Weigher` names the rows that lend them, and a `Regressor` gives the expected prediction.
-A `BatchSampler` is a dependence that draws for many coalitions in one call.
+A `BatchSampler` is a dependence that draws for many coalitions in one call, and a `BatchWeigher`
+one that finds their donors.
 
 Rows are float matrices over `Training.columns`. A column with `labels` holds positions in them,
 and NaN is missing. All of these objects must be picklable and safe to call from several threads,
@@ -154,6 +155,11 @@ class Dependence(ABC):
     """What building a conditional is worth in model rows. It bounds how many are built."""
 
     @property
+    def compiled(self) -> bool:
+        """Whether its work is done without the GIL, so that threads need not wait."""
+        return isinstance(self, BatchSampler | BatchWeigher)
+
+    @property
     def info(self) -> dict[str, Any]:
         """Facts about the fit, as plain JSON data. They join the result's `info`."""
         return {}
@@ -213,6 +219,33 @@ class _OneOfBatch(Sampler):
         stops = np.array([uniforms.shape[1]])
         cells = self.source.draw_batch(self.known[None], stops, rows, uniforms, False).cells
         return cells[~self.known].transpose(1, 2, 0)
+
+
+class Weighers(Conditional, ABC):
+    """Those of several coalitions."""
+
+    @abstractmethod
+    def weigh(self, rows: FloatArray, coalitions: IntArray, which: IntArray) -> Donors:
+        """Donors for each pair of a coalition, which ascend, and a position in `rows`."""
+
+
+class BatchWeigher(Dependence, ABC):
+    """A dependence that finds donors for a matrix of coalitions at once, without the GIL."""
+
+    @abstractmethod
+    def given_batch(self, known: BoolArray) -> Weighers:
+        """`known` is coalitions x columns."""
+
+    def given(self, known: BoolArray) -> Weigher:
+        return OneWeigher(self.given_batch(known[None]))
+
+
+@dataclass(frozen=True, eq=False)
+class OneWeigher(Weigher):
+    source: Weighers
+
+    def weigh(self, rows: FloatArray) -> Donors:
+        return self.source.weigh(rows, np.zeros(len(rows), dtype=np.intp), np.arange(len(rows)))
 
 
 class Approach(ABC):

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from flowshap.approaches.base import Approach, Conditional, Dependence, Training
+from flowshap.approaches.base import Approach, Dependence, Training
 from flowshap.approaches.catalogue import one_approach
-from flowshap.approaches.conditionals import Conditionals
+from flowshap.approaches.conditionals import Conditionals, Routed
 from flowshap.errors import FlowshapError
 from flowshap.types import BoolArray, IntArray
 
@@ -46,17 +46,17 @@ class BySize(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _FittedBySize(Dependence):
+class _FittedBySize(Routed):
     fitted: dict[int, Dependence]
     key_by_size: list[int]
     one_column_each: IntArray
     n_uniforms: int
     coalition_cost: int
 
-    def given(self, known: BoolArray) -> Conditional:
-        size = min(max(int(known[self.one_column_each].sum()), 1), len(self.key_by_size))
-        return self._conditionals[self.key_by_size[size - 1]].given(known)
-
     @cached_property
-    def _conditionals(self) -> dict[int, Conditionals]:
-        return {key: Conditionals(dependence) for key, dependence in self.fitted.items()}
+    def parts(self) -> list[Conditionals]:
+        return [Conditionals(self.fitted[key]) for key in sorted(self.fitted)]
+
+    def route(self, known: BoolArray) -> IntArray:
+        sizes = known[:, self.one_column_each].sum(axis=1).clip(1, len(self.key_by_size))
+        return np.asarray(np.searchsorted(sorted(self.fitted), self.key_by_size)[sizes - 1])

@@ -6,11 +6,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from flowshap.approaches.base import ITSELF, Approach, Dependence, Donors, Training, Weigher
+from flowshap.approaches.base import (
+    ITSELF,
+    Approach,
+    BatchWeigher,
+    Dependence,
+    Donors,
+    Training,
+    Weighers,
+)
 from flowshap.approaches.shared.checks import require_between
 from flowshap.data.background import Background
 from flowshap.data.encoding import Encoder
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
+
+_MOST_COALITIONS = 255
 
 
 @dataclass(frozen=True)
@@ -37,62 +47,74 @@ class Categorical(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _CellTable(Dependence):
+class _CellTable(BatchWeigher):
     background: Background
     encoder: Encoder
     levels: tuple[FloatArray, ...]
     epsilon: float
 
     def informative(self, rows: FloatArray) -> BoolArray:
-        return self.encoder.familiar(rows)
+        return self.encoder.familiar(rows) | ~self.encoder.varies
 
-    def given(self, known: BoolArray) -> "_Matches":
+    def given_batch(self, known: BoolArray) -> "_Matches":
         known = known & self.encoder.varies
-        keys = self.keys(self.background.rows, known)
-        order = np.argsort(keys, kind="stable").astype(np.int32)
+        assert len(known) <= _MOST_COALITIONS
+        numbers = np.arange(len(known), dtype=np.uint64)[:, None]
+        keys = (known.astype(np.uint64) @ self._own_digits.T + numbers).ravel()
+        order = np.argsort(keys, kind="stable")
         distinct, starts = np.unique(keys[order], return_index=True)
-        return _Matches(self, known, order, distinct, np.append(starts, len(keys)))
+        rows = (order % len(self.background)).astype(np.int32)
+        return _Matches(self, known, rows, distinct, np.append(starts, len(keys)))
 
     @cached_property
     def whole_rows(self) -> "_Matches":
-        return self.given(self.encoder.varies)
+        return self.given_batch(self.encoder.varies[None])
 
-    def keys(self, rows: FloatArray, columns: BoolArray) -> AnyArray:
-        """One sortable item per row, equal where the rows agree in the columns."""
-        positions = np.flatnonzero(columns)
-        codes = np.zeros((len(rows), max(len(positions), 1)), dtype=np.uint16)
-        for place, position in enumerate(positions):
-            cells, levels = rows[:, position], self.levels[position]
+    @cached_property
+    def _own_digits(self) -> AnyArray:
+        return self.digits(self.background.rows)
+
+    def digits(self, rows: FloatArray) -> AnyArray:
+        """Each cell's share of a key, which is their sum over the known columns, plus the number
+        of the coalition. Past 2^64 cells it is a hash, which is why the bases are odd."""
+        digits, place = np.empty(rows.shape, dtype=np.uint64), _MOST_COALITIONS
+        for position, levels in enumerate(self.levels):
+            cells = rows[:, position]
             found = levels.searchsorted(cells)
-            codes[:, place] = np.where(np.isnan(cells) | (levels[found] == cells), found + 1, 0)
-        return codes.view(f"S{codes[0].nbytes}")[:, 0]
+            digits[:, position] = np.where(np.isnan(cells) | (levels[found] == cells), found + 1, 0)
+            digits[:, position] *= np.uint64(place)
+            place = place * (len(levels) + 1 | 1) % 2**64
+        return digits
 
 
 @dataclass(frozen=True, eq=False)
-class _Matches(Weigher):
+class _Matches(Weighers):
     table: _CellTable
     known: BoolArray
     order: IntArray
-    """The background's rows, by key."""
+    """The background's rows, once for each coalition, by key."""
     keys: AnyArray
     bounds: IntArray
 
-    def find(self, rows: FloatArray) -> tuple[IntArray, IntArray]:
-        """Where each row's matches start in `order`, and how many they are."""
-        keys = self.table.keys(rows, self.known)
+    def find(self, digits: AnyArray, coalitions: IntArray) -> tuple[IntArray, IntArray]:
+        """Where each pair's matches start in `order`, and how many they are."""
+        keys = (digits * self.known[coalitions]).sum(axis=1) + coalitions.astype(np.uint64)
         first = self.bounds[self.keys.searchsorted(keys)]
         return first, self.bounds[self.keys.searchsorted(keys, "right")] - first
 
-    def weigh(self, rows: FloatArray) -> Donors:
+    def weigh(self, rows: FloatArray, coalitions: IntArray, which: IntArray) -> Donors:
         table, background = self.table, self.table.background
-        if not self.known.any():
-            return Donors.everyone(background, len(rows))
-        (first, n_matches), new = self.find(rows), table.whole_rows.find(rows)[1] == 0
-        sizes = n_matches + new
+        digits = table.digits(rows)
+        first, n_matches = self.find(digits[which], coalitions)
+        new = table.whole_rows.find(digits, np.zeros(len(rows), dtype=np.intp))[1] == 0
+        new = new[which] & self.known.any(axis=1)[coalitions]
+        # Pairs with the same matches share one range.
+        _, kept, shared = np.unique((first * 2 + new) * 2 + (n_matches > 0), True, True)
+        first, new, sizes = first[kept], new[kept], (n_matches + new)[kept]
         stop = sizes.cumsum()
         start = stop - sizes
         places = np.arange(stop[-1]) + np.repeat(first - start, sizes)
         index = self.order.take(places, mode="clip").astype(np.intp)
         weights = background.counts[index]
         index[stop[new] - 1], weights[stop[new] - 1] = ITSELF, table.epsilon
-        return Donors(background.rows, index, weights, start, stop)
+        return Donors(background.rows, index, weights, start[shared], stop[shared])

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from flowshap.approaches.base import Approach, Dependence, Regressor, Sampler, Training
-from flowshap.approaches.conditionals import Conditionals, draw
+from flowshap.approaches.base import Approach, BatchSampler, Dependence, Draws, Regressor, Training
+from flowshap.approaches.conditionals import Conditionals, by_pattern, draw
 from flowshap.approaches.names import as_approach
 from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, listing, require_distinct, require_known
-from flowshap.types import BoolArray, FloatArray, Name
+from flowshap.types import BoolArray, FloatArray, IntArray, Name
 
 _ROWS_PER_DRAW = 2048
 """Every draw is a row to condition on next, and a weigher holds many donors for each."""
@@ -88,7 +88,7 @@ def _draws_nothing(approach: Approach) -> FlowshapError:
 
 
 @dataclass(frozen=True, eq=False)
-class _CausalChain(Dependence):
+class _CausalChain(BatchSampler):
     source: Dependence
     members: BoolArray
     confounding: tuple[bool, ...]
@@ -99,37 +99,46 @@ class _CausalChain(Dependence):
     def _conditionals(self) -> Conditionals:
         return Conditionals(self.source)
 
-    def given(self, known: BoolArray) -> Sampler:
-        steps, earlier = [], np.zeros_like(known)
-        for component, confounded in zip(self.members, self.confounding, strict=True):
-            if (component & ~known).any():
-                informing = earlier if confounded else earlier | (component & known)
-                steps.append((informing, component & ~known))
+    @property
+    def compiled(self) -> bool:
+        return self.source.compiled
+
+    def draw_batch(
+        self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray, tilt: bool
+    ) -> Draws:
+        """Coalitions that know the same part of a component draw the rest of it together."""
+        cells = np.repeat(rows[:, None], uniforms.shape[1], axis=1)
+        coalition_of_draw = np.repeat(np.arange(len(known)), np.diff(stops, prepend=0))
+        # Dealing the numbers out in turn gives each step some of the best ones.
+        drawing = ~known @ self.members.T
+        turns, n_turns = drawing.cumsum(axis=1) - 1, drawing.sum(axis=1)
+        earlier = np.zeros_like(known[0])
+        for number, component in enumerate(self.members):
+            first = turns[:, number, None] == 0
+            for alike, pattern in by_pattern(np.hstack([component & ~known, first])):
+                if (wanted := pattern[:-1]).any():
+                    informing = earlier | (component & ~wanted & (not self.confounding[number]))
+                    at = np.flatnonzero(np.isin(coalition_of_draw, alike))
+                    own = coalition_of_draw[at, None]
+                    dealt = turns[own, number] + n_turns[own] * np.arange(self.source.n_uniforms)
+                    given = rows[:, None] if pattern[-1] else cells[:, at]
+                    drawn = self._draw(informing, given, uniforms[:, at[:, None], dealt])
+                    cells[:, at[:, None], np.flatnonzero(wanted)] = drawn[..., wanted[~informing]]
             earlier = earlier | component
-        return _Intervention(self._conditionals, known, steps)
+        shape = cells.shape[:2]
+        return Draws(
+            np.ascontiguousarray(cells.transpose(2, 0, 1)), np.zeros(shape), np.ones(shape)
+        )
 
-
-@dataclass(frozen=True, eq=False)
-class _Intervention(Sampler):
-    source: Conditionals
-    known: BoolArray
-    steps: list[tuple[BoolArray, BoolArray]]
-    """The columns to condition on, and those to draw."""
-
-    def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
-        n_draws = uniforms.shape[1]
-        cells = np.repeat(rows, n_draws, axis=0)
-        for number, (informing, wanted) in enumerate(self.steps):
-            # Dealing the numbers out in turn gives each step some of the best ones.
-            own = uniforms[..., number :: len(self.steps)][..., : self.source.n_uniforms]
-            conditional, kept = self.source.given(informing), wanted[~informing]
-            if number == 0:
-                drawn = draw(conditional, informing, rows, own)
-                cells[:, wanted] = drawn[..., kept].reshape(len(cells), -1)
-                continue
-            each = np.broadcast_to(own, (len(rows), *own.shape[1:])).reshape(len(cells), 1, -1)
-            for start in range(0, len(cells), _ROWS_PER_DRAW):
-                part = slice(start, start + _ROWS_PER_DRAW)
-                drawn = draw(conditional, informing, cells[part], each[part])
-                cells[part, wanted] = drawn[:, 0, kept]
-        return cells[:, ~self.known].reshape(len(rows), n_draws, -1)
+    def _draw(self, informing: BoolArray, given: FloatArray, uniforms: FloatArray) -> FloatArray:
+        """`given` is rows x (1 or draws) x columns."""
+        conditional = self._conditionals.given(informing)
+        if given.shape[1] == 1:
+            return draw(conditional, informing, given[:, 0], uniforms)
+        rows = given.reshape(-1, len(informing))
+        each = np.broadcast_to(uniforms, (len(given), *uniforms.shape[1:])).reshape(
+            len(rows), 1, -1
+        )
+        parts = (slice(at, at + _ROWS_PER_DRAW) for at in range(0, len(rows), _ROWS_PER_DRAW))
+        drawn = [draw(conditional, informing, rows[part], each[part]) for part in parts]
+        return np.concatenate(drawn).reshape(*given.shape[:2], -1)

@@ -1,6 +1,7 @@
 """A fitted approach, made ready for use: cached, and able to take any explained row."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from flowshap.approaches.base import (
     ITSELF,
     Approach,
     BatchSampler,
+    BatchWeigher,
     Conditional,
     Dependence,
     Donors,
@@ -17,6 +19,7 @@ from flowshap.approaches.base import (
     Sampler,
     Training,
     Weigher,
+    Weighers,
 )
 from flowshap.errors import FlowshapError
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -29,11 +32,12 @@ _BYTES_PER_ENTRY = 1024
 
 class Conditionals:
     def __init__(self, dependence: Dependence) -> None:
-        self._dependence = dependence
+        self.dependence = dependence
         self.n_uniforms, self.coalition_cost = dependence.n_uniforms, dependence.coalition_cost
         self.info = dependence.info
         self.batch_sampler = dependence if isinstance(dependence, BatchSampler) else None
-        self._cache: dict[bytes, Conditional] = {}
+        self.batch_weigher = dependence if isinstance(dependence, BatchWeigher) else None
+        self._cache: dict[tuple[int, bytes], Conditional] = {}
         self._room = min(_MOST_BYTES, _BYTES_PER_COST * self.coalition_cost)
 
     @classmethod
@@ -42,12 +46,12 @@ class Conditionals:
         return cls(approach.fit(training))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._dependence,)
+        return type(self), (self.dependence,)
 
     def given(self, known: BoolArray) -> Conditional:
         """A conditional that serves a row with uninformative cells by one that knows fewer."""
         plain = self._plain(known)
-        if type(self._dependence).informative is Dependence.informative:
+        if type(self.dependence).informative is Dependence.informative:
             return plain
         if isinstance(plain, Sampler):
             return _GapSampler(self, known, plain)
@@ -55,21 +59,64 @@ class Conditionals:
             return _GapWeigher(self, known, plain)
         return _GapRegressor(self, known, plain)
 
+    def weigh(
+        self,
+        known: BoolArray,
+        rows: FloatArray,
+        informative: BoolArray,
+        coalitions: IntArray,
+        which: IntArray,
+    ) -> Donors:
+        """`Weighers.weigh`, for any dependence that gives weighers."""
+        parts: list[tuple[IntArray, Donors]] = []
+        singly = (known[coalitions] & ~informative[which]).any(axis=1) | (not self.batch_weigher)
+        if len(at := np.flatnonzero(~singly)):
+            weighers = self._plain(known)
+            assert isinstance(weighers, Weighers)
+            parts.append((at, weighers.weigh(rows, coalitions[at], which[at])))
+        for coalition in np.unique(coalitions[singly]):
+            at = np.flatnonzero(singly & (coalitions == coalition))
+            weigher = self.given(known[coalition])
+            assert isinstance(weigher, Weigher)
+            parts.append((at, weigher.weigh(rows[which[at]])))
+        return Donors.joined(parts)
+
     def _plain(self, known: BoolArray) -> Conditional:
-        key = np.packbits(known).tobytes()
+        """For one mask or, from a batch weigher, a matrix of them."""
+        key = known.ndim, np.packbits(known, axis=-1).tobytes()
         if key in self._cache:
             return self._cache[key]
-        conditional = self._dependence.given(known)
-        if not isinstance(conditional, Sampler | Weigher | Regressor):
+        batch = self.batch_weigher if known.ndim > 1 else None
+        conditional = batch.given_batch(known) if batch else self.dependence.given(known)
+        if not isinstance(conditional, Sampler | Weigher | Regressor | Weighers):
             raise FlowshapError(
-                f"{type(self._dependence).__name__}.given returned a {type(conditional).__name__}. "
+                f"{type(self.dependence).__name__}.given returned a {type(conditional).__name__}. "
                 "It must return a Sampler, a Weigher or a Regressor."
             )
         # Coalitions come round in a cycle, so keeping the first beats evicting the oldest.
         if self._room > 0:
             self._room -= conditional.nbytes + _BYTES_PER_ENTRY
-            self._cache[key] = conditional
+            return self._cache.setdefault(key, conditional)
         return conditional
+
+
+class Routed(Dependence, ABC):
+    """A dependence that hands each coalition to one of several others."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[Conditionals]: ...
+
+    @abstractmethod
+    def route(self, known: BoolArray) -> IntArray:
+        """The part for each of a matrix of masks."""
+
+    @property
+    def compiled(self) -> bool:
+        return all(part.dependence.compiled for part in self.parts)
+
+    def given(self, known: BoolArray) -> Conditional:
+        return self.parts[self.route(known[None])[0]].given(known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +127,7 @@ class _ByPattern:
 
     def parts(self, rows: FloatArray) -> list[tuple[IntArray, BoolArray, Any]]:
         """Positions of rows, what is usable in them, and the conditional that serves them."""
-        usable = self.source._dependence.informative(rows) & self.known
+        usable = self.source.dependence.informative(rows) & self.known
         if np.count_nonzero(usable) == len(rows) * np.count_nonzero(self.known):
             return [(np.arange(len(rows)), self.known, self.plain)]
         return [(which, mask, self.source._plain(mask)) for which, mask in by_pattern(usable)]

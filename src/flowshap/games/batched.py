@@ -38,6 +38,7 @@ class BatchedGame:
         if not len(coalitions.masks):
             self.exact[:] = True
             return self._sums[:, active, :-2], np.zeros(len(active), dtype=np.intp)
+        self.exact[:] = False
         self._sums = grown(self._sums, int(coalitions.replicates.sum()))
         rows, sums = self._rows[active], self._sums[:, active]
         points = CoalitionPoints(coalitions, self._sampler.n_uniforms, self._seed)

@@ -53,7 +53,7 @@ class ConditionalSolver:
             self._usual = lineup(varies, orderings.among(varies))
         self.method = self._everyone.method
         # Where each coalition takes some Python, threads would mostly wait for each other.
-        self.compiled = problem.predictor.compiled and conditionals.batch_sampler is not None
+        self.compiled = problem.predictor.compiled and conditionals.dependence.compiled
         self.chunk_rows = min(self._everyone.chunk_rows, self._usual.chunk_rows)
 
     def solve(
@@ -132,7 +132,7 @@ class _Lineup:
         most_rows = 4096 if computes else 128 if samples else 32
         if predictor.compiled and not computes:
             # The model is then cheap beside each coalition's own Python, which a chunk shares.
-            most_rows = 512 if samples else 256
+            most_rows = 512 if samples else 32 if conditionals.dependence.compiled else 256
         self.chunk_rows = int(np.clip(_WORTHS_PER_CHUNK // worths, 1, most_rows))
 
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from flowshap import limits
-from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
+from flowshap.approaches.base import Approach, BatchWeigher, Dependence, Donors, Training, Weighers
 from flowshap.approaches.shared.checks import refuse_many_levels, require_between
 from flowshap.data.background import Background
 from flowshap.data.encoding import Encoder
 from flowshap.options import whole_number
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 if TYPE_CHECKING:
     from flowshap.approaches.ctree.kernels import CTreeData
@@ -64,62 +64,65 @@ class CTree(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _Forest(Dependence):
+class _Forest(BatchWeigher):
     background: Background
     encoder: Encoder
     sample: "CTreeData"
 
     def informative(self, rows: FloatArray) -> BoolArray:
-        return self.encoder.familiar(rows)
+        return self.encoder.familiar(rows) | ~self.encoder.varies
 
-    def given(self, known: BoolArray) -> Weigher:
-        return _CoalitionTree(self, known.copy())
+    def given_batch(self, known: BoolArray) -> Weighers:
+        return _CoalitionTrees(self, known.copy())
 
 
-class _CoalitionTree(Weigher):
-    """One coalition's tree. It grows as rows arrive, to the same shape in any order."""
+class _CoalitionTrees(Weighers):
+    """A tree for each coalition. They grow as rows arrive, to the same shape in any order."""
 
     def __init__(self, forest: _Forest, known: BoolArray) -> None:
         from flowshap.approaches.ctree.kernels import LEAF, UNGROWN, GrowingTree
 
         self._forest, self._known, self._growing = forest, known, threading.Lock()
-        sample, varies = forest.sample, forest.encoder.varies
-        responses, inputs = (np.flatnonzero(side & varies) for side in (~known, known))
-        n_rows = len(forest.background)
+        sample, varying = forest.sample, np.flatnonzero(forest.encoder.varies)
+        inputs, n_trees, n_rows = known[:, varying], len(known), len(forest.background)
         capacity = 2 * int(min(n_rows, forest.background.size / sample.min_bucket)) + 1
-        start, stop, column, left = np.zeros((4, capacity), dtype=np.int32)
-        stop[0], column[0] = n_rows, UNGROWN if len(responses) and len(inputs) else LEAF
-        self._tree = GrowingTree(
-            np.concatenate([responses, inputs]),
-            len(responses),
-            np.arange(n_rows, dtype=np.uint32),
+        start, stop, column, left = np.zeros((4, n_trees, capacity), dtype=np.int32)
+        stop[:, 0] = n_rows
+        column[:, 0] = np.where(inputs.any(axis=1) & ~inputs.all(axis=1), UNGROWN, LEAF)
+        width = sample.widths[varying[inputs.any(axis=0)]].max(initial=2)
+        self._trees = GrowingTree(
+            np.ascontiguousarray(varying[np.argsort(inputs, axis=1, kind="stable")]),
+            np.count_nonzero(~inputs, axis=1),
+            np.tile(np.arange(n_rows, dtype=np.uint32), (n_trees, 1)),
             start,
             stop,
             column,
             left,
-            np.zeros(capacity),
-            np.zeros((capacity, sample.widths[inputs].max(initial=2)), dtype=bool),
-            np.ones(1, dtype=np.int32),
+            np.zeros((n_trees, capacity)),
+            np.zeros((n_trees, capacity, width), dtype=bool),
+            np.ones((n_trees, 1), dtype=np.int32),
         )
+        """Each field has a line for each tree."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _CoalitionTree, (self._forest, self._known)
+        return _CoalitionTrees, (self._forest, self._known)
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in self._tree if isinstance(part, np.ndarray))
+        return sum(np.asarray(part).nbytes for part in self._trees)
 
-    def weigh(self, rows: FloatArray) -> Donors:
+    def weigh(self, rows: FloatArray, coalitions: IntArray, which: IntArray) -> Donors:
         from flowshap.approaches.ctree.kernels import find_leaves
 
-        forest, tree = self._forest, self._tree
+        forest, trees = self._forest, self._trees
         rows, classes = np.array(rows, dtype=np.float64, order="C"), forest.encoder.classes(rows)
         with self._growing:
-            reached = find_leaves(forest.sample, tree, rows, classes)
-        leaves, leaf_of_row = np.unique(reached, return_inverse=True)
-        sizes = tree.stop[leaves] - tree.start[leaves]
+            reached = find_leaves(forest.sample, trees, rows, classes, coalitions, which)
+        leaves, leaf_of_pair = np.unique(reached, return_inverse=True)
+        ends = trees.stop.take(leaves) + leaves // trees.stop.shape[1] * len(forest.background)
+        sizes = trees.stop.take(leaves) - trees.start.take(leaves)
         stop = sizes.cumsum()
-        places = np.arange(stop[-1]) + np.repeat(tree.stop[leaves] - stop, sizes)
-        index = tree.order[places].astype(np.intp)
-        ranges = (stop - sizes)[leaf_of_row], stop[leaf_of_row]
+        index = trees.order.take(np.arange(stop[-1]) + np.repeat(ends - stop, sizes))
+        ranges = (stop - sizes)[leaf_of_pair], stop[leaf_of_pair]
+        index = index.astype(np.intp)
         return Donors(forest.background.rows, index, forest.background.counts[index], *ranges)

@@ -5,7 +5,7 @@ entry there: its number, or 1. So a node's cross products cost the same for any 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class CTreeData(NamedTuple):
 class GrowingTree(NamedTuple):
     columns: IntArray
     """The responses, then the inputs."""
-    n_responses: int
+    n_responses: Any
     order: IntArray
     """Background rows. Those of a node are `order[start:stop]`, ascending. Unsigned, so
     that numba need not check for negative indices."""
@@ -75,11 +75,29 @@ class _Node(NamedTuple):
 
 @kernel
 def find_leaves(
-    sample: CTreeData, tree: GrowingTree, rows: FloatArray, classes: IntArray
+    sample: CTreeData,
+    trees: GrowingTree,
+    rows: FloatArray,
+    classes: IntArray,
+    coalitions: IntArray,
+    which: IntArray,
 ) -> IntArray:
-    leaves = np.empty(len(rows), np.int64)
-    for row in range(len(rows)):
-        node = np.int64(0)
+    """Each pair's leaf, counted over the nodes of all trees."""
+    leaves = np.empty(len(which), np.int64)
+    for pair in range(len(which)):
+        own, row, node = coalitions[pair], which[pair], np.int64(0)
+        tree = GrowingTree(
+            trees.columns[own],
+            trees.n_responses[own],
+            trees.order[own],
+            trees.start[own],
+            trees.stop[own],
+            trees.column[own],
+            trees.left[own],
+            trees.threshold[own],
+            trees.class_left[own],
+            trees.n_nodes[own],
+        )
         while True:
             if tree.column[node] == UNGROWN:
                 _grow(sample, tree, node)
@@ -92,7 +110,7 @@ def find_leaves(
             else:
                 left = rows[row, column] <= tree.threshold[node]
             node = tree.left[node] + (0 if left else 1)
-        leaves[row] = node
+        leaves[pair] = own * len(tree.start) + node
     return leaves
 
 

@@ -6,13 +6,20 @@ being missing, adds a penalty where two rows differ, scaled to count on average 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
-from flowshap.approaches.conditionals import by_pattern, pick
+from flowshap.approaches.base import (
+    Approach,
+    BatchWeigher,
+    Dependence,
+    Donors,
+    OneWeigher,
+    Training,
+    Weighers,
+)
+from flowshap.approaches.conditionals import pick
 from flowshap.approaches.shared.checks import require_between
 from flowshap.data.background import Background
 from flowshap.data.encoding import Encoder
@@ -61,7 +68,7 @@ class Empirical(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _KernelSpace(Dependence):
+class _KernelSpace(BatchWeigher):
     settings: Empirical
     background: Background
     encoder: Encoder
@@ -89,69 +96,53 @@ class _KernelSpace(Dependence):
         return {"sigmas": self.sigmas[1:-1].tolist()} if self.settings.sigma == "auto" else {}
 
     def informative(self, rows: FloatArray) -> BoolArray:
-        return self.encoder.familiar(rows)
+        return self.encoder.familiar(rows) | ~self.encoder.varies
 
-    def given(self, known: BoolArray) -> Weigher:
+    def given_batch(self, known: BoolArray) -> Weighers:
         known = known & self.encoder.varies
-        return _Neighbours(self, known, self.sigmas[known.sum()])
+        return _Neighbours(self, known, self.sigmas[known.sum(axis=1)])
 
 
-@dataclass(frozen=True, eq=False)
-class _Neighbours(Weigher):
-    space: _KernelSpace
-    known: BoolArray
-    sigma: float
+class _Neighbours(Weighers):
+    def __init__(self, space: _KernelSpace, known: BoolArray, sigmas: FloatArray) -> None:
+        from flowshap.approaches.empirical.kernels import Metrics, fit_metrics
+
+        self._space, encoder = space, space.encoder
+        numeric = np.ascontiguousarray(known & ~encoder.unordered)
+        scales = 1 / (sigmas * np.maximum(known.sum(axis=1), 1) * np.sqrt(2))
+        classed = known & (encoder.n_classes > 1)
+        width = numeric.sum(axis=1).max()
+        self._metrics = Metrics(
+            space.numbers,
+            space.covariance,
+            space.classes,
+            space.background.counts,
+            numeric,
+            scales,
+            np.ascontiguousarray(classed * space.penalties * scales[:, None] ** 2),
+            np.zeros((len(known), width, width)),
+            np.empty((len(known), len(space.background))),
+        )
+        fit_metrics(self._metrics)
 
     @property
     def nbytes(self) -> int:
-        return 8 * (len(self.space.background) + int(self.known.sum()) ** 2)
+        return self._metrics.precisions.nbytes + self._metrics.lengths.nbytes
 
-    def weigh(self, rows: FloatArray) -> Donors:
-        if not self.known.any():
-            return Donors.everyone(self.space.background, len(rows))
-        numeric, gaps = self.known & ~self.space.encoder.unordered, np.isnan(rows)
-        if not (gaps & numeric).any():
-            return self._search(rows, self._usual_metric)
-        # A missing number has no distance to another, so its row is measured without it.
-        parts = []
-        for at, own in by_pattern(numeric & ~gaps):
-            metric = self._usual_metric if (own == numeric).all() else self._metric(own)
-            parts.append((at, self._search(rows[at], metric)))
-        return Donors.joined(parts)
-
-    def _search(self, rows: FloatArray, metric: Any) -> Donors:
+    def weigh(self, rows: FloatArray, coalitions: IntArray, which: IntArray) -> Donors:
         from flowshap.approaches.empirical.kernels import neighbours
 
-        encoder, settings = self.space.encoder, self.space.settings
-        numbers = np.ascontiguousarray(encoder.standardise(rows))
-        classes = np.ascontiguousarray(encoder.classes(rows).T)
-        most = float(settings.max_neighbours or np.inf)
-        index, weights, stop = neighbours(metric, numbers, classes, float(settings.eta), most)
-        return Donors(self.space.background.rows, index, weights, np.append(0, stop[:-1]), stop)
-
-    @cached_property
-    def _usual_metric(self) -> Any:
-        return self._metric(self.known & ~self.space.encoder.unordered)
-
-    def _metric(self, numeric: BoolArray) -> Any:
-        from flowshap.approaches.empirical.kernels import Metric
-
-        space, scale = self.space, 1 / (self.sigma * self.known.sum() * np.sqrt(2))
-        variances, directions = np.linalg.eigh(space.covariance[numeric][:, numeric])
-        kept = variances > _SINGULAR
-        whitening = directions.T[kept] * (scale / np.sqrt(variances[kept, None]))
-        white = whitening @ space.numbers[numeric]
-        classed = np.flatnonzero(self.known & (space.encoder.n_classes > 1))
-        return Metric(
-            space.numbers,
-            np.flatnonzero(numeric),
-            np.ascontiguousarray(whitening),
-            np.einsum("dr,dr->r", white, white),
-            space.classes,
-            classed,
-            space.penalties[classed] * scale**2,
-            space.background.counts,
-        )
+        space, settings = self._space, self._space.settings
+        numbers = np.ascontiguousarray(space.encoder.standardise(rows))
+        classes = np.ascontiguousarray(space.encoder.classes(rows).T)
+        # A missing number has no distance to another, so its row is measured without it.
+        numeric = self._metrics.numeric[coalitions] & ~np.isnan(rows)[which]
+        order = np.lexsort((*np.packbits(numeric, axis=1).T, coalitions))
+        pairs = coalitions[order], which[order], np.ascontiguousarray(numeric[order])
+        cuts = float(settings.eta), float(settings.max_neighbours or np.inf)
+        index, weights, ends = neighbours(self._metrics, numbers, classes, *pairs, *cuts)
+        back = np.argsort(order)
+        return Donors(space.background.rows, index, weights, np.append(0, ends)[back], ends[back])
 
 
 def _choose_sigmas(settings: Empirical, training: Training) -> FloatArray:
@@ -208,7 +199,7 @@ def _trial_errors(
     uniforms = (np.arange(_DRAWS_PER_TRIAL)[None, :, None] + 0.5) / _DRAWS_PER_TRIAL
     filled = np.tile(rows[:, None], (shape[0], 1, _DRAWS_PER_TRIAL, 1))
     for own, sigma in zip(filled, _SIGMAS_TO_TRY, strict=True):
-        donors = _Neighbours(space, known, sigma).weigh(rows)
+        donors = OneWeigher(_Neighbours(space, known[None], sigma[None])).weigh(rows)
         own[..., ~known] = pick(donors, ~known, rows, uniforms)
     values = training.predict(filled.reshape(-1, len(known))).reshape(*shape, _DRAWS_PER_TRIAL, -1)
     return np.asarray(((values.mean(axis=2) - training.predictions[chosen]) ** 2).sum(axis=2))

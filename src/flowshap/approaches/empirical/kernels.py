@@ -6,45 +6,101 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowshap.jit import kernel
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _TIE = 1e-8
 """Weights this close, relatively, differ only by rounding."""
 _FARTHEST = 48.0
+_SINGULAR = 1e-8
 
 
-class Metric(NamedTuple):
-    """Minus the log weight of background row i is, up to a constant, `lengths[i]` minus twice its
-    inner product with the explained row, plus a penalty for each class that differs."""
+class Metrics(NamedTuple):
+    """For each coalition, minus the log weight of background row i is, up to a constant,
+    `lengths[i]` minus twice its inner product with the explained row, plus a penalty for each class
+    that differs."""
 
     numbers: FloatArray
     """All columns x rows, standardised."""
-    number_columns: IntArray
-    whitening: FloatArray
-    """Directions x `number_columns`."""
-    lengths: FloatArray
+    covariance: FloatArray
     classes: IntArray
     """All columns x rows."""
-    class_columns: IntArray
-    penalties: FloatArray
     counts: FloatArray
+    numeric: BoolArray
+    """Coalitions x columns. This and the rest have a line for each coalition."""
+    scales: FloatArray
+    penalties: FloatArray
+    precisions: FloatArray
+    """The inner product, over the `numeric` columns."""
+    lengths: FloatArray
+
+
+@kernel
+def fit_metrics(metrics: Metrics) -> None:
+    for own in range(len(metrics.scales)):
+        columns, scale = np.flatnonzero(metrics.numeric[own]), metrics.scales[own]
+        _fit(metrics, columns, scale, metrics.precisions[own], metrics.lengths[own])
+
+
+@kernel
+def _fit(
+    metrics: Metrics, columns: IntArray, scale: float, precision: FloatArray, lengths: FloatArray
+) -> None:
+    size, white = len(columns), np.empty(len(lengths))
+    precision[:], lengths[:] = 0.0, 0.0
+    if not size:
+        return
+    covariance = np.empty((size, size))
+    for a in range(size):
+        for b in range(size):
+            covariance[a, b] = metrics.covariance[columns[a], columns[b]]
+    variances, directions = np.linalg.eigh(covariance)
+    for along in range(size):
+        if variances[along] <= _SINGULAR:
+            continue
+        stretch, white[:] = scale / math.sqrt(variances[along]), 0.0
+        for a in range(size):
+            cells, slope = metrics.numbers[columns[a]], stretch * directions[a, along]
+            for i in range(len(white)):
+                white[i] += slope * cells[i]
+            for b in range(size):
+                precision[a, b] += slope * stretch * directions[b, along]
+        for i in range(len(white)):
+            lengths[i] += white[i] * white[i]
 
 
 @kernel
 def neighbours(
-    metric: Metric, numbers: FloatArray, classes: IntArray, share: float, most: float
+    metrics: Metrics,
+    numbers: FloatArray,
+    classes: IntArray,
+    coalitions: IntArray,
+    rows: IntArray,
+    numeric: BoolArray,
+    share: float,
+    most: float,
 ) -> tuple[IntArray, FloatArray, IntArray]:
-    """Per explained row, the fewest nearest rows that hold `share` of the weight, but no more
-    than `most` observations. Returns their positions and weights, and where each row's end."""
-    counts, n_background = metric.counts, len(metric.counts)
+    """Per pair of a coalition and a row, the fewest nearest rows that hold `share` of the weight,
+    but no more than `most` observations. Returns their positions and weights, and where each
+    pair's end. Pairs with the same `numeric` columns should come together."""
+    counts, n_background = metrics.counts, len(metrics.counts)
     nearness, candidates = np.empty(n_background), np.empty(n_background + 1, np.int64)
     pool, pool_counts = np.empty(n_background), np.empty(n_background)
     index, weights = np.empty(2 * n_background, np.int64), np.empty(2 * n_background)
-    stop, used, size = np.empty(len(numbers), np.int64), 0, 0.0
+    stop, used, size = np.empty(len(rows), np.int64), 0, 0.0
     for count in counts:
         size += count
-    for row in range(len(numbers)):
-        _fill_distances(metric, numbers[row], classes[row], nearness)
+    columns, precision, lengths = rows[:0].copy(), metrics.precisions[0], metrics.lengths[0]
+    for pair in range(len(rows)):
+        own, row = coalitions[pair], rows[pair]
+        if not (pair and own == coalitions[pair - 1] and _same(numeric[pair], numeric[pair - 1])):
+            columns = np.flatnonzero(numeric[pair])
+            precision, lengths = metrics.precisions[own], metrics.lengths[own]
+            if not _same(numeric[pair], metrics.numeric[own]):
+                precision, lengths = np.empty_like(precision), np.empty_like(lengths)
+                _fit(metrics, columns, metrics.scales[own], precision, lengths)
+        for i in range(n_background):
+            nearness[i] = lengths[i]
+        _add_distances(metrics, own, columns, precision, numbers[row], classes[row], nearness)
         total = _to_weights(nearness, counts)
         # Rows under this floor cannot hold the rest of the weight even all together.
         floor, n_candidates = (1 - _TIE) * (1 - share) * total / size, 0
@@ -61,8 +117,16 @@ def neighbours(
             index[used] = i
             weights[used] = counts[i] * (weight if weight > cut * (1 + _TIE) else cut * part)
             used += weight >= cut * (1 - _TIE)
-        stop[row] = used
-    return index[:used], weights[:used], stop
+        stop[pair] = used
+    return index[:used].copy(), weights[:used].copy(), stop
+
+
+@kernel
+def _same(one: BoolArray, other: BoolArray) -> bool:
+    differing = 0
+    for i in range(len(one)):
+        differing += one[i] != other[i]
+    return differing == 0
 
 
 @kernel
@@ -74,27 +138,24 @@ def _doubled(array: Any) -> Any:
 
 
 @kernel
-def _fill_distances(
-    metric: Metric, numbers: FloatArray, classes: IntArray, distances: FloatArray
+def _add_distances(
+    metrics: Metrics,
+    coalition: int,
+    columns: IntArray,
+    precision: FloatArray,
+    numbers: FloatArray,
+    classes: IntArray,
+    distances: FloatArray,
 ) -> None:
-    columns, lengths = metric.number_columns, metric.lengths
-    slopes = np.zeros(len(columns))
-    for direction in metric.whitening:
-        along = 0.0
-        for place in range(len(columns)):
-            along += direction[place] * numbers[columns[place]]
-        for place in range(len(columns)):
-            slopes[place] -= 2 * along * direction[place]
-    for i in range(len(distances)):
-        distances[i] = lengths[i]
-    for place in range(len(columns)):
-        cells, slope = metric.numbers[columns[place]], slopes[place]
+    for a in range(len(columns)):
+        cells, slope = metrics.numbers[columns[a]], 0.0
+        for b in range(len(columns)):
+            slope -= 2 * precision[a, b] * numbers[columns[b]]
         for i in range(len(distances)):
             distances[i] += slope * cells[i]
-    for place in range(len(metric.class_columns)):
-        column, penalty = metric.class_columns[place], metric.penalties[place]
-        theirs, own = metric.classes[column], classes[column]
-        for i in range(len(distances)):
+    for column, penalty in enumerate(metrics.penalties[coalition]):
+        theirs, own = metrics.classes[column], classes[column]
+        for i in range(len(distances) if penalty else 0):
             distances[i] += penalty * (theirs[i] != own)
 
 
