@@ -3,6 +3,7 @@
 from flowshap.approaches.base import (
     Approach,
     BatchSampler,
+    BatchWeigher,
     Dependence,
     Donors,
     Draws,
@@ -10,6 +11,7 @@ from flowshap.approaches.base import (
     Sampler,
     Training,
     Weigher,
+    Weighers,
 )
 from flowshap.approaches.by_size import BySize
 from flowshap.approaches.categorical import Categorical
@@ -49,6 +51,7 @@ __all__ = [
     "ArrayExplanation",
     "Asymmetric",
     "BatchSampler",
+    "BatchWeigher",
     "BySize",
     "CTree",
     "Categorical",
@@ -75,6 +78,7 @@ __all__ = [
     "Training",
     "Vine",
     "Weigher",
+    "Weighers",
     "compare",
     "concat",
     "explain",

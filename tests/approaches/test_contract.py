@@ -154,7 +154,7 @@ def foreign_parts(item, path="fit"):
 
 @pytest.mark.parametrize("name", [name for name in APPROACHES if name != "auto"])
 def test_a_built_in_approach_is_fitted_to_arrays_and_plain_values(name):
-    dependence = fitted(name)[0]._conditionals._dependence
+    dependence = fitted(name)[0]._conditionals.dependence
     assert foreign_parts(dependence) == (["fit"] if name == "own" else [])
 
 

@@ -1,9 +1,12 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
 import flowshap as fs
+from flowshap.games import conditional as conditional_game
 from flowshap.graph import CausalGraph
 from tests.values.twins import (
     assert_adds_up,
@@ -166,3 +169,51 @@ def test_a_constant_column_leaves_an_asymmetric_order_intact():
     result = fs.explain(lambda r: r[:, 1] + r[:, 2], rows, data, approach="gaussian", order=order)
     assert_close(result, np.array([[0.9, 0, 0.1], [0.9, 1, 0.1]]))
     assert result.values[0, 1] == 0
+
+
+class OneByOne(fs.Approach):
+    """Another approach, as if it had only `given`."""
+
+    name = "one by one"
+
+    def __init__(self, approach):
+        self.approach = approach
+
+    def fit(self, training):
+        return Singly(self.approach.fit(training))
+
+
+class Singly(fs.Dependence):
+    def __init__(self, batch):
+        self.batch = batch
+
+    def informative(self, rows):
+        return self.batch.informative(rows)
+
+    def given(self, known):
+        return self.batch.given(known)
+
+
+@pytest.mark.parametrize("approach", [fs.Empirical(), fs.CTree(), fs.Categorical()], ids=repr)
+def test_blocks_of_coalitions_and_any_pieces_give_what_single_ones_do(approach, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(500, 7)) + rng.normal(size=(500, 1))).round().clip(-1, 2)
+    rows[rng.random(rows.shape) < 0.03] = np.nan
+    rows[0, 0], rows[1, 2:4], rows[:, 6] = 9, np.nan, rows[:, 6] > 0
+
+    def explain(how):
+        def model(x):
+            return np.nan_to_num(x[:, :3] * x[:, 3:6] + x[:, 6:], nan=0.5)[:, :2]
+
+        labels = range(7) if approach.name == "categorical" else [0]
+        options = {"categorical": labels, "budget": 6000, "tol": 0, "method": "sampled"}
+        with warnings.catch_warnings(action="ignore"):
+            return fs.explain(model, rows[:5], rows[5:], approach=how, **options)
+
+    together = explain(approach)
+    monkeypatch.setattr(conditional_game, "_PIECE_CELLS", 1 << 10)
+    monkeypatch.setattr(conditional_game, "_DONOR_BYTES", 0)
+    singly = explain(OneByOne(approach))
+    assert together.error_std.any()
+    np.testing.assert_allclose(together.values, singly.values, atol=1e-12)
+    np.testing.assert_array_equal(together.model_rows, singly.model_rows)

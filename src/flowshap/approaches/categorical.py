@@ -107,7 +107,7 @@ class _Matches(Weighers):
         digits = table.digits(rows)
         first, n_matches = self.find(digits[which], coalitions)
         new = table.whole_rows.find(digits, np.zeros(len(rows), dtype=np.intp))[1] == 0
-        new = new[which] & self.known.any(axis=1)[coalitions]
+        new = new[which] & self.known[coalitions].any(axis=1)
         # Pairs with the same matches share one range.
         _, kept, shared = np.unique((first * 2 + new) * 2 + (n_matches > 0), True, True)
         first, new, sizes = first[kept], new[kept], (n_matches + new)[kept]

@@ -116,7 +116,7 @@ class Routed(Dependence, ABC):
         return all(part.dependence.compiled for part in self.parts)
 
     def given(self, known: BoolArray) -> Conditional:
-        return self.parts[self.route(known[None])[0]].given(known)
+        return self.parts[int(self.route(known[None])[0])].given(known)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,9 +46,16 @@ class GameSpecification:
         if sampler := self.conditionals.batch_sampler:
             return BatchedGame(sampler, self.predict, self.base, self.membership, self.seed, rows)
         if isinstance(routed := self.conditionals.dependence, Routed):
+            own = self.predict(rows)
+
+            def predict(asked: FloatArray) -> FloatArray:
+                return own if asked is rows else self.predict(asked)
+
             # Seeds apart, as each game numbers its coalitions' points from the first.
             games = [
-                replace(self, conditionals=part, seed=self.seed + number).game(rows)
+                replace(self, conditionals=part, predict=predict, seed=self.seed + number).game(
+                    rows
+                )
                 for number, part in enumerate(routed.parts)
             ]
             return RoutedGame(games, lambda masks: routed.route(masks @ self.membership))
@@ -111,7 +118,8 @@ class ConditionalGame:
         wanted = np.zeros_like(self._settled)
         wanted[:, active] = (coalitions.stop > coalitions.start)[:, None]
         wanted &= ~self._settled
-        for slot in [] if conditionals.batch_weigher else np.flatnonzero(wanted.any(axis=1)):
+        singly = [] if conditionals.batch_weigher else np.flatnonzero(wanted.any(axis=1)).tolist()
+        for slot in singly:
             conditional, which = conditionals.given(known[slot]), np.flatnonzero(wanted[slot])
             if isinstance(conditional, Weigher):
                 continue
@@ -205,16 +213,18 @@ class ConditionalGame:
                     self._donors[start].append((start + places, which, donors))
                 yield start + places, which, donors
 
-    def _lenders(self, donors: Donors) -> list[AnyArray]:
+    def _lenders(
+        self, donors: Donors
+    ) -> tuple[FloatArray, IntArray, FloatArray, FloatArray, FloatArray]:
         """The arguments of `mix_donors` that describe them."""
         if self._table is None or self._table[0] is not donors.table:
             self._table = donors.table, np.array(donors.table.T, dtype=float, order="C")
         rare, zeros = self._spec.rare, np.zeros(len(donors.table))
-        tilt = (
+        boost, chances = (
             (rare.boost, rare.chances) if rare and len(rare.boost) == len(zeros) else (zeros,) * 2
         )
-        index = np.require(donors.index, np.intp, "CW")
-        return [self._table[1], index, np.require(donors.weights, float, "CW"), *tilt]
+        index = np.require(donors.index, np.intp, ["C", "W"])
+        return self._table[1], index, np.require(donors.weights, float, ["C", "W"]), boost, chances
 
     def _add_donors(
         self, pairs: AnyArray, low: int, ratios: FloatArray, predictions: FloatArray

@@ -117,7 +117,7 @@ class Explainer(ApproachExplainer):
                 'is loaded, call fs.Explainer(model, approach="tree_path").'
             )
         choice, groups = self._choice, self._context.players.groups(self._problem.schema.names)
-        fitted = FittedApproach(choice.approach, choice.conditionals._dependence, choice.info)
+        fitted = FittedApproach(choice.approach, choice.conditionals.dependence, choice.info)
         own = {"approach": fitted, "order": self._order, "groups": groups, "loss": self._loss}
         return super()._arguments() | own | {"interactions": self._interactions}
 

@@ -59,6 +59,10 @@ class _Deduplicated(Dependence):
     def info(self) -> dict[str, Any]:
         return self.inner.info
 
+    @property
+    def compiled(self) -> bool:
+        return self.inner.compiled
+
     def informative(self, rows: FloatArray) -> BoolArray:
         familiar = self.encoder.familiar(rows)
         return familiar if self.knows_missing else familiar & ~np.isnan(rows)

@@ -71,6 +71,11 @@ class _FittedVine(Dependence):
     n_uniforms: int
     coalition_cost = 2_048
 
+    @property
+    def compiled(self) -> bool:
+        """Each coalition takes some Python, but a chunk's rows share it."""
+        return True
+
     def given(self, known: BoolArray) -> Sampler:
         """Each step draws the hidden column that goes most closely with one at hand."""
         at_hand, steps = known.copy(), []
