@@ -146,3 +146,27 @@ def test_coalitions_and_folds_that_agree_give_an_error():
     data = np.random.default_rng(0).normal(size=(40, 3))
     table = fs.sage(additive, data, additive(data), data, approach="marginal")
     assert table.importance.iloc[-1] == pytest.approx(0) and table.error_std.min() > 1e-3
+
+
+@pytest.mark.parametrize("route", ["orderings", "flow"])
+def test_only_a_row_to_which_rare_rows_matter_goes_on_to_meet_them(people, route):
+    """The effect needs two cells of the rare row, so its rare cell alone would not show it."""
+    rng = np.random.default_rng(1)
+    others = {name: rng.normal(size=N_ROWS) for name in "pqrstu"}
+    background = people.assign(deep=KINDS["level"](people) | (rng.random(N_ROWS) < 0.3), **others)
+
+    def model(rows):
+        usual = np.tanh(rows["pulse"]) * (2 + np.tanh(rows["p"]))
+        return usual + 2_000 * KINDS["level"](rows) * rows["deep"] * rows["drug"]
+
+    rows = background[:2].assign(drug=[1.0, 0.0], deep=False)
+    rows["pulse"] = 4.0
+    if route == "flow":
+        result = fs.explain_flow(model, rows, background, GRAPH, tol=0.05)
+        value, error = result.edge("drug")[0], result.direct()[0, "drug"].error_std
+    else:
+        result = fs.explain(model, rows, background, approach="marginal", tol=0.05)
+        value, error = result[0, "drug"].values, result[0, "drug"].error_std
+    truth = 2_000 * N_RARE / N_ROWS / 3
+    assert abs(value - truth) <= 3 * error < truth
+    assert result.model_rows[0] > 4 * result.model_rows[1]

@@ -24,8 +24,9 @@ from flowshap.models.offset import Offset, offset_columns, warn_of_lost_offset
 from flowshap.models.predictor import Predictor
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
+from flowshap.sampling.probes import Probes
 from flowshap.sampling.rare_rows import RareRows
-from flowshap.types import BoolArray, FloatArray, Frame, Name
+from flowshap.types import BoolArray, FloatArray, Frame, IntArray, Name
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,11 @@ class Problem:
     @cached_property
     def rare_rows(self) -> RareRows:
         return RareRows.of(self.background, self.schema.columns)
+
+    def probes(self, units: IntArray) -> Probes:
+        """`units` has a number for each column, which is the same for those that move together."""
+        known = self.background, self.predictions, self.rare_rows
+        return Probes(*known, units, self.predictor.predict, self.options.seed)
 
     def differs(self, rows: FloatArray) -> BoolArray:
         """Which cells differ from that of some background row."""

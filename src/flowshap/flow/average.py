@@ -1,10 +1,10 @@
 """A flow's mean over the background and all that is drawn, with both of its errors.
 
-For the error of the fit, the same few samples are run under the fit and under each refit. What
-differs is that error, plus some sampling error of the differences, which their contrasts measure.
+For the error of the fit, a few samples are run under the fit and under each refit. What differs is
+that error, plus some sampling error of the differences, which their contrasts measure.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,22 +17,28 @@ from flowshap.sampling.replicates import student_factor
 from flowshap.sampling.strata import Samples
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-_SIZES = (32, 256, 1_024)
-_FEWEST_DRAWN, _FEWEST_SAMPLES = 64, 4
+_FEWEST_SAMPLES, _USUAL_SAMPLES, _MOST_SAMPLES = 4, 16, 1_024
+"""For each refit."""
+_SETS = 4
+"""Each set of samples serves a share of the refits. One set for all would be cheaper, but might
+hold no sample in which a label is close to changing."""
 _FREE_NANOSECONDS = 3e6
 """Per row. Samples that cost less than this under all the refits are not worth sparing."""
-_NOISE_ALLOWED = 0.5
+_NOISE_ALLOWED = 1.0
 """The differences' own variance, as a share of all the variance that an interval shows."""
-_MINOR_TERM = 0.3
+_MINOR_TERM = 0.5
 """An interval under this share of its row's widest need be known no better than one that wide."""
 _LEAST_SHARE = 0.25
 """Of the spread between refits, so much is put down to the fit even if sampling could explain
 it."""
 _SHARE_OF_THE_FIT = 0.5
-"""By default, sampling stops once its error is this share of the fit's."""
+"""By default, sampling stops once each edge's error is this share of that of its fit."""
 _ROUNDING = 1e-9
+_STREAM = 32
 
-Sums = Callable[[FlowContext, Completions, Samples | None, int], tuple[FloatArray, IntArray | int]]
+Sums = Callable[
+    [FlowContext, Completions, Samples | None, Hashable], tuple[FloatArray, IntArray | int]
+]
 """Weighted sums of credit, rows x (1 + contrasts) x terms x outputs, and the model rows spent. With
 no samples it takes the whole background. The last argument tells sets of samples apart."""
 
@@ -54,12 +60,13 @@ class Average:
         """The costs are one sample's. `design` gets the context with what the refits leave of the
         budget. Without it, nothing is sampled."""
         self._context, self._n_dimensions = context, n_dimensions
-        budget, each = context.problem.options.budget, (1 + context.equations.n_refits) * model_rows
+        n_refits, budget = context.equations.n_refits, context.problem.options.budget
+        each = (min(_SETS, n_refits) + n_refits) * model_rows
         self._sizes = _sizes(context, budget // 3 // max(each, 1), nanoseconds)
-        whole = [size for size in self._sizes if not design and context.n_background <= 2 * size]
+        whole = [size for size in self._sizes if not design and context.n_background <= 4 * size]
         self._sizes = self._sizes[: len(self._sizes) - len(whole)] + whole[:1]
-        self._samples: dict[int, Samples | None] = dict.fromkeys(whole[:1])
-        reserved = each * sum(size + 2 * context.n_outputs for size in self._sizes)
+        self._sets: dict[int, list[Samples | None]] = {size: [None] for size in whole[:1]}
+        reserved = each * sum(self._sizes)
         # A budget too small to share still gives a flow, and the refits come on top of it.
         rest = context.with_options(budget=budget - reserved) if 2 * reserved <= budget else context
         self.design = design(rest) if design else None
@@ -70,6 +77,14 @@ class Average:
         own = 1 + self.design.n_contrasts if self.design else 1
         return max(own, 4 * self._context.equations.n_refits)
 
+    def rehearse(self, sums: Sums) -> None:
+        """Run what every row starts with on no rows, so that `sums` can plan it."""
+        none = self._context.background[:0]
+        if self._sizes:
+            self._gaps(sums, none, self._sizes[0])
+        if self.design:
+            sums(self._context, none, self.design.samples(0), 0)
+
     def estimate(
         self, sums: Sums, rows: Completions, sampled: Callable[[], BoolArray], watched: slice
     ) -> FittedEstimate:
@@ -79,12 +94,14 @@ class Average:
         if self.design:
             enough: FloatArray | float = 0.0
             if fit_error is not None and not options.tol_given:
-                enough = _SHARE_OF_THE_FIT * fit_error[:, watched].max(axis=(1, 2))
+                own = fit_error[:, watched]
+                enough = _SHARE_OF_THE_FIT * np.maximum(own, _minor(own))
             estimate = self.design.estimate(
                 lambda number, samples, active: sums(context, rows[active], samples, number),
                 sampled(),
                 watched,
                 enough,
+                rows.typical[: context.equations.n_observed].T,
             )
         else:
             summed, cost = sums(context, rows, None, 0)
@@ -99,35 +116,55 @@ class Average:
         """Take more samples for each row until its intervals are known well enough."""
         active, spent = np.arange(len(rows)), np.zeros(len(rows), dtype=np.int64)
         tol = self._context.problem.options.tol * bool(self.design)
-        for size in self._sizes:
-            samples, gaps = self._samples_of(size), []
-            main, cost = sums(self._context, rows[active], samples, -size)
+        for stage, size in enumerate(self._sizes):
+            *new, cost = self._gaps(sums, rows[active], size)
             spent[active] += cost
-            noise = np.zeros(main[:, 0].shape)
-            for refit in self._context.refits:
-                summed, cost = sums(refit, rows[active], samples, -size)
-                summed -= main
-                gaps.append(summed[:, 0].copy())
-                noise += np.einsum("rc...,rc...->r...", summed[:, 1:], summed[:, 1:])
-                spent[active] += cost
-            noise /= len(gaps)
-            own = error_of_fit(main[:, 0], np.array(gaps), noise)
-            if size == self._sizes[0]:
+            if not stage or self._sets[size][0] is None:
+                credit, gaps, noise = new
+            else:
+                share = size / sum(self._sizes[: stage + 1])
+                credit, gaps = credit + share * (new[0] - credit), gaps + share * (new[1] - gaps)
+                noise = (1 - share) ** 2 * noise + share**2 * new[2]
+            own = error_of_fit(credit, gaps, noise)
+            if not stage:
                 error = np.empty(own.shape)
             error[active], own = own, own[:, watched]
-            largest = np.abs(main[:, 0, watched]).max(axis=(1, 2), keepdims=True)
-            floor = np.maximum(_MINOR_TERM * own.max(axis=(1, 2), keepdims=True), tol * largest / 2)
+            largest = np.abs(credit[:, watched]).max(axis=(1, 2), keepdims=True)
+            floor = np.maximum(_minor(own), tol * largest / 2)
             unsure = noise[:, watched] > _NOISE_ALLOWED * (own**2 + floor**2)
-            active = active[unsure.any(axis=(1, 2)) | ~own.any(axis=(1, 2))]
-            if not len(active):
+            going = unsure.any(axis=(1, 2)) | ~own.any(axis=(1, 2))
+            if not going.any():
                 break
+            active, credit, gaps, noise = active[going], credit[going], gaps[:, going], noise[going]
         return error, spent
 
-    def _samples_of(self, size: int) -> Samples | None:
-        if size not in self._samples:
+    def _gaps(
+        self, sums: Sums, rows: Completions, size: int
+    ) -> tuple[FloatArray, FloatArray, FloatArray, IntArray]:
+        """The fit's credit, each refit's gap to it, the gaps' own variance, and the model rows."""
+        refits, sets = self._context.refits, self._sets_of(size)
+        spent = np.zeros(len(rows), dtype=np.int64)
+        credits, gaps, noise = [], [], np.zeros(())
+        for number, samples in enumerate(sets):
+            main, cost = sums(self._context, rows, samples, (size, number))
+            credits.append(main[:, 0])
+            spent += cost
+            for refit in refits[number :: len(sets)]:
+                summed, cost = sums(refit, rows, samples, (size, number))
+                summed -= main
+                gaps.append(summed[:, 0].copy())
+                noise = noise + np.einsum("rc...,rc...->r...", summed[:, 1:], summed[:, 1:])
+                spent += cost
+        return np.mean(credits, axis=0), np.array(gaps), noise / len(gaps), spent
+
+    def _sets_of(self, size: int) -> list[Samples | None]:
+        if size not in self._sets:
             own = self._context.with_options(budget=size + self._context.n_outputs)
-            self._samples[size] = own.design(self._n_dimensions, 1).all_samples()
-        return self._samples[size]
+            self._sets[size] = [
+                own.design(self._n_dimensions, 1, purpose=(_STREAM, size, number)).all_samples()
+                for number in range(min(_SETS, self._context.equations.n_refits))
+            ]
+        return self._sets[size]
 
 
 def error_of_fit(
@@ -136,20 +173,21 @@ def error_of_fit(
     """From each refit's gap to the fit's credit, on the first axis, less the gaps' own variance."""
     variance = np.square(gaps).mean(axis=0)
     variance[variance <= (_ROUNDING * np.abs(credit).max(axis=(1, 2), keepdims=True)) ** 2] = 0
-    share = np.clip(1 - noise / np.where(variance > 0, variance, 1), _LEAST_SHARE, 1)
+    share = 1 - (1 - _LEAST_SHARE) * np.minimum(noise / np.where(variance > 0, variance, 1), 1)
     return np.asarray(np.sqrt(variance * share) * student_factor(len(gaps)))
 
 
+def _minor(errors: FloatArray) -> FloatArray:
+    return np.asarray(_MINOR_TERM * errors.max(axis=(1, 2), keepdims=True))
+
+
 def _sizes(context: FlowContext, affordable: int, nanoseconds: float) -> list[int]:
-    """The growing numbers of samples that a row may get under each refit."""
-    n_refits, spare = context.equations.n_refits, 2 * context.n_outputs
+    """The samples that a row may get under each refit, stage by stage. They add up."""
+    n_refits = context.equations.n_refits
     if not n_refits:
         return []
-    free = _FREE_NANOSECONDS / (n_refits * nanoseconds)
-    first = max([_SIZES[0], *(size for size in _SIZES if size <= free)])
-    # A few samples of a discrete noise may well miss every jump.
-    first = max(first, _FEWEST_DRAWN) if context.n_uniforms else first
-    sizes = [first, *(size for size in _SIZES if first < size <= max(_SIZES[1], 4 * free))]
-    while len(sizes) > 1 and sum(sizes) + spare * len(sizes) > affordable:
-        sizes.pop()
-    return [max(min(first, affordable - spare), _FEWEST_SAMPLES + spare), *sizes[1:]]
+    free = _FREE_NANOSECONDS / ((_SETS + n_refits) * nanoseconds)
+    sizes = [1 << int(np.log2(np.clip(free, _USUAL_SAMPLES, _MOST_SAMPLES)))]
+    while 3 * sum(sizes) <= min(max(16 * _USUAL_SAMPLES, 4 * free), _MOST_SAMPLES, affordable):
+        sizes.append(2 * sum(sizes))
+    return [max(min(sizes[0], affordable), _FEWEST_SAMPLES + 2 * context.n_outputs), *sizes[1:]]

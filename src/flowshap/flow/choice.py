@@ -21,10 +21,12 @@ from flowshap.flow.sampled import WholeOrderings
 from flowshap.flow.solver import Method
 from flowshap.flow.trees.leaves import Leaves
 from flowshap.flow.trees.work import TreeWork, divide, price
+from flowshap.options import DEFAULT_TOL
 
 _USUAL_SAMPLES = 768
 """About what sampling takes to reach the default `tol`."""
-_USUAL_BACKGROUND_SAMPLES = 2_048
+_PRECISE_SAMPLES = 2_048
+"""And a tighter one, against a large background."""
 _WORTH_OF_EXACTNESS = 4
 """An exact result is preferred until it costs this many times a sampled one."""
 _LONGEST_EXACT_NANOSECONDS = 120e9
@@ -52,7 +54,8 @@ def choose_method(context: FlowContext, linear: bool) -> Method[FlowEstimate]:
         return _insist_on_exact(context, offer)
 
     n_background, drawn = context.n_background, bool(context.n_uniforms)
-    n_samples = max(_USUAL_SAMPLES, min(2 * n_background, _USUAL_BACKGROUND_SAMPLES))
+    most = _PRECISE_SAMPLES if options.tol < DEFAULT_TOL else _USUAL_SAMPLES
+    n_samples = max(_USUAL_SAMPLES, min(2 * n_background, most))
     per_sample = 2 * min(context.network.path_counts[ROOT], MOST_PATHS)
     sampling = min(n_samples * per_sample, options.budget) * context.row_nanoseconds
     n_pairs = max(_USUAL_SAMPLES, 2 * n_background) if drawn else n_background

@@ -87,6 +87,7 @@ class FlowContext:
             dimensions,
             sample_cost,
             problem.options,
+            probes=problem.probes(self.network.units()),
             **settings,
         )
 

@@ -82,7 +82,7 @@ class PathIncidence:
         """Replace the last axis but one, of paths or edges, by the terms."""
         leading = np.moveaxis(credit, -2, 0)
         terms: FloatArray = self._matrix @ leading.reshape(len(leading), -1)
-        return np.moveaxis(terms.reshape(-1, *leading.shape[1:]), 0, -2)
+        return np.moveaxis(terms.reshape(self.n_terms, *leading.shape[1:]), 0, -2)
 
     def _sampled(self, context: FlowContext, rows: Completions) -> BoolArray:
         return self.live_terms(live_edges(context, rows))

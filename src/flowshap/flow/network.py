@@ -9,9 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from flowshap.graph.equations import Equations
 from flowshap.results.diagram import Diagram
-from flowshap.types import AnyArray
+from flowshap.types import AnyArray, IntArray
 
 ROOT = -1
 """The virtual node that points at every source."""
@@ -75,6 +77,10 @@ class Network:
 
     def node_of(self, variable: int) -> int:
         return self._node_of[variable]
+
+    def units(self) -> IntArray:
+        """For each observed column, the outermost group around it, or else its own node."""
+        return np.array([self._chain(column)[-1] for column in range(self.equations.n_observed)])
 
     def holds(self, node: int) -> list[int]:
         return [DRAW] if node == ROOT else sorted(self._holds[node])

@@ -1,6 +1,6 @@
 """From exact credit for pairs of rows to its mean over the background and the noise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -76,7 +76,7 @@ class PairMean:
         )
 
     def sums(
-        self, context: FlowContext, rows: Completions, samples: Samples | None, _: int
+        self, context: FlowContext, rows: Completions, samples: Samples | None, _: Hashable
     ) -> tuple[FloatArray, int]:
         equations, n_rows = context.equations, len(rows)
         chosen: IntArray

@@ -1,6 +1,7 @@
 """Flow from whole orderings: each sample is one ordering and its reverse at every node."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,12 +13,13 @@ from flowshap.flow.network import ROOT
 from flowshap.flow.orderings import PlannedWalks, plan_walks
 from flowshap.flow.states import Batch
 from flowshap.graph.completion import Completions
+from flowshap.graph.equations import Equations
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
 
 _CACHED_ARRIVALS = 4_000_000
-_CHUNK_NANOSECONDS, _FEWEST_IN_A_CHUNK = 2e8, 4
+_CHUNK_NANOSECONDS, _FEWEST_IN_A_CHUNK = 4e8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class _SamplePlan:
     """Each ordering's background row."""
     noise: FloatArray
     weights: FloatArray
+    records: dict[Equations, FloatArray] = field(default_factory=dict)
+    """The lenders', under the fit and each refit that they have been run under."""
 
 
 class WholeOrderings:
@@ -44,26 +48,30 @@ class WholeOrderings:
             2 * self._n_paths * max(network.equations.width // 2, context.n_outputs)
         )
         self._batch_size = max(1, BATCH_CELLS // self._sample_cells)
-        self._plans: dict[tuple[int, int], _SamplePlan] = {}
+        self._plans: dict[tuple[Hashable, int], _SamplePlan] = {}
         self.method = f"sampled (orderings; {context.problem.predictor.description})"
 
         first_round = self._average.design.first_round_size * cost * context.row_nanoseconds
         sums = self._average.n_sums * self._incidence.n_terms * context.n_outputs
         wanted = max(_FEWEST_IN_A_CHUNK, int(_CHUNK_NANOSECONDS / first_round))
         self.chunk_rows = max(1, min(wanted, BATCH_CELLS // sums))
+        self._average.rehearse(self._sums)
 
     def solve(self, rows: Completions) -> FlowEstimate:
         return self._incidence.averaged(self._average, self._sums, rows, self._context, self.method)
 
     def _sums(
-        self, context: FlowContext, rows: Completions, samples: Samples | None, number: int
+        self, context: FlowContext, rows: Completions, samples: Samples | None, number: Hashable
     ) -> tuple[FloatArray, IntArray]:
         assert samples is not None
         sums = np.zeros((len(rows), len(samples.weights), self._n_paths, context.n_outputs))
         spent = np.zeros(len(rows), dtype=np.int64)
         for first in range(0, len(samples), self._batch_size):
             planned = self._plan(number, samples, first)
-            lenders = context.equations.record(context.background.values[:, planned.lenders])
+            if context.equations not in planned.records:
+                values = context.background.values[:, planned.lenders]
+                planned.records[context.equations] = context.equations.record(values)
+            lenders = planned.records[context.equations]
             # Mechanisms take more rows at once than the model can, as their states are fewer.
             step = max(1, BATCH_CELLS // planned.walks.states.cells(context.equations))
             few = max(1, self._batch_size // len(planned.noise))
@@ -79,7 +87,7 @@ class WholeOrderings:
                     spent[lanes] += cost
         return self._incidence.terms(sums), spent
 
-    def _plan(self, number: int, samples: Samples, first: int) -> _SamplePlan:
+    def _plan(self, number: Hashable, samples: Samples, first: int) -> _SamplePlan:
         planned = self._plans.get((number, first))
         if planned is not None:
             return planned
@@ -94,7 +102,7 @@ class WholeOrderings:
         planned = _SamplePlan(
             walks, lenders, part.background[sample], noise, part.weights[:, sample] / 2
         )
-        if len(self._plans) * self._batch_size * 2 * self._n_paths < _CACHED_ARRIVALS:
+        if sum(plan.walks.state.size for plan in list(self._plans.values())) < _CACHED_ARRIVALS:
             self._plans[number, first] = planned
         return planned
 

@@ -1,43 +1,83 @@
 """Adjusting a sample's weights to what is known of the whole background."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from flowshap.data.background import Background
 from flowshap.types import FloatArray, IntArray
 
-_SAMPLES_PER_CONTROL = 24
+_SAMPLES_PER_CONTROL, _MOST_CONTROLS = 12, 64
+_FEWEST_TELLING = 4
+"""Samples over a control's kurtosis: about how many of them its slope would rest on."""
+_BINS, _SWEEPS = 24, 3
 
 
-def calibrate(
-    background: Background, predictions: FloatArray, rows: IntArray, weights: FloatArray
-) -> tuple[IntArray, FloatArray]:
-    """Rows and weights that give the background's mean prediction, so that credits add up.
-    `weights` are (1 + contrasts) x samples. Up to one row per output is appended."""
-    controls = _controls(background, predictions, len(rows))
-    added = _rows_to_span(controls[:, : predictions.shape[1]], rows)
-    root = np.sqrt(np.pad(weights[0], (0, len(added)), "maximum"))
-    rows, weights = np.r_[rows, added], np.pad(weights, ((0, 0), (0, len(added))))
-    # Weighted least squares, written as a change of weights. The controls' true mean is 0.
-    sampled = np.c_[np.ones(len(rows)), controls[rows]]
-    excess = weights @ sampled
-    excess[0, 0] -= 1
-    return rows, weights - excess @ np.linalg.pinv(root[:, None] * sampled, rcond=1e-9) * root
+class Calibration:
+    """Weighted least squares on *controls*, quantities of known mean, as a change of weights."""
+
+    def __init__(self, background: Background, predictions: FloatArray) -> None:
+        self._background, self._predictions = background, predictions
+
+    def __call__(self, rows: IntArray, weights: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Rows and weights that give the background's mean prediction, so that credits add up.
+        `weights` are (1 + contrasts) x samples. Up to one row per output is appended."""
+        predictions = _standardised(self._predictions, self._background.weights)
+        added = _rows_to_span(predictions, rows)
+        root = np.sqrt(np.pad(weights[0], (0, len(added)), "maximum"))
+        rows, weights = np.r_[rows, added], np.pad(weights, ((0, 0), (0, len(added))))
+        room = len(rows) // _SAMPLES_PER_CONTROL - predictions.shape[1]
+        if room > 0:
+            controls, kurtosis = self._controls
+            chosen = np.flatnonzero(kurtosis * _FEWEST_TELLING <= len(rows))[:room]
+            weights = _matched(weights, root, np.c_[predictions[rows], controls[rows][:, chosen]])
+            # The slopes take up some of the samples' spread, and add as much to the mean's.
+            weights[1:] /= 1 - len(chosen) / len(rows)
+        # The predictions must match even where this sample cannot match all the rest.
+        return rows, _matched(weights, root, predictions[rows])
+
+    @cached_property
+    def _controls(self) -> tuple[FloatArray, FloatArray]:
+        """Background rows x controls, the most useful first, and their kurtosis. A credit varies
+        most with the columns' own effects on the prediction. Their ranks serve interactions."""
+        rows, weights = self._background.rows, self._background.weights
+        ranks = pd.DataFrame(rows).rank(method="min", na_option="top").to_numpy()
+        bins = np.where(np.isnan(rows), _BINS, (ranks - 1) * _BINS // len(rows)).astype(np.intp)
+        target = self._predictions[:, np.ptp(self._predictions, axis=0).argmax()]
+        effects = _additive_effects(bins.T, target - weights @ target, weights)
+        order = np.argsort(-(effects**2 @ weights), kind="stable")[:_MOST_CONTROLS]
+        controls = np.c_[effects[order].T, ranks[:, order]][:, :_MOST_CONTROLS]
+        controls = _standardised(controls[:, np.ptp(controls, axis=0) > 0], weights)
+        return controls, weights @ np.square(controls**2)
 
 
-def _controls(background: Background, predictions: FloatArray, n_samples: int) -> FloatArray:
-    """Standardised quantities of known mean: the predictions and, given enough samples to fit
-    them too, the ranks of each column."""
-    controls, rows, weights = predictions, background.rows, background.weights
-    if n_samples >= _SAMPLES_PER_CONTROL * (predictions.shape[1] + rows.shape[1]):
-        ranks = pd.DataFrame(rows).rank(na_option="top").to_numpy()
-        crowded = [np.unique(column, return_counts=True)[1].max() for column in ranks.T]
-        # A column that rarely varies may be constant in a sample, which could not fit it.
-        controls = np.c_[controls, ranks[:, np.array(crowded) < 0.9 * len(rows)]]
-    centred = controls - controls[0]
+def _additive_effects(bins: IntArray, target: FloatArray, weights: FloatArray) -> FloatArray:
+    """Columns x rows, by backfitting a mean for each bin."""
+    effects, rest = np.zeros(bins.shape), target.copy()
+    for _ in range(_SWEEPS):
+        for own, effect in zip(bins, effects, strict=True):
+            rest += effect
+            mass = np.maximum(np.bincount(own, weights), 1e-300)
+            effect[:] = (np.bincount(own, weights * rest) / mass)[own]
+            rest -= effect
+    return effects
+
+
+def _standardised(columns: FloatArray, weights: FloatArray) -> FloatArray:
+    centred = columns - columns[0]
     centred -= weights @ centred
     spread = np.sqrt(weights @ centred**2)
     return np.asarray(centred / np.where(spread > 0, spread, 1))
+
+
+def _matched(weights: FloatArray, root: FloatArray, controls: FloatArray) -> FloatArray:
+    """The nearest weights that add up to 1, and under which the samples' controls have a mean
+    of 0."""
+    sampled = np.c_[np.ones(len(controls)), controls]
+    excess = weights @ sampled
+    excess[0, 0] -= 1
+    return np.asarray(weights - excess @ np.linalg.pinv(root[:, None] * sampled, rcond=1e-9) * root)
 
 
 def _rows_to_span(controls: FloatArray, rows: IntArray) -> IntArray:

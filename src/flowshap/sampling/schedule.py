@@ -40,11 +40,13 @@ class Schedule:
         cost: int,
         cover: bool = False,
         cheapest: int | None = None,
+        first_drawn: int | None = None,
     ) -> None:
         """`shares` are the background's weights. With `cover` it is never sampled, and otherwise
-        at least `fewest_drawn` times, if the budget allows. One sample costs `cost` model rows or,
-        if `cheapest` is given, anything between the two."""
-        self._fewest_drawn = fewest_drawn
+        `fewest_drawn` times to meet its rare rows, if the budget allows: at once, or in rounds that
+        start with `first_drawn`. One sample costs `cost` model rows or, if `cheapest` is given,
+        anything between the two."""
+        self._fewest_drawn, self._first_drawn = fewest_drawn, first_drawn or fewest_drawn
         # Calibration may add a background row per output to each round.
         self._spare = min(n_outputs, len(shares) - 1)
         affordable, at_best = budget // cost, budget // (cheapest or cost)
@@ -90,12 +92,12 @@ class Schedule:
         rounds: list[Round] = []
         done = 0
         while True:
-            drawn = max(self.n_streams * done, self._fewest_drawn)
+            drawn = max(self.n_streams * done, self._first_drawn)
             if not covering and one_cover <= min(left, largest, 2 * drawn):
                 covering, done = True, 0
             unit = one_cover if covering else self.n_streams
             left -= 0 if covering else self._spare
-            fewest = _FEWEST_SAMPLES if covering else self._fewest_drawn
+            fewest = _FEWEST_SAMPLES if covering else self._first_drawn
             more = min(done or 1 << (ceil(fewest / unit) - 1).bit_length(), left // unit)
             more = min(more, max(1, largest // unit))
             if more < 1:

@@ -14,6 +14,8 @@ Step = Callable[[int, IntArray], tuple[FloatArray, int | IntArray, BoolArray]]
 so far, rows x (1 + contrasts) x terms x outputs; the model rows that this round spent; and which
 terms are sampled, as rows x terms or rows x 1. The others are exact by their structure."""
 
+_MOST_MISSED = 0.25
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -35,13 +37,17 @@ def refine(
     watched: slice = slice(None),
     unit: float = 1.0,
     enough: FloatArray | float = 0.0,
+    missed: Callable[[int], FloatArray] | None = None,
 ) -> Estimate:
-    """Run rounds until each row's largest error, among the `watched` terms, is under `tol`
-    times its largest value, or under what is `enough` for the row. With `tol=0` every round is run,
-    and that counts as converged.
+    """Run rounds until the error of each of a row's `watched` terms is under `tol`
+    times their largest value, or under what is `enough` for that term. With `tol=0` every round is
+    run, and that counts as converged.
 
     What samples that agree may have missed keeps a row going, but does not count against it when
     the budget ends. It is measured by the row's largest value or, if that is 0, by `unit`.
+
+    A row may stop before it has met the rare background rows if what so many samples may have
+    `missed` of them is small beside `tol`.
     """
     converged = np.full(n_rows, tol == 0)
     active = np.arange(n_rows)
@@ -60,11 +66,13 @@ def refine(
         values[active], error[active] = sums[:, 0], np.maximum(seen, unseen)
         model_rows[active] += spent
         if tol:
-            floor = np.broadcast_to(enough, n_rows)[active, None, None]
+            floor = enough if isinstance(enough, float) else enough[active]
             converged[active] = (seen[:, watched] <= np.maximum(tol * largest, floor)).all(
                 axis=(1, 2)
             )
             assured = (unseen[:, watched] <= np.maximum(tol * size, floor)).all(axis=(1, 2))
-            exact = ~sampled.any(axis=1)
-            active = active[~(converged[active] & assured & (checkpoint.may_stop | exact))]
+            safe = checkpoint.may_stop | ~sampled.any(axis=1)
+            if missed:
+                safe |= missed(checkpoint.n_samples)[active] <= _MOST_MISSED * tol * largest.ravel()
+            active = active[~(converged[active] & assured & safe)]
     return Estimate(values, error, model_rows, converged)

@@ -9,7 +9,7 @@ from math import ceil
 import numpy as np
 
 from flowshap.data.background import Background
-from flowshap.sampling.calibration import calibrate
+from flowshap.sampling.calibration import Calibration
 from flowshap.sampling.rare_rows import RareRows
 from flowshap.sampling.replicates import contrasts_of
 from flowshap.sampling.schedule import Round, Schedule
@@ -48,15 +48,16 @@ class Strata:
         plan: Schedule,
         sobol: SobolStreams,
     ) -> None:
-        self._background, self._predictions, self._rare = background, predictions, rare
+        self._background, self._rare = background, rare
+        self._calibration = Calibration(background, predictions)
         self._plan, self._sobol, self._order = plan, sobol, by_prediction(predictions)
         contrasts = contrasts_of(np.eye(plan.n_streams), np.full(plan.n_strata, plan.n_replicates))
         self._of_stream = np.vstack([np.full(plan.n_streams, 1 / plan.n_replicates), contrasts])
 
-    def samples(self, current: Round) -> Samples:
+    def samples(self, current: Round, calibrated: bool = True) -> Samples:
         if current.repeated:
             return self._cover_once(current.repeated)
-        return self._cover(current) if current.covering else self._draw(current)
+        return self._cover(current) if current.covering else self._draw(current, calibrated)
 
     def _cover(self, current: Round) -> Samples:
         """Every background row, with a block of consecutive points from its stratum's sequences."""
@@ -84,7 +85,7 @@ class Strata:
         indices, streams = np.divmod(np.arange(len(rank)), self._plan.n_streams)
         return Samples(self._order[rank], weights, self._sobol, streams, indices)
 
-    def _draw(self, current: Round) -> Samples:
+    def _draw(self, current: Round, calibrated: bool) -> Samples:
         """Background rows picked, inside strata of equal chance, by each point's first number. The
         last strata hold the rare rows."""
         plan, count = self._plan, current.stop - current.start
@@ -104,7 +105,8 @@ class Strata:
         contrast, sign = np.divmod((within[loose] * 2**32).astype(int) % (2 * plan.n_contrasts), 2)
         weights[1:, loose] = 0
         weights[1 + contrast, loose] = weights[0, loose] * (2 * sign - 1)
-        rows, weights = calibrate(self._background, self._predictions, rows, weights)
+        if calibrated:
+            rows, weights = self._calibration(rows, weights)
         pad = (0, len(rows) - current.size)
         return Samples(rows, weights, self._sobol, np.pad(streams, pad), np.pad(indices, pad))
 

@@ -143,6 +143,7 @@ class PermutationMarginal:
             orderings.n_uniforms,
             self._cost,
             problem.options,
+            probes=problem.probes(players.of_column),
         )
         self.method = f"sampled (orderings and background rows; {problem.predictor.description})"
         self.compiled = problem.predictor.compiled
@@ -153,7 +154,7 @@ class PermutationMarginal:
         problem = self._problem
         measure = partial(self._measure, rows, problem.predictor.predict(rows))
         sampled = (problem.differs(rows) & problem.predictor.reads) @ self._players.membership.T
-        return self._design.estimate(measure, sampled)
+        return self._design.estimate(measure, sampled, rows=rows)
 
     def _measure(
         self, rows: FloatArray, predictions: FloatArray, _: int, samples: Samples, active: IntArray

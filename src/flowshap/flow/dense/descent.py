@@ -10,7 +10,7 @@ Each sample has a number of *particles*, dealt among the children by how much ea
 is split if a particle reaches it. That bounds the cost of a sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -125,7 +125,7 @@ class PartialOrderings:
         context: FlowContext,
         rows: Completions,
         samples: Samples | None,
-        _: int,
+        _: Hashable,
     ) -> tuple[FloatArray, IntArray]:
         assert samples is not None
         flat, n_terms = self._flat, self._routes.shape[0]
