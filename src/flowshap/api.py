@@ -38,6 +38,7 @@ from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.concat import concat
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.interactions import InteractionExplanation
 from flowshap.values.comparison import compare
 from flowshap.values.cooperative import shapley
 from flowshap.values.explainer import Explainer, explain
@@ -69,6 +70,7 @@ __all__ = [
     "FlowshapError",
     "FlowshapWarning",
     "Gaussian",
+    "InteractionExplanation",
     "Marginal",
     "Mixture",
     "Owen",

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 import flowshap as fs
 from flowshap.errors import FlowshapWarning
 from flowshap.values.tree_path import TreePath
-from tests.models.trees.models import CASES, columns, data, fitted, xgboost
+from tests.models.trees.models import CASES, catboost, columns, data, fitted, xgboost
 from tests.values.twins import interaction_matrix
 
 
@@ -174,3 +174,16 @@ def test_refusals(tmp_path):
     ):
         with pytest.raises(fs.FlowshapError, match=message):
             call()
+
+
+@pytest.mark.parametrize("complexity", [1, 3])
+def test_equal_to_catboost_on_categories(complexity):
+    rows = columns("mixed")[["z", "count", "city"]].assign(level=data()[0]["count"].astype(str))
+    model = catboost(cat_features=["city", "level"], max_ctr_complexity=complexity)
+    model.fit(rows, data()[1]["number"])
+    pool = pytest.importorskip("catboost").Pool(rows[:9], cat_features=["city", "level"])
+    found, own = paths(model, rows[:9]), model.get_feature_importance(pool, type="ShapValues")
+    assert_close(found.values, own[:, :-1], 1e-9)
+    assert_close(found.base_values, own[:, -1], 1e-9)
+    own = model.get_feature_importance(pool, type="ShapInteractionValues")
+    assert_close(found.interactions, own[:, :-1, :-1], 1e-9)

@@ -189,7 +189,7 @@ def _next_size(last: Result | None, n_done: int) -> int:
     clock plays no part, so a resumed run cuts where an unbroken one does."""
     if last is None:
         return _FIRST_ROWS
-    by_memory = _MOST_CREDITS // max(last.credit[0].size, last.cells.codes[0].size)
+    by_memory = _MOST_CREDITS // max(last.row_size, last.cells.codes[0].size)
     by_work = int(_MOST_MODEL_ROWS / max(float(last.row_cost.mean()), 1))
     return max(_FIRST_ROWS, min(3 * n_done, by_memory, by_work))
 

@@ -127,9 +127,15 @@ def _planned_explain(request: requests.Explain, outputs: Outputs) -> _Plan:
     inputs, files = _open(request, outputs.paths, request.asymmetric)
     players, approach = _players(request, inputs), chosen_approach(request, inputs.spell)
 
-    players["loss"] = request.loss
+    players |= {"loss": request.loss, "interactions": request.interactions}
+    for option in ("background", "background_rows", "background_sample", "weights"):
+        if approach == "tree_path" and getattr(request, option) is not None:
+            flag = option.replace("_", "-")
+            raise FlowshapError(f"--approach tree_path takes no background. Leave --{flag} out.")
 
     def build() -> fs.Explainer:
+        if approach == "tree_path":
+            return fs.Explainer(inputs.model, approach=approach, **players, **inputs.options())
         background, options = inputs.background()
         outputs.console.say(f"Preparing on {len(background):,} background rows")
         return fs.Explainer(inputs.model, background, approach=approach, **players, **options)

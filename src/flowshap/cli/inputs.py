@@ -176,10 +176,13 @@ class RunInputs(ExplainedRows):
             random = np.random.default_rng(request.seed)
             chosen = rows.start + np.sort(random.choice(len(rows), sample, replace=False))
         frame, weights = self._with_weights(dataset.cursor().take(rows, chosen))
+        return frame, self.options() | {"weights": weights}
+
+    def options(self) -> CommonOptions:
+        request = self.request
         options: dict[str, Any] = {
             "features": self.features,
             "categorical": self.categorical,
-            "weights": weights,
             **self._output,
             "budget": request.budget,
             "seed": request.seed,
@@ -188,7 +191,7 @@ class RunInputs(ExplainedRows):
         }
         if isinstance(request, ChoosesMethod):
             options |= {"method": request.method.value, "tol": request.tol}
-        return frame, CommonOptions(**options)  # type: ignore[typeddict-item]
+        return CommonOptions(**options)  # type: ignore[typeddict-item]
 
     def _output_options(self, columns: Sequence[Name]) -> CommonOptions:
         request = self.request

@@ -92,7 +92,7 @@ class Outputs:
         """Refuse what `n_rows` like those of `sample` would not fit, before they are computed."""
         for path in self.paths:
             if path.suffix.lower() in DRAWN:
-                limits.DRAWN_CREDITS.check(n_rows * sample.credit[0].size, str(path))
+                limits.DRAWN_CREDITS.check(n_rows * sample.row_size, str(path))
             elif path.suffix.lower() in TABLES:
                 errors = sample.coverage.has_intervals
                 lines = next(table_pieces(sample.rows([0]), self.view, self.layout, errors))
@@ -109,9 +109,10 @@ class Outputs:
                 pieces = (table_pieces(chunk, self.view, self.layout, errors) for chunk in chunks())
                 write_table((piece for several in pieces for piece in several), path)
             elif suffix in PICTURES:
-                fs.plots.save_picture(viewed(whole(), self.view), path)
+                paired = isinstance(whole(), fs.InteractionExplanation)
+                fs.plots.save_picture(whole() if paired else viewed(whole(), self.view), path)
             elif suffix == SUFFIX:
                 save_parts(chunks(), path)
             else:
-                fs.report(whole(), path, **self.report_settings)
+                fs.report(viewed(whole(), View.edges), path, **self.report_settings)
             self.console.say(f"Wrote {path}")

@@ -142,8 +142,8 @@ class ChoosesApproach(HasPlayers, LoadsModel):
         str,
         _option(
             "auto, marginal, mixture, gaussian, copula, empirical, ctree, categorical, vine, "
-            "vaeac or regression. Settings follow it, as in empirical:sigma=0.2:eta=0.9. Several, "
-            "with commas, serve coalitions of 1, 2, ... features.",
+            "vaeac, regression or tree_path. Settings follow it, as in empirical:sigma=0.2. "
+            "Several, with commas, serve coalitions of 1, 2, ... features.",
             "NAME",
         ),
     ] = "auto"
@@ -153,6 +153,9 @@ class ChoosesApproach(HasPlayers, LoadsModel):
     confounded: Annotated[
         Names, _option("Features whose step of --causal has a hidden cause.", "B,C")
     ] = None
+    interactions: Annotated[
+        bool, _option("Credit main effects and pairs of features.", None, "--interactions")
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from flowshap.results.base import Result
 from flowshap.results.concat import joined_method
 from flowshap.results.coverage import Coverage
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.interactions import InteractionExplanation
 from flowshap.results.intervals import interval_columns
 from flowshap.types import Frame
 
@@ -18,13 +19,15 @@ _CREDITS_PER_PIECE = 250_000
 
 
 def viewed(result: Result, view: View) -> Result:
-    """A flow's credit by node, if that is asked for."""
+    """A flow's credit by node, if that is asked for; or main effects and pairs."""
+    if isinstance(result, InteractionExplanation):
+        return result.pairs()
     return result if view in (View.edges, View.paths) else getattr(result, view.value)()
 
 
 def table_pieces(result: Result, view: View, layout: TableLayout, errors: bool) -> Iterator[Frame]:
     """A long table is many times the result's size, so it is built a few rows at a time."""
-    step = max(1, _CREDITS_PER_PIECE // max(1, result.credit[:1].size))
+    step = max(1, _CREDITS_PER_PIECE // max(1, result.row_size))
     for start in range(0, max(result.n_rows, 1), step):
         piece = viewed(result.rows(slice(start, start + step)), view)
         if isinstance(piece, FlowExplanation) and view is View.paths:

@@ -11,6 +11,7 @@ from flowshap.plots.diagrams import flow, graph
 from flowshap.plots.methods import importance, msev, side_by_side
 from flowshap.plots.one_row import force, waterfall
 from flowshap.plots.overview import bar, heatmap
+from flowshap.plots.pairs import interactions
 from flowshap.plots.swarms import beeswarm
 from flowshap.plots.view import flow_view
 
@@ -24,6 +25,7 @@ __all__ = [
     "heatmap",
     "image",
     "importance",
+    "interactions",
     "msev",
     "save_picture",
     "scatter",

@@ -10,9 +10,11 @@ from flowshap.plots.diagrams import flow
 from flowshap.plots.methods import importance, msev
 from flowshap.plots.one_row import waterfall
 from flowshap.plots.overview import bar
+from flowshap.plots.pairs import interactions
 from flowshap.plots.swarms import beeswarm
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.interactions import InteractionExplanation
 
 _ROWS_FOR_A_SWARM = 20
 
@@ -21,8 +23,9 @@ def save_picture(
     result: Explanation | FlowExplanation | pd.DataFrame, path: str | os.PathLike[str]
 ) -> None:
     """Write the flow picture for a flow, a waterfall for one row, bars for a few, a beeswarm for
-    many, or the plot of a `compare` or `sage` table. Of several classes it takes the one with the
-    highest mean prediction, which the picture names."""
+    many, the interactions where there are any, or the plot of a `compare` or `sage` table. Of
+    several classes it takes the one with the highest mean prediction, which the picture names.
+    """
     if isinstance(result, pd.DataFrame):
         (importance if "importance" in result.columns else msev)(result, path)
         return
@@ -30,6 +33,8 @@ def save_picture(
     result = likeliest_class(result)
     if isinstance(result, FlowExplanation):
         flow(result, path)
+    elif isinstance(result, InteractionExplanation):
+        interactions(result, path)
     elif result.n_rows == 1 and (plot := plot_over_input(result)):
         plot(result, path)
     elif result.n_rows >= _ROWS_FOR_A_SWARM:

@@ -12,6 +12,7 @@ from flowshap.errors import FlowshapError, require_known
 from flowshap.plots import dots, look, rows, times, words
 from flowshap.plots.amounts import amounts, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
+from flowshap.plots.pairs import partner_of
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray, Name
 
@@ -27,17 +28,22 @@ def scatter(
     ax: Axes | None = None,
 ) -> Axes:
     """One feature's credit against its value: by default, the strongest that has values.
-    `color` names a second feature to colour the dots by."""
+    `color` names a second feature to colour the dots by, or is "auto" for the one that interacts
+    with it most."""
     require_features(result, "scatter")
     cells = result.cells
     valued = [name for name in cells.names if name not in cells.valueless]
     if not valued:
         raise FlowshapError("Groups and edges have no values to plot against. Use plots.beeswarm.")
+    automatic = color == "auto" and color not in valued
+    color = None if automatic else color
     require_known([n for n in (feature, color) if n is not None], valued, "a feature with values")
     if feature is None:
         sizes = dict(zip(cells.names, np.abs(amounts(result)[0]), strict=True))
         feature = max(valued, key=sizes.__getitem__)
     term = cells.names.index(feature)
+    if automatic and (partner := partner_of(result, term)) is not None:
+        color = cells.names[partner]
     colors = dots.one_color(result.n_rows)
     if color is not None:
         colors, explain_colors = _coloring(result, color)

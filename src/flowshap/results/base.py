@@ -149,6 +149,11 @@ class Result(ABC):
         return "loss" if self.scale == "loss" else "prediction"
 
     @property
+    def row_size(self) -> int:
+        """How many credits each row has."""
+        return self.credit.shape[1] * self.credit.shape[2]
+
+    @property
     def output_labels(self) -> tuple[Hashable, ...]:
         return self.classes or tuple(range(len(self.base)))
 

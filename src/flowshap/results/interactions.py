@@ -37,6 +37,10 @@ class InteractionExplanation(Explanation):
         """The standard error from sampling, shaped as `interactions`."""
         return self._shown_pairs(self.pair_error)
 
+    @property
+    def row_size(self) -> int:
+        return super().row_size * self.credit.shape[1]
+
     def interaction_interval(self) -> tuple[FloatArray, FloatArray]:
         """The low and high ends of the 95% interval, each shaped as `interactions`."""
         return intervals.interval(self.interactions, self.interaction_std)

@@ -30,7 +30,7 @@ from flowshap.values.pairs import NO_PAIRS, pairs_of
 from flowshap.values.players import Groups, Players
 
 _ROWS_TO_CHECK = 256
-_STEPS_PER_CHUNK = 1 << 26
+_STEPS_PER_CHUNK = 1 << 27
 _MARGINAL = 'use approach="marginal" with a background'
 
 
@@ -75,15 +75,25 @@ class PathSolver:
         from flowshap.models.trees.paths import Paths
 
         self.players, self._model, self._ensemble = players, problem.model, _ensemble(problem)
-        self._paths = Paths.of(self._ensemble, players.of_column)
-        self.base = self._paths.base + (self._model.offset.constant if self._model.offset else 0)
         self._pair_terms = pairs_of(players).pair_terms if interactions else NO_PAIRS
         self._n_terms = len(players) + comb(len(self._pair_terms), 2)
-        held = BATCH_CELLS // (self._n_terms * len(self.base))
-        self.chunk_rows = max(32, min(held, _STEPS_PER_CHUNK // len(self._ensemble.feature)))
+        trees, of_input, self._combinations = self._ensemble, players.of_column, None
+        if lookups := problem.predictor.trees and problem.predictor.trees.evaluator.lookups:
+            from flowshap.values.combinations import Combinations
+
+            self._combinations = sets = Combinations(trees, lookups, of_input, interactions)
+            trees, of_input = sets.ensemble, sets.player_of_input
+            self._pair_terms, self._n_terms = sets.pair_terms, sets.n_terms
+        self._paths = Paths.of(trees, of_input)
+        self.base = self._paths.base + (self._model.offset.constant if self._model.offset else 0)
+        held = BATCH_CELLS // max(self._n_terms * len(self.base), len(of_input))
+        self.chunk_rows = max(32, min(held, _STEPS_PER_CHUNK // len(trees.feature)))
 
     def solve(self, rows: FloatArray) -> Estimate:
-        credit = self._paths.credit(self._ensemble.recode(rows), self._n_terms, self._pair_terms)
+        inputs, sets = self._ensemble.recode(rows), self._combinations
+        inputs = np.hstack([inputs, sets.inputs(rows)]) if sets else inputs
+        credit = self._paths.credit(inputs, self._n_terms, self._pair_terms)
+        credit = sets.shared(credit) if sets else credit
         if offset := self._model.offset:  # the trees keep no record of its mean
             for column, added in offset.parts(self._model.schema, rows):
                 credit[:, self.players.of_column[column]] += added[:, None]
@@ -191,9 +201,9 @@ def _ensemble(problem: Problem) -> Ensemble:
             f"explains the trees' sum: the margin and not the {problem.model.output.scale}",
             f"Leave `output` out, or {_MARGINAL}",
         )
-    if trees.beside_offset is None:
+    if not trees.standalone:
         raise UnsupportedTrees("its trees' splits cannot be traced back through its Pipeline")
-    return trees.beside_offset
+    return trees.evaluator.ensemble
 
 
 def _with_labels(column: Column, known: object) -> Column:

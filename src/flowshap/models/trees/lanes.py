@@ -1,7 +1,7 @@
 """Several rows as one value in a kernel, which the processor's vector registers then hold.
 
 numba vectorises a long loop by itself, but must write each of its results to memory. Lanes take
-`+`, `-`, `*` and comparisons, with each other or with a number, and round as numbers do. How many
+`+`, `-`, `*`, `<=` and `!=`, with each other or with a number, and round as numbers do. How many
 there are is part of an array's type, so one kernel serves for a few rows and for many.
 """
 
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from flowshap.types import AnyArray
@@ -91,7 +92,20 @@ def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
     return _Lanes(flags.width)(flags, chosen, other), build
 
 
-def _define(operations: list[Any], instruction: Callable[..., Any], flags: bool = False) -> None:
+@intrinsic
+def multiply_add(_: Any, lanes: Any, factor: Any, added: Any) -> Any:
+    """In one instruction, where the processor has it."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, vector = zip(values, signature.args, strict=True), _vector(lanes)
+        name, kind = f"llvm.fmuladd.v{lanes.width}f64", ir.FunctionType(vector, [vector] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [_spread(context, builder, *k, lanes.width) for k in kinds])
+
+    return lanes(lanes, factor, added), build
+
+
+def _define(operation: Any, instruction: Callable[..., Any], flags: bool = False) -> None:
     """The lanes must stand on the operator's left."""
 
     @intrinsic
@@ -105,12 +119,11 @@ def _define(operations: list[Any], instruction: Callable[..., Any], flags: bool 
     def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the annotations
         return (lambda left, right: apply(left, right)) if isinstance(left, _Lanes) else None
 
-    for operation in operations:
-        overload(operation)(choose)
+    overload(operation)(choose)
 
 
-_define([operator.add, operator.iadd], ir.IRBuilder.fadd)
-_define([operator.sub], ir.IRBuilder.fsub)
-_define([operator.mul], ir.IRBuilder.fmul)
-_define([operator.le], lambda builder, *sides: builder.fcmp_ordered("<=", *sides), flags=True)
-_define([operator.ne], lambda builder, *sides: builder.fcmp_unordered("!=", *sides), flags=True)
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.le, lambda builder, *sides: builder.fcmp_ordered("<=", *sides), flags=True)
+_define(operator.ne, lambda builder, *sides: builder.fcmp_unordered("!=", *sides), flags=True)

@@ -12,13 +12,14 @@ adds s z / f^2 to its player's slope, times the chance of reaching it, times the
 the expected outputs of its two sides. So one pass down and up each tree gives every value.
 """
 
-from typing import NamedTuple, Self
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from flowshap.jit import strict_kernel
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
-from flowshap.models.trees.lanes import lane_zeros, load, store, where
+from flowshap.models.trees.lanes import lane_zeros, load, multiply_add, store, where
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _FEW_LANES, _LANES = 8, 32
@@ -59,7 +60,7 @@ class Paths(NamedTuple):
     value: FloatArray
     left_levels: BoolArray
     rules: FloatArray
-    """By their number, the points and their weights."""
+    """By their number: the points, their weights, and a failed row's slope of log f."""
     depth: int
     base: FloatArray
 
@@ -104,26 +105,26 @@ class Paths(NamedTuple):
         n_outputs, depths, n_points = len(self.value), self.depth + 2, self.rules.shape[2]
         credit = np.empty((len(rows), n_terms, n_outputs))
         sizes = (rows.shape[1] + 1, n_outputs * n_terms, depths, *[depths * n_points] * 4)
+        memory, ends = lane_zeros((sum(sizes),), width), [0, *accumulate(sizes)]
         _add_credit(
             *self[:5],
-            pair_terms,
-            np.ascontiguousarray(rows),
+            pair_terms if len(pair_terms) else None,
+            np.array(rows, order="C"),
             credit,
             np.zeros(depths, dtype=_STEP),
             np.zeros(n_terms, dtype=np.uint64),
-            np.empty((3, depths, n_points)),
-            lane_zeros((sum(sizes),), width),
-            np.cumsum([0, *sizes]),
+            *np.empty((3, depths, n_points)),
+            *(memory[start:stop] for start, stop in pairwise(ends)),
         )
         return credit
 
 
 def _rules(n_points: IntArray) -> FloatArray:
     most = int(n_points.max(initial=1))
-    rules = np.zeros((most + 1, 2, most))
+    rules = np.zeros((most + 1, 3, most))
     for count in np.unique(n_points):
         points, weights = np.polynomial.legendre.leggauss(count)
-        rules[count, :, :count] = (points + 1) / 2, weights / 2
+        rules[count, :, :count] = (points + 1) / 2, weights / 2, 2 / (points - 1)
     return rules
 
 
@@ -134,22 +135,95 @@ def _add_credit(
     value: FloatArray,
     left_levels: BoolArray,
     rules: FloatArray,
-    pair_terms: IntArray,
+    pair_terms: IntArray | None,
     rows: FloatArray,
     credit: FloatArray,
     path: AnyArray,
     latest: AnyArray,
-    factors: FloatArray,
-    memory: AnyArray,
-    ends: IntArray,
+    pulls: FloatArray,
+    scales: FloatArray,
+    growths: FloatArray,
+    cells: AnyArray,
+    sums: AnyArray,
+    surprises: AnyArray,
+    reaches: AnyArray,
+    lefts: AnyArray,
+    rights: AnyArray,
+    slopes: AnyArray,
 ) -> None:
-    cells, sums = memory[: ends[1]], memory[ends[1] : ends[2]]
-    surprises, reaches = memory[ends[2] : ends[3]], memory[ends[3] : ends[4]]
-    lefts, rights = memory[ends[4] : ends[5]], memory[ends[5] : ends[6]]
-    slopes = memory[ends[6] :]
+    """`path` holds the splits above, from depth 1, and `latest` each player's deepest of them. By
+    depth and point, `pulls` is t / f, `scales` is z / f^2, and `growths` is the slope of log f
+    below a split that the row passed. The rest hold lanes of rows. `reaches` include the points'
+    weights, and `lefts` and `rights` are the sides' expected outputs."""
     width, n_terms, n_columns = len(cells[0]["lanes"]), credit.shape[1], rows.shape[1]
-    pulls, scales, logs = factors[0], factors[1], factors[2]
     one = np.uint64(1)
+
+    def failed(depth: Any) -> Any:
+        return load(surprises, depth) * path[depth]["side"] <= 0.0
+
+    def enter(node: Any, depth: Any, n: Any) -> None:
+        step, player = path[depth], node["player"]
+        step["player"], step["earlier"], step["side"] = player, latest[player], 0.0
+        latest[player] = depth
+        x, if_left, if_right = load(cells, node["column"]), node["right_share"], -node["left_share"]
+        if node["level_start"] < 0:
+            s = where(x <= node["threshold"], if_left, if_right)
+        else:
+            for lane in range(width):
+                level = cells[node["column"]]["lanes"][lane]
+                index = np.uint64(node["level_start"] + (level if level == level else 0))
+                cells[n_columns]["lanes"][lane] = left_levels[index]
+            s = where(load(cells, n_columns) != 0.0, if_left, if_right)
+        s = where(x != x, if_left if node["missing_left"] else if_right, s)
+        store(surprises, depth, where(failed(step["earlier"]), 0.0, s))
+        z = path[step["earlier"]]["passed"]
+        for q in range(n):
+            t = rules[n, 0, q]
+            inverse = 1 / (t + (1 - t) * z)
+            pulls[depth, q], scales[depth, q] = t * inverse, z * inverse * inverse
+
+    def descend(side: float, share: float, depth: Any, n: Any) -> None:
+        step, s = path[depth], load(surprises, depth)
+        step["side"], step["passed"] = side, path[step["earlier"]]["passed"] * share
+        for q in range(n):
+            chance = multiply_add(s, side * pulls[depth, q], share)
+            store(reaches, (depth + one) * n + q, load(reaches, depth * n + q) * chance)
+            if pair_terms is not None:
+                t, z = rules[n, 0, q], step["passed"]
+                growths[depth, q] = (1 - z) / (t + (1 - t) * z)
+
+    def leave(node: Any, depth: Any, n: Any, output: Any) -> None:
+        s, first, player = load(surprises, depth), output * np.uint64(n_terms), node["player"]
+        total = if_failed = zero = s * 0.0
+        left, right = zero + value[output, node["left"]], zero + value[output, node["right"]]
+        for q in range(n):
+            if node["splits_left"]:
+                left = load(lefts, depth * n + q)
+            if node["splits_right"]:
+                right = load(rights, depth * n + q)
+            gap, chance = left - right, multiply_add(s, pulls[depth, q], node["left_share"])
+            if path[depth - one]["side"] > 0:
+                store(lefts, (depth - one) * n + q, multiply_add(chance, gap, right))
+            else:
+                store(rights, (depth - one) * n + q, multiply_add(chance, gap, right))
+            slope = load(reaches, depth * n + q) * gap
+            total = multiply_add(slope, scales[depth, q], total)
+            if pair_terms is not None:
+                store(slopes, q, slope)
+                if_failed = multiply_add(slope, scales[depth, q] * rules[n, 2, q], if_failed)
+        store(sums, first + player, multiply_add(s, total, load(sums, first + player)))
+        if pair_terms is not None:
+            for above in range(one, depth):
+                if latest[path[above]["player"]] == above:
+                    total = zero
+                    for q in range(n):
+                        factor = scales[depth, q] * growths[above, q]
+                        total = multiply_add(load(slopes, q), factor, total)
+                    total = where(failed(above), if_failed, total)
+                    pair = first + np.uint64(pair_terms[player, path[above]["player"]])
+                    store(sums, pair, multiply_add(s, total, load(sums, pair)))
+        latest[player] = path[depth]["earlier"]
+
     store(surprises, 0, 1.0)
     path[0]["side"] = path[0]["passed"] = 1.0
     for start in range(0, len(rows), width):
@@ -161,86 +235,24 @@ def _add_credit(
             store(sums, term, 0.0)
         for turn in range(len(passes)):
             output, n = np.uint64(passes[turn, 1]), np.uint64(passes[turn, 2])
-            first = output * np.uint64(n_terms)
             for q in range(n):
                 store(reaches, n + q, rules[n, 1, q])
-            depth, entering = one, True
-            path[1]["node"] = passes[turn, 0]
+            depth, entering, path[1]["node"] = one, True, passes[turn, 0]
             while depth:
-                step = path[depth]
-                node = nodes[step["node"]]
-                c, player, here = node["left_share"], node["player"], depth * n
+                node = nodes[path[depth]["node"]]
                 if entering:
-                    step["player"], step["earlier"], step["side"] = player, latest[player], 0.0
-                    latest[player] = depth
-                    if_left, if_right = node["right_share"], -c
-                    x = load(cells, node["column"])
-                    if node["level_start"] < 0:
-                        s = where(x <= node["threshold"], if_left, if_right)
-                    else:
-                        for lane in range(size):
-                            level = cells[node["column"]]["lanes"][lane]
-                            index = node["level_start"] + (np.int64(level) if level == level else 0)
-                            cells[n_columns]["lanes"][lane] = left_levels[index]
-                        s = where(load(cells, n_columns) != 0.0, if_left, if_right)
-                    s = where(x != x, if_left if node["missing_left"] else if_right, s)
-                    earlier = path[step["earlier"]]
-                    failed = load(surprises, step["earlier"]) * earlier["side"] <= 0.0
-                    store(surprises, depth, where(failed, 0.0, s))
-                    z = earlier["passed"]
-                    for q in range(n):
-                        t = rules[n, 0, q]
-                        inverse = 1 / (t + (1 - t) * z)
-                        pulls[depth, q], scales[depth, q] = t * inverse, z * inverse * inverse
-                s = load(surprises, depth)
-                go_left = step["side"] == 0.0 and node["splits_left"]
-                entering = go_left or (step["side"] >= 0.0 and node["splits_right"])
+                    enter(node, depth, n)
+                go_left = entering and node["splits_left"]
+                entering = go_left or (path[depth]["side"] >= 0 and node["splits_right"])
                 if entering:
-                    side, share = (1.0, c) if go_left else (-1.0, node["right_share"])
-                    z = path[step["earlier"]]["passed"] * share
-                    step["side"], step["passed"] = side, z
-                    for q in range(n):
-                        chance = s * (side * pulls[depth, q]) + share
-                        store(reaches, here + n + q, load(reaches, here + q) * chance)
-                    for q in range(n if len(pair_terms) else np.uint64(0)):
-                        t = rules[n, 0, q]
-                        logs[depth, q] = (1 - z) / (t + (1 - t) * z)
+                    share = node["left_share"] if go_left else node["right_share"]
+                    descend(1.0 if go_left else -1.0, share, depth, n)
                     depth += one
                     path[depth]["node"] = node["left"] if go_left else node["right"]
-                    continue
-                above = depth - one
-                left_value, right_value = value[output, node["left"]], value[output, node["right"]]
-                zero = s * 0.0
-                total = if_failed = zero
-                for q in range(n):
-                    left = load(lefts, here + q) if node["splits_left"] else zero + left_value
-                    right = load(rights, here + q) if node["splits_right"] else zero + right_value
-                    gap = left - right
-                    expected = right + (s * pulls[depth, q] + c) * gap
-                    if path[above]["side"] > 0:
-                        store(lefts, here - n + q, expected)
-                    else:
-                        store(rights, here - n + q, expected)
-                    slope = load(reaches, here + q) * gap * scales[depth, q]
-                    total += slope
-                    if len(pair_terms):
-                        store(slopes, q, slope)
-                        if_failed += slope * (1 / (rules[n, 0, q] - 1))
-                store(sums, first + player, load(sums, first + player) + s * total)
-                for other in range(one, depth if len(pair_terms) else one):
-                    if latest[path[other]["player"]] == other:
-                        if_passed = zero
-                        for q in range(n):
-                            if_passed += load(slopes, q) * logs[other, q]
-                        failed = load(surprises, other) * path[other]["side"] <= 0.0
-                        pair = first + np.uint64(pair_terms[player, path[other]["player"]])
-                        store(
-                            sums, pair, load(sums, pair) + s * where(failed, if_failed, if_passed)
-                        )
-                latest[player], depth = step["earlier"], above
+                else:
+                    leave(node, depth, n, output)
+                    depth -= one
         for lane in range(size):
-            for output in range(credit.shape[2]):
+            for turn in range(credit.shape[2]):
                 for term in range(n_terms):
-                    credit[start + lane, term, output] = sums[output * n_terms + term]["lanes"][
-                        lane
-                    ]
+                    credit[start + lane, term, turn] = sums[turn * n_terms + term]["lanes"][lane]
