@@ -26,4 +26,4 @@ def test_tree_path_takes_no_background(rows, flowshap):
     assert "background" not in flowshap(f"{command} -o a.csv -o a.html").out
     expected = fs.explain(model, rows[:100], approach="tree_path").values
     np.testing.assert_allclose(pd.read_csv("a.csv")[["a", "b"]], expected)
-    assert "Leave --background out" in flowshap(f"{command} --background train.csv", 2).err
+    assert "Leave --background out" in flowshap(f"{command} --background train.csv", 1).err

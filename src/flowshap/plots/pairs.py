@@ -8,7 +8,6 @@ from flowshap.errors import FlowshapError
 from flowshap.plots import look, rows, words
 from flowshap.plots.amounts import require_count, require_features
 from flowshap.plots.canvas import Target, canvas
-from flowshap.plots.overview import SIGNS
 from flowshap.results.explanation import Explanation
 from flowshap.results.interactions import InteractionExplanation
 from flowshap.results.intervals import half_width
@@ -50,7 +49,7 @@ def interactions(
     with canvas(ax, path, size) as ax:
         edges, norm = np.arange(n + 1) - 0.5, Normalize(-top if signed else 0, top)
         below = np.ma.masked_where(~np.tri(n, k=-1, dtype=bool), amounts)
-        colors = {"cmap": SIGNS if signed else _SIZES, "norm": norm}
+        colors = {"cmap": look.SIGNS if signed else _SIZES, "norm": norm}
         mesh = ax.pcolormesh(edges, edges, below, edgecolors=look.PAPER, **colors)
         for line, column in zip(*np.tril_indices(n), strict=True):
             amount, half = amounts[line, column], halves[line, column]

@@ -1,7 +1,7 @@
 """Path-dependent credit for CatBoost's splits on several columns at once, as CatBoost gives it.
 
-Each set of players that a split reads is a player of its own, whose credit its members then share
-equally.
+Each set of categories that a split reads is a player of its own, whose credit its members then
+share equally. An earlier split that the combination also takes in gets none of that credit.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ class Combinations:
     def __init__(
         self, ensemble: Ensemble, lookups: CompiledLookups, player_of_column: IntArray, pairs: bool
     ) -> None:
-        self._lookups, tables, n_columns = lookups, lookups.tables, len(player_of_column)
+        self._lookups, n_columns = lookups, len(player_of_column)
         self._edges = [np.append(ensemble.edges[column], np.inf) for column in lookups.inputs]
         feature = ensemble.feature.copy()
         looked_up = feature >= n_columns
@@ -28,11 +28,8 @@ class Combinations:
         self.ensemble = replace(ensemble, feature=feature)
         """Over the columns, and then the `inputs`."""
 
-        owner = np.repeat(np.arange(len(tables.tables)), np.diff(tables.factor_start))
-        reads = np.zeros((len(tables.tables), player_of_column.max() + 1), dtype=bool)
-        reads[owner, player_of_column[tables.factors["column"]]] = True
-        alone = np.eye(reads.shape[1], dtype=bool)[player_of_column]
-        by_input = np.vstack([alone, np.repeat(reads, np.diff(tables.plane_start), axis=0)])
+        alone = np.eye(player_of_column.max() + 1, dtype=bool)[player_of_column]
+        by_input = np.vstack([alone, *(alone[own].any(axis=0) for own in lookups.categories)])
         sets, self.player_of_input = np.unique(by_input, axis=0, return_inverse=True)
         self._shares = sparse.csr_array(sets / sets.sum(axis=1, keepdims=True))
         self.pair_terms = self._add_pairs() if pairs else NO_PAIRS

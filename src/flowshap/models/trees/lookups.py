@@ -43,6 +43,8 @@ class Factor:
     """One for each level or, with a threshold, for the cells up to it and for those above."""
     threshold: float | None = None
     missing_above: bool = False
+    whole: bool = False
+    """Whether it is a categorical column itself, and not the side of a split on some column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,8 @@ class CompiledLookups:
     levels: dict[int, Levels]
     inputs: IntArray
     """For each plane, the column that the trees know it as. They come after the real ones."""
+    categories: list[list[int]]
+    """For each plane, the columns of its `whole` factors."""
 
     @classmethod
     def of(
@@ -118,6 +122,7 @@ class CompiledLookups:
         """The lookups' inputs are the columns from `first` on. `edges` has those that are read."""
         listed = {column: place for place, column in enumerate(levels)}
         factors: list[Factor] = []
+        categories = []
         factor_start, plane_start, inputs, bins = [0], [0], [], [np.arange(2, dtype=np.uint8)]
         keys, directories, tables = [_LAST_KEY], [np.empty(0, np.intp)], []
         for lookup in lookups:
@@ -139,6 +144,7 @@ class CompiledLookups:
                     if len(edges[column]) > _MOST_EDGES:
                         raise UnsupportedTrees(f"over {_MOST_EDGES} borders on one statistic")
                     inputs.append(column)
+                    categories.append([f.column for f in lookup.factors if f.whole])
                     bins.append((1 + edges[column].searchsorted(values)).astype(np.uint8))
             factors += lookup.factors
             factor_start.append(len(factors))
@@ -161,7 +167,7 @@ class CompiledLookups:
             _starts(bins),
             np.concatenate(bins),
         )
-        return cls(packed, levels, np.array(inputs))
+        return cls(packed, levels, np.array(inputs), categories)
 
     @property
     def columns(self) -> set[int]:

@@ -125,7 +125,7 @@ class Inputs:
             feature = described["flat_feature_index"]
             hashes = self._hashes[feature]
             codes = hashes == element["value"] if "value" in element else hashes
-            factor = Factor(self._feeds[feature].column, codes)
+            factor = Factor(self._feeds[feature].column, codes, whole="value" not in element)
         return replace(factor, codes=factor.codes.astype(np.uint64) * np.uint64(multiplier))
 
     def _side(self, element: dict[str, Any]) -> Factor:
