@@ -28,6 +28,7 @@ SEGMENTS = Limit(
 WORDS = Limit(2_000, "players", 'Use players="sentences", or explain it in parts.')
 NODES = Limit(2_000, "nodes", "Leave out the nodes that the question does not need.")
 EDGES = Limit(10_000, "edges", "Leave out weak edges, or gather nodes into groups.")
+GRAPHS = Limit(1_000, "graphs", "Take fewer: their sampling is part of the error.")
 LEVELS = Limit(
     1_000, "levels", "If it is an identifier, leave it out; otherwise merge its rare levels."
 )

@@ -111,6 +111,11 @@ SAMPLES = {
     "graph": _graph,
     "flow": _flow,
     "arrays": lambda: fs.Explainer(ARGUMENTS["arrays"]["model"], SEQUENCES, groups=[0, 1]),
+    "open": lambda: fs.FlowExplainer(
+        model,
+        data()[["a", "b", "c"]][:3],
+        fs.CausalGraph(tiers=["a", ["b", "c"]], mechanisms="linear").fit(data(), refits=0),
+    ),
     "marginal": _explainer("day fee mark a", "marginal", order=fs.Owen({"g": ["a", "fee"]})),
     "mixture": _explainer("a count job north south", fs.Mixture(components=2, members=1)),
     "causal": _explainer(

@@ -70,12 +70,19 @@ def _planned_flow(request: requests.Flow, outputs: Outputs) -> _Plan:
     if saved is None and given:
         raise FlowshapError(f"--given is for a saved graph, and {request.graph} is not one.")
     settled: dict[str, Any] = {"mechanisms": request.mechanisms, "ranks": request.ranks or None}
+    settled["equivalent"] = request.equivalent or None
     if saved and saved.columns:
+        settled["graphs"] = request.graphs
         settled |= {"refits": request.refits, "fit": None if request.check else request.fit}
     for option, value in settled.items():
         if saved and value is not None:
             raise FlowshapError(f"{request.graph} was saved with its own --{option}. Leave it out.")
     inputs, files = _open(request, outputs.paths, request.graph, request.fit, saved)
+    if request.view is View.paths and (saved or inputs.graph()).is_open:
+        raise FlowshapError(
+            "The graph leaves some edges open, and each graph that it allows has paths of its own. "
+            "Take another --view, or give every edge a direction."
+        )
 
     def build() -> fs.FlowExplainer:
         graph = _fitted_graph(request, inputs, outputs, saved)
@@ -114,7 +121,7 @@ def _fitted(
 ) -> fs.CausalGraph:
     console.say(f"Fitting the graph on {len(rows):,} rows")
     refits = DEFAULT_REFITS if request.refits is None else request.refits
-    return graph.fit(rows, seed=request.seed, refits=refits, **settings)
+    return graph.fit(rows, seed=request.seed, refits=refits, graphs=request.graphs, **settings)
 
 
 def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
@@ -160,6 +167,7 @@ def _fit_explainer(
 
 def _fit_graph(request: requests.FitGraph, paths: Sequence[Path], console: Console) -> None:
     sketch = read_sketch(request.graph)
+    sketch.equivalent |= request.equivalent
     source = open_source(request.data, sketch.names)
     protect([request.graph, source.path], paths)
     spell = Spelling(source.names).of  # as a model that was trained on the file will have them
@@ -285,10 +293,11 @@ def _open(
     """The inputs, and by option the files that they come from."""
     sketch, described = None, saved.columns if saved else ()
     if saved:
-        learnt = [node for node in saved.nodes if node not in saved.model.fits]
+        learnt = saved.measured_nodes
         sketch = Sketch(dict.fromkeys([column.name for column in described] or learnt))
     elif graph is not None:
         sketch = read_sketch(graph)
+        sketch.equivalent |= isinstance(request, requests.FitsGraph) and request.equivalent
         sketch.graph()  # a cycle is refused before a model library is imported
     loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
     inputs = RunInputs(request, loaded, sketch, fit, described)

@@ -168,6 +168,12 @@ class FitsGraph:
     refits: Annotated[
         int | None, _option("Refits, for the error of the fit; 0 for none. [default: 16]", "N")
     ] = None
+    graphs: Annotated[
+        int | None, _option("The most graphs that stand for an open one. [default: 16 to 32]", "N")
+    ] = None
+    equivalent: Annotated[
+        bool, _option("Take the graph as a discovered pattern.", None, "--equivalent")
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,10 @@ import pandas as pd
 
 from flowshap.cli.requests import TableLayout, View
 from flowshap.results.base import Result
+from flowshap.results.choices import choice_notes, choice_table
 from flowshap.results.concat import joined_method
 from flowshap.results.coverage import Coverage
+from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
 from flowshap.results.intervals import interval_columns
@@ -56,10 +58,11 @@ def _wide(result: Result, errors: bool) -> Frame:
     }
     columns = {name: column.to_numpy() for name, column in credit.items()}
     back: dict[str, Any] = {}
+    extras = interval_columns(result.credit, result.error, result.fit_error) if errors else {}
+    for kind, array in (extras | result.range_columns).items():
+        by_term = array.transpose(1, 0, 2).reshape(len(credit.columns), -1)
+        back |= {f"{name} {kind}": own for name, own in zip(credit, by_term, strict=True)}
     if errors:
-        for kind, array in interval_columns(result.credit, result.error, result.fit_error).items():
-            by_term = array.transpose(1, 0, 2).reshape(len(credit.columns), -1)
-            back |= {f"{name} {kind}": own for name, own in zip(credit, by_term, strict=True)}
         back["converged"] = np.repeat(result.row_converged, n_outputs)
     front, back = ({_unused(k, columns): v for k, v in part.items()} for part in (front, back))
     return pd.DataFrame(front | columns | back)
@@ -79,6 +82,8 @@ class Summary:
         self.n_rows = self.n_unfinished = 0
         self.coverage = Coverage(sampling=False, fit=False, fit_left_out=False)
         self._sums: Any = 0.0
+        self._moved: Any = 0.0
+        self._diagram: Diagram | None = None
         self._bases: Any = 0.0
         self._bases_differ = False
         self._last: Result
@@ -89,8 +94,11 @@ class Summary:
         self._bases_differ |= moved or chunk.row_base is not None
         self._bases += chunk.base * chunk.n_rows
         self._last = shown = viewed(chunk, self._view)
-        summed = shown.credit, np.abs(shown.credit), shown.half_width
+        summed = shown.credit, np.abs(shown.credit), shown.half_width, shown.below + shown.above
         self._sums += np.stack([array.sum(axis=0) for array in summed])
+        if isinstance(chunk, FlowExplanation) and chunk.choice_credit is not None:
+            self._diagram = chunk.diagram
+            self._moved += chunk.choice_credit.mean(axis=2).sum(axis=0)
         self.n_rows += chunk.n_rows
         self.n_unfinished += int(np.count_nonzero(~chunk.row_converged))
         self.coverage |= chunk.coverage
@@ -114,17 +122,21 @@ class Summary:
             level = self._bases[output] / self.n_rows
             lines += ["", f"{title}{base} {level:.6g}{end}", *self._table(output, top)]
         notes = self.coverage.notes(bool(top and self._sums[2].any()))
+        if self._diagram and top:
+            notes += choice_notes(choice_table(self._diagram, self._moved / self.n_rows))
         return "\n".join(lines + [""] * bool(notes) + notes)
 
     def _table(self, output: int, top: int) -> list[str]:
         last = self._last
-        mean, size, half_width = self._sums[..., output] / self.n_rows
+        mean, size, half_width, span = self._sums[..., output] / self.n_rows
         if self.n_rows > 1:
             columns = {"mean |credit|": size, "mean credit": mean}
         else:
             columns = {"credit": mean}
         if self._sums[2].any():  # the mean of the rows' own, as their errors do not average out
             columns["±"] = half_width
+        if self._sums[3].any():
+            columns["graphs span"] = span
         table = pd.DataFrame(columns, [str(label) for label in last.term_labels])
         strongest = table.iloc[np.argsort(-size, kind="stable")[:top]]
         rest = [f"and {len(table) - top} more"] * (len(table) > top)

@@ -52,10 +52,11 @@ class Run:
         unfinished = np.count_nonzero(~self.estimate.converged)
         if unfinished:
             options = self.problem.options
+            way_out = getattr(self.solver, "way_out", "Raise `budget` or `tol`.")
             warn(
                 f"{unfinished:,} of {len(self.rows):,} rows used up budget={options.budget:,} "
                 f"before reaching tol={options.tol:g}; `converged` marks them and `error_std` "
-                "still holds. Raise `budget` or `tol`."
+                f"still holds. {way_out}"
             )
 
     def result_fields(self, **info: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from flowshap.files.labels import from_json, to_json
 from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.base import Result, all_zero
 from flowshap.results.cells import Cells, Labels
-from flowshap.results.diagram import Diagram, Share
+from flowshap.results.diagram import Choice, Diagram, Share
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
@@ -74,8 +74,14 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
         if diagram.shares:
             description["shares"] = diagram.shares
             arrays |= {"share_credit": result.share_credit, "share_error": result.share_error}
+        if diagram.n_graphs > 1 and result.choice_credit is not None:
+            description |= {"n_graphs": diagram.n_graphs, "choices": diagram.choices}
+            arrays["choice_credit"] = result.choice_credit
         if baseline is not None:
             arrays["baseline"] = baseline.codes
+    if ranges := [name for name in result.RANGES if not all_zero(getattr(result, name))]:
+        description["ranges"] = ranges
+        arrays |= {name: getattr(result, name) for name in ranges}
     description["fit_errors"] = [n for n in result.FIT_ERRORS if not all_zero(getattr(result, n))]
     return description, arrays | {name: getattr(result, name) for name in description["fit_errors"]}
 
@@ -140,9 +146,10 @@ def _fit_errors(
     kind: type[Result], description: dict[str, Any], read: ReadArray, fields: dict[str, Any]
 ) -> dict[str, Any]:
     """Those that are stored are listed, so that a lost array cannot pass for zeros."""
-    stored = _typed(description["fit_errors"], list)
-    require(kind.FIT_ERRORS.keys() >= set(stored), "an unknown array of errors")
-    return {name: read(name, "f", fields[kind.FIT_ERRORS[name]].shape) for name in stored}
+    stored = _typed(description["fit_errors"], list) + _typed(description.get("ranges", []), list)
+    twins = {**kind.FIT_ERRORS, **kind.RANGES}
+    require(twins.keys() >= set(stored), "an unknown array of errors")
+    return {name: read(name, "f", fields[twins[name]].shape) for name in stored}
 
 
 def _array_fields(description: dict[str, Any], read: ReadArray, credit: AnyArray) -> dict[str, Any]:
@@ -158,12 +165,15 @@ def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> 
     require(len(diagram.edges) == n_edges, "a wrong number of edges")
     numbers = read("path_numbers", "iu", (n_rows, None, n_outputs))
     require(numbers.shape[1], "no room for paths")
-    known = numbers.min(initial=0) >= -1 and int(numbers.max(initial=0)) < diagram.n_paths
+    is_mean, choices = diagram.n_graphs > 1, (n_rows, len(diagram.choices), n_outputs)
+    n_paths = 0 if is_mean else diagram.n_paths
+    known = numbers.min(initial=0) >= -1 and int(numbers.max(initial=-1)) < n_paths
     require(known, "an unknown path")
     names = ("share_credit", "share_error") if diagram.shares else ()
     return {
         **{name: read(name, "f", (n_rows, diagram.n_share_terms, n_outputs)) for name in names},
         "diagram": diagram,
+        "choice_credit": read("choice_credit", "f", choices) if is_mean else None,
         "baseline": None if columns is None else _cells(columns, read("baseline", "f", (1, None))),
         "node_error": read("node_error", "f", (n_rows, len(diagram.nodes) - 1, n_outputs)),
         "path_numbers": numbers,
@@ -179,10 +189,17 @@ def _diagram(description: dict[str, Any]) -> Diagram:
     noise = {node: fed for node, fed in map(_names, description["noise"])}  # noqa: C416
     groups = {_typed(name, str, int): _names(members) for name, members in description["groups"]}
     require(edges and len(set(edges)) == len(edges), "repeated edges, or none")
-    require(all(rank[cause] < rank[effect] for cause, effect in edges), "an edge out of order")
+    n_graphs = _typed(description.get("n_graphs", 1), int)
+    in_order = [rank[cause] < rank[effect] for cause, effect in edges]
+    require(n_graphs > 1 or (n_graphs == 1 and all(in_order)), "an edge out of order")
+    choices = tuple(
+        Choice(_typed(first, int), _typed(second, int), *map(float, shares))
+        for first, second, *shares in description.get("choices", ())
+    )
+    require(all(n in range(len(nodes)) for c in choices for n in c[:2]), "an unknown choice")
     require(rank.keys() >= {*noise, *noise.values()}, "noise on an unknown node")
     shares = (Share(*(_typed(n, int) for n in share)) for share in description.get("shares", ()))
-    diagram = Diagram(nodes, edges, noise, groups, tuple(shares))
+    diagram = Diagram(nodes, edges, noise, groups, tuple(shares), n_graphs, choices)
     terms = range(len(edges) + diagram.n_share_terms)
     require(all(share.term in terms for share in diagram.shares), "an unknown share")
     return diagram

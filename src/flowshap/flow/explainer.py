@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from operator import itemgetter
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,10 +10,12 @@ import pandas as pd
 
 from flowshap.data.table import Table, as_names
 from flowshap.engine.explainer import BaseExplainer, Run
-from flowshap.engine.problem import Problem, background_table, for_rows, model_features
+from flowshap.engine.problem import Problem, Solver, background_table, for_rows, model_features
 from flowshap.flow.average import FittedEstimate
 from flowshap.flow.choice import choose_method
 from flowshap.flow.incidence import FlowEstimate
+from flowshap.flow.open.solver import MeanFlowEstimate, MeanFlowSolver, MeanWhatIf, RangedEstimate
+from flowshap.flow.open.union import union_of
 from flowshap.flow.solver import FlowSolver
 from flowshap.flow.what_if import BrokenLinks
 from flowshap.graph import CausalGraph
@@ -24,6 +27,7 @@ from flowshap.models.offset import Offset
 from flowshap.options import CommonOptions, Options
 from flowshap.results.base import objects
 from flowshap.results.cells import Cells
+from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.intervals import interval_columns
 from flowshap.results.shares import affordable, with_shares
@@ -37,7 +41,7 @@ class FlowExplainer(BaseExplainer):
         model: A function, an estimator, a Pipeline or a booster.
         background: The row or rows that predictions are compared with.
         graph: A `CausalGraph`, or the edges to make one from. If it has not been fitted, it is
-            fitted on the background.
+            fitted on the background. The flow of an open graph is the mean over those it allows.
         **options: `method`, `output`, `offset`, `exposure`, `times`, `features`, `categorical`,
             `weights`, `tol`, `budget`, `seed`, `n_jobs` and `progress`.
     """
@@ -51,12 +55,16 @@ class FlowExplainer(BaseExplainer):
         self.graph = _fitted(graph, table, options, coded_columns(model, features))
         if offset := Offset.of(model, options, table.names):
             features = list(dict.fromkeys([*features, *offset.columns]))
-        fitted, known = self.graph.model, {column.name for column in self.graph.columns}
-        relevant = fitted.needed_for(features)
+        models = self.graph.allowed.map(lambda member: member.model)
+        known = {column.name for column in self.graph.columns}
+        relevant = set[Name]().union(*(fitted.needed_for(features) for fitted in models.graphs))
         needed = [node for node in self.graph.nodes if node in relevant or node not in known]
         observed = [node for node in self.graph.observed(table, needed) if node in relevant]
-        diagram = fitted.shape.diagram(fitted.nodes_of(features), fitted.nodes_of(observed))
-        self.diagram = with_shares(diagram)
+        self._members = models.map(
+            lambda own: (own, own.shape.diagram(own.nodes_of(features), own.nodes_of(observed)))
+        )
+        diagrams = self._members.map(itemgetter(1))
+        self.diagram = with_shares(union_of(diagrams) if self._is_mean else diagrams.graphs[0])
         problem = Problem.of(model, table, options, observed, self.graph.columns)
         super().__init__(problem, table.names)
 
@@ -64,16 +72,21 @@ class FlowExplainer(BaseExplainer):
         table, rows, problem, solver = self._encode(X)
         diagram = affordable(self.diagram, len(rows) * problem.model.n_outputs)
         if diagram is not self.diagram:
-            solver = FlowSolver(problem, self.graph.model, diagram, choose_method)
+            solver = self._solver_for(problem, diagram)
         run = Run.of(table, rows, problem, solver)
         run.check(
             [self.diagram.edge_positions[f, self.diagram.sink] for f in self.diagram.features]
         )
         estimate, solver, background = run.estimate, run.solver, run.problem.background
-        assert isinstance(estimate, FlowEstimate) and isinstance(solver, FlowSolver)
-        equations, fitted = solver.equations, self.graph.model
+        assert isinstance(estimate, FlowEstimate) and isinstance(
+            solver, FlowSolver | MeanFlowSolver
+        )
+        equations = solver.equations
         baseline = _cells(equations, background.rows) if len(background) == 1 else None
-        fields = run.result_fields(mechanisms=fitted.score_records(), refits=equations.n_refits)
+        fields = run.result_fields(mechanisms=self.graph.score_records(), refits=equations.n_refits)
+        if isinstance(estimate, MeanFlowEstimate):
+            fields["info"]["graphs"] = self._members.info
+            fields |= {n: getattr(estimate, n) for n in (*FlowExplanation.RANGES, "choice_credit")}
         fields["cells"] = _cells(equations, run.rows)
         methods = sorted(set(estimate.method))
         fields["method"] = (
@@ -88,7 +101,11 @@ class FlowExplainer(BaseExplainer):
         pairs = [as_edge(edge, "`broken` is a list of (cause, effect) pairs.") for edge in broken]
         edges = {self.diagram.edges[self.diagram.position(*pair)] for pair in pairs}
         given, rows, problem, _ = self._encode(X)
-        solver = FlowSolver(problem, self.graph.model, self.diagram, partial(BrokenLinks, edges))
+        solver: Solver = (
+            MeanWhatIf(problem, self._members, self.diagram, edges)
+            if self._is_mean
+            else FlowSolver(problem, self.graph.model, self.diagram, partial(BrokenLinks, edges))
+        )
         run = Run.of(given, rows, problem, solver)
         run.warn_if_unfinished()
         row, output = np.indices(run.predictions.shape).reshape(2, -1)
@@ -102,13 +119,26 @@ class FlowExplainer(BaseExplainer):
         }
         assert isinstance(run.estimate, FittedEstimate)
         errors = run.estimate.error.ravel(), run.estimate.fit_error.ravel()
-        return pd.DataFrame(table | {"change": change} | interval_columns(change, *errors))
+        table |= {"change": change} | interval_columns(change, *errors)
+        if isinstance(run.estimate, RangedEstimate):
+            table["graph_low"] = change - run.estimate.below.ravel()
+            table["graph_high"] = change + run.estimate.above.ravel()
+        return pd.DataFrame(table)
+
+    @property
+    def _is_mean(self) -> bool:
+        return len(self._members.graphs) > 1
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"graph": self.graph}
 
-    def _build_solver(self, problem: Problem) -> FlowSolver[FlowEstimate]:
-        return FlowSolver(problem, self.graph.model, self.diagram, choose_method)
+    def _build_solver(self, problem: Problem) -> Solver:
+        return self._solver_for(problem, self.diagram)
+
+    def _solver_for(self, problem: Problem, diagram: Diagram) -> Solver:
+        if self._is_mean:
+            return MeanFlowSolver(problem, self._members, diagram)
+        return FlowSolver(problem, self.graph.model, diagram, choose_method)
 
 
 def explain_flow(

@@ -18,7 +18,7 @@ from flowshap.graph.equations import Equations
 from flowshap.graph.independence import Variable, links_with
 from flowshap.graph.shape import Shape
 from flowshap.graph.structure import StructuralModel
-from flowshap.types import FloatArray, Frame, Name
+from flowshap.types import Edge, FloatArray, Frame, Name
 
 _LINES_IN_REPR = 20
 _TESTS = ("cause", "effect", "strength", "p_value", "reversible", "acts_on")
@@ -63,7 +63,13 @@ def require_checkable(shape: Shape, alpha: float) -> None:
 
 
 def check_graph(
-    model: StructuralModel, scores: Frame, schema: Schema, rows: FloatArray, alpha: float, seed: int
+    model: StructuralModel,
+    confounded: Sequence[Edge],
+    scores: Frame,
+    schema: Schema,
+    rows: FloatArray,
+    alpha: float,
+    seed: int,
 ) -> GraphCheck:
     equations = Equations(model, schema, model.shape.parents, rows)
     values = equations.variables(rows[np.lexsort(rows.T)])
@@ -72,7 +78,10 @@ def check_graph(
         for column, cells in zip(equations.columns, values, strict=True)
     }
     observed = model.nodes_of(schema.names)
-    tests = pd.DataFrame(_test_absent_edges(model.shape, variables, observed, seed), columns=_TESTS)
+    hidden = [model.nodes_of(pair) for pair in confounded]
+    tests = pd.DataFrame(
+        _test_absent_edges(model.shape, hidden, variables, observed, seed), columns=_TESTS
+    )
     done = tests.dropna()
     adjusted = done.assign(p_value=_holm(done["p_value"].to_numpy(float)))
     missing = adjusted[adjusted["p_value"] <= alpha].sort_values("strength", ascending=False)
@@ -89,17 +98,25 @@ def check_graph(
 
 
 def _test_absent_edges(
-    shape: Shape, variables: Mapping[Name, Variable], observed: Sequence[Name], seed: int
+    shape: Shape,
+    confounded: Sequence[Sequence[Name]],
+    variables: Mapping[Name, Variable],
+    observed: Sequence[Name],
+    seed: int,
 ) -> Iterator[tuple[Any, ...]]:
     """As in a flow, a group is one node, whose members share their causes and their noise; and
-    being missing is a part of a node, with the same causes as its value."""
+    being missing is a part of a node, with the same causes as its value. Nothing is claimed of a
+    node and one with which it shares a hidden cause, or that one's effects."""
     diagram = shape.diagram((), ())
     units = [node for node in diagram.nodes if node in set(shape.outermost.values())]
     earlier: list[Name] = []
     for unit in units:
         members = [node for node in shape.parents if shape.outermost[node] == unit]
         given = [cause for cause, effect in diagram.edges if effect == unit]
-        others = [node for node in earlier if node not in given]
+        pairs = ({shape.outermost.get(name, name) for name in pair} for pair in confounded)
+        spouses = [other for pair in pairs if unit in pair for other in pair - {unit}]
+        linked = set[Name]().union(*map(diagram.descendants, spouses))
+        others = [n for n in earlier if n not in given and n not in linked and unit not in linked]
         effects = [node for node in members if node in observed]
         for effect in effects if others else ():
             ancestors, own = shape.ancestors([*given, effect]), variables[effect]

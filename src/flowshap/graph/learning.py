@@ -5,7 +5,7 @@ level of it: other causes would stand in for it. Where such rows are too few, an
 itself, the causes are imputed from the graph and the fit is repeated (stochastic EM).
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -43,8 +43,11 @@ class GraphFit:
         weights: FloatArray,
         refits: int | FloatArray,
         seed: int,
+        shared: dict[Hashable, Fit] | None = None,
     ) -> None:
-        """`refits` is their number, or rows x refits: the factors on the rows' weights."""
+        """`refits` is their number, or rows x refits: the factors on the rows' weights.
+        Graphs that are fitted on the same rows take each other's fits from `shared`."""
+        self._shared = {} if shared is None else shared
         self._schema, self._rows, self._weights = schema, rows, weights
         self._ranks, self._seed = ranks, seed
         # The Bayesian bootstrap. All nodes share it, as they share the rows.
@@ -75,14 +78,15 @@ class GraphFit:
         fits: dict[Name, Fit] = {}
         random = generator(self._seed, _FILLING_STREAM)
         filled = {name: _hot_deck(cells, random) for name, cells in self._shown.items()}
+        keys = {name: self._key(name) for name in self._inputs}
         for name in self._inputs:
-            if fit := self._fit(name, filled):
+            if fit := self._shared.get(keys[name]) or self._fit(name, filled):
                 fits[name] = fit
         marginals = {n: self._marginal(n) for n in self._schema.names if n not in fits}
         model = replace(
             self._model, fits=fits, marginals={n: m for n, m in marginals.items() if len(m)}
         )
-        imputing = [name for name in fits if self._needs_imputing(name)]
+        imputing = [n for n in fits if keys[n] not in self._shared and self._needs_imputing(n)]
         for _ in range(_IMPUTING_PASSES if imputing else 0):
             gappy = [name for name in self._schema.names if np.isnan(self._shown[name]).any()]
             equations = Equations(model, self._schema, imputing, self._rows, gappy, gappy)
@@ -98,7 +102,17 @@ class GraphFit:
                     else self._with_gaps(fits[name], name, filled)
                 )
                 fits[name] = fit or fits[name]
+        self._shared.update({keys[name]: fit for name, fit in fits.items() if keys[name]})
         return model
+
+    def _key(self, name: Name) -> Hashable:
+        """All that sets a node's fit apart. None where that reaches beyond its own causes."""
+        inputs, given = self._inputs[name], self._specifications.get(name)
+        if name in self._model.block_of or not self._columns.keys() >= {name, *inputs}:
+            return None
+        earlier = tuple(self._earlier.get(name, ()))
+        kind = given if isinstance(given, str) else id(given)
+        return name, inputs, kind, name in self._ranks, earlier
 
     def _chain_groups(self) -> dict[Name, list[Name]]:
         """A member of a group also depends on the earlier ones, and so on their causes. Coarse

@@ -30,7 +30,7 @@ class Shape:
         members = read_groups({} if groups is None else groups)
         nesting = {group: members.keys() & names for group, names in members.items()}
         causal_order(nesting, "A group holds itself", "Give each group a name of its own.")
-        listed, pairs = _nodes_and_edges(edges)
+        listed, pairs = nodes_and_edges(edges)
         named = [*listed, *as_names(nodes), *members, *(name for pair in pairs for name in pair)]
         parents: dict[Name, set[Name]] = {
             leaf: set() for name in named for leaf in leaves(name, members)
@@ -52,6 +52,10 @@ class Shape:
         nested = {member for members in self.groups.values() for member in members}
         top = [name for name in (*self.parents, *self.groups) if name not in nested]
         return {leaf: name for name in top for leaf in leaves(name, self.groups)}
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [(cause, node) for node, causes in self.parents.items() for cause in causes]
 
     def ancestors(self, nodes: Iterable[Name]) -> set[Name]:
         """The nodes themselves and all that cause them."""
@@ -121,12 +125,14 @@ def unused_name(name: str, taken: Collection[Name]) -> str:
     return name
 
 
-def _nodes_and_edges(edges: Any) -> tuple[tuple[Name, ...], list[Edge]]:
+def nodes_and_edges(edges: Any) -> tuple[tuple[Name, ...], list[Edge]]:
+    if hasattr(edges, "to_networkx") or (getattr(edges, "ndim", 0) == 2 and edges.shape[1] != 2):
+        raise FlowshapError("An igraph graph or an adjacency matrix goes to flowshap.read_graph.")
     if hasattr(edges, "is_directed"):
         if not edges.is_directed():
             raise FlowshapError(
                 f"These edges have no direction: {listing(edges.edges())}. Use a networkx "
-                "DiGraph, with each edge from cause to effect."
+                "DiGraph, with each edge from cause to effect, or pass them as `undirected`."
             )
         return as_names(edges.nodes), [(as_name(a), as_name(b)) for a, b in edges.edges()]
     if isinstance(edges, Mapping):
@@ -134,7 +140,9 @@ def _nodes_and_edges(edges: Any) -> tuple[tuple[Name, ...], list[Edge]]:
         return as_names(edges), pairs
     forms = "(cause, effect) pairs, a dict of {effect: [causes]} or a networkx DiGraph"
     if isinstance(edges, str) or not isinstance(edges, Iterable):
-        raise FlowshapError(f"A graph takes {forms}. For a file, use flowshap.read_graph.")
+        raise FlowshapError(
+            f"A graph takes {forms}. For a file or a search's result, use flowshap.read_graph."
+        )
     return (), [as_edge(edge, f"A graph takes {forms}.") for edge in edges]
 
 

@@ -1,7 +1,8 @@
 """Draws a diagram of cards and arrows. All of it scales with the axes, the text included."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -67,13 +68,26 @@ class Arrow:
     color: str = look.NEUTRAL
     label: str = ""
     margin: str = ""
+    heads: tuple[bool, bool] = (False, True)
+    """At its start, which must lie to the left, and at its end."""
+    dashed: bool = False
+
+    def rightwards(self) -> "Arrow":
+        """The same arrow, laid out from the earlier card to the later. So none closes a cycle."""
+        if self.start < self.end:
+            return self
+        return replace(self, start=self.end, end=self.start, heads=self.heads[::-1])
+
+    @property
+    def indent(self) -> float:
+        return _LABEL_INDENT + _HEAD_LENGTH * self.heads[0]
 
     @property
     def link(self) -> Link:
         if not self.label:
             return Link(self.start, self.end, self.thickness)
         width = text_width(f"{self.label} ", SMALL_SIZE) + text_width(self.margin, TINY_SIZE)
-        return Link(self.start, self.end, self.thickness, width + _LABEL_INDENT, _LINE + 3)
+        return Link(self.start, self.end, self.thickness, width + self.indent, _LINE + 3)
 
 
 def draw_diagram(
@@ -87,6 +101,7 @@ def draw_diagram(
     """`key` pairs colours with their meanings. It goes below the diagram, with the caption."""
     check_target(path)
     limits.DRAWN_EDGES.check(len(arrows), "The picture")
+    arrows = [arrow.rightwards() for arrow in arrows]
     layout = lay_out(
         [card.size for card in cards], [arrow.link for arrow in arrows], cards[-1].role == "model"
     )
@@ -141,8 +156,9 @@ class _Pen(Artist):
         artist = self._ax.text(x, y + 0.35 * size, text, ha=align, in_layout=False, **style)
         self._texts.append((artist, size))
 
-    def stroke(self, path: Path, color: str, thickness: float) -> None:
-        self.add(PathPatch(path, fill=False, edgecolor=color), thickness)
+    def stroke(self, path: Path, color: str, thickness: float, dashed: bool = False) -> None:
+        style = "dashed" if dashed else "solid"
+        self.add(PathPatch(path, fill=False, edgecolor=color, linestyle=style), thickness)
 
     def add(self, patch: Patch, thickness: float) -> None:
         patch.set(linewidth=thickness, in_layout=False, clip_on=False, snap=False)
@@ -176,19 +192,23 @@ def _fill(sentences: Sequence[str], width: float) -> list[str]:
 
 def _draw_arrow(pen: _Pen, arrow: Arrow, route: list[Point]) -> None:
     tip_x, tip_y = route[-1]
-    neck = tip_x - _HEAD_LENGTH
+    neck = tip_x - _HEAD_LENGTH * arrow.heads[1]
     stops = [*route[1:-1], (neck - 1, tip_y)]
-    points, codes = [route[0]], [Path.MOVETO]
+    points, codes = [(route[0][0] + _HEAD_LENGTH * arrow.heads[0], route[0][1])], [Path.MOVETO]
     for (x0, y0), (x1, y1) in zip(stops[::2], stops[1::2], strict=True):
+        x0 = max(x0, points[0][0])
         points += [(x0, y0), ((x0 + x1) / 2, y0), ((x0 + x1) / 2, y1), (x1, y1)]
         codes += [Path.LINETO, *[Path.CURVE4] * 3]
     line = Path([*points, (neck + 0.2, tip_y)], [*codes, Path.LINETO])
     pen.stroke(line, look.PAPER, arrow.thickness + 1.4)  # sets a line off from those it crosses
-    pen.stroke(line, arrow.color, arrow.thickness)
+    pen.stroke(line, arrow.color, arrow.thickness, arrow.dashed)
     half = head_width(arrow.thickness) / 2
-    head = [(neck, tip_y - half), (tip_x, tip_y), (neck, tip_y + half)]
-    pen.add(Polygon(head, color=arrow.color, zorder=1.5), 0)
-    x, y = route[0][0] + _LABEL_INDENT, route[0][1] - (arrow.thickness + _LINE) / 2
+    for (x, y), back in compress(
+        [(route[0], _HEAD_LENGTH), (route[-1], -_HEAD_LENGTH)], arrow.heads
+    ):
+        head = [(x + back, y - half), (x, y), (x + back, y + half)]
+        pen.add(Polygon(head, color=arrow.color, zorder=1.5), 0)
+    x, y = route[0][0] + arrow.indent, route[0][1] - (arrow.thickness + _LINE) / 2
     if arrow.label:
         pen.write(x, y, arrow.label, SMALL_SIZE)
     if arrow.margin:

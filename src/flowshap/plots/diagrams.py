@@ -1,5 +1,7 @@
 """The flow picture, and a causal graph before it has any credit."""
 
+from collections.abc import Sequence
+
 from matplotlib.axes import Axes
 
 from flowshap.errors import FlowshapError
@@ -7,11 +9,17 @@ from flowshap.plots import look, words
 from flowshap.plots.canvas import Target
 from flowshap.plots.cards import Arrow, Card, Entry, draw_diagram
 from flowshap.plots.view import DEFAULT_EDGES, FlowView, ShownNode, flow_view, role_of
-from flowshap.results.diagram import Diagram
+from flowshap.results.choices import graphs_used
+from flowshap.results.diagram import Diagram, Line
 from flowshap.results.flow import FlowExplanation
 
 _THICKEST = 11.0
 _THINNEST = 0.6
+_LINES = {
+    "either": ((False, False), False, "A line with no head may point either way."),
+    "perhaps": ((False, True), True, "A dashed arrow is in only some of the graphs."),
+    "hidden": ((True, True), True, "Two heads mark a hidden common cause, in some graphs or all."),
+}
 
 
 def flow(
@@ -53,9 +61,15 @@ def flow(
 
 
 def graph(
-    diagram: Diagram, path: Target = None, *, sink: bool = True, ax: Axes | None = None
+    diagram: Diagram,
+    path: Target = None,
+    *,
+    sink: bool = True,
+    lines: Sequence[Line] = (),
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw a graph without credit or noise. `sink=False` leaves out the model and its edges."""
+    """Draw a graph without credit or noise. `sink=False` leaves out the model and its edges.
+    `lines` are the links that an open graph is not sure of."""
     names = [name for name in diagram.nodes[: None if sink else -1] if name not in diagram.noise]
     if not names:
         raise FlowshapError("The graph has no nodes to draw. Give it an edge.")
@@ -65,7 +79,17 @@ def graph(
         for name in names
     ]
     arrows = [Arrow(place[a], place[b]) for a, b in diagram.edges if a in place and b in place]
-    return draw_diagram(cards, arrows, path, ax)
+    caption = []
+    for kind, (heads, dashed, meaning) in _LINES.items():
+        ends = [(place.get(a), place.get(b)) for a, b, own in lines if own == kind]
+        drawn = [
+            Arrow(a, b, heads=heads, dashed=dashed)
+            for a, b in ends
+            if a is not None and b is not None
+        ]
+        arrows += drawn
+        caption += [meaning] * bool(drawn)
+    return draw_diagram(cards, arrows, path, ax, caption=caption)
 
 
 def _node_card(result: FlowExplanation, node: ShownNode) -> Card:
@@ -117,6 +141,8 @@ def _caption(result: FlowExplanation, view: FlowView) -> list[str]:
         notes.append(f"Values read background {words.ARROW} this row.")
     if any(node.noise or node.noise_half_width for node in view.nodes):
         notes.append("Noise is what a node's causes leave unexplained.")
+    if graphs := result.info.get("graphs"):
+        notes.append(f"Credit is the mean of {graphs_used(graphs)}, so an edge may run both ways.")
     if view.edges_left_out:
         left_out = words.count(view.edges_left_out, "weaker edge")
         notes.append(f"“Other” sums the {left_out} not drawn.")

@@ -147,6 +147,8 @@ def _credit(view: Result, n_rows: int) -> Json:
 def _paths(flow: FlowExplanation, n_rows: int) -> Json:
     """Each row's strongest paths. `which` points into `routes`, which are lists of nodes."""
     kept = np.s_[:n_rows, :_PATHS_PER_ROW, 0]
+    if flow.diagram.n_graphs > 1:
+        return {"perRow": 0}
     numbers, which = np.unique(flow.path_numbers[kept], return_inverse=True)
     place = {name: position for position, name in enumerate(flow.diagram.nodes)}
     return {

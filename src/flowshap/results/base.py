@@ -19,6 +19,8 @@ from flowshap.results.renaming import NewNames, renamed_fields
 from flowshap.types import AnyArray, BoolArray, FloatArray, Frame, IntArray
 
 _ROWS_IN_REPR = 10
+AMOUNTS = ("credit", "error", "fit_error", "below", "above")
+"""What a result holds for each row, term and output."""
 
 
 def no_error(shape: tuple[int, ...] = ()) -> FloatArray:
@@ -42,6 +44,9 @@ class Result(ABC):
     """The standard error from sampling."""
     fit_error: FloatArray = field(default_factory=no_error)
     """The standard error from fitting the mechanisms."""
+    below: FloatArray = field(default_factory=no_error)
+    above: FloatArray = field(default_factory=no_error)
+    """How far the credit reaches to each side, over the graphs that an open graph allows."""
     base: FloatArray
     """The mean prediction over the background, per output. Where the rows have bases of their
     own, it is the mean of those."""
@@ -62,12 +67,14 @@ class Result(ABC):
     single_row: bool = False
 
     _BY_ROW: ClassVar[tuple[str, ...]] = ("row_converged", "row_cost", "index")
-    _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = ("credit", "error", "fit_error", "output")
+    _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = (*AMOUNTS, "output")
     FIT_ERRORS: ClassVar[Mapping[str, str]] = {"fit_error": "error"}
     """The fields that take no memory while they are all zero, each with the one it is shaped as."""
+    RANGES: ClassVar[Mapping[str, str]] = {"below": "error", "above": "error"}
+    """More of those, which only a mean over graphs has."""
 
     def __post_init__(self) -> None:
-        for name, twin in self.FIT_ERRORS.items():
+        for name, twin in {**self.FIT_ERRORS, **self.RANGES}.items():
             if all_zero(getattr(self, name)):
                 object.__setattr__(self, name, no_error(getattr(self, twin).shape))
         if (own := self.row_base) is not None:
@@ -95,6 +102,18 @@ class Result(ABC):
         """The low and high ends of the 95% interval from `error_std` and `fit_std` together, each
         shaped as `values`. Every ± and whisker shows this interval."""
         return intervals.interval(self.values, self.error_std, self.fit_std)
+
+    def graph_range(self) -> tuple[FloatArray, FloatArray]:
+        """The least and the greatest credit among the graphs that an open graph allows, each shaped
+        as `values`. Without an open graph, both are the values."""
+        return self._shown(self.credit - self.below), self._shown(self.credit + self.above)
+
+    @property
+    def range_columns(self) -> dict[str, FloatArray]:
+        """What a table adds for a mean over graphs, shaped as `credit`."""
+        if "graphs" not in self.info:
+            return {}
+        return {"graph_low": self.credit - self.below, "graph_high": self.credit + self.above}
 
     @property
     def half_width(self) -> FloatArray:
@@ -204,6 +223,7 @@ class Result(ABC):
             columns["class"] = objects(self.output_labels)[output]
         columns["credit"] = credit = self.credit.ravel()
         columns |= intervals.interval_columns(credit, self.error.ravel(), self.fit_error.ravel())
+        columns |= {name: ends.ravel() for name, ends in self.range_columns.items()}
         return pd.DataFrame(columns).infer_objects()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -227,13 +247,13 @@ class Result(ABC):
     def _is_blank(self, name: str) -> bool:
         """Whether a field is absent, or zeros that will take a new result's shape by themselves."""
         array = getattr(self, name)
-        return array is None or (name in self.FIT_ERRORS and all_zero(array))
+        return array is None or (name in {*self.FIT_ERRORS, *self.RANGES} and all_zero(array))
 
     def _taken(self, names: Iterable[str], take: Callable[[AnyArray], AnyArray]) -> dict[str, Any]:
         return {name: take(getattr(self, name)) for name in names if not self._is_blank(name)}
 
     def _terms(self, chosen: Sequence[int]) -> dict[str, Any]:
-        return self._taken(("credit", "error", "fit_error"), lambda array: array[:, chosen])
+        return self._taken(AMOUNTS, lambda array: array[:, chosen])
 
     def _outputs(self, chosen: Sequence[int]) -> Self:
         names = (*self._BY_ROW_AND_OUTPUT, "base", "row_base")
@@ -269,11 +289,23 @@ class Result(ABC):
         width = max(map(len, labels), default=0)
         for label, term in zip(labels, strongest, strict=True):
             half = f" ± {halves[term]:.2g}" if halves[term] else ""
-            lines.append(f"    {label:<{width}} {amounts[term]}{half}")
+            lines.append(f"    {label:<{width}} {amounts[term]}{half}{self._range_text(term)}")
         if n_terms > _ROWS_IN_REPR:
             lines.append(f"    and {n_terms - _ROWS_IN_REPR} more")
         lines += [f"  {note}" for note in coverage.notes(halves[strongest].any())]
-        return "\n".join(lines)
+        return "\n".join(lines + [f"  {note}" for note in self._notes()])
+
+    def _range_text(self, term: int) -> str:
+        below, above = self.below[:, term], self.above[:, term]
+        if not (below.any() or above.any()):
+            return ""
+        if below.size > 1:
+            return f"  (graphs span {np.mean(below + above):.2g})"
+        credit = self.credit[:, term]
+        return f"  (graphs: {(credit - below).item():+.3g} to {(credit + above).item():+.3g})"
+
+    def _notes(self) -> list[str]:
+        return []
 
 
 def positions_of(key: Any, labels: Sequence[Hashable], what: str) -> tuple[list[int], bool]:

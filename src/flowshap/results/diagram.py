@@ -1,9 +1,9 @@
 """The graph that a flow runs on, as plain names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.types import Edge, Name
@@ -18,6 +18,25 @@ class Share(NamedTuple):
     """Counted through the edges, and on through the shares that are no edge's own credit."""
 
 
+class Choice(NamedTuple):
+    """Two nodes that an open graph's members link in different ways, and each way's weight."""
+
+    first: int
+    second: int
+    forward: float
+    backward: float
+    no_edge: float
+
+
+class Line(NamedTuple):
+    """A link in the picture of an open graph that is not a sure edge."""
+
+    first: Name
+    second: Name
+    kind: Literal["either", "perhaps", "hidden"]
+    """One causes the other; the first may cause the second; or they may share a hidden cause."""
+
+
 @dataclass(frozen=True)
 class Diagram:
     nodes: tuple[Name, ...]
@@ -28,6 +47,10 @@ class Diagram:
     groups: Mapping[Name, tuple[Name, ...]]
     shares: tuple[Share, ...] = field(default=(), compare=False, repr=False)
     """See `results.shares`."""
+    n_graphs: int = 1
+    """The diagram of a mean over several graphs has the edges of all. So some may run against the
+    order of its nodes and close cycles, and it has no paths to count."""
+    choices: tuple[Choice, ...] = ()
 
     @property
     def sink(self) -> Name:
@@ -77,10 +100,14 @@ class Diagram:
 
     def descendants(self, node: Name) -> set[Name]:
         """The node, and all that it leads to."""
-        found = {node}
-        for cause in filter(found.__contains__, self.nodes):
-            found.update(self.children[cause])
-        return found
+        return _reached([node], self.children)
+
+    def ancestors(self, nodes: Iterable[Name]) -> set[Name]:
+        """The nodes, and all that leads to them."""
+        parents: dict[Name, list[Name]] = {node: [] for node in self.nodes}
+        for cause, effect in self.edges:
+            parents[effect].append(cause)
+        return _reached(nodes, parents)
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -118,3 +145,12 @@ class Diagram:
             path.append(node)
             choices = self.children[node]
         return tuple(path)
+
+
+def _reached(starts: Iterable[Name], neighbours: Mapping[Name, list[Name]]) -> set[Name]:
+    found, pending = set[Name](), list(starts)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += neighbours[node]
+    return found

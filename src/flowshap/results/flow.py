@@ -10,8 +10,9 @@ import pandas as pd
 
 from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, require_known
-from flowshap.results.base import Result, axis_keys, no_error, objects, positions_of
+from flowshap.results.base import AMOUNTS, Result, axis_keys, no_error, objects, positions_of
 from flowshap.results.cells import Cells
+from flowshap.results.choices import choice_notes, choice_table
 from flowshap.results.diagram import Diagram
 from flowshap.results.explanation import Explanation
 from flowshap.results.intervals import interval_columns
@@ -38,18 +39,31 @@ class FlowExplanation(Result):
     """The nodes' shares of edges, as `Diagram.shares` places them: rows x terms x outputs."""
     share_error: FloatArray = field(default_factory=no_error)
     share_fit_error: FloatArray = field(default_factory=no_error)
+    node_below: FloatArray = field(default_factory=no_error)
+    node_above: FloatArray = field(default_factory=no_error)
+    share_below: FloatArray = field(default_factory=no_error)
+    share_above: FloatArray = field(default_factory=no_error)
+    choice_credit: FloatArray | None = None
+    """The credit that each of `Diagram.choices` moves: rows x choices x outputs."""
 
     _BY_ROW_AND_OUTPUT: ClassVar[tuple[str, ...]] = (
         *Result._BY_ROW_AND_OUTPUT,
         *("node_error", "node_fit_error"),
         *("path_numbers", "path_credit", "path_error", "path_fit_error"),
-        *("share_credit", "share_error", "share_fit_error"),
+        *(f"share_{name}" for name in AMOUNTS),
+        *("node_below", "node_above", "choice_credit"),
     )
     FIT_ERRORS: ClassVar[Mapping[str, str]] = {
         **Result.FIT_ERRORS,
         "node_fit_error": "node_error",
         "path_fit_error": "path_error",
         "share_fit_error": "share_error",
+    }
+
+    RANGES: ClassVar[Mapping[str, str]] = {
+        f"{terms}{side}": f"{terms}error"
+        for terms in ("", "node_", "share_")
+        for side in Result.RANGES
     }
 
     def __post_init__(self) -> None:
@@ -105,11 +119,7 @@ class FlowExplanation(Result):
         and the named nodes with their causes lie before the cut; all else lies after it."""
         named = as_names(upstream)
         require_known(named, self.diagram.nodes[:-1], "a node that a cut can follow")
-        before = {*named, *self.diagram.sources}
-        for node in reversed(self.diagram.nodes):
-            if before.intersection(self.diagram.children[node]):
-                before.add(node)
-        edges = self.diagram.edges
+        before, edges = self.diagram.ancestors([*named, *self.diagram.sources]), self.diagram.edges
         chosen = [i for i, (a, b) in enumerate(edges) if a in before and b not in before]
         names = [self.term_labels[i] for i in chosen]
         return self._view("cut", names, self._terms(chosen))
@@ -123,12 +133,11 @@ class FlowExplanation(Result):
         require_known([by], ("feature", "edge"), "a way to split a node's credit")
         diagram = self.diagram
         require_known([node], diagram.nodes[:-1], "a node of this flow")
-        reached = diagram.descendants(node)
+        reached, useful = diagram.descendants(node), diagram.ancestors([diagram.sink])
         edges = [
             position
             for position, (cause, effect) in enumerate(diagram.edges)
-            if cause in reached
-            and (diagram.path_counts[effect] if by == "edge" else effect == diagram.sink)
+            if cause in reached and (effect in useful if by == "edge" else effect == diagram.sink)
         ]
         info = {**self.info, "through": node}
         if by == "edge":
@@ -151,13 +160,18 @@ class FlowExplanation(Result):
 
     def keeping_shares(self, diagram: Diagram) -> Self:
         """With only the shares that `diagram`, an equal one, has."""
-        names, n_terms = ("share_credit", "share_error", "share_fit_error"), diagram.n_share_terms
+        names, n_terms = [f"share_{name}" for name in AMOUNTS], diagram.n_share_terms
         if diagram.shares == self.diagram.shares:
             return self
         return replace(self, diagram=diagram, **self._taken(names, lambda a: a[:, :n_terms].copy()))
 
     def paths(self, top: int = 10) -> Frame:
         """A pandas table of each row's strongest paths from a source to the model."""
+        if self.diagram.n_graphs > 1:
+            raise FlowshapError(
+                "This flow is a mean over graphs, each with paths of its own. Use .through(node) "
+                "for where a node's credit goes, or explain with one of graph.graphs."
+            )
         kept, n_paths = self.path_numbers.shape[1], self.diagram.n_paths
         if (self.path_numbers[:, 0] < 0).any():
             raise FlowshapError(
@@ -177,6 +191,21 @@ class FlowExplanation(Result):
         columns |= interval_columns(credit, self.path_error[listed], self.path_fit_error[listed])
         return pd.DataFrame(columns).infer_objects()
 
+    def open_choices(self) -> Frame:
+        """A pandas table of the links that the allowed graphs differ on, the most telling first.
+
+        `credit_moved` is how much of the `sources()` credit changes hands between the graphs that
+        settle the link in one way and the rest, as a mean over the rows. The last three columns are
+        the shares of the graphs that take each way.
+        """
+        moved = np.zeros(len(self.diagram.choices))
+        if self.choice_credit is not None and self.n_rows:
+            moved = self.choice_credit.mean(axis=(0, 2))
+        return choice_table(self.diagram, moved)
+
+    def _notes(self) -> list[str]:
+        return choice_notes(self.open_choices())
+
     def plot(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> Any:
         """Draw one row's flow, or several rows' mean absolute credit. See `plots.flow`."""
         from flowshap.plots import flow
@@ -188,7 +217,9 @@ class FlowExplanation(Result):
         edges = [[diagram.edge_positions[n, c] for c in diagram.children[n]] for n in nodes]
         credit = np.stack([self.credit[:, chosen].sum(axis=1) for chosen in edges], axis=1)
         places = [diagram.nodes.index(node) for node in nodes]
-        errors = self._taken(("node_error", "node_fit_error"), lambda array: array[:, places])
+        errors = self._taken(
+            [f"node_{name}" for name in AMOUNTS[1:]], lambda array: array[:, places]
+        )
         return {"credit": credit} | {name.removeprefix("node_"): errors[name] for name in errors}
 
     def _shares(self, node: Name, edges: Sequence[int]) -> dict[str, Any]:
@@ -209,14 +240,14 @@ class FlowExplanation(Result):
             )
         terms = np.array([kept[edge] for edge in edges], dtype=np.intp)
         own, parts = terms >= n_edges, {}
-        for name in ("credit", "error", "fit_error"):
+        for name in AMOUNTS:
             parts[name] = getattr(self, name)[:, np.where(own, 0, terms)]
             parts[name][:, own] = getattr(self, f"share_{name}")[:, terms[own] - n_edges]
         return parts
 
     def _view(self, view: str, names: Sequence[Name], terms: dict[str, Any]) -> Explanation:
         common = {item.name: getattr(self, item.name) for item in fields(Result)}
-        common |= {"fit_error": no_error()} | terms
+        common |= dict.fromkeys([*Result.FIT_ERRORS, *Result.RANGES], no_error()) | terms
         common.update(cells=self.cells.select(names), info={**self.info, "view": view})
         return Explanation(**common)
 

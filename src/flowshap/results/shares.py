@@ -5,6 +5,7 @@ Many shares are the very paths of some edge, or of another share, and take no ro
 """
 
 from dataclasses import replace
+from itertools import count
 
 from flowshap.results.diagram import Diagram, Share
 from flowshap.seeds import generator
@@ -23,7 +24,8 @@ def with_shares(diagram: Diagram, n_cells: int = 1) -> Diagram:
     n_edges = len(diagram.edges)
     room = _room(diagram, n_cells)
     for exits_only, (each, more) in ((False, _MOST_FOR_ALL_EDGES), (True, _MOST_FOR_FEATURES)):
-        traced = replace(diagram, shares=_shares(diagram, exits_only))
+        find = _shares if diagram.n_graphs == 1 else _shares_of_mean
+        traced = replace(diagram, shares=find(diagram, exits_only))
         if traced.shares and traced.n_share_terms <= min(room, each * n_edges + more):
             return traced
     return replace(diagram, shares=())
@@ -35,8 +37,35 @@ def affordable(diagram: Diagram, n_cells: int) -> Diagram:
     return diagram if fits else with_shares(diagram, n_cells)
 
 
+def shares_for(member: Diagram, mean: Diagram) -> Diagram:
+    """One graph of a mean, with the shares that the mean keeps."""
+    exits_only = all(mean.edges[share.edge][1] == mean.sink for share in mean.own_shares)
+    return replace(member, shares=_shares(member, exits_only) if mean.own_shares else ())
+
+
 def _room(diagram: Diagram, n_cells: int) -> int:
     return max(len(diagram.edges), _MOST_CELLS // n_cells)
+
+
+def _shares_of_mean(diagram: Diagram, exits_only: bool) -> tuple[Share, ...]:
+    """Each graph has its own paths, so every share but of a node's own edges is a term."""
+    useful, pairs = diagram.ancestors([diagram.sink]), list[tuple[int, int]]()
+    for node, name in enumerate(diagram.nodes[:-1]):
+        reached = diagram.descendants(name)
+        pairs += [
+            (node, edge)
+            for edge, (cause, effect) in enumerate(diagram.edges)
+            if cause in reached and effect in useful
+            if effect == diagram.sink or cause == name or not exits_only
+        ]
+        if len(pairs) > _MOST_PAIRS:
+            return ()
+    pairs.sort(key=lambda pair: diagram.edges[pair[1]][1] != diagram.sink)
+    terms = count(len(diagram.edges))
+    return tuple(
+        Share(node, edge, edge if diagram.edges[edge][0] == diagram.nodes[node] else next(terms))
+        for node, edge in pairs
+    )
 
 
 def _shares(diagram: Diagram, exits_only: bool) -> tuple[Share, ...]:

@@ -80,8 +80,7 @@ class Asymmetric(Order):
 
     def check(self, columns: Sequence[Name]) -> None:
         if isinstance(graph := self.causes, CausalGraph) and not graph.columns:
-            observed = [node for node in graph.nodes if node not in graph.model.fits]
-            require_known(observed, columns, "a column, but the graph names it")
+            require_known(graph.measured_nodes, columns, "a column, but the graph names it")
 
     def orderings(self, names: Sequence[Name], player_of: Mapping[Name, int]) -> Orderings:
         if isinstance(self.causes, CausalGraph):

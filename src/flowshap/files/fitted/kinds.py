@@ -45,6 +45,10 @@ KINDS = {
     # Graphs
     "graph": "graph.causal_graph.CausalGraph",
     "shape": "graph.shape.Shape",
+    "graph statement": "graph.open.statement.Statement",
+    "link": "graph.open.statement.Link",
+    "graph knowledge": "graph.open.knowledge.Knowledge",
+    "member graphs": "graph.open.members.Members",
     "structural model": "graph.structure.StructuralModel",
     "node fit": "graph.fitting.Fit",
     "scores": "graph.scores.Scores",

@@ -67,7 +67,7 @@ def trials_of(graph: CausalGraph, background: EncodedBackground | None) -> Itera
     """On the background's rows, or else on rows drawn from the graph: never on those that it was
     fitted on. A graph that has met no data has nothing to try them on."""
     own = {node for sharing in own_mechanisms(graph) for node in sharing}
-    model, random = graph.model, generator(0, _TRIAL_STREAM)
+    model, random = graph.graphs[0].model, generator(0, _TRIAL_STREAM)
     columns = {column.name: column for column in graph.columns}
     columns |= {name: block.column for name, block in model.blocks.items()}
     cells = {name: random.choice(values, _TRIAL_ROWS) for name, values in model.marginals.items()}
@@ -114,7 +114,8 @@ def check_mechanisms(graph: CausalGraph, trials: Iterable[MechanismTrial], file:
     for trial in trials:
         name, inputs = trial.node.name, trial.inputs
         try:
-            outputs = graph.model.fits[name].rule(trial.node, trial.parents, inputs).predict(inputs)
+            fit = graph.graphs[0].model.fits[name]
+            outputs = fit.rule(trial.node, trial.parents, inputs).predict(inputs)
             fault = _difference(trial.outputs, outputs, "trial rows")
         except Exception as error:  # the caller's own code
             fault = f"it fails on rows that the saved one took ({error})"

@@ -1,4 +1,4 @@
-"""Causal graphs from files, from text and from causal-learn."""
+"""Causal graphs from files, from text, from matrices and from causal searches."""
 
 from flowshap.files.graphs.read import read_graph, read_sketch
 

@@ -10,9 +10,11 @@ _DEEPEST = 20
 _QUOTED = r'"(?:[^"\\\n]|\\.)*"'
 _NAME = r"[\w.]+(?:-[\w.]+)*"
 _ATTRIBUTES = re.compile(r"\s*\[")
+_ATTRIBUTE = re.compile(rf"(\w+)(?:\s*=\s*({_QUOTED}|[^\s,;\]]+))?")
 _TOKEN = re.compile(
     rf"""(?P<skip>[\s;,]+|(?:\#|//)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)
-        |\[(?:{_QUOTED}|[^\[\]"])*\]|\w+\s*=\s*(?:{_QUOTED}|{_NAME}))
+        |\w+\s*=\s*(?:{_QUOTED}|{_NAME}))
+    |(?P<attributes>\[(?:{_QUOTED}|[^\[\]"])*\])
     |(?P<arrow>[<@]-+[>@]?|-+[>@]|--)|(?P<name>{_QUOTED}|{_NAME})|(?P<brace>[{{}}])|(?P<other>.)""",
     re.VERBOSE,
 )
@@ -20,11 +22,13 @@ _TOKEN = re.compile(
 
 def read_dagitty(text: str, start: int) -> Sketch:
     """`start` is just past the opening brace."""
-    sketch = Sketch()
+    sketch = Sketch(equivalent=bool(re.search(r"(?im)^\s*(strict\s+)?p(d?)ag\b", text[:start])))
     chains = [_EdgeRun(sketch)]  # one for each open brace
     for token in _TOKEN.finditer(text, start):
         kind, word = token.lastgroup, token[0]
-        if kind == "skip":
+        if kind == "attributes" and chains:
+            chains[-1].describe({key: value.strip('"') for key, value in _ATTRIBUTE.findall(word)})
+        if kind in ("skip", "attributes"):
             continue
         if (
             word == "graph"
@@ -32,6 +36,7 @@ def read_dagitty(text: str, start: int) -> Sketch:
             and not chains[-1].arrow
             and _ATTRIBUTES.match(text, token.end())
         ):
+            chains[-1].alone = []
             continue  # of the whole drawing, as in graph [bb="0,0,1,1"]
         if kind == "other" or not 0 < len(chains) <= _DEEPEST or (word == "}" and chains[-1].arrow):
             raise _unexpected(text, token)
@@ -62,12 +67,19 @@ class _EdgeRun:
         self.seen: dict[Name, None] = {}
         self.last: list[Name] | None = None
         self.arrow = ""
+        self.alone: list[Name] = []
+        """The last names, if they stand in no edge, so that attributes are theirs."""
+
+    def describe(self, attributes: dict[str, str]) -> None:
+        self._sketch.place(self.alone, attributes.get("tier"))
+        if attributes.keys() & {"latent", "unobserved"}:
+            self._sketch.latent += self.alone
 
     def reach(self, names: list[Name]) -> None:
         if self.arrow:
             self._sketch.link(self.last or [], self.arrow, names)
         self.seen.update(dict.fromkeys(names))
-        self.last, self.arrow = names, ""
+        self.last, self.alone, self.arrow = names, [] if self.arrow else names, ""
 
 
 def _unexpected(text: str, token: re.Match[str]) -> FlowshapError:

@@ -1,16 +1,17 @@
-"""A table with a row per edge."""
+"""A table with a row per edge, or with each node's tier."""
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 
 from flowshap.errors import FlowshapError, listing
-from flowshap.files.graphs.sketch import Sketch
+from flowshap.files.graphs.sketch import ROLES, Sketch
 from flowshap.files.header import Rows, find_headers, readings_of, records
 from flowshap.files.names import loosely
 
 _TITLES = (("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child"))
-_UNORIENTED = ("undirected", "bidirected", "--", "---", "<->", "o-o", "o->")
+_SPACED = re.compile(r"\s*([^\s,;]+) +([^\s,;]+)(?: +[-+.0-9e]+)?\s*")
 
 EdgeColumns = tuple[str, int, int, int]
 """The separator, the first row of edges, and the columns of causes and of effects."""
@@ -62,9 +63,41 @@ def read_edge_list(text: str, layout: EdgeColumns) -> Sketch:
                 f"Row {number} of the edge list, {separator.join(row)[:80]!r}, is not one cause "
                 "and one effect. Give each edge a row of its own."
             )
-        undirected = any(loosely(cell) in _UNORIENTED for cell in row)
-        sketch.link([cause], "--" if undirected else "->", [effect])
+        others = (loosely(cell) for column, cell in enumerate(row) if column not in columns)
+        # A lone dash is how people write an empty cell.
+        signs = [sign for sign in others if sign in ROLES and len(sign) > 1]
+        sketch.link([cause], signs[0] if signs else "->", [effect])
     return sketch
+
+
+def read_spaced_edges(text: str) -> Sketch | None:
+    """igraph's edge lists and NCOL: a cause, a space, an effect, and maybe a weight."""
+    lines = [_SPACED.fullmatch(line) for line in text.split("\n") if line.strip()]
+    if not lines or not all(lines) or "#" in text:
+        return None
+    sketch = Sketch()
+    for line in filter(None, lines):
+        if (loosely(line[1]), loosely(line[2])) not in _TITLES:
+            sketch.link([line[1]], "->", [line[2]])
+    return sketch
+
+
+def read_tier_table(text: str) -> Sketch | None:
+    """The columns `node` and `tier`."""
+    for header in find_headers(readings_of(text), ("node", "tier"))[:1]:
+        if header.matches == 2:
+            sketch, titles = Sketch(), [loosely(cell) for cell in header.cells]
+            rows = list(records(io.StringIO(text, newline=""), header.reading))[header.row + 1 :]
+            for row in filter(_filled, rows):
+                cells = dict(zip(titles, map(str.strip, row), strict=False))
+                if not cells.get("node") or _filled(row[len(titles) :]):
+                    raise FlowshapError(
+                        f"The row {header.reading.join(row)[:80]!r} is not one node and its tier."
+                    )
+                sketch.add_nodes([cells["node"]])
+                sketch.place([cells["node"]], cells.get("tier"))
+            return sketch
+    return None
 
 
 def _are_pairs(rows: Rows) -> bool:

@@ -1,12 +1,13 @@
-"""Plain lines: `a -> b, c -> d`, and `group name: a, b`. causal-learn prints its edges so, too."""
+"""Plain lines: `a -> b, c -> d`, `group name: a, b`, `tier: a, b` and `forbidden: a -> b`.
+causal-learn prints its edges so, too."""
 
 import re
 
 from flowshap.errors import FlowshapError
-from flowshap.files.graphs.sketch import Sketch
+from flowshap.files.graphs.sketch import ROLES, Sketch
 from flowshap.types import Name
 
-ARROW = r"<-{1,2}>|(?<=\s)(?:o-[>o]|<-o|-|[–—])(?=\s)|-{1,2}>|<-{1,2}|-{2,3}|=>|[→⟶←⟵↔]"  # noqa: RUF001
+ARROW = r"<-{1,2}>|(?<=\s)(?:o-[>o-]|<-o|--o|-|[–—])(?=\s)|-{1,2}>|<-{1,2}|-{2,3}|=>|[→⟶←⟵↔]"  # noqa: RUF001
 
 _TOKEN = re.compile(
     rf"""["“](?P<quoted>[^"”]*)["”]|(?P<comment>(?<!\S)(?:\#|//).*)|(?P<arrow>{ARROW})
@@ -14,6 +15,9 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _GROUP = re.compile(r"\s*group\s", re.IGNORECASE)
+_TIER = re.compile(r"\s*tier\s*(?P<number>[0-9]*)\s*:", re.IGNORECASE)
+_FORBIDDEN = re.compile(r"\s*forbid(?:den)?\s*:", re.IGNORECASE)
+KEYWORD = r"(?im:^[ \t]*(?:group\s|tier\s*[0-9]*\s*:))"
 _LIST_MARK = re.compile(r"^\s*(?:[0-9]+\.|[-*•])\s+")
 _CAUSAL_LEARN_NODES = re.compile(r"\A\s*Graph Nodes:\n(?P<nodes>.*)\n+Graph Edges:")
 
@@ -24,6 +28,7 @@ def read_plain(text: str) -> Sketch:
     sketch = Sketch()
     if listed := _CAUSAL_LEARN_NODES.match(text):
         sketch.add_nodes(name.strip() for name in listed["nodes"].split(";") if name.strip())
+        sketch.equivalent = True
         text = "\n" * listed[0].count("\n") + text[listed.end() :]
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -42,19 +47,40 @@ def _tokens(line: str) -> list[Token]:
 
 
 def _add(sketch: Sketch, tokens: list[Token]) -> None:
+    if forbidden := _has_keyword(_FORBIDDEN, tokens):
+        tokens = tokens[tokens.index(("mark", ":")) + 1 :]
     arrows = [position for position, (kind, _) in enumerate(tokens) if kind == "arrow"]
-    if not arrows:
-        _add_group(sketch, tokens)
+    if not arrows and not forbidden:
+        _add_without_arrows(sketch, tokens)
         return
+    signs = [tokens[arrow][1] for arrow in arrows]
+    if forbidden and not (signs and all(ROLES.get(sign) == "edges" for sign in signs)):
+        raise FlowshapError("write `forbidden: cause -> effect`.")
     bounds = zip([-1, *arrows], [*arrows, len(tokens)], strict=True)
     sides = [_names(tokens[start + 1 : stop]) for start, stop in bounds]
-    for left, arrow, right in zip(sides, arrows, sides[1:], strict=False):
-        sketch.link(left, tokens[arrow][1], right)
+    for left, sign, right in zip(sides, signs, sides[1:], strict=False):
+        sketch.link(left, "forbidden" if forbidden else sign, right)
+
+
+def _has_keyword(keyword: re.Pattern[str], tokens: list[Token]) -> re.Match[str] | None:
+    return keyword.match(_joined(tokens)) if ("mark", ":") in tokens else None
+
+
+def _add_without_arrows(sketch: Sketch, tokens: list[Token]) -> None:
+    if _joined(tokens).strip().lower() == "equivalent":
+        sketch.equivalent = True
+    elif tier := _has_keyword(_TIER, tokens):
+        number = tier["number"] or max(sketch.tiers, default=0) + 1
+        sketch.place(_names(tokens[tokens.index(("mark", ":")) + 1 :]), number)
+    else:
+        _add_group(sketch, tokens)
 
 
 def _add_group(sketch: Sketch, tokens: list[Token]) -> None:
     if not _GROUP.match(_joined(tokens)) or ("mark", ":") not in tokens:
-        raise FlowshapError("write `cause -> effect`, or `group name: member, member`.")
+        raise FlowshapError(
+            "write `cause -> effect`, `group name: member, member` or `tier: node, node`."
+        )
     keyword = next(position for position, (_, text) in enumerate(tokens) if text.strip())
     colon = tokens.index(("mark", ":"))
     name = _name(tokens[keyword + 1 : colon])

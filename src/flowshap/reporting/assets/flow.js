@@ -118,9 +118,10 @@ function drawCard(card) {
 
 function drawEdge(link, signed) {
   const [[startX, startY], [tipX, tipY]] = [link.route[0], link.route.at(-1)];
-  const neck = tipX - HEAD_LENGTH;
+  const [tail, neck] = link.backward ? [startX + HEAD_LENGTH, tipX] : [startX, tipX - HEAD_LENGTH];
   const stops = [...link.route.slice(1, -1), [neck + 0.3, tipY]];
-  let d = `M${startX},${startY}`;
+  const [pointX, baseX, y] = link.backward ? [startX, tail, startY] : [tipX, neck, tipY];
+  let d = `M${tail},${startY}`;
   for (let index = 0; index < stops.length; index += 2) {
     const [[x0, y0], [x1, y1]] = [stops[index], stops[index + 1]];
     d += `L${x0},${y0}C${(x0 + x1) / 2},${y0} ${(x0 + x1) / 2},${y1} ${x1},${y1}`;
@@ -134,24 +135,24 @@ function drawEdge(link, signed) {
     svg("path", { d, class: "reach", "stroke-width": link.thickness + 8 }),
     svg("path", { d, class: "halo", "stroke-width": link.thickness + 2 }),
     svg("path", { d, class: "line", "stroke-width": link.thickness }),
-    svg("polygon", { points: `${neck},${tipY - half} ${tipX},${tipY} ${neck},${tipY + half}` }),
-    svg("text", { x: startX + 5, y: startY - (link.thickness + LABEL_HEIGHT) / 2 }, ...label),
+    svg("polygon", { points: `${baseX},${y - half} ${pointX},${y} ${baseX},${y + half}` }),
+    svg("text", { x: tail + 5, y: startY - (link.thickness + LABEL_HEIGHT) / 2 }, ...label),
   );
 }
 
 // The links and cards on any drawn path through a chosen link or card.
 function pathsThrough(chosen, links) {
   const lit = new Set([chosen]);
-  const walk = (card, near, far) => {
+  const walk = (card, near, far, passed) => {
     lit.add(card);
     for (const link of links) {
-      if (link[near] !== card || lit.has(link)) continue;
-      lit.add(link);
-      walk(link[far], near, far);
+      if (link[near] !== card || passed.has(link)) continue;
+      for (const links of [lit, passed]) links.add(link);
+      walk(link[far], near, far, passed);
     }
   };
-  walk(chosen.start ?? chosen, "end", "start");
-  walk(chosen.end ?? chosen, "start", "end");
+  walk(chosen.from ?? chosen, "to", "from", new Set());
+  walk(chosen.to ?? chosen, "from", "to", new Set());
   return lit;
 }
 
@@ -166,13 +167,19 @@ function drawFlow(edges, count, scene, onChoose) {
     [...ids].sort((a, b) => a - b).map((id) => [id, cardOf(id, edges, hidden, scene)]),
   );
   const links = shown.map((edge) => {
+    // In a mean over graphs an edge may point left. It is laid out as one that points right.
+    const backward = edge.cause > edge.effect;
+    const [from, to] = [cards.get(edge.cause), cards.get(edge.effect)];
     const label = estimate(edge.credit, edge.halfWidth, scene.signed);
-    const labelWidth = textWidth(label[0]) + textWidth(label[1], 10) + 8;
+    const labelWidth = textWidth(label[0]) + textWidth(label[1], 10) + 8 + HEAD_LENGTH * backward;
     const thickness = Math.max(1, 15 * Math.abs(edge.credit / (shown[0].credit || 1)));
     return {
       ...edge,
-      start: cards.get(edge.cause),
-      end: cards.get(edge.effect),
+      from,
+      to,
+      backward,
+      start: backward ? to : from,
+      end: backward ? from : to,
       thickness,
       label,
       labelWidth,

@@ -1,0 +1,1 @@
+"""Graphs that leave things open: what is known, the graphs that it allows, and their fits."""

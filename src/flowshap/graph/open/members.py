@@ -1,0 +1,175 @@
+"""The complete graphs that stand for an open one: all that it allows, or a sample of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from flowshap.data.labels import name_order
+from flowshap.errors import FlowshapError
+from flowshap.graph.open.knowledge import Completion, Knowledge
+from flowshap.graph.open.selection import CauseSelection
+from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN
+from flowshap.graph.shape import Shape
+from flowshap.seeds import generator
+from flowshap.types import Edge, FloatArray, Name
+
+Graph = TypeVar("Graph")
+Other = TypeVar("Other")
+
+MOST_LISTED, DRAWN = 32, 16
+FEWEST_DRAWN = 4
+MOST_PATHS_WITH_EVERY_EDGE = 256
+"""That of eight nodes which all cause each other. Each node more doubles it."""
+_STREAM = 27
+
+
+@dataclass(frozen=True, eq=False)
+class Members(Generic[Graph]):
+    graphs: tuple[Graph, ...]
+    weights: FloatArray
+    drawn: bool
+    """Whether they are a sample. Then each two in a row are one independent replicate."""
+    n_allowed: int | None
+    """None if they are too many to count."""
+    choices: Mapping[Edge, tuple[int, ...]]
+    """For each two nodes or groups that the graphs link in different ways, the way in each graph.
+    `HIDDEN` stands for no edge."""
+    thinned: bool = False
+    """Whether the edges that only tiers allow, and that the data do not call for, were left out."""
+
+    def map(self, change: Callable[[Graph], Other]) -> "Members[Other]":
+        return Members(**vars(self) | {"graphs": tuple(map(change, self.graphs))})
+
+    @property
+    def info(self) -> dict[str, Any]:
+        counts = {"used": len(self.graphs), "allowed": self.n_allowed}
+        return counts | {"drawn": self.drawn, "thinned": self.thinned}
+
+
+class Picked(NamedTuple):
+    candidate: int
+    completion: Completion
+
+
+def pick(known: Sequence[Knowledge | Completion], most: int | None, seed: int) -> Members[Picked]:
+    """The candidates weigh the same, and so do the graphs that one of them allows."""
+    counts = [1 if isinstance(each, Completion) else each.count for each in known]
+    n_allowed = None if None in counts else sum(count or 0 for count in counts)
+    if n_allowed and n_allowed <= (most or MOST_LISTED):
+        picked = [
+            Picked(i, own)
+            for i, each in enumerate(known)
+            for own in ([each] if isinstance(each, Completion) else each.all())
+        ]
+        weights = np.array([1 / (len(counts) * (counts[own.candidate] or 1)) for own in picked])
+    else:
+        random, n_pairs = generator(seed, _STREAM), (most or DRAWN) // 2
+
+        def draw(each: Knowledge | Completion, n_pairs: int) -> list[Completion]:
+            return (
+                [each] * 2 * n_pairs if isinstance(each, Completion) else each.draw(n_pairs, random)
+            )
+
+        if len(known) == 1:
+            picked = [Picked(0, own) for own in draw(known[0], n_pairs)]
+        else:
+            owners = random.integers(len(known), size=2 * n_pairs).tolist()
+            draws = {i: draw(known[i], owners.count(i))[::2] for i in sorted(set(owners))}
+            picked = [Picked(owner, draws[owner].pop()) for owner in owners]
+        weights = np.full(len(picked), 1 / len(picked))
+    choices = choices_among([own.completion.shape for own in picked])
+    return Members(tuple(picked), weights, len(picked) != n_allowed, n_allowed, choices)
+
+
+def joined(parts: Sequence[Members[Graph]], shape_of: Callable[[Graph], Shape]) -> Members[Graph]:
+    """The members of candidates that were fitted one by one."""
+    if any(part.drawn for part in parts):
+        raise FlowshapError(
+            "A fitted candidate holds only a sample of its graphs. Pass the candidates unfitted, "
+            "and fit them at once with CausalGraph(candidates).fit(data)."
+        )
+    graphs = tuple(graph for part in parts for graph in part.graphs)
+    weights = np.concatenate([part.weights for part in parts]) / len(parts)
+    choices = choices_among([shape_of(graph) for graph in graphs])
+    return Members(graphs, weights, False, len(graphs), choices, any(p.thinned for p in parts))
+
+
+def choices_among(shapes: Sequence[Shape]) -> dict[Edge, tuple[int, ...]]:
+    arcs = [arcs_of(shape) for shape in shapes]
+    pairs = {(a, b) if name_order(a) < name_order(b) else (b, a) for own in arcs for a, b in own}
+    ways = {
+        pair: tuple(FORWARD if pair in a else BACKWARD if pair[::-1] in a else HIDDEN for a in arcs)
+        for pair in sorted(pairs, key=lambda pair: [*map(name_order, pair)])
+    }
+    return {pair: own for pair, own in ways.items() if len(set(own)) > 1}
+
+
+def thinned(
+    members: Members[Picked],
+    known: Sequence[Knowledge | Completion],
+    selection: Callable[[], CauseSelection],
+) -> Members[Picked]:
+    """Tiers allow so many edges that few of their paths could be walked. Past a small size, an
+    edge that only they allow is kept where the data call for it."""
+    optional = [
+        {edge for edge in each.optional if edge[1] not in each.given}
+        if isinstance(each, Knowledge)
+        else set()
+        for each in known
+    ]
+    largest = max(_count_paths(own.completion.shape) for own in members.graphs)
+    if largest <= MOST_PATHS_WITH_EVERY_EDGE or not any(optional):
+        return members
+    chooser = selection()
+
+    def thin(own: Picked) -> Picked:
+        shape, edges = own.completion.shape, list[Edge]()
+        for node, causes in shape.parents.items():
+            loose = [cause for cause in causes if (cause, node) in optional[own.candidate]]
+            kept = [cause for cause in causes if cause not in loose]
+            edges += [(cause, node) for cause in kept + chooser.needed(node, kept, loose)]
+        thin = Shape.of(edges, shape.groups, shape.parents)
+        return own._replace(completion=own.completion._replace(shape=thin))
+
+    members = members.map(thin)
+    arcs = set().union(*(arcs_of(own.completion.shape) for own in members.graphs))
+    choices = {pair: ways for pair, ways in members.choices.items() if arcs & {pair, pair[::-1]}}
+    return replace(members, choices=choices, thinned=True)
+
+
+def mean_scores(records: Members[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """For each node, over the graphs in which it has causes: its mean score, and its worst
+    calibration."""
+    by_node: dict[Name, list[tuple[dict[str, Any], float]]] = {}
+    for own, weight in zip(records.graphs, records.weights, strict=True):
+        for record in own:
+            by_node.setdefault(record["node"], []).append((record, weight))
+    merged = []
+    for listed in by_node.values():
+        worst = max((record for record, _ in listed), key=_miscalibration)
+        scored = [(r["score"], weight) for r, weight in listed if r["score"] is not None]
+        kinds = " or ".join(dict.fromkeys(record["kind"] for record, _ in listed))
+        score = float(sum(s * w for s, w in scored) / sum(w for _, w in scored)) if scored else None
+        merged.append(worst | {"kind": kinds, "score": score})
+    return merged
+
+
+def _miscalibration(record: Mapping[str, Any]) -> tuple[bool, float]:
+    return record["calibrated"] is False, record["miscalibration"] or 0.0
+
+
+def arcs_of(shape: Shape) -> set[Edge]:
+    """With each group as one node."""
+    unit = shape.outermost
+    edges = ((unit[cause], unit[node]) for node, own in shape.parents.items() for cause in own)
+    return {(cause, effect) for cause, effect in edges if cause != effect}
+
+
+def _count_paths(shape: Shape) -> int:
+    """If the model reads every node."""
+    reaching: dict[Name, int] = {}
+    for node, causes in shape.parents.items():
+        reaching[node] = 1 + sum(reaching[cause] for cause in causes)
+    return sum(reaching.values())
