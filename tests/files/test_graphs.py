@@ -1,6 +1,3 @@
-from types import SimpleNamespace
-
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -86,36 +83,6 @@ def test_a_node_without_edges_is_kept(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "listed"),
-    [
-        ("a -- b\nb <-> c\nc -> d", "a -- b; b <-> c"),
-        ("1. a --- b\n2. b o-> c", "a --- b; b o-> c"),
-        ("graph { a -- b }", "a -- b"),
-        ("digraph { a -> b [arrowhead=none]; b -> c [dir=both] }", "a -- b; b <-> c"),
-        ("pdag { a -- b <-> c @-> d }", "a -- b; b <-> c; c @-> d"),
-        ('graph [ node [ id 0 label "a" ] node [ id 1 ] edge [ source 0 target 1 ] ]', "a -- 1"),
-        ("Source,Target,Type\na,b,Undirected\n", "a -- b"),
-    ],
-)
-def test_edges_without_a_direction_are_listed(text, listed):
-    with pytest.raises(fs.FlowshapError, match=f"direction: {listed}.*`cause -> effect`"):
-        fs.read_graph(text)
-
-
-def causal_learn(ends):
-    graph = SimpleNamespace(graph=np.array(ends), get_node_names=lambda: ["a", "b", "c"])
-    return SimpleNamespace(G=graph)
-
-
-def test_causal_learn_objects():
-    found = causal_learn([[0, -1, 0], [1, 0, 1], [0, -1, 0]])
-    for given_as in (found, found.G, {"G": found.G}):
-        assert fs.read_graph(given_as).edges == [("a", "b"), ("c", "b")]
-    with pytest.raises(fs.FlowshapError, match="a --- b; a o-> c; b <-> c"):
-        fs.read_graph(causal_learn([[0, -1, 2], [-1, 0, 1], [1, 1, 0]]))
-
-
-@pytest.mark.parametrize(
     ("source", "message"),
     [
         ("a -> b\nb > c", "Line 2 .*'b > c'"),
@@ -135,6 +102,13 @@ def test_causal_learn_objects():
         ("# nothing\n", "empty"),
         ("nowhere.dot", "does not exist"),
         ([("a", "b")], "go to CausalGraph"),
+        ("graph [ node [ id 0 ] node [ id 1 ] edge [ source 0 target 1 ] ]", "`directed 1`"),
+        ("forbidden: a -- b\n", "forbidden: cause -> effect"),
+        ("node,tier\na,early\n", "Number the tiers"),
+        (",a,b\na,1,0.3\nb,0.3,1\n", "its own cause"),
+        (",a,b,c\na,0,2,0\nb,3,0,0\nc,0,0,0\n", "2 from 'a' to 'b' and 3 back"),
+        (",a,b,c\na,0,1,0\nb,0,0,0\nd,0,0,0\n", "differ in 'c', 'd'"),
+        ("*Vertices 2\n*Arcs\n1 3\n", "Line 3 of the Pajek"),
         pytest.param("a -> b\n" * 2_000_000, "the limit is", id="too long"),
     ],
 )

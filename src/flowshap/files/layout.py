@@ -14,7 +14,7 @@ from flowshap.files.labels import from_json, to_json
 from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.base import Result, all_zero
 from flowshap.results.cells import Cells, Labels
-from flowshap.results.diagram import Choice, Diagram, Share
+from flowshap.results.diagram import Diagram, OpenChoice, Share
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
@@ -193,7 +193,7 @@ def _diagram(description: dict[str, Any]) -> Diagram:
     in_order = [rank[cause] < rank[effect] for cause, effect in edges]
     require(n_graphs > 1 or (n_graphs == 1 and all(in_order)), "an edge out of order")
     choices = tuple(
-        Choice(_typed(first, int), _typed(second, int), *map(float, shares))
+        OpenChoice(_typed(first, int), _typed(second, int), *map(float, shares))
         for first, second, *shares in description.get("choices", ())
     )
     require(all(n in range(len(nodes)) for c in choices for n in c[:2]), "an unknown choice")

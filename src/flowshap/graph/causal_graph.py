@@ -22,10 +22,10 @@ from flowshap.graph.fitting import WORDS, Fit, as_given, is_ready
 from flowshap.graph.learning import GraphFit
 from flowshap.graph.open.candidates import shared_columns, shared_shape
 from flowshap.graph.open.drawing import drawing
-from flowshap.graph.open.knowledge import Completion, Knowledge
+from flowshap.graph.open.knowledge import AllowedGraph, Knowledge
 from flowshap.graph.open.members import (
     FEWEST_DRAWN,
-    Members,
+    MemberGraphs,
     Picked,
     joined,
     mean_scores,
@@ -76,7 +76,7 @@ class CausalGraph:
     knowledge: Knowledge | None
     """Unless the graph is a plain list of edges, or of candidates."""
     candidates: tuple["CausalGraph", ...]
-    members: Members["CausalGraph"] | None
+    members: MemberGraphs["CausalGraph"] | None
     """Once it is fitted, the complete graphs that stand for either."""
 
     def __init__(
@@ -241,7 +241,7 @@ class CausalGraph:
         return list(self.allowed.graphs)
 
     @property
-    def allowed(self) -> Members["CausalGraph"]:
+    def allowed(self) -> MemberGraphs["CausalGraph"]:
         """The `graphs`, with their weights."""
         return self.members or self._pick(None, 0)
 
@@ -345,12 +345,12 @@ class CausalGraph:
 
     def _pick(
         self, most: int | None, seed: int, selection: Callable[[], CauseSelection] | None = None
-    ) -> Members["CausalGraph"]:
+    ) -> MemberGraphs["CausalGraph"]:
         owners = self.candidates or (self,)
-        known = [own.knowledge or own._completion for own in owners]
+        known = [own.knowledge or own._as_allowed for own in owners]
 
         def member(picked: Picked) -> CausalGraph:
-            owner, (shape, confounded) = owners[picked.candidate], picked.completion
+            owner, (shape, confounded) = owners[picked.candidate], picked.graph
             if not owner.knowledge:
                 return owner
             statement = Statement(tuple(shape.parents), tuple(shape.edges))
@@ -422,12 +422,12 @@ class CausalGraph:
         """Draw the graph, and save it if a path is given. See `plots.graph`."""
         from flowshap.plots import graph
 
-        shape, lines = drawing(self.knowledge, self.allowed.map(lambda own: own._completion))
+        shape, lines = drawing(self.knowledge, self.allowed.map(lambda own: own._as_allowed))
         return graph(shape.diagram(self.nodes, ()), path, sink=False, lines=lines, **settings)
 
     @property
-    def _completion(self) -> Completion:
-        return Completion(self.shape, self.confounded)
+    def _as_allowed(self) -> AllowedGraph:
+        return AllowedGraph(self.shape, self.confounded)
 
     def plot_mechanism(
         self,

@@ -18,7 +18,7 @@ class Share(NamedTuple):
     """Counted through the edges, and on through the shares that are no edge's own credit."""
 
 
-class Choice(NamedTuple):
+class OpenChoice(NamedTuple):
     """Two nodes that an open graph's members link in different ways, and each way's weight."""
 
     first: int
@@ -50,7 +50,7 @@ class Diagram:
     n_graphs: int = 1
     """The diagram of a mean over several graphs has the edges of all. So some may run against the
     order of its nodes and close cycles, and it has no paths to count."""
-    choices: tuple[Choice, ...] = ()
+    choices: tuple[OpenChoice, ...] = ()
 
     @property
     def sink(self) -> Name:

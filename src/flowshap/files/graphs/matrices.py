@@ -98,7 +98,7 @@ def read_matrix_text(text: str) -> Sketch | None:
                 counting = ([str(first + i) for i in range(size)] for first in (0, 1))
                 names, labels = names if labels in counting else [], None
             titled = len(names) == size and all(names) and (labels or _numbers([names]) is None)
-            if titled and (size > 2 or not numbers.diagonal().any()):  # or else it lists two edges
+            if titled and (width > 2 or not numbers.diagonal().any()):  # or else it lists two edges
                 return _read_adjacency(numbers, names, labels)
     return None
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flowshap.graph.open.members import Members
+from flowshap.graph.open.members import MemberGraphs
 from flowshap.sampling.replicates import contrasts_of, standard_error
 from flowshap.types import BoolArray, FloatArray
 
@@ -23,7 +23,7 @@ class GraphMean(NamedTuple):
     """How far the graphs' own values reach to each side."""
 
 
-def mean_over(members: Members[Any], values: FloatArray, errors: FloatArray) -> GraphMean:
+def mean_over(members: MemberGraphs[Any], values: FloatArray, errors: FloatArray) -> GraphMean:
     weights = members.weights
     mean = values[0] + np.tensordot(weights, values - values[0], 1)  # exact where all agree
     error = inner = np.sqrt(np.tensordot(weights**2, errors**2, 1))
@@ -38,7 +38,7 @@ def mean_over(members: Members[Any], values: FloatArray, errors: FloatArray) -> 
 
 
 def mean_fit_error(
-    members: Members[Any], errors: FloatArray, measured: BoolArray, present: BoolArray
+    members: MemberGraphs[Any], errors: FloatArray, measured: BoolArray, present: BoolArray
 ) -> FloatArray:
     """From graphs x rows x terms x outputs, of which only the `measured` graphs have any. `present`
     is graphs x terms.
@@ -53,7 +53,7 @@ def mean_fit_error(
     return np.asarray(own * (members.weights @ present)[:, None])
 
 
-def credit_moved(members: Members[Any], sources: FloatArray, errors: FloatArray) -> FloatArray:
+def credit_moved(members: MemberGraphs[Any], sources: FloatArray, errors: FloatArray) -> FloatArray:
     """Rows x choices x outputs: how much of the credit of the `sources` changes hands between the
     graphs that settle a choice in one way and the rest, for the way that moves most."""
     moved = np.zeros((sources.shape[1], len(members.choices), sources.shape[3]))

@@ -17,7 +17,7 @@ from flowshap.flow.open.mean import GraphMean, credit_moved, mean_fit_error, mea
 from flowshap.flow.open.union import broken_in, terms_of
 from flowshap.flow.solver import FlowSolver, Method
 from flowshap.flow.what_if import BrokenLinks
-from flowshap.graph.open.members import Members
+from flowshap.graph.open.members import MemberGraphs
 from flowshap.graph.structure import StructuralModel
 from flowshap.limits import BATCH_CELLS
 from flowshap.results.choices import graphs_used
@@ -61,7 +61,7 @@ class MemberSolvers:
     def __init__(
         self,
         problem: Problem,
-        members: Members[Member],
+        members: MemberGraphs[Member],
         builds: Sequence[Build],
         by_path: bool = True,
     ) -> None:
@@ -131,7 +131,7 @@ class MemberSolvers:
 
 
 class MeanFlowSolver(MemberSolvers):
-    def __init__(self, problem: Problem, members: Members[Member], union: Diagram) -> None:
+    def __init__(self, problem: Problem, members: MemberGraphs[Member], union: Diagram) -> None:
         members = members.map(lambda member: (member[0], shares_for(member[1], union)))
         super().__init__(problem, members, [choose_method] * len(members.graphs))
         self._terms = np.array([terms_of(diagram, union) for _, diagram in members.graphs])
@@ -184,7 +184,11 @@ class MeanWhatIf(MemberSolvers):
     """An edge is broken in the graphs that have it."""
 
     def __init__(
-        self, problem: Problem, members: Members[Member], union: Diagram, broken: Collection[Edge]
+        self,
+        problem: Problem,
+        members: MemberGraphs[Member],
+        union: Diagram,
+        broken: Collection[Edge],
     ) -> None:
         edges = [broken_in(diagram, union, list(broken)) for _, diagram in members.graphs]
         self._present = np.array([[bool(own)] for own in edges])
@@ -204,9 +208,8 @@ def _all_terms(estimate: FlowEstimate, diagram: Diagram) -> FloatArray:
     """The values and both errors of the edges, the nodes, the shares, and last a zero."""
     number = {node: place for place, node in enumerate(diagram.nodes)}
     outflow, zero = np.zeros(estimate.node_error.shape), np.zeros(estimate.values[:, :1].shape)
-    np.add.at(
-        outflow, (slice(None), [number[cause] for cause, _ in diagram.edges]), estimate.values
-    )
+    causes = [number[cause] for cause, _ in diagram.edges]
+    np.add.at(outflow.swapaxes(0, 1), causes, estimate.values.swapaxes(0, 1))
     return np.array(
         [
             np.hstack([estimate.values, outflow, estimate.share_credit, zero]),
@@ -227,7 +230,8 @@ def _worth_refitting(members: Sequence[Member], budget: float) -> BoolArray:
         for model, diagram in members
     ]
     for number in range(len(members)):
-        best = max(np.flatnonzero(~chosen), key=lambda i: len(set(members[i][1].edges) - seen))
+        left: list[int] = np.flatnonzero(~chosen).tolist()
+        best = max(left, key=lambda i: len(set(members[i][1].edges) - seen))
         if number >= _FEWEST_MEASURED and costs @ chosen + costs[best] > budget / 2:
             break
         chosen[best] = True

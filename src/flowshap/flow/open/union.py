@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.graph.open.members import Members
-from flowshap.results.diagram import Choice, Diagram
+from flowshap.graph.open.members import MemberGraphs
+from flowshap.results.diagram import Diagram, OpenChoice
 from flowshap.types import IntArray, Name
 
 
-def union_of(members: Members[Diagram]) -> Diagram:
+def union_of(members: MemberGraphs[Diagram]) -> Diagram:
     """With the edges of every member, so it may hold both a -> b and b -> a. Nodes go by their mean
     place in the members' orders."""
     diagrams, first = members.graphs, members.graphs[0]
@@ -29,7 +29,7 @@ def union_of(members: Members[Diagram]) -> Diagram:
     edges = sorted(inner, key=lambda edge: (number[edge[1]], number[edge[0]]))
     edges += [(feature, first.sink) for feature in first.features]
     choices = tuple(
-        Choice(number[a], number[b], *np.bincount(ways, members.weights, 3).round(12).tolist())
+        OpenChoice(number[a], number[b], *np.bincount(ways, members.weights, 3).round(12).tolist())
         for (a, b), ways in members.choices.items()
     )
     return replace(

@@ -1,14 +1,16 @@
 """An open graph as a picture shows it: the edges of all its graphs, and lines for the rest."""
 
 from flowshap.graph.open.candidates import shared_shape
-from flowshap.graph.open.knowledge import Completion, Knowledge
-from flowshap.graph.open.members import Members, arcs_of
+from flowshap.graph.open.knowledge import AllowedGraph, Knowledge
+from flowshap.graph.open.members import MemberGraphs, arcs_of
 from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN
 from flowshap.graph.shape import Shape
 from flowshap.results.diagram import Line
 
 
-def drawing(knowledge: Knowledge | None, members: Members[Completion]) -> tuple[Shape, list[Line]]:
+def drawing(
+    knowledge: Knowledge | None, members: MemberGraphs[AllowedGraph]
+) -> tuple[Shape, list[Line]]:
     shape = shared_shape([own.shape for own in members.graphs])
     arcs = set().union(*(arcs_of(own.shape) for own in members.graphs))
     hidden = [pair for own in members.graphs for pair in own.confounded]

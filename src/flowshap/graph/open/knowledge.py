@@ -12,12 +12,12 @@ from scipy import sparse
 
 from flowshap.errors import FlowshapError, listing, warn
 from flowshap.graph.open.orientations import Marks, Tangle, Ways, bits
-from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN, Link, Links, Statement
+from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN, Links, NodeLink, Statement
 from flowshap.graph.shape import Shape
 from flowshap.types import Edge, Name
 
 
-class Completion(NamedTuple):
+class AllowedGraph(NamedTuple):
     """One allowed graph."""
 
     shape: Shape
@@ -29,7 +29,7 @@ class Knowledge:
     statement: Statement
     shape: Shape
     """With the edges that are not in doubt."""
-    links: tuple[Link, ...]
+    links: tuple[NodeLink, ...]
     confounded: tuple[Edge, ...]
     """The hidden causes that are not in doubt."""
     optional: tuple[Edge, ...]
@@ -69,7 +69,7 @@ class Knowledge:
         return None if None in counts else math.prod(count or 0 for count in counts)
 
     @property
-    def open_links(self) -> list[Link]:
+    def open_links(self) -> list[NodeLink]:
         """Those that the allowed graphs settle in more than one way."""
         return [link for link, ways in self.ways_taken.items() if len(ways) > 1]
 
@@ -80,7 +80,7 @@ class Knowledge:
         return [e for link in self.open_links for way in taken[link] for e in _edges(link, way)]
 
     @cached_property
-    def ways_taken(self) -> dict[Link, set[int]]:
+    def ways_taken(self) -> dict[NodeLink, set[int]]:
         """For each link that was in doubt, its ways in the allowed graphs."""
         taken = {}
         for tangle in self._tangles:
@@ -91,28 +91,28 @@ class Knowledge:
         return taken
 
     @cached_property
-    def common(self) -> Completion:
+    def common(self) -> AllowedGraph:
         """What all the allowed graphs share."""
         return self._with((link, *ways) for link, ways in self.ways_taken.items() if len(ways) == 1)
 
-    def all(self) -> list[Completion]:
+    def all(self) -> list[AllowedGraph]:
         return [self._completed(ways) for ways in product(*(t.all() for t in self._tangles))]
 
-    def draw(self, n_pairs: int, random: np.random.Generator) -> list[Completion]:
+    def draw(self, n_pairs: int, random: np.random.Generator) -> list[AllowedGraph]:
         drawn = [tangle.draw(n_pairs, random) for tangle in self._tangles]
         return [self._completed([own[i] for own in drawn]) for i in range(2 * n_pairs)]
 
-    def _completed(self, ways: Sequence[Ways]) -> Completion:
+    def _completed(self, ways: Sequence[Ways]) -> AllowedGraph:
         pairs = zip(self._tangles, ways, strict=True)
         return self._with(item for t, own in pairs for item in zip(t.links, own, strict=True))
 
-    def _with(self, settled: Iterable[tuple[Any, ...]]) -> Completion:
+    def _with(self, settled: Iterable[tuple[Any, ...]]) -> AllowedGraph:
         edges, hidden = self.shape.edges, list(self.confounded)
         fixed = [(link, HIDDEN) for link in self.links if link.ways == (HIDDEN,)]
         for link, way in (*settled, *fixed):
             edges += _edges(link, way)
             hidden += [(link.first, link.second)] * (way == HIDDEN)
-        return Completion(Shape.of(edges, self.shape.groups, self.shape.parents), tuple(hidden))
+        return AllowedGraph(Shape.of(edges, self.shape.groups, self.shape.parents), tuple(hidden))
 
     @cached_property
     def _units(self) -> list[Name]:
@@ -135,7 +135,7 @@ class Knowledge:
             arcs += [(link.first, link.second)] * (link.ways != (BACKWARD,))
             arcs += [(link.second, link.first)] * (link.ways != (FORWARD,))
         part = _strong_components(self._units, arcs)
-        doubted: dict[int, list[Link]] = {}
+        doubted: dict[int, list[NodeLink]] = {}
         for link in self.links:
             if len(link.ways) > 1:
                 doubted.setdefault(part[link.first], []).append(link)
@@ -175,11 +175,11 @@ class Knowledge:
                 )
 
 
-def _edges(link: Link, way: int) -> tuple[Edge, ...]:
+def _edges(link: NodeLink, way: int) -> tuple[Edge, ...]:
     return (link.forward, link.backward, ())[way]
 
 
-def _trusted(links: Sequence[Link]) -> list[Link]:
+def _trusted(links: Sequence[NodeLink]) -> list[NodeLink]:
     """A pattern's directed edges stand, but for those that close a cycle."""
     directed = {
         link: link[:2] if link.ways[0] == FORWARD else link[1::-1]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from flowshap.data.labels import name_order
 from flowshap.errors import FlowshapError
-from flowshap.graph.open.knowledge import Completion, Knowledge
+from flowshap.graph.open.knowledge import AllowedGraph, Knowledge
 from flowshap.graph.open.selection import CauseSelection
 from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN
 from flowshap.graph.shape import Shape
@@ -26,7 +26,7 @@ _STREAM = 27
 
 
 @dataclass(frozen=True, eq=False)
-class Members(Generic[Graph]):
+class MemberGraphs(Generic[Graph]):
     graphs: tuple[Graph, ...]
     weights: FloatArray
     drawn: bool
@@ -39,8 +39,9 @@ class Members(Generic[Graph]):
     thinned: bool = False
     """Whether the edges that only tiers allow, and that the data do not call for, were left out."""
 
-    def map(self, change: Callable[[Graph], Other]) -> "Members[Other]":
-        return Members(**vars(self) | {"graphs": tuple(map(change, self.graphs))})
+    def map(self, change: Callable[[Graph], Other]) -> "MemberGraphs[Other]":
+        changed: Any = tuple(map(change, self.graphs))
+        return cast(MemberGraphs[Other], replace(self, graphs=changed))
 
     @property
     def info(self) -> dict[str, Any]:
@@ -50,26 +51,30 @@ class Members(Generic[Graph]):
 
 class Picked(NamedTuple):
     candidate: int
-    completion: Completion
+    graph: AllowedGraph
 
 
-def pick(known: Sequence[Knowledge | Completion], most: int | None, seed: int) -> Members[Picked]:
+def pick(
+    known: Sequence[Knowledge | AllowedGraph], most: int | None, seed: int
+) -> MemberGraphs[Picked]:
     """The candidates weigh the same, and so do the graphs that one of them allows."""
-    counts = [1 if isinstance(each, Completion) else each.count for each in known]
+    counts = [1 if isinstance(each, AllowedGraph) else each.count for each in known]
     n_allowed = None if None in counts else sum(count or 0 for count in counts)
     if n_allowed and n_allowed <= (most or MOST_LISTED):
         picked = [
             Picked(i, own)
             for i, each in enumerate(known)
-            for own in ([each] if isinstance(each, Completion) else each.all())
+            for own in ([each] if isinstance(each, AllowedGraph) else each.all())
         ]
         weights = np.array([1 / (len(counts) * (counts[own.candidate] or 1)) for own in picked])
     else:
         random, n_pairs = generator(seed, _STREAM), (most or DRAWN) // 2
 
-        def draw(each: Knowledge | Completion, n_pairs: int) -> list[Completion]:
+        def draw(each: Knowledge | AllowedGraph, n_pairs: int) -> list[AllowedGraph]:
             return (
-                [each] * 2 * n_pairs if isinstance(each, Completion) else each.draw(n_pairs, random)
+                [each] * 2 * n_pairs
+                if isinstance(each, AllowedGraph)
+                else each.draw(n_pairs, random)
             )
 
         if len(known) == 1:
@@ -79,11 +84,13 @@ def pick(known: Sequence[Knowledge | Completion], most: int | None, seed: int) -
             draws = {i: draw(known[i], owners.count(i))[::2] for i in sorted(set(owners))}
             picked = [Picked(owner, draws[owner].pop()) for owner in owners]
         weights = np.full(len(picked), 1 / len(picked))
-    choices = choices_among([own.completion.shape for own in picked])
-    return Members(tuple(picked), weights, len(picked) != n_allowed, n_allowed, choices)
+    choices = choices_among([own.graph.shape for own in picked])
+    return MemberGraphs(tuple(picked), weights, len(picked) != n_allowed, n_allowed, choices)
 
 
-def joined(parts: Sequence[Members[Graph]], shape_of: Callable[[Graph], Shape]) -> Members[Graph]:
+def joined(
+    parts: Sequence[MemberGraphs[Graph]], shape_of: Callable[[Graph], Shape]
+) -> MemberGraphs[Graph]:
     """The members of candidates that were fitted one by one."""
     if any(part.drawn for part in parts):
         raise FlowshapError(
@@ -93,7 +100,7 @@ def joined(parts: Sequence[Members[Graph]], shape_of: Callable[[Graph], Shape]) 
     graphs = tuple(graph for part in parts for graph in part.graphs)
     weights = np.concatenate([part.weights for part in parts]) / len(parts)
     choices = choices_among([shape_of(graph) for graph in graphs])
-    return Members(graphs, weights, False, len(graphs), choices, any(p.thinned for p in parts))
+    return MemberGraphs(graphs, weights, False, len(graphs), choices, any(p.thinned for p in parts))
 
 
 def choices_among(shapes: Sequence[Shape]) -> dict[Edge, tuple[int, ...]]:
@@ -107,10 +114,10 @@ def choices_among(shapes: Sequence[Shape]) -> dict[Edge, tuple[int, ...]]:
 
 
 def thinned(
-    members: Members[Picked],
-    known: Sequence[Knowledge | Completion],
+    members: MemberGraphs[Picked],
+    known: Sequence[Knowledge | AllowedGraph],
     selection: Callable[[], CauseSelection],
-) -> Members[Picked]:
+) -> MemberGraphs[Picked]:
     """Tiers allow so many edges that few of their paths could be walked. Past a small size, an
     edge that only they allow is kept where the data call for it."""
     optional = [
@@ -119,27 +126,27 @@ def thinned(
         else set()
         for each in known
     ]
-    largest = max(_count_paths(own.completion.shape) for own in members.graphs)
+    largest = max(_count_paths(own.graph.shape) for own in members.graphs)
     if largest <= MOST_PATHS_WITH_EVERY_EDGE or not any(optional):
         return members
     chooser = selection()
 
     def thin(own: Picked) -> Picked:
-        shape, edges = own.completion.shape, list[Edge]()
+        shape, edges = own.graph.shape, list[Edge]()
         for node, causes in shape.parents.items():
             loose = [cause for cause in causes if (cause, node) in optional[own.candidate]]
             kept = [cause for cause in causes if cause not in loose]
             edges += [(cause, node) for cause in kept + chooser.needed(node, kept, loose)]
         thin = Shape.of(edges, shape.groups, shape.parents)
-        return own._replace(completion=own.completion._replace(shape=thin))
+        return own._replace(graph=own.graph._replace(shape=thin))
 
     members = members.map(thin)
-    arcs = set().union(*(arcs_of(own.completion.shape) for own in members.graphs))
+    arcs = set().union(*(arcs_of(own.graph.shape) for own in members.graphs))
     choices = {pair: ways for pair, ways in members.choices.items() if arcs & {pair, pair[::-1]}}
     return replace(members, choices=choices, thinned=True)
 
 
-def mean_scores(records: Members[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+def mean_scores(records: MemberGraphs[list[dict[str, Any]]]) -> list[dict[str, Any]]:
     """For each node, over the graphs in which it has causes: its mean score, and its worst
     calibration."""
     by_node: dict[Name, list[tuple[dict[str, Any], float]]] = {}

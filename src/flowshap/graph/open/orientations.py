@@ -13,7 +13,7 @@ from itertools import permutations
 
 import numpy as np
 
-from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN, Link
+from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN, NodeLink
 from flowshap.types import Edge, Name
 
 Ways = tuple[int, ...]
@@ -31,7 +31,7 @@ class Marks:
     def __init__(
         self,
         nodes: Sequence[Name],
-        links: Sequence[Link],
+        links: Sequence[NodeLink],
         confounded: Sequence[Edge],
         given: Collection[Name],
     ) -> None:
@@ -51,10 +51,10 @@ class Marks:
             self.known_spouses[a] |= 1 << b
             self.known_spouses[b] |= 1 << a
 
-    def ends(self, link: Link) -> tuple[int, int]:
+    def ends(self, link: NodeLink) -> tuple[int, int]:
         return self.place[link.first], self.place[link.second]
 
-    def put(self, link: Link, way: int | None) -> None:
+    def put(self, link: NodeLink, way: int | None) -> None:
         a, b = self.ends(link)
         for own, other, inward in ((a, b, BACKWARD), (b, a, FORWARD)):
             self.parents[own] = self.parents[own] & ~(1 << other) | (way == inward) << other
@@ -87,7 +87,7 @@ class Tangle:
     """Open links on whose ways no other link's bears."""
 
     def __init__(
-        self, marks: Marks, nodes: Collection[Name], links: Sequence[Link], equivalent: bool
+        self, marks: Marks, nodes: Collection[Name], links: Sequence[NodeLink], equivalent: bool
     ) -> None:
         self._marks, self._equivalent = marks, equivalent
         self._nodes = sorted(marks.place[name] for name in nodes)
@@ -227,7 +227,7 @@ def _reach(neighbours: Sequence[int], start: int, within: int = -1) -> int:
     return found
 
 
-def _in_search_order(links: Sequence[Link], marks: Marks) -> list[Link]:
+def _in_search_order(links: Sequence[NodeLink], marks: Marks) -> list[NodeLink]:
     """Those with one stated way first, then neighbours together, so that dead ends show early."""
     rank: dict[int, int] = {}
     ends = [marks.ends(link) for link in links]

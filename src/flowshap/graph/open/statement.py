@@ -18,7 +18,7 @@ FORWARD, BACKWARD, HIDDEN = range(3)
 _EITHER, _ANY = frozenset({FORWARD, BACKWARD}), frozenset({FORWARD, BACKWARD, HIDDEN})
 
 
-class Link(NamedTuple):
+class NodeLink(NamedTuple):
     """What joins two nodes. A group counts as one node, as its edges must all point one way."""
 
     first: Name
@@ -109,7 +109,7 @@ class Links:
         self.optional: set[Edge] = set()
         """The edges that only the tiers allow."""
 
-    def all(self) -> list[Link]:
+    def all(self) -> list[NodeLink]:
         statement = self._statement
         stated: dict[Edge, frozenset[int]] = {}
         members: dict[Edge, set[Edge]] = {}
@@ -147,7 +147,7 @@ class Links:
 
     def _link(
         self, key: Edge, stated: frozenset[int], pairs: set[Edge], settled: int | None
-    ) -> Link | None:
+    ) -> NodeLink | None:
         forward = sorted(pairs, key=_pair_order)
         edges = [
             tuple(edge for edge in given if self._is_allowed(edge))
@@ -167,7 +167,7 @@ class Links:
                 "share a hidden cause, list them in `confounded`; otherwise drop their edge."
             )
         ways.sort(key=lambda way: way not in stated)
-        return Link(*key, tuple(ways), tuple(sorted(stated)), *edges) if ways else None
+        return NodeLink(*key, tuple(ways), tuple(sorted(stated)), *edges) if ways else None
 
     def _is_allowed(self, edge: Edge) -> bool:
         backwards = self._tier.get(edge[0], -1) > self._tier.get(edge[1], len(self._tier))
