@@ -223,9 +223,13 @@ def test_what_needs_one_graph_says_so(graph, flow):
 def test_pictures_and_the_report_take_edges_both_ways(tmp_path, graph, flow):
     view = fs.plots.flow_view(flow[0], None)
     assert {("a", "b"), ("b", "a")} <= {(edge.cause, edge.effect) for edge in view.edges}
-    heads = [p for p in flow[0].plot(max_edges=None).patches if type(p).__name__ == "Polygon"]
+    heads = [
+        p
+        for p in flow[0].plot(tmp_path / "a.svg", max_edges=None).patches
+        if type(p).__name__ == "Polygon"
+    ]
     leftwards = [head for head in heads if head.xy[1, 0] < head.xy[0, 0]]
     assert len(heads) == len(view.edges) and len(leftwards) == 3
-    assert any("either way" in text.get_text() for text in graph.plot().texts)
+    assert any("either way" in text.get_text() for text in graph.plot(tmp_path / "b.svg").texts)
     fs.report(flow, tmp_path / "report.html")
     assert "mean of 6 graphs" in (tmp_path / "report.html").read_text("utf-8")
