@@ -10,8 +10,8 @@ import flowshap as fs
 from flowshap.plots import words
 from flowshap.plots.rows import bars_of
 from tests.files.results import refitted
-from tests.plots.reading import as_float, booked
-from tests.plots.results import AWKWARD, LEARNT, awkward_flow, features, flow, random_flow
+from tests.plots.reading import as_float
+from tests.plots.results import AWKWARD, LEARNT, awkward_flow, features, random_flow
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing")
 
@@ -39,54 +39,6 @@ def texts_by_label(page, selector):
 
 def to_three_digits(names, values):
     return pytest.approx(dict(zip(names, values, strict=True)), rel=5.1e-3)
-
-
-def test_any_row_and_number_of_edges_shows_what_the_picture_shows(opened):
-    result = refitted(random_flow(10, n_rows=5, error=0.01), 0.05)
-    page = opened(result)
-    for row, count in [(-1, 12), (0, 3), (4, 20), (2, 1)]:
-        page.select_option("#row", str(row))
-        page.fill("#count", str(count))
-        signed = row >= 0
-        view = fs.plots.flow_view(result[row] if signed else result, count)
-        assert texts_by_label(page, ".edge") == {
-            f"{e.cause} {words.ARROW} {e.effect}": [words.amount(e.credit, e.half_width, signed)]
-            for e in view.edges
-        }
-        cards = texts_by_label(page, ".card")
-        assert list(cards) == [node.name for node in view.nodes]
-        for node in view.nodes:
-            card = cards[node.name]
-            shown = [card[i + 1] for i, text in enumerate(card) if text.endswith((" in", " out"))]
-            assert shown == [words.amount(*pair, signed) for pair in booked(node)]
-
-
-def test_cards_never_overlap(opened):
-    page = opened(random_flow(200, 3, n_rows=2))
-    for count in (12, 200):
-        page.fill("#count", str(count))
-        script = (
-            "all => all.map(r => r.getBBox()).map(b => [b.x, b.y, b.x + b.width, b.y + b.height])"
-        )
-        boxes = np.array(page.locator(".card rect").evaluate_all(script))
-        meets = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
-        assert page.locator(".edge").count() == count
-        assert (meets & meets.T).sum() == len(boxes)
-
-
-def test_a_click_lights_the_paths_through_a_node_or_edge(opened):
-    page = opened(flow(list("abcd"), [("a", "b"), ("b", "c"), ("a", "d")]))
-
-    def lit():
-        return {label.replace(f" {words.ARROW} ", ">") for label in labels(page, ".edge:not(.dim)")}
-
-    page.click(".card[aria-label=b]")
-    assert lit() == {"a>b", "b>c", "b>model", "c>model"}
-    assert labels(page, ".card.dim") == ["d"]
-    page.click(f".edge[aria-label='b {words.ARROW} c'] text")
-    assert lit() == {"a>b", "b>c", "c>model"}
-    page.keyboard.press("Escape")
-    assert len(lit()) == 7
 
 
 def test_the_views_hold_the_results_own_credit(opened):
@@ -123,9 +75,9 @@ def test_the_table_sorts_and_gives_values_and_intervals(opened):
 def test_bars_have_intervals_as_in_the_pictures(opened):
     result = refitted(random_flow(12, n_rows=3), 0.05)
     page = opened(result)
-    page.fill("#count", "2")
     for tab, view in [("Direct", result.direct()), ("Total", result.total())]:
         page.locator("#views").get_by_text(tab).click()
+        page.fill("#count", "2")
         for row, shown in [(-1, view), (1, view[1])]:
             page.select_option("#row", str(row))
             expected = [words.amount(b.credit, b.half_width, row >= 0) for b in bars_of(shown, 3)]

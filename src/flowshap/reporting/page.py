@@ -23,7 +23,7 @@ from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.types import Frame
 
-_SCRIPTS = ("words.js", "elements.js", "layout.js", "flow.js", "tables.js", "page.js")
+_SCRIPTS = ("words.js", "elements.js", "scene.js", "layout.js", "flow.js", "tables.js", "page.js")
 _COLORS = ("POSITIVE", "NEGATIVE", "NEUTRAL", "INK", "MUTED", "RULE", "GRID", "PANEL", "PAPER")
 
 
@@ -70,7 +70,10 @@ def render(
     leading = likeliest_class(result)
     is_flow = isinstance(result, FlowExplanation)
     scores = result.info.get("approach_scores", {})
-    notes = {key: VIEW_NOTES[result.info.get("view", key)] for key in data["views"]}
+    notes = {
+        key: VIEW_NOTES[result.info.get("view", key)]
+        for key in [*data["views"], *["edges"] * is_flow]
+    }
     notes = {key: note.replace("prediction", result.outcome) for key, note in notes.items()}
     return environment.from_string(asset("page.html")).render(
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
@@ -88,7 +91,7 @@ def render(
         mechanisms=pd.DataFrame(result.info.get("mechanisms", [])),
         check=check,
         colors={name.lower(): getattr(look, name) for name in _COLORS},
-        style=asset("page.css"),
+        style=asset("page.css") + asset("flow.css"),
         script="\n".join(map(asset, _SCRIPTS)),
     )
 

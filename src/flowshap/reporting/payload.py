@@ -1,20 +1,17 @@
-"""The data that the page's script reads. Arrays by row travel as base64, to keep the file small."""
+"""The data that the page's script reads."""
 
-import base64
 from typing import Any
 
 import numpy as np
 
 from flowshap.plots import words
 from flowshap.plots.amounts import adds_up, one_class
-from flowshap.plots.view import DEFAULT_EDGES, NEGLIGIBLE, role_of
+from flowshap.reporting.flow_payload import flow_bytes_per_row, flow_payload
+from flowshap.reporting.packing import Json, column_of, packed
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.intervals import half_width
-from flowshap.types import AnyArray, Name
-
-Json = dict[str, Any]
 
 FEWEST_SUMMARISED = 5
 """Fewer rows than this could be worked out from the summary and the rows that are shown."""
@@ -31,7 +28,6 @@ def views_of(result: Result) -> dict[str, Result]:
     if not isinstance(result, FlowExplanation):
         return {"features": result}
     return {
-        "edges": result,
         "direct": result.direct(),
         "total": result.total(),
         "sources": result.sources(),
@@ -56,11 +52,11 @@ def payload(result: Result, n_rows: int) -> Json:
         "nRows": result.n_rows,
         "rows": [words.plain(label) for label in result.index[:n_rows]],
         "unconverged": np.flatnonzero(~result.row_converged[:n_rows]).tolist(),
-        "codes": _packed(cells.codes[:n_rows], "<f8"),
+        "codes": packed(cells.codes[:n_rows], "<f8"),
         "labels": [_labels_in_use(cells, column, n_rows) for column in range(len(cells.names))],
         "views": {key: _terms(view, cells) for key, view in views.items()},
         "outputs": [_output(result, views, label, n_rows) for label in result.output_labels],
-        "graph": _graph(result, n_rows) if isinstance(result, FlowExplanation) else None,
+        "flow": flow_payload(result, n_rows) if isinstance(result, FlowExplanation) else None,
     }
 
 
@@ -76,12 +72,9 @@ def _rows_that_fit(result: Result, views: dict[str, Result]) -> int:
     per_row = (4 * singles + 8 * doubles) * 4 / 3
     per_row += 4 + max(len(ascii(str(label))) for label in result.index[:_MOST_ROWS])
     if isinstance(result, FlowExplanation):
+        per_row += flow_bytes_per_row(result)
         per_row += _BYTES_PER_PATH * result.path_numbers[0, :_PATHS_PER_ROW].size
     return int(np.clip(_MOST_BYTES // per_row, 1, _MOST_ROWS))
-
-
-def _packed(array: AnyArray, dtype: str) -> str:
-    return base64.b64encode(np.ascontiguousarray(array, dtype=dtype).tobytes()).decode("ascii")
 
 
 def _times_as_text(cells: Cells) -> Cells:
@@ -103,16 +96,9 @@ def _labels_in_use(cells: Cells, column: int, n_rows: int) -> dict[int, str] | N
     return {int(code): words.plain(labels[int(code)]) for code in codes[~np.isnan(codes)]}
 
 
-def _column(cells: Cells, name: Name) -> int | None:
-    return cells.names.index(name) if name in cells.names and name not in cells.valueless else None
-
-
 def _terms(view: Result, cells: Cells) -> list[Json]:
-    if isinstance(view, FlowExplanation):
-        names = [f"{cause} {words.ARROW} {effect}" for cause, effect in view.edges]
-        return [{"name": words.plain(name), "column": None} for name in names]
     return [
-        {"name": words.plain(name), "column": _column(cells, name)} for name in view.cells.names
+        {"name": words.plain(name), "column": column_of(cells, name)} for name in view.cells.names
     ]
 
 
@@ -121,10 +107,10 @@ def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -
     output = {
         "scale": words.scale_name(one),
         "base": float(one.base[0]),
-        "bases": None if one.row_base is None else _packed(one.row_base[:n_rows], "<f8"),
+        "bases": None if one.row_base is None else packed(one.row_base[:n_rows], "<f8"),
         "outcome": one.outcome,
         "meanPrediction": float(one.output.mean()),
-        "predictions": _packed(one.output[:n_rows], "<f8"),
+        "predictions": packed(one.output[:n_rows], "<f8"),
         "views": {key: _credit(one_class(view, label), n_rows) for key, view in views.items()},
     }
     if isinstance(one, FlowExplanation):
@@ -137,10 +123,10 @@ def _credit(view: Result, n_rows: int) -> Json:
     credit, half = view.credit[..., 0], view.half_width[..., 0]
     summary = [np.abs(credit).mean(0), half.mean(0), credit.mean(0), credit.std(0)]
     return {
-        "credit": _packed(credit[:n_rows], "<f4"),
-        "halfWidth": _packed(half[:n_rows], "<f4") if half.any() else None,
+        "credit": packed(credit[:n_rows], "<f4"),
+        "halfWidth": packed(half[:n_rows], "<f4") if half.any() else None,
         "addsUp": adds_up(view),
-        "summary": _packed(np.array(summary), "<f4"),
+        "summary": packed(np.array(summary), "<f4"),
     }
 
 
@@ -154,28 +140,7 @@ def _paths(flow: FlowExplanation, n_rows: int) -> Json:
     return {
         "perRow": flow.path_numbers[kept].shape[1],
         "routes": [[place[name] for name in flow.diagram.path(int(n))] for n in numbers],
-        "which": _packed(which, "<f4"),
-        "credit": _packed(flow.path_credit[kept], "<f4"),
-        "halfWidth": _packed(half_width(flow.path_error[kept], flow.path_fit_error[kept]), "<f4"),
-    }
-
-
-def _graph(flow: FlowExplanation, n_rows: int) -> Json:
-    baseline = flow.baseline if n_rows else None
-    diagram = flow.diagram
-    place = {name: position for position, name in enumerate(diagram.nodes)}
-    nodes = [
-        {
-            "name": words.plain(name),
-            "role": role_of(diagram, name),
-            "column": _column(flow.cells, name),
-            "baseline": "" if baseline is None else words.cell(baseline, name),
-        }
-        for name in diagram.nodes
-    ]
-    return {
-        "nodes": nodes,
-        "edges": [[place[cause], place[effect]] for cause, effect in diagram.edges],
-        "defaultEdges": DEFAULT_EDGES,
-        "negligible": NEGLIGIBLE,
+        "which": packed(which, "<f4"),
+        "credit": packed(flow.path_credit[kept], "<f4"),
+        "halfWidth": packed(half_width(flow.path_error[kept], flow.path_fit_error[kept]), "<f4"),
     }

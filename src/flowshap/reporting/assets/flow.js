@@ -1,4 +1,29 @@
-// The flow picture. What it shows and books at each node follows plots/view.py.
+// The flow picture. The page uses two functions, and neither keeps any state:
+//
+//   drawFlow(element, data, state, onChange)
+//     Fills `element` with the picture, its own controls (focus, indirect only, amount of detail,
+//     zoom), its key and its notes, to suit the element's width. Call it again whenever the state
+//     or the width changes; the keyboard's focus is kept. A reader's action calls
+//     `onChange(changes)` with the fields that should change, and draws nothing by itself.
+//
+//   flowEdges(data, state)
+//     The edges that the state is about, strongest first, with the amounts that the picture shows
+//     (so under a selection, its own credit), for a table. Each is
+//       { id, cause, effect, name, credit, halfWidth, mean, spread, drawn }
+//     Over all rows `credit` is the mean absolute credit, and `mean` and `spread` are given.
+//
+// `state` is plain, and fit for an address. Any field but the first two may be left out.
+//   row     a row's position, or ALL_ROWS
+//   output  a position in `data.outputs`
+//   node    the selected node's position in `data.flow.nodes` ({ name, role, column }), or null
+//   edge    the selected edge's position in `data.flow.edges` ([cause, effect]), or null
+//   mode    "all" or "indirect"
+//   detail  how many edges to draw, or null for the default
+//   zoom    1 or null for the usual size
+//
+// It reads `data.flow` (flow_payload.py) and is styled by flow.css. Of the page's other scripts
+// it needs `sceneOf`, `unpack` and ALL_ROWS (scene.js), elements.js, and `estimate`, `amount`,
+// `levels`, `plural`, `tone` and `sum` (words.js).
 
 const LINE = 16;
 const PADDING = 9;
@@ -7,26 +32,26 @@ const HEAD_LENGTH = 8;
 // `terms` are the edges' amounts, and `totals` the nodes' if one row is shown. Returns all edges,
 // those that can be drawn, strongest first, and the half-width of all that flows through each node.
 function rankEdges(terms, totals) {
-  const tiny = data.graph.negligible * Math.max(...terms.map((term) => Math.abs(term.credit)));
+  const tiny = data.flow.negligible * Math.max(...terms.map((term) => Math.abs(term.credit)));
   const cleaned = ({ credit, halfWidth }) => ({
     credit: Math.abs(credit) > tiny ? credit : 0,
     halfWidth: halfWidth > tiny ? halfWidth : 0,
   });
   const all = terms.map((term, id) => {
-    const [cause, effect] = data.graph.edges[id];
-    const isNoise = data.graph.nodes[cause].role === "noise";
+    const [cause, effect] = data.flow.edges[id];
+    const isNoise = data.flow.nodes[cause].role === "noise";
     return { ...term, ...cleaned(term), id, cause, effect, isNoise };
   });
   const ranked = all
     .filter((edge) => !edge.isNoise && (edge.credit || edge.halfWidth))
     .sort((a, b) => Math.abs(b.credit) - Math.abs(a.credit) || b.effect - a.effect);
-  const ids = [...data.graph.nodes.keys()].filter((id) => data.graph.nodes[id].role !== "noise");
+  const ids = [...data.flow.nodes.keys()].filter((id) => data.flow.nodes[id].role !== "noise");
   const through = new Map(ids.map((id, i) => [id, totals ? (totals[i]?.halfWidth ?? 0) : Infinity]));
   return { all, ranked, through, cleaned };
 }
 
 function cardOf(id, { all, through, cleaned }, hidden, scene) {
-  const node = data.graph.nodes[id];
+  const node = data.flow.nodes[id];
   const other = (end) => {
     const side = all.filter((edge) => edge[end] === id);
     const summed = side.filter((edge) => hidden.has(edge));
@@ -156,11 +181,10 @@ function pathsThrough(chosen, links) {
   return lit;
 }
 
-// `onChoose` gets the nodes that paths must visit in a row (one, or an edge's two), or null.
-function drawFlow(edges, count, scene, onChoose) {
+function drawPicture(edges, count, scene, state, onChange) {
   const [shown, hidden] = [edges.ranked.slice(0, count), new Set(edges.ranked.slice(count))];
   const ids = new Set([
-    data.graph.nodes.length - 1,
+    data.flow.nodes.length - 1,
     ...shown.flatMap((edge) => [edge.cause, edge.effect]),
   ]);
   const cards = new Map(
@@ -191,15 +215,15 @@ function drawFlow(edges, count, scene, onChoose) {
     ...[...cards.values()].map((card) => [card, drawCard(card)]),
   ]);
 
-  let chosen = null;
+  const chosen = cards.get(state.node) ?? links.find((link) => link.id === state.edge);
+  const lit = chosen && pathsThrough(chosen, links);
+  for (const [each, element] of elements) {
+    element.classList.toggle("dim", Boolean(lit) && !lit.has(each));
+    element.classList.toggle("chosen", each === chosen);
+  }
   const choose = (item) => {
-    chosen = item === chosen ? null : item;
-    const lit = chosen && pathsThrough(chosen, links);
-    for (const [each, element] of elements) {
-      element.classList.toggle("dim", Boolean(lit) && !lit.has(each));
-      element.classList.toggle("chosen", each === chosen);
-    }
-    onChoose(chosen && (chosen.node ? [chosen.id] : [chosen.cause, chosen.effect]));
+    const choice = item && item !== chosen && { [item.node ? "node" : "edge"]: item.id };
+    onChange({ node: null, edge: null, ...choice });
   };
   const viewBox = `-4 -4 ${width + 8} ${height + 8}`;
   const style = `width: 100%; max-width: ${1.1 * width}px; min-width: ${0.6 * width}px`;
@@ -213,4 +237,45 @@ function drawFlow(edges, count, scene, onChoose) {
     };
   }
   return picture;
+}
+
+function flowTerms(data, state, view, length) {
+  const packed = data.flow.outputs[state.output][view];
+  const line = (text, index) => (text ? unpack(text, index, length) : []);
+  const [credit, halfWidth, mean = [], spread = []] =
+    state.row === ALL_ROWS
+      ? [0, 1, 2, 3].map((index) => line(packed.summary, index))
+      : [line(packed.credit, state.row), line(packed.halfWidth, state.row)];
+  return Array.from(credit, (_, i) => ({
+    credit: credit[i],
+    halfWidth: halfWidth[i] ?? 0,
+    mean: mean[i],
+    spread: spread[i],
+  }));
+}
+
+function flowOf(data, state) {
+  const { nodes, edges, defaultEdges } = data.flow;
+  const terms = flowTerms(data, state, "edges", edges.length).map((term, id) => ({
+    ...term,
+    name: edges[id].map((node) => nodes[node].name).join(" → "),
+  }));
+  const nTotals = nodes.filter((node) => node.role !== "noise").length - 1;
+  const totals = state.row !== ALL_ROWS && flowTerms(data, state, "totals", nTotals);
+  return { ...rankEdges(terms, totals), count: state.detail ?? defaultEdges };
+}
+
+function flowEdges(data, state) {
+  const { all, ranked, count } = flowOf(data, state);
+  const drawn = new Set(ranked.slice(0, count));
+  return all
+    .map((edge) => ({ ...edge, drawn: drawn.has(edge) }))
+    .sort((a, b) => Math.abs(b.credit) - Math.abs(a.credit));
+}
+
+function drawFlow(element, data, state, onChange) {
+  const edges = flowOf(data, state);
+  const focused = element.contains(document.activeElement) && document.activeElement.ariaLabel;
+  element.replaceChildren(drawPicture(edges, edges.count, sceneOf(data, state), state, onChange));
+  [...element.querySelectorAll("[tabindex]")].find((each) => each.ariaLabel === focused)?.focus();
 }

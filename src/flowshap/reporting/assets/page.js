@@ -1,6 +1,5 @@
 // Reads the controls, and redraws what depends on them.
 
-const ALL_ROWS = -1;
 const MOST_DRAWN = 200;
 const SHORT_TABLE = 15;
 const NOUNS = {
@@ -12,46 +11,20 @@ const NOUNS = {
 };
 
 const state = {
-  view: data.graph ? "edges" : "features",
-  count: data.graph?.defaultEdges ?? 12,
+  view: data.flow ? "edges" : "features",
+  count: 12,
+  flow: { node: null, edge: null, mode: "all", detail: null, zoom: 1 },
   wholeTable: false,
   tableOrder: {},
   pathsOrder: {},
 };
 
-// Decodes only the line that is asked for. Four base64 characters hold three bytes.
-function unpack(text, line, length, Type = Float32Array) {
-  const size = length * Type.BYTES_PER_ELEMENT;
-  const start = line * size;
-  const chunk = atob(text.slice(4 * Math.floor(start / 3), 4 * Math.ceil((start + size) / 3)));
-  const bytes = Uint8Array.from(chunk.slice(start % 3, (start % 3) + size), (byte) =>
-    byte.charCodeAt(0),
-  );
-  return new Type(bytes.buffer);
-}
-
-function currentScene() {
-  const row = Number(byId("row").value);
-  const output = data.outputs[byId("output").value];
-  const signed = row !== ALL_ROWS;
-  const codes = signed && unpack(data.codes, row, data.labels.length, Float64Array);
-  const cell = (column) => {
-    if (!signed || column === null) return { text: "", key: "" };
-    const [code, labels] = [codes[column], data.labels[column]];
-    if (Number.isNaN(code)) return { text: "missing", key: "missing" };
-    return labels
-      ? { text: labels[code], key: labels[code] }
-      : { text: number(code, 5, true), key: code };
-  };
-  const prediction = signed
-    ? unpack(output.predictions, row, 1, Float64Array)[0]
-    : output.meanPrediction;
-  const base = signed && output.bases ? unpack(output.bases, row, 1, Float64Array)[0] : output.base;
-  const baseName = !signed && output.bases !== null ? "mean base" : "base";
-  return { row, output, signed, cell, prediction, base, baseName, scale: output.scale };
-}
+const chosen = () => ({ row: Number(byId("row").value), output: Number(byId("output").value) });
+const flowState = () => ({ ...state.flow, ...chosen() });
 
 function termsOf(scene, view) {
+  if (view === "edges")
+    return flowEdges(data, flowState()).map((edge) => ({ ...edge, value: scene.cell(null) }));
   const [terms, packed] = [data.views[view], scene.output.views[view]];
   const line = (text, index) => (text ? unpack(text, index, terms.length) : []);
   const [credit, halfWidth, mean = [], spread = []] = scene.signed
@@ -76,7 +49,7 @@ function showPaths(scene, through) {
   const [which, credit, halfWidth] = ["which", "credit", "halfWidth"].map((key) =>
     unpack(paths[key], scene.row, paths.perRow),
   );
-  const named = (route) => route.map((id) => data.graph.nodes[id].name).join(" → ");
+  const named = (route) => route.map((id) => data.flow.nodes[id].name).join(" → ");
   const terms = Array.from(which, (index, i) => ({
     route: paths.routes[index],
     credit: credit[i],
@@ -94,34 +67,36 @@ function showPaths(scene, through) {
 }
 
 function showPicture(scene, terms) {
-  const edges = state.view === "edges" && rankEdges(terms, scene.signed && termsOf(scene, "total"));
-  const available = (edges ? edges.ranked : terms).length;
-  const most = Math.min(available, MOST_DRAWN);
+  const isFlow = state.view === "edges";
+  const { node, edge } = state.flow;
+  showPaths(scene, edge !== null ? data.flow.edges[edge] : node !== null ? [node] : null);
+  byId("view-note").textContent = data.notes[state.view];
+  byId("count").parentElement.hidden = byId("key").hidden = isFlow;
+  if (isFlow) {
+    drawFlow(byId("picture"), data, flowState(), (changes) => {
+      Object.assign(state.flow, changes);
+      show();
+    });
+    return;
+  }
+  const most = Math.min(terms.length, MOST_DRAWN);
   const count = Math.min(state.count, most);
   Object.assign(byId("count"), { max: most, value: count });
   byId("count-text").textContent =
-    `${count} of ${plural(available, NOUNS[state.view].toLowerCase())}`;
+    `${count} of ${plural(terms.length, NOUNS[state.view].toLowerCase())}`;
   byId("picture").replaceChildren(
-    edges
-      ? drawFlow(edges, count, scene, (through) => showPaths(scene, through))
-      : drawBars(terms, count, scene.signed, scene.output.views[state.view].addsUp),
+    drawBars(terms, count, scene.signed, scene.output.views[state.view].addsUp),
   );
-  byId("picture").scrollLeft = byId("picture").scrollWidth; // the model stays in sight
   const key = scene.signed
     ? { positive: `raises the ${scene.output.outcome}`, negative: "lowers it" }
     : { neutral: "mean absolute credit" };
   byId("key").replaceChildren(
     ...Object.entries(key).map(([look, text]) => html("span", { class: look }, text)),
   );
-  const help =
-    " Click an edge or a node to light up its paths. Noise is what a node's causes leave unexplained;" +
-    " “other” sums the edges that are not drawn.";
-  byId("view-note").textContent = data.notes[state.view] + (edges ? help : "");
-  showPaths(scene, null);
 }
 
 function show() {
-  const scene = currentScene();
+  const scene = sceneOf(data, chosen());
   const terms = termsOf(scene, state.view);
   const subject = scene.signed ? `Row ${data.rows[scene.row]}` : `All ${plural(data.nRows, "row")}`;
   const [base, prediction] = levels(scene.base, scene.prediction);
@@ -154,7 +129,7 @@ function on(element, event, change) {
 
 if (data.nRows > 1 || !data.rows.length) byId("row").add(new Option("All rows", ALL_ROWS));
 byId("row").append(...data.rows.map((label, row) => new Option(label, row)));
-if (!data.graph && data.rows.length) byId("row").value = 0; // the summary already shows all rows' bars
+if (!data.flow && data.rows.length) byId("row").value = 0; // the summary already shows all rows' bars
 on(byId("row"), "change");
 on(byId("output"), "change");
 on(byId("previous"), "click", () => byId("row").selectedIndex--);
