@@ -45,6 +45,7 @@ def again(explainer, path, model, **arguments):
         {"groups": {"in": ["a", "b"], "out": ["in"]}, "weights": np.arange(80) % 3, "seed": 7},
         {"order": fs.Owen({"g": ["c", "a"]}), "method": "sampled", "tol": 0.2},
         {"order": fs.Asymmetric(fs.CausalGraph(EDGES, mechanisms=OWN)), "budget": 5_000},
+        {"interactions": True, "tol": 0.2},
         {"order": fs.Asymmetric([["a", "b", "c"]]), "features": ["c", "a", "b"]},
     ],
 )
@@ -144,7 +145,9 @@ def refuse(*_, **__):
 
 for approach in fs.Approach.__subclasses__():
     approach.fit = refuse
-GraphFit.model = regression.boost = VineData.tree = VineData.gains = refuse
+fits = (GraphFit, "model"), (regression, "boost"), (VineData, "tree"), (VineData, "gains")
+for owner, name in fits:
+    getattr(owner, name), setattr(owner, name, refuse)
 print(json.dumps([fs.load(path, model=model)(ROWS).values.tolist() for path in sys.argv[1:]]))
 """
 
@@ -206,6 +209,28 @@ def test_own_mechanisms_are_taken_again_and_checked(path, whole):
     loaded = fs.load(path, model if whole else None, mechanisms=OWN)
     loaded = loaded if whole else fs.FlowExplainer(model, ABC[:5], loaded)
     assert_same(loaded(ROWS), explainer(ROWS))
+
+
+def test_an_open_graph_comes_back_with_its_members_and_range(path):
+    graph = fs.CausalGraph(tiers=["a", ["b", "c"]], mechanisms="linear").fit(ABC, refits=4)
+    explainer = fs.FlowExplainer(model, ABC[:3], graph)
+    loaded = again(explainer, path, model)
+    assert loaded.graph.undirected == graph.undirected != []
+    assert_same(loaded(ROWS), explainer(ROWS))
+
+
+def test_a_mechanism_that_only_a_later_candidate_has_is_checked_too(path):
+    first = fs.CausalGraph({"c": "a"}, mechanisms="linear", nodes=["b"])
+    second, third = (
+        fs.CausalGraph({"b": "a"}, mechanisms={"b": own}, nodes=["c"])
+        for own in (OWN["b"], line(a=1))
+    )
+    fs.CausalGraph([first, second]).fit(ABC, refits=0).save(path)
+    assert fs.load(path, mechanisms={"b": OWN["b"]}).n_graphs == 2
+    with pytest.raises(fs.FlowshapError, match="'b' is not the one"):
+        fs.load(path, mechanisms={"b": line(a=1)})
+    with pytest.raises(fs.FlowshapError, match="Save each candidate"):
+        fs.CausalGraph([second, third]).save(path)
 
 
 def test_a_function_may_refuse_mixes_of_sources_that_never_occur(path):

@@ -118,9 +118,10 @@ def _write(
     graph: CausalGraph | None,
     background: EncodedBackground | None,
 ) -> None:
-    own = outside.own_mechanisms(graph) if graph else []
-    given = [graph.mechanisms[first] for first, *_ in own] if graph else []
-    header = {"holds": holds, "version": VERSION, "written_by": __version__, "mechanisms": own}
+    own = outside.own_mechanisms(graph) if graph else {}
+    nodes = outside.nodes_sharing(own)
+    given = [own[first] for first, *_ in nodes]
+    header = {"holds": holds, "version": VERSION, "written_by": __version__, "mechanisms": nodes}
     with container.writing(path) as archive:
         container.write_json(archive, container.HEADER, header)
         with archive.open(zipfile.ZipInfo(_ARRAYS), "w", force_zip64=True) as arrays:

@@ -15,6 +15,7 @@ from flowshap.files.fitted.contents import MechanismTrial, SavedExplainer
 from flowshap.graph import CausalGraph
 from flowshap.graph.fitting import Fit, is_ready
 from flowshap.graph.mechanism import plain_column
+from flowshap.graph.structure import StructuralModel
 from flowshap.models.inputs import feature_names
 from flowshap.models.outputs import ROUNDING
 from flowshap.seeds import generator
@@ -23,19 +24,38 @@ from flowshap.types import BoolArray, FloatArray, Name
 _TRIAL_ROWS, _TRIAL_STREAM = 64, 26
 
 
-def own_mechanisms(graph: CausalGraph) -> list[list[Name]]:
-    """The nodes of each function or fitted estimator of the caller's."""
+def own_mechanisms(graph: CausalGraph) -> dict[Name, Any]:
+    """The caller's functions and fitted estimators, by node."""
+    own: dict[Name, Any] = {}
+    for candidate in graph.candidates or [graph]:
+        for node, given in candidate.mechanisms.items():
+            if isinstance(given, str):
+                continue
+            if not is_ready(given):
+                raise FlowshapError(
+                    f"The mechanism of {node!r} is a {type(given).__name__} for flowshap to fit, "
+                    "and only pickle could save its copies. Fit it yourself on a frame of the "
+                    'node\'s causes and pass it fitted, or use "auto", "linear" or "trees".'
+                )
+            if own.setdefault(node, given) is not given:
+                raise FlowshapError(
+                    f"The candidates have different mechanisms of yours for {node!r}, and `load` "
+                    "takes one for each node. Save each candidate by itself."
+                )
+    return own
+
+
+def nodes_sharing(own: Mapping[Name, Any]) -> list[list[Name]]:
+    """For each distinct mechanism, the nodes that it serves."""
     nodes: dict[int, list[Name]] = {}
-    for node, given in graph.mechanisms.items():
-        if is_ready(given):
-            nodes.setdefault(id(given), []).append(node)
-        elif not isinstance(given, str):
-            raise FlowshapError(
-                f"The mechanism of {node!r} is a {type(given).__name__} for flowshap to fit, and "
-                "only pickle could save its copies. Fit it yourself on a frame of the node's "
-                'causes and pass it fitted, or use "auto", "linear" or "trees".'
-            )
+    for node, given in own.items():
+        nodes.setdefault(id(given), []).append(node)
     return list(nodes.values())
+
+
+def _model_with_own(graph: CausalGraph, node: Name) -> StructuralModel:
+    """That of the first complete graph in which the node has the caller's mechanism."""
+    return next(g.model for g in graph.graphs if is_ready(g.mechanisms.get(node, "auto")))
 
 
 def taken_again(own: Sequence[Sequence[Name]], given: Mapping[Name, Any], file: Path) -> list[Any]:
@@ -66,9 +86,21 @@ def taken_again(own: Sequence[Sequence[Name]], given: Mapping[Name, Any], file: 
 def trials_of(graph: CausalGraph, background: EncodedBackground | None) -> Iterator[MechanismTrial]:
     """On the background's rows, or else on rows drawn from the graph: never on those that it was
     fitted on. A graph that has met no data has nothing to try them on."""
-    own = {node for sharing in own_mechanisms(graph) for node in sharing}
-    model, random = graph.graphs[0].model, generator(0, _TRIAL_STREAM)
-    columns = {column.name: column for column in graph.columns}
+    by_model: dict[StructuralModel, list[Name]] = {}
+    for node in own_mechanisms(graph) if graph.columns or background else ():
+        by_model.setdefault(_model_with_own(graph, node), []).append(node)
+    for model, own in by_model.items():
+        yield from _trials(model, own, graph.columns, background)
+
+
+def _trials(
+    model: StructuralModel,
+    own: Sequence[Name],
+    described: Iterable[Column],
+    background: EncodedBackground | None,
+) -> Iterator[MechanismTrial]:
+    random = generator(0, _TRIAL_STREAM)
+    columns = {column.name: column for column in described}
     columns |= {name: block.column for name, block in model.blocks.items()}
     cells = {name: random.choice(values, _TRIAL_ROWS) for name, values in model.marginals.items()}
     if background:
@@ -114,7 +146,7 @@ def check_mechanisms(graph: CausalGraph, trials: Iterable[MechanismTrial], file:
     for trial in trials:
         name, inputs = trial.node.name, trial.inputs
         try:
-            fit = graph.graphs[0].model.fits[name]
+            fit = _model_with_own(graph, name).fits[name]
             outputs = fit.rule(trial.node, trial.parents, inputs).predict(inputs)
             fault = _difference(trial.outputs, outputs, "trial rows")
         except Exception as error:  # the caller's own code
