@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -191,7 +191,7 @@ class RunInputs(ExplainedRows):
         }
         if isinstance(request, ChoosesMethod):
             options |= {"method": request.method.value, "tol": request.tol}
-        return CommonOptions(**options)  # type: ignore[typeddict-item]
+        return cast(CommonOptions, options)
 
     def _output_options(self, columns: Sequence[Name]) -> CommonOptions:
         request = self.request
