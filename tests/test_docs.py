@@ -45,6 +45,13 @@ def test_the_api_page_lists_every_public_name():
     assert [name for name in fs.__all__ if not re.search(rf"`{name}\b", text)] == []
 
 
+@pytest.mark.parametrize("study", ["fairness", "drift"])
+def test_a_gap_study_goes_from_data_to_a_report(study, shared, tmp_path, capsys):
+    runpy.run_path(ROOT / "examples" / f"{study}.py")["main"](shared / "data", tmp_path, 120)
+    assert "a gap of" in capsys.readouterr().out
+    assert {".png", ".html"} <= {path.suffix for path in tmp_path.iterdir()}
+
+
 @pytest.mark.parametrize("study", ["nhanes", "adult"])
 def test_an_example_writes_its_pictures_and_report(study, shared, tmp_path, capsys):
     runpy.run_path(ROOT / "examples" / f"{study}.py")["main"](shared / "data", tmp_path)

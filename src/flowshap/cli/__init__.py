@@ -48,6 +48,7 @@ def _flowshap(
 for _request in (Flow, Explain, Compare, Check, Report, Demo):
     app.command(_request.__name__.lower())(_request)
 
+app.command("gap")(requests.Gap)
 app.command("reasons")(requests.Reasons)
 app.command("forecast")(requests.Forecast)
 app.command("apply")(requests.Apply)

@@ -13,6 +13,7 @@ from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
 from flowshap.cli.forecast import forecast
+from flowshap.cli.gap import require_two_groups, write_gap
 from flowshap.cli.inputs import (
     ExplainedRows,
     RunInputs,
@@ -199,6 +200,26 @@ def _apply(request: requests.Apply, paths: Sequence[Path], console: Console) -> 
     _explain_file(request, inputs, files, lambda: explainer, outputs)
 
 
+def _gap(request: requests.Gap, paths: Sequence[Path], console: Console) -> None:
+    require_target(request.loss, request.target)
+    require_two_groups(request)
+    given, path = given_mechanisms(request), request.graph
+    graph = saved_graph(path, given) if path and is_saved(path) else None
+    if graph is None and given:
+        raise FlowshapError(f"--given is for a saved graph, and {path} is not one.")
+    if graph is not None and (request.mechanisms or request.ranks or request.equivalent):
+        raise FlowshapError(
+            f"{path} was saved with its own --mechanisms, --ranks and --equivalent."
+        )
+    inputs, _ = _open(request, paths, path, saved=graph)
+    _files_of(given, paths)
+    if path and graph is None:
+        graph = inputs.graph(str(request.mechanisms or "auto"), request.ranks)
+    write_gap(
+        request, inputs, graph, Outputs(paths, request.view, requests.TableLayout.long, console)
+    )
+
+
 def _reasons(request: requests.Reasons, paths: Sequence[Path], console: Console) -> None:
     inputs, _ = _open(request, paths, request.asymmetric)
     write_reasons(request, inputs, _players(request, inputs), paths, console)
@@ -270,6 +291,7 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
 _COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
     requests.Flow: (_flow, RESULTS),
     requests.Explain: (_explain, RESULTS),
+    requests.Gap: (_gap, RESULTS),
     requests.Reasons: (_reasons, TABLES),
     requests.Forecast: (forecast, RESULTS),
     requests.Compare: (_compare, TABLES + PICTURES),

@@ -12,6 +12,7 @@ import numpy as np
 from flowshap.cli.requests import (
     ChoosesMethod,
     DecimalMark,
+    Gap,
     ReadsData,
     ReadsFile,
     RunsRows,
@@ -169,14 +170,17 @@ class RunInputs(ExplainedRows):
 
     def background(self) -> tuple[Frame, CommonOptions]:
         """The background, and the options that every explainer takes."""
+        frame, weights = self._with_weights(self.background_rows())
+        return frame, self.options() | {"weights": weights}
+
+    def background_rows(self) -> Frame:
         request, dataset = self.request, self._datasets["background"]
         rows = row_range(request.background_rows, dataset.n_rows, dataset.source.title)
         sample, chosen = request.background_sample, None
         if sample is not None and sample < len(rows):
             random = np.random.default_rng(request.seed)
             chosen = rows.start + np.sort(random.choice(len(rows), sample, replace=False))
-        frame, weights = self._with_weights(dataset.cursor().take(rows, chosen))
-        return frame, self.options() | {"weights": weights}
+        return dataset.cursor().take(rows, chosen)
 
     def options(self) -> CommonOptions:
         request = self.request
@@ -191,6 +195,8 @@ class RunInputs(ExplainedRows):
         }
         if isinstance(request, ChoosesMethod):
             options |= {"method": request.method.value, "tol": request.tol}
+        if isinstance(request, Gap):
+            options["tol"] = request.tol
         return cast(CommonOptions, options)
 
     def _output_options(self, columns: Sequence[Name]) -> CommonOptions:
@@ -265,10 +271,13 @@ class RunInputs(ExplainedRows):
             (self._id, "data", ColumnSpec("identifier")),
             (self.target, "data", ColumnSpec()),
             (self.request.weights, "background", ColumnSpec("weights")),
+            (getattr(self.request, "by", None), "data", ColumnSpec("text")),
         )
         for given, role, kind in extras:
             if given and (name := self.spell(given)) not in self.columns:
-                names[self._sources[role]].append(name)
+                # A gap's two groups are alike in all that they need.
+                for source in sources if isinstance(self.request, Gap) else [self._sources[role]]:
+                    names[source] += [name] * (name not in names[source])
                 expected[name] = kind
         # Levels that the model records are more than these options can say.
         expected |= {n: spec for n, spec in stated.items() if not expected.get(n, spec).levels}

@@ -220,6 +220,29 @@ class Explain(HasTarget, ChoosesLoss, ChoosesApproach, Explains):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Gap(HasTarget, TakesMechanisms, FitsGraph, UsesModel):
+    """Credit the gap between two groups' means: that of --data less that of --background."""
+
+    background: Annotated[str | None, _option("The second group's rows.", "FILE")] = None
+    by: Annotated[str | None, _option("Or a column of --data with the groups.", "COLUMN")] = None
+    names: Annotated[Names, _option("The groups' names, or two values of --by.", "A,B")] = None
+    graph: Annotated[
+        Path | None, _option("Credit this graph's edges, and not the features.", "FILE")
+    ] = None  # type: ignore[assignment]
+    loss: Annotated[
+        str | None, _option("Compare a loss: squared, absolute, log, poisson, tweedie:1.5.", "NAME")
+    ] = None
+    weights: Annotated[str | None, _option("Both groups' column of weights.", "COLUMN")] = None
+    id: Annotated[str | None, _option("A column that tells whose row it is.", "COLUMN")] = None
+    tol: Annotated[float | None, _option("Relative error of the orderings to stop at.", "X")] = None
+    budget: Annotated[int | None, _option("Most model rows per person.", "N", min=1)] = None
+    view: ViewOption = View.edges
+    through: Annotated[str | None, _option("Show this node's routes alone.", "NODE")] = None
+    top: Top = 15
+    out: ResultFiles = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reasons(HasPlayers, ChoosesMethod, UsesModel):
     """List what counts most against each row, beside a reference group."""
 

@@ -121,6 +121,11 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     }
     if description.get("row_base"):
         common["row_base"] = read("row_base", "f", (n_rows, n_outputs))
+    if gap := common["info"].get("gap"):
+        sizes = [_typed(size, int) for size in gap["rows"]]
+        require(len(sizes) == len(_typed(gap["names"], list)) == 2, "a gap without two groups")
+        for label in classes or range(n_outputs):
+            _typed(gap["error_std"][str(label)], float)
     if description["kind"] == "flow":
         fields = common | _flow_fields(description, read, credit.shape)
         return FlowExplanation(**fields, **_fit_errors(FlowExplanation, description, read, fields))

@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 
 from flowshap.data.schema import differ
-from flowshap.errors import FlowshapError, warn
+from flowshap.errors import FlowshapError
 from flowshap.flow.average import FittedEstimate
 from flowshap.flow.incidence import FlowEstimate
 from flowshap.flow.live_edges import edges_carrying
@@ -36,7 +36,11 @@ _MOST_DOUBLINGS = 5
 
 
 class GapEstimator:
-    def __init__(self, flows: PairFlows, people: Populations, options: Options) -> None:
+    def __init__(
+        self, flows: PairFlows, people: Populations, options: Options, slack: float
+    ) -> None:
+        """In a mean over graphs, each may be less precise by the factor `slack`."""
+        self._slack = slack
         self._flows, self._people, self._options = flows, people, options
         self._compiled, self._spent = flows.outcome.predictor.compiled, 0
         n_clusters = int(np.count_nonzero(people.cluster_weights))
@@ -46,7 +50,9 @@ class GapEstimator:
         unit = LANES * _REFIT_BATCHES
         self._refit_pairs = unit * max(3, ceil(16 * np.sqrt(len(people)) / unit))
 
-    def estimate(self, resamplings: FloatArray) -> FlowEstimate:
+    def estimate(self, resamplings: FloatArray) -> list[FlowEstimate]:
+        """Twice, with the error of the pairs as `error`. The first has as its `fit_error` that of
+        the people and the fit together, and the second that of the fit alone."""
         flows, people, options = self._flows, self._people, self._options
         tally, n_rounds = Tally(people, flows.incidence.terms), self._first_rounds
         for step in count():
@@ -64,21 +70,14 @@ class GapEstimator:
             over = self._spent + coming > options.budget * len(people)
             if converged or over or (step == _MOST_DOUBLINGS and not options.budget_given):
                 break
-        if not (converged := converged or not options.tol):
-            warn(
-                f"The gap's sampling stopped at {self._spent // len(people):,} model rows for each "
-                "person before it was precise enough; its intervals still hold. Raise `budget`."
-            )
-        error = np.sqrt(errors.chance**2 + errors.data**2 - errors.fit**2)
         size = float(np.abs(errors.values).max() or np.ptp(flows.outcome.values))
-        unseen = unseen_error(np.hypot(error, errors.fit), size, tally.n_pairs)
-        error = np.maximum(error, unseen * self._live_terms()[:, None])
-        spent, done = np.array([self._spent]), np.array([converged])
-        estimate = FittedEstimate(errors.values[None], error[None], spent, done, errors.fit[None])
-        description = flows.outcome.predictor.description
-        return flows.incidence.finish(
-            estimate, f"sampled (pairs of people, {flows.name}; {description})"
-        )
+        unseen = unseen_error(np.hypot(errors.chance, errors.data), size, tally.n_pairs)
+        error = np.maximum(errors.chance, unseen * self._live_terms()[:, None])
+        spent, done = np.array([self._spent]), np.array([converged or not options.tol])
+        method = f"sampled (pairs of people, {flows.name}; {flows.outcome.predictor.description})"
+        common = errors.values[None], error[None], spent, done
+        estimates = (FittedEstimate(*common, own[None]) for own in (errors.data, errors.fit))
+        return [flows.incidence.finish(estimate, method) for estimate in estimates]
 
     def _require_budget(self, n_pairs: int) -> None:
         flows, options = self._flows, self._options
@@ -86,8 +85,8 @@ class GapEstimator:
         least = ceil(n_pairs * flows.cost / len(self._people))
         if options.budget_given and options.budget < least:
             raise FlowshapError(
-                f"This gap may take {least:,} model rows for each person at the least, which is "
-                f"over budget={options.budget:,}. Raise `budget`, or leave it out."
+                f"This gap may take {least:,} model rows for each person and graph at the least, "
+                f"and `budget` leaves {options.budget:,}. Raise `budget`, or leave it out."
             )
 
     def _refit_shifts(self, resamplings: FloatArray) -> RefitShifts:
@@ -124,11 +123,8 @@ class GapEstimator:
 
     def _is_precise(self, errors: GapErrors) -> bool:
         options, edges = self._options, self._flows.incidence.edges
-        chance, data, largest = (
-            errors.chance[edges],
-            errors.data[edges],
-            np.abs(errors.values[edges]).max(),
-        )
+        chance, data = errors.chance[edges] / self._slack, errors.data[edges]
+        largest = np.abs(errors.values[edges]).max()
         if options.tol_given:
             return bool(options.tol and chance.max() <= options.tol * largest)
         enough = _SHARE_OF_THE_DATA * np.maximum(data, _MINOR_TERM * data.max())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,15 +11,13 @@ from flowshap.data.schema import Schema
 from flowshap.data.table import Table, as_names
 from flowshap.engine.explainer import check_sum, settings_of
 from flowshap.engine.problem import Problem, background_table, for_rows, model_features
-from flowshap.errors import FlowshapError, require_known
+from flowshap.errors import FlowshapError, require_known, warn
 from flowshap.games.losses import Loss, LossLike, loss_for, require_loss
-from flowshap.gaps.estimator import GapEstimator
-from flowshap.gaps.mechanisms import GapMechanisms
 from flowshap.gaps.outcomes import Losses, Predictions
-from flowshap.gaps.pair_flows import PairFlows
 from flowshap.gaps.populations import Populations, pair_of, pooled, resamplings
+from flowshap.gaps.solver import GapSolver
 from flowshap.graph import CausalGraph
-from flowshap.graph.causal_graph import DEFAULT_REFITS, checked_refits
+from flowshap.graph.causal_graph import DEFAULT_REFITS, checked_graphs, checked_refits
 from flowshap.graph.shape import unused_name
 from flowshap.models.categories import coded_columns
 from flowshap.models.inputs import documents_as_rows
@@ -44,6 +43,7 @@ def explain_gap(
     loss: LossLike | None = None,
     ids: Any = None,
     refits: int | None = None,
+    graphs: int | None = None,
     **options: Unpack[CommonOptions],
 ) -> Any:
     """Credit the first group's mean prediction less the second's to the edges of `graph`, as a
@@ -57,6 +57,7 @@ def explain_gap(
         y: With `loss`, the labels of each group, to explain the gap in the mean loss.
         ids: Each group's labels for its rows' people, where a person has several rows.
         refits: How often learnt mechanisms are refitted for their error; 0 turns that off.
+        graphs: The most graphs that stand for an open one, as in `CausalGraph.fit`.
         **options: Those of `explain_flow`. `weights` is a pair too, and `budget` is per person.
     """
     require_both(loss, y)
@@ -66,6 +67,8 @@ def explain_gap(
     on_edges, seed = graph is not None, settings.seed
     graph = graph if isinstance(graph, CausalGraph) else CausalGraph(graph if on_edges else ())
     factors = resamplings(_count_refits(graph, refits, loss is not None), seed)
+    if (graphs := checked_graphs(graphs)) and (graph.columns or not graph.is_open):
+        raise FlowshapError("`graphs` is for an open graph that is not yet fitted. Leave it out.")
     weights = options.pop("weights", None)
     tables, rows, problem = _read(model, first, second, graph, options)
     scoring, targets = _labels(tables, rows, problem, loss, y)
@@ -77,26 +80,32 @@ def explain_gap(
         (own - problem.base)[:, None], slice(None), problem.model.predict(people.rows), problem
     )
 
-    mechanisms = GapMechanisms(graph.model, {})
-    if graph.nodes and not graph.columns:
-        mechanisms = GapMechanisms.fit(graph, schema, people, factors, seed)
     if scoring:
         features.append(unused_name(LABEL_NODE, {*schema.names, *graph.nodes, *graph.groups}))
         outcome: Predictions = Losses(problem.predictor, people, scoring, factors, seed)
     else:
         outcome = Predictions(problem.predictor, people)
-    flows = PairFlows.of(*mechanisms.bind(schema, people, features, seed), outcome)
-    estimate = GapEstimator(flows, people, settings).estimate(factors)
+    solver = GapSolver(graph, graphs, schema, people, features, factors, settings)
+    estimate = solver.solve(outcome)
+    if not estimate.converged.all():
+        warn(
+            f"The gap's sampling stopped at {estimate.model_rows[0] // len(people):,} model rows "
+            "a person, before it was precise enough; its intervals still hold. Raise `budget`."
+        )
 
+    classes = None if scoring else problem.model.classes
+    errors = zip(classes or count(), people.gap_error(outcome.values).tolist(), strict=False)
+    gap = {"names": names, "rows": [len(side) for side in people.sides]}
     info = settings_of(problem) | {
         "people": True,
-        "gap": {"names": names, "rows": [len(side) for side in people.sides]},
-        "mechanisms": mechanisms.model.score_records(),
-        "refits": flows.n_refits,
+        "gap": gap | {"error_std": {str(label): error for label, error in errors}},
+        **solver.info,
     }
+    if isinstance(outcome, Losses):
+        info["mechanisms"] += [{"node": features[-1], **record} for record in outcome.records]
     if scoring:
         info = {key: info[key] for key in info if key != "survival"} | {"loss": scoring.name}
-    diagram, means = flows.network.diagram, people.means(outcome.values)
+    diagram, means = solver.diagram, people.means(outcome.values)
     flow = FlowExplanation(
         **estimate.flow_fields(),
         diagram=diagram,
@@ -109,7 +118,7 @@ def explain_gap(
         cells=Cells((), np.empty((1, 0)), ()).select(diagram.features),
         method=estimate.method[0],
         scale="loss" if scoring else problem.model.output.scale,
-        classes=None if scoring else problem.model.classes,
+        classes=classes,
         info=info,
         single_row=True,
     )
@@ -121,7 +130,10 @@ def explain_gap(
 
 def _count_refits(graph: CausalGraph, refits: int | None, for_loss: bool) -> int:
     if refits is None:
-        return graph.model.n_refits if graph.columns else DEFAULT_REFITS
+        fitted = [own.model.n_refits for own in graph.graphs] if graph.columns else []
+        if len({*fitted} - {0}) > 1:
+            raise FlowshapError("The candidate graphs have different `refits`. Fit them at once.")
+        return max(fitted, default=DEFAULT_REFITS)
     if graph.columns or (graph.fitted and not for_loss):
         raise FlowshapError(
             "`refits` is for mechanisms that explain_gap learns, and there are none here. Leave it "
@@ -140,7 +152,9 @@ def _read(
     upper = Table(documents_as_rows(model, first, features), "the first group", lower.names)
     offset = Offset.of(model, options, lower.names)
     inputs = [*features, *(offset.columns if offset else ())]
-    relevant = graph.model.needed_for(inputs) if graph.columns else graph.nodes
+    relevant = set(graph.nodes)
+    if graph.columns:
+        relevant = {name for own in graph.graphs for name in own.model.needed_for(inputs)}
     observed = graph.observed(lower, [node for node in graph.nodes if node in relevant])
     categorical = {*as_names(options.get("categorical", ())), *coded_columns(model, features)}
     graph.require_categorical(as_names(options.get("categorical", ())))

@@ -5,7 +5,7 @@ mechanism would pass for an effect of any cause that differs between the groups 
 cause is no node of the flow: it travels with the node's noise, which so gets the shift.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,12 +17,12 @@ from flowshap.gaps.populations import Populations
 from flowshap.graph import CausalGraph
 from flowshap.graph.completion import Completions
 from flowshap.graph.equations import Equations
-from flowshap.graph.fitting import is_ready
+from flowshap.graph.fitting import Fit, is_ready
 from flowshap.graph.learning import GraphFit
 from flowshap.graph.mechanism import plain_column
 from flowshap.graph.shape import Shape, unused_name
 from flowshap.graph.structure import StructuralModel
-from flowshap.results.shares import with_shares
+from flowshap.results.diagram import Diagram
 from flowshap.types import FloatArray, Name
 
 
@@ -49,7 +49,9 @@ class GapMechanisms:
         people: Populations,
         resamplings: FloatArray,
         seed: int,
+        shared: dict[Hashable, Fit],
     ) -> Self:
+        """`shared` holds the fits of other graphs on the same people."""
         shape, shifting = graph.shape, _may_shift(graph, splitting_columns(schema, people))
         taken = {*schema.names, *shape.parents, *shape.groups}
         units = dict.fromkeys(shape.outermost[node] for node in shifting)
@@ -63,6 +65,7 @@ class GapMechanisms:
             people.fitting_weights,
             resamplings[people.cluster].astype(np.float32),
             seed,
+            shared,
         ).model()
         indicators: dict[Name, Name] = {name: unit for unit, name in copies.items()}
         parents = {
@@ -72,13 +75,20 @@ class GapMechanisms:
         }
         return cls(replace(model, shape=Shape(parents, model.shape.groups)), indicators)
 
+    def diagram(self, schema: Schema, features: Sequence[Name]) -> Diagram:
+        observed = self.model.needed_for(features) & {*schema.names}
+        return self.model.shape.diagram(*map(self.model.nodes_of, (features, observed)))
+
     def bind(
-        self, schema: Schema, people: Populations, features: Sequence[Name], seed: int
+        self,
+        diagram: Diagram,
+        schema: Schema,
+        people: Populations,
+        features: Sequence[Name],
+        seed: int,
     ) -> tuple[Network, Completions]:
         """`features` may end in one name that is no column, which then becomes a source."""
         model, added = self.model, [name for name in features if name not in schema.positions]
-        observed = model.needed_for(features) & {*schema.names} & {*model.fits, *model.block_of}
-        diagram = model.shape.diagram(model.nodes_of(features), model.nodes_of(observed))
         schema, rows = _with_indicators(schema, people, [*added, *self.indicators])
         gappy = {
             name for name, cells in zip(schema.names, rows.T, strict=True) if np.isnan(cells).any()
@@ -88,7 +98,7 @@ class GapMechanisms:
         completions = Completions.of_many(equations, rows, seed)
         inputs = [schema.positions[name] for name in features]
         silent = equations.silent(completions.values)
-        return Network(with_shares(diagram), equations, inputs, silent), completions
+        return Network(diagram, equations, inputs, silent), completions
 
 
 def _may_shift(graph: CausalGraph, splitting: Collection[Name]) -> list[Name]:

@@ -5,8 +5,9 @@ label has a mechanism like any node's, and what travels with the person is the l
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -62,10 +63,13 @@ class Losses(Predictions):
         self._labels = targets if self._classes is None else 1.0 * targets.argmax(axis=1)[:, None]
         parents, factors = self._causes.columns(predictions.shape[1]), resamplings[people.cluster]
         self.n_refits, self._rules = factors.shape[1], list[dict[int | None, Rule]]()
+        self.records: list[dict[str, Any]] = []
+        """How well each label's mechanism fits."""
         for labels in self._labels.T:
             node = _label_column(labels, self._classes is not None)
             task = Task(parents, cells, labels, people.fitting_weights, factors, seed)
             fit = fit_node("auto", node, task, False, ())
+            self.records.append({"kind": fit.kind, **asdict(fit.scores)})
             refits = (None, *range(self.n_refits))
             self._rules.append({refit: fit.rule(node, parents, cells, refit) for refit in refits})
         self.n_uniforms = sum(self._share_of_uniforms(rules) for rules in self._rules)

@@ -12,6 +12,7 @@ from flowshap.data.background import checked_weights
 from flowshap.data.schema import Column, Schema, differ
 from flowshap.data.table import Table
 from flowshap.errors import FlowshapError
+from flowshap.sampling.replicates import student_factor
 from flowshap.seeds import generator
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray, Name
 
@@ -115,6 +116,19 @@ class Populations:
     def means(self, values: FloatArray) -> FloatArray:
         """Groups x outputs."""
         return np.array([self.weights[own] @ values[own] for own in self.sides])
+
+    def gap_error(self, values: FloatArray) -> FloatArray:
+        """Per output, the standard error of the gap between the means."""
+        means, sums = self.means(values), np.zeros((N_CLUSTERS, values.shape[1]))
+        signed = np.where(self.in_first[:, None], values - means[0], means[1] - values)
+        np.add.at(sums, self.cluster, self.weights[:, None] * signed)
+        return np.asarray(np.linalg.norm(sums, axis=0) * self.small_sample_factor)
+
+    @property
+    def small_sample_factor(self) -> float:
+        """Widens an error for the smaller group's effective number of people."""
+        size = max(2, round(1 / (self.cluster_weights**2).sum(axis=1).max()))
+        return float(np.sqrt(size / (size - 1)) * student_factor(size - 1))
 
     def is_split_by(self, column: Column, cells: FloatArray) -> bool:
         """Whether the column tells the groups apart: by its labels, or by a threshold."""

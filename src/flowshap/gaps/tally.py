@@ -64,19 +64,16 @@ class Tally:
         np.add.at(self._batches, (batch, cells), pairs.weights)
         lines = np.r_[cells.ravel(), 4 * N_CLUSTERS + batch], np.tile(place, 3)
         shape = 4 * N_CLUSTERS + _BATCHES, len(pairs)
-        summed = sparse.csr_array((np.tile(pairs.weights, 3), lines), shape) @ credit.reshape(
-            len(pairs), -1
-        )
+        onto_sums = sparse.csr_array((np.tile(pairs.weights, 3), lines), shape)
+        summed = onto_sums @ credit.reshape(len(pairs), -1)
         self._sums = self._sums + summed.reshape(-1, *credit.shape[1:])
         self.n_pairs += len(pairs)
 
     def errors(self, refits: RefitShifts | None) -> GapErrors:
         weights, n_rounds = self._people.cluster_weights, self._couplings.sum()
         sums = self._terms(self._sums) / n_rounds
-        shape, (by_cluster, by_batch) = (
-            sums.shape[1:],
-            np.split(sums.reshape(len(sums), -1), [-_BATCHES]),
-        )
+        shape = sums.shape[1:]
+        by_cluster, by_batch = np.split(sums.reshape(len(sums), -1), [-_BATCHES])
         halves = 2 * by_cluster.reshape(2, 2, N_CLUSTERS, -1)
         effects = np.array(list(map(_effects, 2 * self._couplings / n_rounds, halves)))
         means = halves[:, 0].sum(axis=1)
@@ -92,7 +89,7 @@ class Tally:
             variance, widening = _with_refits(own, variance, weights, refits)
             fit = error_of_fit(values[None], refits.shifts[:, None], refits.noise[None])[0]
         data = np.sqrt(np.maximum(variance - noise, _LEAST_SHARE * variance)) * widening
-        data = data.reshape(shape) * _small_sample_factor(weights)
+        data = data.reshape(shape) * self._people.small_sample_factor
         return GapErrors(values, chance.reshape(shape), data, np.minimum(fit, data))
 
 
@@ -130,9 +127,3 @@ def _with_refits(
     variance = slope**2 * variance + rest
     share = np.divide(rest, variance, out=np.zeros(rest.shape), where=variance > 0)
     return variance, 1 + share * (student_factor(len(people) - 1) - 1)
-
-
-def _small_sample_factor(weights: FloatArray) -> float:
-    """For the smaller group's effective number of people."""
-    size = max(2, round(1 / (weights**2).sum(axis=1).max()))
-    return float(np.sqrt(size / (size - 1)) * student_factor(size - 1))

@@ -243,7 +243,7 @@ class CausalGraph:
     @property
     def allowed(self) -> MemberGraphs["CausalGraph"]:
         """The `graphs`, with their weights."""
-        return self.members or self._pick(None, 0)
+        return self.members or self.pick_members(None, 0)
 
     @property
     def model(self) -> StructuralModel:
@@ -317,9 +317,7 @@ class CausalGraph:
         table = data if isinstance(data, Table) else Table(data, "the data")
         seed = whole_number(seed, "seed", least=0)
         refits = checked_refits(refits)
-        if graphs is not None:
-            graphs = whole_number(graphs, "graphs", least=FEWEST_DRAWN)
-            limits.GRAPHS.check(graphs, "The fit")
+        graphs = checked_graphs(graphs)
         observed = self.observed(table, self.nodes)
         schema, rows = Schema.read(table, observed, as_names(categorical))
         rows, row_weights = _in_fixed_order(rows, table.aligned(weights, "weights"))
@@ -334,7 +332,9 @@ class CausalGraph:
 
         if not (self.knowledge or self.candidates):
             return cast(Self, fit_one(self))
-        members = self._pick(graphs, seed, partial(CauseSelection, schema, rows, row_weights))
+        members = self.pick_members(
+            graphs, seed, partial(CauseSelection, schema, rows, row_weights)
+        )
         for member in members.graphs:
             member.observed(table, member.nodes)
         fitted = copy.copy(self)
@@ -343,7 +343,7 @@ class CausalGraph:
             fitted.shape = members.graphs[0].shape
         return fitted
 
-    def _pick(
+    def pick_members(
         self, most: int | None, seed: int, selection: Callable[[], CauseSelection] | None = None
     ) -> MemberGraphs["CausalGraph"]:
         owners = self.candidates or (self,)
@@ -464,6 +464,13 @@ class CausalGraph:
         if self.is_open:
             edges += f" and {len(self.undirected)} open, {graph_count(self.n_graphs)} graphs"
         return f"CausalGraph({len(self.nodes)} nodes, {edges}{groups}, {state})"
+
+
+def checked_graphs(graphs: int | None) -> int | None:
+    if graphs is not None:
+        graphs = whole_number(graphs, "graphs", least=FEWEST_DRAWN)
+        limits.GRAPHS.check(graphs, "The fit")
+    return graphs
 
 
 def checked_refits(refits: int) -> int:

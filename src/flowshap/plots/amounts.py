@@ -75,7 +75,7 @@ def counts_twice(result: Result) -> bool:
 
 
 def adds_up(result: Result) -> bool:
-    """Whether each row's terms sum to its prediction less the base, which has no error."""
+    """Whether each row's terms sum to its prediction less the base."""
     gap = result.output - result.bases - result.credit.sum(axis=1)
     allowed = ROUNDING * np.abs(result.credit).sum(axis=1) + 1e-6 * np.abs(result.output)
     return not counts_twice(result) and bool((np.abs(gap) <= allowed).all())
@@ -84,7 +84,7 @@ def adds_up(result: Result) -> bool:
 def sum_of(result: Result, terms: IntArray) -> tuple[float, float]:
     """The sum of some terms' `amounts`, and half of an interval that errs on the wide side."""
     credit, half_width = amounts(result)
-    whole = 0.0 if result.n_rows == 1 and adds_up(result) else math.inf
+    whole = result.whole_half_width[0] if result.n_rows == 1 and adds_up(result) else math.inf
     others = np.delete(half_width, terms)
     return float(credit[terms].sum()), half_width_of_sum(half_width[terms], others, whole)
 

@@ -54,7 +54,7 @@ def flow(
     ]
     if not caption:
         return draw_diagram(cards, arrows, path, ax)
-    key = [(look.POSITIVE, "raises the prediction"), (look.NEGATIVE, "lowers it")]
+    key = [(look.POSITIVE, words.raising(result)), (look.NEGATIVE, "lowers it")]
     if not signed:
         key = [(look.NEUTRAL, f"mean absolute credit over {result.n_rows:,} rows")]
     return draw_diagram(cards, arrows, path, ax, key, _caption(result, view))
@@ -108,8 +108,8 @@ def _model_card(result: FlowExplanation, node: ShownNode) -> Card:
     signed = result.n_rows == 1
     base, prediction = words.levels(result.base[0], float(result.output.mean()))
     if signed:
-        last = Entry("prediction", prediction, bold=True)
-        entries = (Entry("base", base), *_entries(node, signed), last)
+        start, end = map(words.plain, result.ends)
+        entries = (Entry(start, base), *_entries(node, signed), Entry(end, prediction, bold=True))
     else:  # sizes do not lead from the base to the prediction, so they don't stand between them
         last = Entry("mean prediction", prediction, bold=True)
         label = "base" if result.row_base is None else "mean base"
@@ -137,6 +137,8 @@ def _entries(node: ShownNode, signed: bool) -> tuple[Entry, ...]:
 
 def _caption(result: FlowExplanation, view: FlowView) -> list[str]:
     notes = [f"Width shows credit, in units of the {words.scale_name(result)}."]
+    if result.compared:
+        notes.insert(0, f"This is {words.plain(result.subject)}: {words.gap(result)}.")
     if result.n_rows == 1 and result.baseline is not None:
         notes.append(f"Values read background {words.ARROW} this row.")
     if any(node.noise or node.noise_half_width for node in view.nodes):

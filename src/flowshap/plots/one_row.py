@@ -29,7 +29,8 @@ def waterfall(
     bars = _steps(result, "waterfall", max_display)
     base, prediction = result.base[0], result.output[0, 0]
     stops = base + np.cumsum([0, *(bar.credit for bar in bars)])
-    labels = ["base", *(bar.label for bar in bars), result.outcome]
+    start, end = map(rows.row_label, result.ends)
+    labels = [start, *(bar.label for bar in bars), end]
     last = len(labels) - 1
     with canvas(ax, path, size_for_rows(labels)) as ax:
         places = np.arange(last)
@@ -61,7 +62,7 @@ def force(
     with canvas(ax, path, (sum(reach) + 20, depth + 90)) as ax:
         for side in sides:
             _draw_forces(ax, side, prediction, unit, look.SMALL_SIZE * min(1, room / sum(reach)))
-        _mark_levels(ax, base, prediction, result.outcome)
+        _mark_levels(ax, base, prediction, *map(words.plain, result.ends))
         look.dress(ax, _output_axis(result, bars))
         ax.grid(visible=False)
         ax.set(xlim=(prediction - reach[0] * unit, prediction + reach[1] * unit))
@@ -80,12 +81,13 @@ def _steps(result: Explanation, plot: str, max_display: int | None) -> list[Bar]
     bars = rows.bars_of(result, max_display)
     if not adds_up(result):
         gap = result.output[0, 0] - result.base[0] - result.credit.sum()
-        bars.append(Bar("features left out", gap, half_width_of_sum(result.half_width)))
+        half = half_width_of_sum(result.half_width) + result.whole_half_width[0]
+        bars.append(Bar("features left out", gap, half))
     return bars
 
 
 def _output_axis(result: Explanation, bars: list[Bar]) -> str:
-    name = words.scale_name(result)
+    name = "mean " * bool(result.compared) + words.scale_name(result)
     view = f", by {words.credit_name(result)}" if "view" in result.info else ""
     return name[0].upper() + name[1:] + view + words.interval_note(rows.half_widths(bars), result)
 
@@ -131,11 +133,11 @@ def _draw_forces(
         near, point = far, notch
 
 
-def _mark_levels(ax: Axes, base: float, prediction: float, outcome: str) -> None:
+def _mark_levels(ax: Axes, base: float, prediction: float, start: str, end: str) -> None:
     base_text, prediction_text = words.levels(base, prediction)
     ax.vlines([base, prediction], [-4, -18], [0, _FORCE_BAR], [look.MUTED, look.INK], linewidth=0.9)
     backing = {"facecolor": look.PAPER, "linewidth": 0, "pad": 1}
     style = look.lettering(color=look.MUTED)
-    ax.text(base, -6, f"base {base_text}", ha="center", bbox=backing, **style)
+    ax.text(base, -6, f"{start} {base_text}", ha="center", bbox=backing, **style)
     style = look.lettering(bold=True)
-    ax.text(prediction, -20, f"{outcome} {prediction_text}", ha="center", **style)
+    ax.text(prediction, -20, f"{end} {prediction_text}", ha="center", **style)

@@ -110,12 +110,14 @@ def role_of(diagram: Diagram, name: Name) -> Role:
 
 
 def _half_widths_through(result: FlowExplanation) -> dict[Name, float]:
-    """For all that flows through each node. The model's inflow is known without error, and the
+    """For all that flows through each node. The model's inflow is the whole, and the
     sizes of several rows sum to nothing that is known."""
     if result.n_rows > 1:
         return dict.fromkeys(result.diagram.nodes, math.inf)
     total = result.total()
-    return dict(zip(total.feature_names, amounts(total)[1], strict=True)) | {result.diagram.sink: 0}
+    return dict(zip(total.feature_names, amounts(total)[1], strict=True)) | {
+        result.diagram.sink: result.whole_half_width[0]
+    }
 
 
 def _ranked(diagram: Diagram, edges: list[ShownEdge]) -> list[ShownEdge]:

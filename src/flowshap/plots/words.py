@@ -131,6 +131,18 @@ def scale_name(result: Result) -> str:
     return f"{scale} of {kind} {plain(result.classes[0])}"
 
 
+def gap(result: Result) -> str:
+    return amount(result.output[0, 0] - result.base[0], result.whole_half_width[0])
+
+
+def raising(result: Result) -> str:
+    """What a positive credit does."""
+    if not result.compared:
+        return f"raises the {result.outcome}"
+    first, second = map(plain, result.compared)
+    return f"raises the mean of {first} against {second}"
+
+
 def credit_name(result: Result) -> str:
     name = _VIEWS.get(result.info.get("view", ""), "credit")
     return name.format(plain(result.info.get("through")))
@@ -138,6 +150,8 @@ def credit_name(result: Result) -> str:
 
 def credit_axis(result: Result, averaged: bool = False) -> str:
     name = ("mean absolute " if averaged else "") + credit_name(result)
+    if result.compared:
+        name += " for " + " less ".join(map(plain, result.compared))
     return f"{name[0].upper()}{name[1:]} ({scale_name(result)})"
 
 

@@ -17,7 +17,13 @@ from flowshap.graph.check import GraphCheck
 from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
 from flowshap.reporting.payload import FEWEST_SUMMARISED, payload, rows_to_embed
-from flowshap.reporting.statement import VIEW_NOTES, interval_notes, settings, statement
+from flowshap.reporting.statement import (
+    VIEW_NOTES,
+    about_a_gap,
+    interval_notes,
+    settings,
+    statement,
+)
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
@@ -32,6 +38,8 @@ def require_inputs(
 ) -> None:
     require_result(result, "report")
     require_count(max_rows, "max_rows", least=0)
+    if max_rows == 0 and result.coverage.people:
+        raise FlowshapError("A gap's report holds no one's data as it is. Leave `max_rows` out.")
     if max_rows == 0 and result.n_rows < FEWEST_SUMMARISED:
         raise FlowshapError(
             "max_rows=0 keeps single rows out of the report, but the summary of one row is that "
@@ -75,6 +83,8 @@ def render(
         for key in [*data["views"], *["edges"] * is_flow]
     }
     notes = {key: note.replace("prediction", result.outcome) for key, note in notes.items()}
+    if result.coverage.people:
+        notes = {key: about_a_gap(note) for key, note in notes.items()}
     return environment.from_string(asset("page.html")).render(
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
         result=result,
@@ -98,6 +108,9 @@ def render(
 
 def _key_figures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[str, str]:
     base, mean = words.levels(result.base[0], float(result.output.mean()))
+    if result.compared:
+        first, second = (f"Mean of {words.plain(name)}" for name in result.compared)
+        return {first: mean, second: base, "Gap": words.gap(result)}
     if result.n_rows == 1:
         return {"Rows explained": "1", "Base": base, result.outcome.capitalize(): mean}
     figures = {

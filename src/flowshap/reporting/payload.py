@@ -50,6 +50,7 @@ def payload(result: Result, n_rows: int) -> Json:
     return {
         "noInterval": _no_interval(result),
         "nRows": result.n_rows,
+        "isGap": bool(result.compared),
         "rows": [words.plain(label) for label in result.index[:n_rows]],
         "unconverged": np.flatnonzero(~result.row_converged[:n_rows]).tolist(),
         "codes": packed(cells.codes[:n_rows], "<f8"),
@@ -109,6 +110,9 @@ def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -
         "base": float(one.base[0]),
         "bases": None if one.row_base is None else packed(one.row_base[:n_rows], "<f8"),
         "outcome": one.outcome,
+        "ends": [words.plain(name) for name in one.ends],
+        "raising": words.raising(one),
+        "wholeHalfWidth": float(min(one.whole_half_width[0], np.finfo(float).max)),
         "meanPrediction": float(one.output.mean()),
         "predictions": packed(one.output[:n_rows], "<f8"),
         "views": {key: _credit(one_class(view, label), n_rows) for key, view in views.items()},

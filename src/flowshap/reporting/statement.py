@@ -60,6 +60,16 @@ _FITTED = (
     "The mechanisms were fitted on a finite sample of data, which gives the credit an error of "
     "its own: another sample would move it."
 )
+_PAIRS = "The credit is a mean over pairs of people, one from each group."
+_PEOPLE = "It includes the error from having these people in each group, and not others like them."
+_MIXED_PEOPLE = (
+    "Each feature changes from one person's value to the other's by itself, so what it causes in "
+    "other features is credited to those."
+)
+_LABELS = (
+    "A change in how the labels follow from the features is credited to “y given features”. That "
+    "link is learnt from both groups."
+)
 
 VIEW_NOTES = {
     "edges": "An edge's credit is the part of the prediction that travels along it.",
@@ -77,6 +87,12 @@ def statement(result: Result) -> dict[str, list[str]]:
         "Precision": _precision(result),
         "Assumptions": _assumptions(result),
     }
+
+
+def about_a_gap(sentence: str) -> str:
+    """A sentence on one row's credit, as it holds for the gap between two groups."""
+    sentence = re.sub(r"the base and (each|the) \w+", "the two groups' means", sentence)
+    return re.sub("(of|to) the (prediction|loss)", r"\1 the gap", sentence)
 
 
 def interval_notes(result: Result) -> list[str]:
@@ -121,10 +137,15 @@ def _method(result: Result) -> list[str]:
     if "approach" in info:
         chosen = ", chosen by the scores below" if info.get("approach_scores") else ""
         sentences.append(f"Approach to absent features: {info['approach']}{chosen}.")
+    if result.coverage.people:
+        sentences = [*map(about_a_gap, sentences), _PAIRS]
     return [*sentences, f"Computation: {result.coverage.qualified(result.method)}."]
 
 
 def _baseline(result: Result) -> list[str]:
+    if result.coverage.people:
+        second = result.compared[1] if result.compared else "each gap's second group"
+        return [f"The base is the mean {result.outcome} of {second}. All credit is relative to it."]
     n_rows = result.info.get("background_rows")
     if n_rows == 0:
         meaning = "the trees' mean output over their training rows, as the model records it"
@@ -164,6 +185,8 @@ def _scale(result: Result) -> list[str]:
 def _precision(result: Result) -> list[str]:
     coverage = result.coverage
     sentences = [_SAMPLED if coverage.sampling else "The values have no sampling error."]
+    if coverage.people:
+        sentences.append(_PEOPLE)
     if coverage.fit or coverage.fit_left_out:
         sentences.append(_FITTED)
     if coverage.fit_left_out:
@@ -205,6 +228,8 @@ def _open_graph(result: Result) -> list[str]:
 
 def _assumptions(result: Result) -> list[str]:
     sentences = ["Credit describes what the model does. It does not show that the model is right."]
+    if result.coverage.people and result.scale == "loss":
+        sentences.append(_LABELS)
     if _is_causal_flow(result):
         return [
             *sentences,
@@ -215,6 +240,8 @@ def _assumptions(result: Result) -> list[str]:
             "fits badly, credit that belongs to the node's causes goes to its noise.",
             "No interval covers doubt about the graph, or about the form of a mechanism.",
         ]
+    if result.coverage.people:
+        return [*sentences, _MIXED_PEOPLE]
     about = _about(result.info.get("approach"), _APPROACHES)
     if about not in ([_APPROACHES["marginal"]], [_APPROACHES["tree_path"]]):
         about.append(

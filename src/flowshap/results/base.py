@@ -173,6 +173,46 @@ class Result(ABC):
         return self.credit.shape[1] * self.credit.shape[2]
 
     @property
+    def compared(self) -> tuple[str, str] | None:
+        """For a gap, the names of the first group and the second."""
+        gap = self.info.get("gap") if self.n_rows == 1 else None
+        return gap and (str(gap["names"][0]), str(gap["names"][1]))
+
+    @property
+    def whole_half_width(self) -> FloatArray:
+        """Per output, half of the interval of the prediction less the base. A row's is known
+        without error. A gap's is not, and joined gaps keep none."""
+        if not self.compared:
+            return np.full(len(self.base), np.inf if self.info.get("people") else 0.0)
+        errors = [self.info["gap"]["error_std"][str(label)] for label in self.output_labels]
+        return np.asarray(intervals.half_width(np.array(errors)))
+
+    def gap_interval(self) -> tuple[FloatArray, FloatArray]:
+        """For a gap, the 95% interval of the whole: the first group's mean less the second's."""
+        if not self.compared:
+            raise FlowshapError("Only one result of explain_gap has a `gap_interval`.")
+        gap, half = self.output - self.base, self.whole_half_width
+        return self._shown(gap - half), self._shown(gap + half)
+
+    def gap_text(self, output: int = 0) -> str:
+        gap = self.output[0, output] - self.base[output]
+        return f"{gap:+.4g} ± {self.whole_half_width[output]:.2g}"
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """What one row's credits lead from, and to."""
+        return self.compared[::-1] if self.compared else ("base", self.outcome)
+
+    @property
+    def subject(self) -> str:
+        """What was explained, in a few words."""
+        if self.compared:
+            sizes = zip(self.compared, self.info["gap"]["rows"], strict=True)
+            return "the gap, " + " less ".join(f"{name} ({n:,} rows)" for name, n in sizes)
+        noun = "gap" if self.info.get("people") else "row"
+        return f"{self.n_rows:,} {noun}{'' if self.n_rows == 1 else 's'}"
+
+    @property
     def output_labels(self) -> tuple[Hashable, ...]:
         return self.classes or tuple(range(len(self.base)))
 
@@ -267,7 +307,7 @@ class Result(ABC):
             classes = classes.replace(" of ", " of surviving past ", 1)
         coverage = self.coverage
         lines = [
-            f"{type(self).__name__} of {n_rows:,} row{'' if n_rows == 1 else 's'}",
+            f"{type(self).__name__} of {self.subject}",
             f"  method  {coverage.qualified(self.method)}",
             f"  scale   {self.scale_label}{classes}",
         ]
@@ -279,7 +319,9 @@ class Result(ABC):
         # Rows share their draws and their mechanisms, so their errors do not average out.
         halves = self.half_width.mean(axis=(0, 2))
         if n_rows == 1 and n_outputs == 1:
-            lines.append(f"  base {self.base[0]:.6g} -> {self.outcome} {self.output[0, 0]:.6g}")
+            start, end = self.ends
+            lines.append(f"  {start} {self.base[0]:.6g} -> {end} {self.output[0, 0]:.6g}")
+            lines[-1] += f", a gap of {self.gap_text()}" if self.compared else ""
             amounts = [f"{credit:+11.4g}" for credit in self.credit.ravel()]
         else:
             lines.append("  mean absolute credit:")

@@ -86,6 +86,8 @@ def _is_setting(key: str, result: Result) -> bool:
     the fit, and so does an approach that was chosen by its scores."""
     if key in ("approach", "approach_scores") and "approach_scores" in result.info:
         return False
+    if key == "gap":  # such as each year's against one base
+        return False
     value = result.info.get(key)
     items = value if isinstance(value, list | tuple) and value else [value]
     worded = isinstance(value, dict) or all(isinstance(item, str | bool) for item in items)

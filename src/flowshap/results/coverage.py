@@ -13,19 +13,22 @@ class Coverage:
     """Whether the error from fitting the mechanisms was measured."""
     fit_left_out: bool
     """Whether mechanisms were learnt and that error was not measured."""
+    people: bool = False
+    """Whether the sampling includes that of two groups' people."""
 
     @classmethod
     def of(cls, method: str, info: Mapping[str, Any], has_error: bool, has_fit_error: bool) -> Self:
         metrics = [str(record.get("metric")) for record in info.get("mechanisms", ())]
         learnt = any(metric.startswith("held-out") for metric in metrics)
         fit = has_fit_error or bool(info.get("refits"))
-        return cls(has_error or method.startswith(("sampled", "mixed")), fit, learnt and not fit)
+        sampling = has_error or method.startswith(("sampled", "mixed"))
+        return cls(sampling, fit, learnt and not fit, bool(info.get("people")))
 
     def __or__(self, other: Self) -> Self:
         """That of two chunks of rows together."""
         fit = self.fit or other.fit
         left_out = (self.fit_left_out or other.fit_left_out) and not fit
-        return type(self)(self.sampling or other.sampling, fit, left_out)
+        return type(self)(self.sampling or other.sampling, fit, left_out, other.people)
 
     @property
     def has_intervals(self) -> bool:
@@ -43,9 +46,10 @@ class Coverage:
 
     def notes(self, shown: bool) -> list[str]:
         """Sentences for the foot of a table or picture, in which a ± is `shown` or not."""
-        source = "sampling alone"
+        sampling = "sampling people and orderings" if self.people else "sampling"
+        source = sampling if self.people else "sampling alone"
         if self.fit:
-            source = f"{'sampling and from ' if self.sampling else ''}fitting the mechanisms"
+            source = f"{sampling} and from " * self.sampling + "fitting the mechanisms"
         notes = [f"± marks a 95% interval for the error from {source}."] if shown else []
         if self.fit_left_out:
             notes.append("The error from fitting the mechanisms was not measured.")

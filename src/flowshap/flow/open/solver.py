@@ -102,16 +102,10 @@ class MemberSolvers:
             self.way_out = "Raise `budget` or `tol`, or draw more with graph.fit(data, graphs=...)."
         self.compiled = problem.predictor.compiled
         self.chunk_rows = min(solver.chunk_rows for solver in self.solvers)
-        self.method = self._described([solver.method for solver in self.solvers])
+        self.method = _described(members, [solver.method for solver in self.solvers])
         self.equations = max(
             (s.equations for s in self.solvers), key=lambda e: (e.n_refits, e.n_shown)
         )
-
-    def _described(self, methods: Sequence[str]) -> str:
-        kinds = {method.partition(" ")[0] for method in methods}
-        kind = "sampled" if self.members.drawn else kinds.pop() if len(kinds) == 1 else "mixed"
-        details = dict.fromkeys(method.partition(" ")[2].strip("()") for method in methods)
-        return f"{kind} (mean of {graphs_used(self.members.info)}; {' or '.join(sorted(details))})"
 
     def _converged(
         self, parts: Sequence[Any], mean: GraphMean, fit_error: FloatArray, watched: slice
@@ -130,11 +124,12 @@ class MemberSolvers:
         return np.asarray((inner <= allowed) | np.all([part.converged for part in parts], axis=0))
 
 
-class MeanFlowSolver(MemberSolvers):
-    def __init__(self, problem: Problem, members: MemberGraphs[Member], union: Diagram) -> None:
-        members = members.map(lambda member: (member[0], shares_for(member[1], union)))
-        super().__init__(problem, members, [choose_method] * len(members.graphs))
-        self._terms = np.array([terms_of(diagram, union) for _, diagram in members.graphs])
+class FlowMean:
+    """Joins the members' estimates, on the union of their diagrams."""
+
+    def __init__(self, members: MemberGraphs[Diagram], union: Diagram) -> None:
+        self._members = members
+        self.terms = np.array([terms_of(diagram, union) for diagram in members.graphs])
         n_edges, n_nodes = len(union.edges), len(union.nodes) - 1
         self._parts = (
             slice(n_edges),
@@ -142,19 +137,21 @@ class MeanFlowSolver(MemberSolvers):
             slice(n_edges + n_nodes, None),
         )
         self._sources = [n_edges + union.nodes.index(source) for source in union.sources]
-        room = BATCH_CELLS // (self._terms.size * problem.model.n_outputs)
-        self.chunk_rows = max(1, min(self.chunk_rows, room))
 
-    def solve(self, rows: FloatArray) -> MeanFlowEstimate:
-        parts: list[FlowEstimate] = [solver.solve(rows) for solver in self.solvers]
-        members, (edges, nodes, shares) = self.members, self._parts
-        owned = zip(parts, members.graphs, self._terms, strict=True)
-        arrays = [_all_terms(part, diagram)[:, :, terms] for part, (_, diagram), terms in owned]
+    def of(
+        self,
+        parts: Sequence[FlowEstimate],
+        measured: BoolArray,
+        converged: Callable[[GraphMean, FloatArray, slice], BoolArray],
+    ) -> MeanFlowEstimate:
+        members, (edges, nodes, shares) = self._members, self._parts
+        owned = zip(parts, members.graphs, self.terms, strict=True)
+        arrays = [_all_terms(part, diagram)[:, :, terms] for part, diagram, terms in owned]
         values, errors, fit_errors = np.stack(arrays, axis=1)
         mean = mean_over(members, values, errors)
-        fit_error = mean_fit_error(members, fit_errors, self.measured, self._terms >= 0)
-        no_paths = np.zeros((len(rows), PATHS_KEPT, values.shape[3]))
-        methods = [self._described(own) for own in zip(*(p.method for p in parts), strict=True)]
+        fit_error = mean_fit_error(members, fit_errors, measured, self.terms >= 0)
+        no_paths = np.zeros((values.shape[1], PATHS_KEPT, values.shape[3]))
+        methods = [_described(members, own) for own in zip(*(p.method for p in parts), strict=True)]
         return MeanFlowEstimate(
             values=mean.values[:, edges],
             share_credit=mean.values[:, shares],
@@ -171,13 +168,26 @@ class MeanFlowSolver(MemberSolvers):
                 members, *(a[:, :, self._sources] for a in (values, errors))
             ),
             model_rows=np.sum([part.model_rows for part in parts], axis=0),
-            converged=self._converged(parts, mean, fit_error, edges),
+            converged=converged(mean, fit_error, edges),
             path_numbers=np.full(no_paths.shape, -1),
             path_credit=no_paths,
             path_error=no_paths,
             path_fit_error=no_paths,
             method=np.array(methods, dtype=object),
         )
+
+
+class MeanFlowSolver(MemberSolvers):
+    def __init__(self, problem: Problem, members: MemberGraphs[Member], union: Diagram) -> None:
+        members = members.map(lambda member: (member[0], shares_for(member[1], union)))
+        super().__init__(problem, members, [choose_method] * len(members.graphs))
+        self._mean = FlowMean(members.map(lambda member: member[1]), union)
+        room = BATCH_CELLS // (self._mean.terms.size * problem.model.n_outputs)
+        self.chunk_rows = max(1, min(self.chunk_rows, room))
+
+    def solve(self, rows: FloatArray) -> MeanFlowEstimate:
+        parts: list[FlowEstimate] = [solver.solve(rows) for solver in self.solvers]
+        return self._mean.of(parts, self.measured, partial(self._converged, parts))
 
 
 class MeanWhatIf(MemberSolvers):
@@ -202,6 +212,13 @@ class MeanWhatIf(MemberSolvers):
         spent = np.sum([part.model_rows for part in parts], axis=0)
         converged = self._converged(parts, mean, fit_error, slice(None))
         return RangedEstimate(*mean[:2], spent, converged, fit_error, mean.below, mean.above)
+
+
+def _described(members: MemberGraphs[Any], methods: Sequence[str]) -> str:
+    kinds = {method.partition(" ")[0] for method in methods}
+    kind = "sampled" if members.drawn else kinds.pop() if len(kinds) == 1 else "mixed"
+    details = dict.fromkeys(method.partition(" ")[2].strip("()") for method in methods)
+    return f"{kind} (mean of {graphs_used(members.info)}; {' or '.join(sorted(details))})"
 
 
 def _all_terms(estimate: FlowEstimate, diagram: Diagram) -> FloatArray:

@@ -31,7 +31,7 @@ const HEAD_LENGTH = 8;
 
 // `terms` are the edges' amounts, and `totals` the nodes' if one row is shown. Returns all edges,
 // those that can be drawn, strongest first, and the half-width of all that flows through each node.
-function rankEdges(terms, totals) {
+function rankEdges(terms, totals, whole) {
   const tiny = data.flow.negligible * Math.max(...terms.map((term) => Math.abs(term.credit)));
   const cleaned = ({ credit, halfWidth }) => ({
     credit: Math.abs(credit) > tiny ? credit : 0,
@@ -46,7 +46,7 @@ function rankEdges(terms, totals) {
     .filter((edge) => !edge.isNoise && (edge.credit || edge.halfWidth))
     .sort((a, b) => Math.abs(b.credit) - Math.abs(a.credit) || b.effect - a.effect);
   const ids = [...data.flow.nodes.keys()].filter((id) => data.flow.nodes[id].role !== "noise");
-  const through = new Map(ids.map((id, i) => [id, totals ? (totals[i]?.halfWidth ?? 0) : Infinity]));
+  const through = new Map(ids.map((id, i) => [id, totals ? (totals[i]?.halfWidth ?? whole) : Infinity]));
   return { all, ranked, through, cleaned };
 }
 
@@ -77,7 +77,7 @@ function cardOf(id, { all, through, cleaned }, hidden, scene) {
     const start = { label: scene.baseName, text: base, look: "" };
     entries.splice(scene.signed ? 0 : entries.length, 0, start);
     entries.push({
-      label: scene.signed ? "prediction" : "mean prediction",
+      label: scene.signed ? scene.output.ends[1] : "mean prediction",
       text: prediction,
       look: "strong",
     });
@@ -262,7 +262,8 @@ function flowOf(data, state) {
   }));
   const nTotals = nodes.filter((node) => node.role !== "noise").length - 1;
   const totals = state.row !== ALL_ROWS && flowTerms(data, state, "totals", nTotals);
-  return { ...rankEdges(terms, totals), count: state.detail ?? defaultEdges };
+  const whole = data.outputs[state.output].wholeHalfWidth;
+  return { ...rankEdges(terms, totals, whole), count: state.detail ?? defaultEdges };
 }
 
 function flowEdges(data, state) {

@@ -84,11 +84,11 @@ function showPicture(scene, terms) {
   Object.assign(byId("count"), { max: most, value: count });
   byId("count-text").textContent =
     `${count} of ${plural(terms.length, NOUNS[state.view].toLowerCase())}`;
-  byId("picture").replaceChildren(
-    drawBars(terms, count, scene.signed, scene.output.views[state.view].addsUp),
-  );
+  const addsUp = scene.signed && scene.output.views[state.view].addsUp;
+  const whole = addsUp ? scene.output.wholeHalfWidth : Infinity;
+  byId("picture").replaceChildren(drawBars(terms, count, scene.signed, whole));
   const key = scene.signed
-    ? { positive: `raises the ${scene.output.outcome}`, negative: "lowers it" }
+    ? { positive: scene.output.raising, negative: "lowers it" }
     : { neutral: "mean absolute credit" };
   byId("key").replaceChildren(
     ...Object.entries(key).map(([look, text]) => html("span", { class: look }, text)),
@@ -100,9 +100,12 @@ function show() {
   const terms = termsOf(scene, state.view);
   const subject = scene.signed ? `Row ${data.rows[scene.row]}` : `All ${plural(data.nRows, "row")}`;
   const [base, prediction] = levels(scene.base, scene.prediction);
+  const [second, first] = scene.output.ends;
   byId("headline").replaceChildren(
-    html("strong", {}, `${subject}. `),
-    `The ${scene.signed ? "" : "mean "}${scene.scale} is ${prediction}, against a ${scene.baseName} of ${base}.`,
+    html("strong", {}, data.isGap ? "The gap. " : `${subject}. `),
+    data.isGap
+      ? `The mean ${scene.scale} is ${prediction} for ${first}, against ${base} for ${second}.`
+      : `The ${scene.signed ? "" : "mean "}${scene.scale} is ${prediction}, against a ${scene.baseName} of ${base}.`,
   );
   byId("unconverged").hidden = !data.unconverged.includes(scene.row);
   byId("previous").disabled = byId("row").selectedIndex === 0;

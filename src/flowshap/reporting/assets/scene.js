@@ -30,7 +30,7 @@ function sceneOf(data, { row, output: index }) {
     ? unpack(output.predictions, row, 1, Float64Array)[0]
     : output.meanPrediction;
   const base = signed && output.bases ? unpack(output.bases, row, 1, Float64Array)[0] : output.base;
-  const baseName = !signed && output.bases !== null ? "mean base" : "base";
+  const baseName = !signed && output.bases !== null ? "mean base" : output.ends[0];
   const { scale, outcome } = output;
   return { row, output, signed, cell, prediction, base, baseName, scale, outcome };
 }

@@ -13,11 +13,10 @@ function sumOf(summed, others, whole) {
   };
 }
 
-function drawBars(terms, count, signed, addsUp) {
+function drawBars(terms, count, signed, whole) {
   const ranked = [...terms].sort(bySize);
   const [bars, rest] = [ranked.slice(0, count), ranked.slice(count)];
   if (rest.length) {
-    const whole = signed && addsUp ? 0 : Infinity;
     bars.push({ name: `sum of ${plural(rest.length, "other")}`, ...sumOf(rest, bars, whole) });
   }
   const low = Math.min(0, ...bars.flatMap(ends));

@@ -1,0 +1,97 @@
+"""`flowshap gap`: two groups, from two files or from one column, and the gap between them."""
+
+from typing import Any
+
+import numpy as np
+
+import flowshap as fs
+from flowshap.cli.cluster import connected
+from flowshap.cli.inputs import RunInputs, listed
+from flowshap.cli.outputs import Outputs
+from flowshap.cli.requests import Gap, View
+from flowshap.cli.tables import Summary
+from flowshap.errors import FlowshapError, listing, require_known
+from flowshap.types import Frame, Name
+
+
+def require_two_groups(request: Gap) -> None:
+    others = (request.background, request.background_rows, request.background_sample)
+    if request.by and any(other is not None for other in others):
+        raise FlowshapError(
+            "--by finds both groups in --data, so leave the --background options out."
+        )
+    if not request.by and request.background is None and request.background_rows is None:
+        raise FlowshapError(
+            "Name the second group: its file with --background, or a column of --data with --by."
+        )
+    if request.names and len(listed(request.names)) != 2:
+        raise FlowshapError("--names takes the two groups' names, as in --names women,men.")
+    on_graph: dict[str, Any] = {"view": request.view is not View.edges, "through": request.through}
+    on_graph |= {"mechanisms": request.mechanisms, "ranks": request.ranks, "given": request.given}
+    on_graph |= {"graphs": request.graphs, "equivalent": request.equivalent}
+    for option in filter(on_graph.get, on_graph) if request.graph is None else ():
+        raise FlowshapError(f"--{option} is for a gap on a graph. Give one with --graph.")
+    if request.through and request.view is not View.edges:
+        raise FlowshapError("--through is a view of its own, so leave --view out.")
+
+
+def write_gap(
+    request: Gap, inputs: RunInputs, graph: fs.CausalGraph | None, outputs: Outputs
+) -> None:
+    first, names = inputs.data.cursor().take(inputs.rows), listed(request.names)
+    if request.by:
+        (first, second), names = _split(first, inputs.spell(request.by), names)
+    else:
+        second = inputs.background_rows()
+    options: dict[str, Any] = {**inputs.options(), "progress": False if request.quiet else None}
+    for option, given in (("weights", request.weights), ("y", request.target), ("ids", request.id)):
+        options[option] = given and [rows[inputs.spell(given)] for rows in (first, second)]
+    if request.view is View.paths and graph is not None and graph.is_open:
+        raise FlowshapError("An open graph has no one set of paths. Take another --view.")
+    through = request.through and inputs.spell(request.through)
+    if graph is not None and through and not str(through).endswith(" noise"):
+        require_known([through], [*inputs.columns, *graph.groups], "a node of the graph")
+    outputs.console.say(f"Comparing {len(first):,} rows with {len(second):,}")
+    with connected(request.scheduler) as on_cluster, on_cluster():
+        gap = fs.explain_gap(
+            inputs.model,
+            first.filter(inputs.columns),
+            second.filter(inputs.columns),
+            graph,
+            names=names or None,
+            loss=request.loss,
+            refits=request.refits,
+            graphs=request.graphs,
+            **options,
+        )
+    shown = gap.through(through) if through else gap
+    summary = Summary(request.view)
+    summary.add(shown)
+    print(summary.text(request.top), flush=True)
+    outputs.write(lambda: iter([shown]), errors=True)
+
+
+def _split(rows: Frame, by: Name, names: list[str]) -> tuple[list[Frame], list[str]]:
+    """A value is typed as text, whatever the file's column is read as."""
+    cells = rows[by]
+    values = {_as_typed(value): value for value in cells.dropna().unique()}
+    if not names and len(values) != 2:
+        raise FlowshapError(
+            f"--by {by} has {len(values):,} values: {listing(sorted(values))}. Choose two, the "
+            "first group's and the second's, with --names A,B."
+        )
+    if not names and cells.isna().any():
+        raise FlowshapError(
+            f"--by {by} is missing in row {cells.isna().idxmax()}. To leave such rows out, choose "
+            f"the two groups with --names {','.join(sorted(values))}."
+        )
+    names = names or sorted(values)
+    spelt = {text.casefold(): text for text in values}
+    found = [name if name in values else spelt.get(name.casefold(), name) for name in names]
+    require_known(found, values, f"a value of --by {by}")
+    return [rows[cells.isin([values[text]])] for text in found], names
+
+
+def _as_typed(value: object) -> str:
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return f"{value:.0f}" if whole else str(value)
