@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import comb
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,3 +52,11 @@ def timed(work: Callable[[], Outcome], repeats: int = 1) -> tuple[float, Outcome
 
 def rmse(values: Any, truth: Any = 0.0) -> float:
     return float(np.sqrt(np.mean((np.asarray(values) - truth) ** 2)))
+
+
+def from_all_worths(worths: np.ndarray) -> np.ndarray:
+    """Shapley values by their definition. Bit i of a worth's position says that player i is in."""
+    n, numbers = len(worths).bit_length() - 1, np.arange(len(worths))
+    weights = np.array([1 / (n * comb(n - 1, size)) for size in range(n)] + [0])
+    gains = worths[numbers | 1 << np.arange(n)[:, None]] - worths
+    return gains @ weights[np.bitwise_count(numbers)]
