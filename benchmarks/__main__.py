@@ -4,10 +4,12 @@ import argparse
 import os
 import re
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
+NEEDS = {"networks": "torch", "text": "transformers"}
 
 
 def main() -> None:
@@ -25,6 +27,9 @@ def main() -> None:
     if not arguments.data.is_dir():
         parser.error(f"there is no data in {arguments.data}; name its folder with --data")
     for topic in arguments.topics or topics:
+        if (needed := NEEDS.get(topic)) and not find_spec(needed):
+            print(f"Skipping {topic}, which needs {needed}: make benchmarks EXTRAS=text\n")
+            continue
         tables = import_module(f"benchmarks.{topic}").run(arguments.data)
         text = "\n".join(table.markdown() for table in tables)
         print(text, flush=True)

@@ -30,7 +30,7 @@ def run(data: Path) -> list[Table]:
         "every coalition and background row, as a share of the values' own RMS, and over "
         f"{_SEEDS} seeds where they matter. Times are processor time on one thread, and include "
         "making the explainer. shap runs with its defaults. flowshap has `tol=0` and the largest "
-        "`budget`, in steps of a fifth, that is no slower.",
+        "`budget`, in steps of a half, that is no slower.",
         [
             *("activation", "background", "shap's explainer", "its ms per row", "its error"),
             *("flowshap's ms per row", "budget", "error", "lower by"),
@@ -107,12 +107,12 @@ def _measured(explain: Callable[[int], Any], truth: np.ndarray) -> tuple[float, 
 
 def _within(seconds: float, job: tuple[Any, ...], truth: np.ndarray) -> tuple[float, float, int]:
     """The time, error and budget of the last run that is no slower, or else of the smallest."""
-    budget = 200
+    budget = 400
     best = *_measured(partial(_ours, *job, budget), truth), budget
     while best[1] > 1e-5:
-        budget = round(1.2 * budget)
+        budget = round(1.5 * budget)
         tried = *_measured(partial(_ours, *job, budget), truth), budget
-        if tried[0] > 1.3 * seconds:
+        if tried[0] > seconds:
             break
-        best = tried if tried[0] <= seconds else best
+        best = tried
     return best

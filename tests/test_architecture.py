@@ -21,7 +21,7 @@ LAYERS = [
     {"approaches"},
     {"games"},
     {"flow", "values"},
-    {"forecast"},
+    {"forecast", "text"},
     {"gaps"},
     {"files"},
     {"plots"},

@@ -39,6 +39,8 @@ from flowshap.results.concat import concat
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
+from flowshap.results.texts import TextExplanation, TextExplanations
+from flowshap.text.explainer import explain_text
 from flowshap.values.comparison import compare
 from flowshap.values.cooperative import shapley
 from flowshap.values.explainer import Explainer, explain
@@ -77,6 +79,8 @@ __all__ = [
     "Regression",
     "Regressor",
     "Sampler",
+    "TextExplanation",
+    "TextExplanations",
     "Training",
     "Vine",
     "Weigher",
@@ -87,6 +91,7 @@ __all__ = [
     "explain_flow",
     "explain_forecast",
     "explain_gap",
+    "explain_text",
     "lag_table",
     "load",
     "read_graph",

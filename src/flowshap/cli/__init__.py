@@ -51,6 +51,7 @@ for _request in (Flow, Explain, Compare, Check, Report, Demo):
 app.command("gap")(requests.Gap)
 app.command("reasons")(requests.Reasons)
 app.command("forecast")(requests.Forecast)
+app.command("text")(requests.Text)
 app.command("apply")(requests.Apply)
 _fit = typer.Typer(no_args_is_help=True, help="Fit a graph or an explainer once, and save it.")
 app.add_typer(_fit, name="fit")

@@ -28,6 +28,7 @@ from flowshap.cli.reasons import write_reasons
 from flowshap.cli.requests import View
 from flowshap.cli.saved import SavedInputs, given_mechanisms, holding, is_saved, saved_graph
 from flowshap.cli.tables import Summary, as_text
+from flowshap.cli.text import TEXT_RESULTS, explain_texts, report_texts
 from flowshap.errors import FlowshapError, require_distinct
 from flowshap.files.data import ColumnSpec, Dataset, infer_together, open_source
 from flowshap.files.data.source import Source
@@ -276,6 +277,9 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
     result = load_result(holding(request.result, "result"))
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
         raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
+    if isinstance(result, fs.TextExplanation | fs.TextExplanations):
+        report_texts(request, result, paths, console)
+        return
     rows = row_range(request.rows, result.n_rows, request.result)
     if len(rows) < result.n_rows:
         result = result.rows(slice(rows.start, rows.stop))
@@ -294,6 +298,7 @@ _COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
     requests.Gap: (_gap, RESULTS),
     requests.Reasons: (_reasons, TABLES),
     requests.Forecast: (forecast, RESULTS),
+    requests.Text: (explain_texts, TEXT_RESULTS),
     requests.Compare: (_compare, TABLES + PICTURES),
     requests.Check: (_check, TABLES + PICTURES),
     requests.Report: (_report, RESULTS),

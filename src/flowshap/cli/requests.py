@@ -22,6 +22,7 @@ DateOrderChoice = StrEnum("DateOrderChoice", ["day-first", "month-first", "year-
 ScaleChoice = StrEnum("ScaleChoice", ["prediction", "probability", "raw"])
 MethodChoice = StrEnum("MethodChoice", ["auto", "exact", "sampled"])
 Mechanisms = StrEnum("Mechanisms", ["auto", "linear", "trees"])
+PlayerChoice = StrEnum("PlayerChoice", ["words", "sentences"])
 TableLayout = StrEnum("TableLayout", ["wide", "long"])
 View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
@@ -289,6 +290,39 @@ class Forecast(ChoosesMethod, ReadsData, LoadsModel):
     out: ResultFiles = None
     layout: LayoutOption = TableLayout.wide
     top: Top = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text:
+    """Credit the words or sentences of texts."""
+
+    data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
+    column: Annotated[str, _option("The column of texts.", "COLUMN", "--column")]
+    model: Annotated[str | None, _option("A skops file, or module:name.", "FILE")] = None
+    pipeline: Annotated[
+        str | None, _option("Or a transformers classifier, by name or folder.", "NAME")
+    ] = None
+    out: Annotated[
+        list[Path] | None, _out(f"{_TABLES}, a report (.html) or a result (.flowshap)")
+    ] = None
+    rows: Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")] = None
+    id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
+    players: Annotated[PlayerChoice, _option("What gets credit.")] = PlayerChoice.words
+    mask: Annotated[str | None, _option("What stands in for an absent word.", "TEXT")] = None
+    fill: Annotated[
+        str | None, _option("Draw absent words from this masked language model.", "NAME")
+    ] = None
+    scale: Annotated[ScaleChoice | None, _option("Which output to explain.")] = None
+    method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
+    tol: Annotated[float | None, _option("Relative error to stop at.", "X")] = None
+    budget: Annotated[int | None, _option("Most model calls per text.", "N", min=1)] = None
+    seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
+    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
+    trust: Annotated[Names, _option("Allow this type in a skops file.", "TYPE")] = None
+    run_pickle_code: Annotated[
+        bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
+    ] = False
+    quiet: Quiet = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,7 +80,7 @@ def settings_of(problem: Problem) -> dict[str, Any]:
     """What every result's `info` holds."""
     options = problem.options
     settings = {"seed": options.seed, "tol": options.tol, "budget": options.budget}
-    return {**settings, **problem.model.info, "versions": dict(_versions())}
+    return {**settings, **problem.model.info, "versions": dict(versions())}
 
 
 class BaseExplainer(ABC):
@@ -89,7 +89,7 @@ class BaseExplainer(ABC):
         self._problem, self._array_names = problem, array_names
         self._solver = self._build_solver(problem)
         # What a call would load, so that the first row is as quick as any.
-        _versions(), import_module("joblib"), import_module("tqdm")
+        versions(), import_module("joblib"), import_module("tqdm")
         self._widened: tuple[Problem, Solver] | None = None
 
     @abstractmethod
@@ -176,6 +176,6 @@ def solve_in_chunks(solver: Solver, rows: FloatArray, options: Options) -> Estim
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     others = {name: version(name) for name in ("numpy", "scipy", "scikit-learn")}
     return {"flowshap": __version__, **others}

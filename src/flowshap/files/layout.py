@@ -18,6 +18,7 @@ from flowshap.results.diagram import Diagram, OpenChoice, Share
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
+from flowshap.results.texts import TextExplanation
 from flowshap.types import AnyArray, Name
 
 VERSION = 2
@@ -56,6 +57,8 @@ def take_apart(result: Result) -> tuple[dict[str, Any], dict[str, AnyArray]]:
         arrays |= {"segments": result.segments, "inputs": result.inputs}
     if isinstance(result, InteractionExplanation):
         description["interactions"], arrays["interactions"] = True, result.pair_credit
+    if isinstance(result, TextExplanation):
+        description |= {"kind": "text", "text": result.text, "spans": result.spans}
     if isinstance(result, FlowExplanation):
         diagram, baseline = result.diagram, result.baseline
         description |= {
@@ -129,7 +132,7 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     if description["kind"] == "flow":
         fields = common | _flow_fields(description, read, credit.shape)
         return FlowExplanation(**fields, **_fit_errors(FlowExplanation, description, read, fields))
-    require(description["kind"] in ("features", "arrays"), "an unknown kind of result")
+    require(description["kind"] in ("features", "arrays", "text"), "an unknown kind of result")
     single_feature = _typed(description["single_feature"], bool)
     require(len(common["cells"].names) == n_terms, "a wrong number of features")
     require(n_terms == 1 or not single_feature, "a wrong number of features")
@@ -139,6 +142,8 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     fit_errors = _fit_errors(kind, description, read, common)
     if description["kind"] == "arrays":
         return ArrayExplanation(**common, **fit_errors, **_array_fields(description, read, credit))
+    if description["kind"] == "text":
+        return TextExplanation(**common, **fit_errors, **_text_fields(description, credit))
     return kind(**common, **fit_errors, single_feature=single_feature)
 
 
@@ -162,6 +167,14 @@ def _array_fields(description: dict[str, Any], read: ReadArray, credit: AnyArray
     segments = read("segments", "i", shape)
     require(np.array_equal(np.unique(segments), np.arange(credit.shape[1])), "wrong segments")
     return {"segments": segments, "inputs": read("inputs", "biuf", (len(credit), *shape))}
+
+
+def _text_fields(description: dict[str, Any], credit: AnyArray) -> dict[str, Any]:
+    text = _typed(description["text"], str)
+    spans = tuple((_typed(start, int), _typed(stop, int)) for start, stop in description["spans"])
+    ends = [0, *(end for span in spans for end in span), len(text)]
+    require(credit.shape[:2] == (1, len(spans)) and ends == sorted(ends), "wrong spans")
+    return {"text": text, "spans": spans}
 
 
 def _flow_fields(description: dict[str, Any], read: ReadArray, shape: Shape) -> dict[str, Any]:

@@ -13,12 +13,15 @@ from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.intervals import half_width_of_sum
+from flowshap.results.texts import TextExplanations
 from flowshap.types import FloatArray, IntArray
 
 R = TypeVar("R", bound=Result)
 
 
 def require_result(result: object, user: str) -> None:
+    if isinstance(result, TextExplanations):
+        raise FlowshapError(f"{user} draws one text. Choose it with result[0], or use fs.report.")
     if not isinstance(result, Result):
         raise FlowshapError(
             f"{user} takes what fs.explain or fs.explain_flow returns; "

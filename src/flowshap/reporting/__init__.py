@@ -3,14 +3,16 @@
 import os
 from pathlib import Path
 
+from flowshap.errors import FlowshapError
 from flowshap.files.atomic import replacing
 from flowshap.graph.check import GraphCheck
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.texts import TextExplanation, TextExplanations
 
 
 def report(
-    result: Explanation | FlowExplanation,
+    result: Explanation | FlowExplanation | TextExplanations,
     path: str | os.PathLike[str],
     check: GraphCheck | None = None,
     *,
@@ -24,9 +26,17 @@ def report(
     under 10 MB, up to 5,000; `max_rows=0` gives the summary alone. `check` is what
     `graph.check(data)` returned.
     """
-    from flowshap.reporting.page import render, require_inputs
+    from flowshap.reporting.page import render, require_inputs, require_page
+    from flowshap.reporting.texts import render_texts
 
-    require_inputs(result, path, check, max_rows)
+    require_page(path)
+    if isinstance(result, TextExplanation | TextExplanations):
+        if check is not None:
+            raise FlowshapError("`check` is about a graph, and texts have none. Leave it out.")
+        page = render_texts(TextExplanations.joined([result]), title, max_rows)
+    else:
+        require_inputs(result, check, max_rows)
+        page = render(result, check, title, max_rows)
     with replacing(path) as temporary:
-        temporary.write_text(render(result, check, title, max_rows), encoding="utf-8")
+        temporary.write_text(page, encoding="utf-8")
     return Path(path).expanduser()

@@ -33,9 +33,12 @@ _SCRIPTS = ("words.js", "elements.js", "scene.js", "layout.js", "flow.js", "tabl
 _COLORS = ("POSITIVE", "NEGATIVE", "NEUTRAL", "INK", "MUTED", "RULE", "GRID", "PANEL", "PAPER")
 
 
-def require_inputs(
-    result: Result, path: str | os.PathLike[str], check: object, max_rows: int | None
-) -> None:
+def require_page(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise FlowshapError(f"A report is an HTML file, so end {os.fspath(path)!r} in .html.")
+
+
+def require_inputs(result: Result, check: object, max_rows: int | None) -> None:
     require_result(result, "report")
     require_count(max_rows, "max_rows", least=0)
     if max_rows == 0 and result.coverage.people:
@@ -46,8 +49,6 @@ def require_inputs(
             f"row, and that of a few gives them away. Explain at least {FEWEST_SUMMARISED} rows, "
             "or leave `max_rows` out."
         )
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise FlowshapError(f"A report is an HTML file, so end {os.fspath(path)!r} in .html.")
     if check is not None and not hasattr(check, "missing_edges"):
         raise FlowshapError(
             f"`check` takes what graph.check(data) returns; got a {type(check).__name__}."

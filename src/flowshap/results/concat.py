@@ -14,6 +14,7 @@ from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells, Shown, measured
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.texts import TextExplanation, TextExplanations
 
 Kind = TypeVar("Kind", bound=Result)
 
@@ -26,6 +27,9 @@ def concat(results: Iterable[Kind]) -> Kind:
     parts may come from different models and backgrounds, as folds do. Their features, outputs and
     settings must be the same."""
     parts = list(results)
+    if parts and all(isinstance(part, TextExplanation | TextExplanations) for part in parts):
+        alone = len(parts) == 1 and getattr(parts[0], "single_row", False)
+        return parts[0] if alone else TextExplanations.joined(parts)  # type: ignore[arg-type,return-value]
     if not parts or not all(isinstance(part, Result) for part in parts):
         raise FlowshapError("`concat` takes a list of one or more flowshap results.")
     first = parts[0]

@@ -24,6 +24,7 @@ from flowshap.values.coalitions import (
     PermutationSample,
     first_occurrences,
 )
+from flowshap.values.kriging import KrigedSample
 from flowshap.values.orderings import Orderings
 from flowshap.values.pairs import PairSample, WithPairs
 
@@ -50,6 +51,8 @@ class CoalitionCosts:
     chance: FloatArray | None = None
     """By the number of known players, the share of the variance that is left. By default it falls
     evenly. Draws and coalitions go to the sizes that leave most."""
+    kriged: bool = False
+    """Whether worths are dear enough to choose each coalition, within the limits of `kriging`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +141,7 @@ class CoalitionEstimator:
         if options.method == "exact":
             return (require_enumerable(orderings, each, options),) * 2
         fewest = (PairedKernelShap if orderings.symmetric else PermutationSample).fewest(m)
+        fewest = KrigedSample.fewest(m) if costs.kriged else fewest
         first = max(_FIRST_COALITIONS, 10 * m if orderings.symmetric else 32 * m)
         if orderings.pairs:
             fewest = PairSample.fewest(m)
@@ -191,6 +195,8 @@ class CoalitionEstimator:
             return self._complete
         if isinstance(orderings, WithPairs):
             return PairSample.draw(orderings, count, seed, self._chance)
+        if self._costs.kriged:
+            return KrigedSample.draw(orderings.n_players, count, seed)
         if orderings.symmetric:
             return PairedKernelShap.draw(orderings.n_players, count, seed, self._chance)
         return PermutationSample.draw(orderings, count, seed)

@@ -1,0 +1,1 @@
+"""Credit on the words or sentences of a text."""
