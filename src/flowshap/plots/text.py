@@ -44,8 +44,8 @@ def _one_class(text: TextExplanation, top: float) -> str:
     heading = f"Text {text.index[0]}: {words.scale_name(text)} {output}, from a base of {base}"
     heading += "" if text.row_converged[0] else ". Sampling ran out of budget"
     pieces, done = [], 0
-    amounts = zip(text.spans, text.credit.ravel(), text.half_width.ravel(), strict=True)
-    for (start, stop), credit, half in amounts:
+    credits, halves = text.credit.ravel().tolist(), text.half_width.ravel().tolist()
+    for (start, stop), credit, half in zip(text.spans, credits, halves, strict=True):
         word = _tinted(credit / top, _written(text.text[start:stop]), words.amount(credit, half))
         pieces += [_written(text.text[done:start]), word]
         done = stop

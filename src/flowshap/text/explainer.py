@@ -170,7 +170,7 @@ class _TextSolver:
 def _read(texts: Any) -> tuple[list[str], AnyArray]:
     """The texts, and a label for each: a pandas index, or its position."""
     flat = len(getattr(texts, "shape", (0,))) == 1 and not isinstance(texts, Mapping | set | bytes)
-    if not (flat and isinstance(texts, Iterable)):
+    if not (flat and hasattr(texts, "__iter__")):
         raise FlowshapError(
             f"`texts` is a list of texts or one column of them, not a {type(texts).__name__}."
         )
