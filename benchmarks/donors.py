@@ -18,9 +18,9 @@ CASES += [("Adult", "ctree"), ("bikes", "ctree")]
 def run(data: Path) -> list[Table]:
     table = Table(
         "The empirical and ctree approaches",
-        f"The jobs of the default settings, with a fresh explainer for {ROWS} rows. The last column "
-        "is one of those rows again, alone. Most of ctree's time goes into growing its trees, "
-        "which later rows share.",
+        f"The jobs of the default settings, with a fresh explainer for {ROWS} rows. The last "
+        "column is one of those rows again, alone. Most of ctree's time goes into growing its "
+        "trees, which later rows share.",
         [
             *("data", "approach", "model rows per row", "one thread, ms per row"),
             *("two threads, ms per row", "speed-up", "a row again, ms"),

@@ -12,6 +12,7 @@ from math import comb
 
 import numpy as np
 
+from flowshap.data.schema import differ
 from flowshap.engine.problem import Problem
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.trees import Ensemble, UnsupportedTrees
@@ -65,6 +66,8 @@ class LookupMarginal:
         n_terms = int(player_of_column.max()) + 1 + comb(len(pair_terms), 2)
         self._shape = (len(ensemble.intercept), n_terms)
         self._model, self._player_of_column = problem.model, player_of_column
+        self._first = background.rows[0]
+        self._varies = differ(background.rows, self._first).any(axis=0)
         self._mean_offsets = [weights @ added for _, added in self._offsets(background.rows)]
         self.chunk_rows = int(np.clip(BATCH_CELLS // np.prod(self._shape), 1, _CHUNK_ROWS))
 
@@ -75,6 +78,10 @@ class LookupMarginal:
             stop_if_abandoned()
             shares = _shares(n_players, len(terms))
             add_credit(tables, tree, background, distinct, patterns, cells, shares, terms, credit)
+        # Worths are summed in different orders, which would leave rounding for a constant player.
+        n_players = self._player_of_column.max() + 1
+        membership = self._player_of_column == np.arange(n_players)[:, None]
+        credit[:, :n_players] *= membership @ (differ(rows, self._first) | self._varies).T
         for (column, added), mean in zip(self._offsets(rows), self._mean_offsets, strict=True):
             credit[:, self._player_of_column[column]] += added - mean
         return Estimate.exact(credit.T)

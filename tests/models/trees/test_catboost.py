@@ -167,6 +167,21 @@ def test_past_the_limit_values_are_sampled_with_the_compiled_trees(monkeypatch):
     assert "compiled trees" in result.method
 
 
+def test_a_feature_that_never_varies_gets_exactly_nothing():
+    frame = data()[0].assign(town="D")
+    result = fs.explain(fitted("regression"), frame[:20], frame, approach="marginal")
+    assert result.values.any(axis=0).tolist() == [name != "town" for name in result.feature_names]
+
+
+@pytest.mark.parametrize("name", ["no combinations", "one-hot"])
+def test_tree_path_equals_its_own_values(name):
+    model, frame = fitted(name), data()[0][:50]
+    pool = catboost.Pool(frame, cat_features=CATEGORIES)
+    own = model.get_feature_importance(pool, type="ShapValues")[:, :-1]
+    ours = fs.explain(model, frame, approach="tree_path")
+    np.testing.assert_allclose(ours.values, own, atol=1e-12)
+
+
 def test_a_wrong_key_is_caught_by_the_check(monkeypatch):
     monkeypatch.setattr(catboost_statistics, "_M", catboost_statistics._M + 2)
     assert "differ" in problem_of(fitted("regression"), data()[0]).predictor.description
