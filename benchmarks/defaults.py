@@ -17,7 +17,8 @@ from benchmarks.harness import Table, ratio, timed
 from examples import adult, nhanes
 
 BACKGROUND_ROWS, ROWS, SINGLE_ROWS, PRECISE_ROWS = 5_000, 200, 20, 30
-FLOW_ROWS = 60
+FLOW_ROWS, PRECISE_FLOW_ROWS = 100, 16
+FLOW_VARIANTS = "no refits", "`tol=0.01`", "plain function"
 
 CALIFORNIA_CAUSES = {
     "Longitude": ["Latitude"],
@@ -180,16 +181,25 @@ def flows(data: Path) -> Table:
         "`explain_flow` with default settings",
         f"The same jobs, on {FLOW_ROWS} rows, with a plausible graph for each. The set-up includes "
         "fitting it on the background, and the times and model rows include the 16 refits. The "
-        "last column is at `tol=0.01`.",
-        ["data", *COLUMNS, "`tol=0.01`, ms per row"],
+        f"last columns take {PRECISE_FLOW_ROWS} rows: with `refits=0`, at `tol=0.01`, and with the "
+        "model's own `predict` as a plain function.",
+        ["data", *COLUMNS, *(f"{name}, ms per row" for name in FLOW_VARIANTS)],
     )
     for name, load in JOBS.items():
         job = replace(load(data), rows=load(data).rows[:FLOW_ROWS])
         fs.explain_flow(job.model, job.rows[:1], job.background[:300], job.causes, n_jobs=1)
-        build, few = partial(fs.FlowExplainer, job.model, job.background, job.causes), job.rows[:20]
-        with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
-            precise = timed(partial(build(tol=0.01, n_jobs=1), few))[0]
-            table.add(name, *measure(job, build), 1000 * precise / len(few))
+        line = measure(job, partial(fs.FlowExplainer, job.model, job.background, job.causes))
+        graph, bare = (fs.CausalGraph(job.causes).fit(job.background, refits=n) for n in (16, 0))
+        build = partial(fs.FlowExplainer, background=job.background, graph=graph, n_jobs=1)
+        for explainer in (
+            build(job.model, graph=bare),
+            build(job.model, tol=0.01),
+            build(partial(_predict, job.model)),
+        ):
+            with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
+                seconds = timed(partial(explainer, job.rows[:PRECISE_FLOW_ROWS]))[0]
+            line.append(1000 * seconds / PRECISE_FLOW_ROWS)
+        table.add(name, *line)
     return table
 
 
