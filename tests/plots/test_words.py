@@ -42,3 +42,26 @@ def test_cells_show_labels_and_gaps_and_nothing_for_a_group():
 )
 def test_an_amount_and_its_margin_end_in_the_same_place(value, half_width, text):
     assert words.amount(value, half_width) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (99_999.95, "99,999.95"),
+        (90210.0, "90210"),
+        (0.99986, "0.99986"),
+        (4.999_999, "4.999999"),
+        (1234.5678, "1234.57"),
+        (0.1 + 0.2, "0.3"),
+        (0.1 * 3 * 10, "3"),
+        (-0.0, "0"),
+    ],
+)
+def test_a_value_from_the_data_is_not_mistaken_for_another(value, text):
+    assert words.datum(value) == text
+
+
+def test_a_level_is_never_rounded_up_to_certainty():
+    assert words.levels(0.24, 0.99986) == ("0.240", "0.9999")
+    assert words.levels(50_000, 99_999.95) == ("50,000", "99,999.9")
+    assert words.levels(0, 1) == ("0", "1.00")

@@ -130,7 +130,7 @@ def _draw_against_numbers(
     if measure and len(known):
         ax.set_xticks(*times.ticks(measure, low, high))
     elif len(known) <= 6:
-        ax.set_xticks(known, [words.number(v, words.VALUE_DIGITS, trim=True) for v in known])
+        ax.set_xticks(known, [words.datum(v) for v in known])
     if missing.any():
         ticks = [tick for tick in ax.get_xticks() if low - 0.03 * span <= tick <= high]
         texts = [words.number(round(tick / span, 9) * span, 6, trim=True) for tick in ticks]

@@ -149,5 +149,5 @@ def _dress(ax: Axes, y_label: str) -> None:
 def _text(column: Column, cell: float) -> str:
     label = column.label(cell)
     if isinstance(label, float):
-        return words.number(label, words.VALUE_DIGITS, trim=True)
+        return words.datum(label)
     return words.plain(words.time(label) if column.times else label)

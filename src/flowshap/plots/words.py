@@ -19,6 +19,7 @@ WIDE_SIDE = "The interval of a sum or a mean errs on the wide side."
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_WORD = 64
+_MOST_DIGITS = 14
 _SCALES = {"prediction": "prediction", "probability": "probability", "raw": "raw output"}
 _VIEWS = {
     "direct": "direct credit",
@@ -86,7 +87,22 @@ def amount(value: float, half_width: float = 0.0, signed: bool = True) -> str:
 
 
 def _power(value: float) -> int:
-    return math.floor(math.log10(abs(value))) if math.isfinite(value) else 0
+    return math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits - 1}e}")
+
+
+def datum(value: float) -> str:
+    """A value from the data. A whole number may be a code or a year, so it stands in full and
+    ungrouped. A fraction keeps two decimals or more, and never looks whole."""
+    if abs(value) < 1e15 and float(value).is_integer():
+        return str(int(value)).replace("-", MINUS)
+    digits = max(VALUE_DIGITS, min(_power(value) + 3, _MOST_DIGITS))
+    while digits < _MOST_DIGITS and _rounded(value, digits).is_integer():
+        digits += 1
+    return number(value, digits, trim=True)
 
 
 def levels(base: float, prediction: float) -> tuple[str, str]:
@@ -95,7 +111,10 @@ def levels(base: float, prediction: float) -> tuple[str, str]:
 
     def level(value: float) -> str:
         extra = _power(value) - _power(gap) if gap and value else 0
-        return number(value, 3 + min(max(extra, 0), 9))
+        digits = 3 + min(max(extra, 0), 9)
+        while digits < _MOST_DIGITS and _power(_rounded(value, digits)) > _power(value):
+            digits += 1  # a probability of 0.99986 is not 1.00
+        return number(value, digits)
 
     return level(base), level(prediction)
 
@@ -110,7 +129,7 @@ def cell(cells: Cells, name: Name, row: int = 0) -> str:
         return MISSING
     if name in cells.quantities:
         return time(cells.quantities[name].objects(np.array([code]))[0])
-    return number(code, VALUE_DIGITS, trim=True) if labels is None else plain(labels[int(code)])
+    return datum(code) if labels is None else plain(labels[int(code)])
 
 
 def time(value: object) -> str:

@@ -24,7 +24,7 @@ function sceneOf(data, { row, output: index }) {
     if (Number.isNaN(code)) return { text: "missing", key: "missing" };
     return labels
       ? { text: labels[code], key: labels[code] }
-      : { text: number(code, 5, true), key: code };
+      : { text: datum(code), key: code };
   };
   const prediction = signed
     ? unpack(output.predictions, row, 1, Float64Array)[0]

@@ -37,9 +37,18 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 function levels(base, prediction) {
   const gap = prediction - base;
   const extra = (value) => (gap && value ? powerOf(value) - powerOf(gap) : 0);
-  return [base, prediction].map((value) =>
-    number(value, 3 + Math.min(Math.max(extra(value), 0), 9)),
-  );
+  return [base, prediction].map((value) => {
+    let digits = 3 + Math.min(Math.max(extra(value), 0), 9);
+    while (digits < 14 && powerOf(value.toPrecision(digits)) > powerOf(value)) digits++;
+    return number(value, digits);
+  });
+}
+
+function datum(value) {
+  if (Math.abs(value) < 1e15 && Number.isInteger(value)) return String(value).replace("-", "−");
+  let digits = Math.max(5, Math.min(powerOf(value) + 3, 14));
+  while (digits < 14 && Number.isInteger(Number(value.toPrecision(digits)))) digits++;
+  return number(value, digits, true);
 }
 
 function wrapped(text, width) {
