@@ -60,7 +60,7 @@ def interactions(
             ax.text(column, line, text, ha="center", va="center", **style)
             if line == column:
                 ax.fill_between(edges[line : line + 2], line - 0.5, line + 0.5, color=look.PANEL)
-        note = "Main effects are on the diagonal" + words.interval_note(halves, result)
+        note = "Pairs, and main effects on the diagonal" + words.interval_note(halves, result)
         note += f". The {n} of {n_features} features that interact most" * (n < n_features)
         look.dress(ax, note)
         ax.grid(visible=False)

@@ -1,0 +1,183 @@
+"""Path-dependent values and interactions beside XGBoost, shap, shapiq and woodelf-explainer, and
+the coverage of sampled interactions."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import flowshap as fs
+from benchmarks.harness import Table, ratio, rmse, timed
+from benchmarks.workloads import california, nhanes, nhanes_regressor
+
+MANY_ROWS, BACKGROUND_ROWS = 10_000, 1_000
+SECONDS_TIMED = 0.25
+"""A peer that takes a row at a time is timed for about this long."""
+
+Explain = Callable[[pd.DataFrame], Any]
+
+
+class Job(NamedTuple):
+    model: Any
+    pairs: bool
+    background: pd.DataFrame | None = None
+
+
+def ours(job: Job) -> Explain:
+    approach = "tree_path" if job.background is None else "marginal"
+    explainer = fs.Explainer(
+        job.model, job.background, approach=approach, interactions=job.pairs, n_jobs=1
+    )
+    return lambda rows: getattr(explainer(rows), "interactions" if job.pairs else "values")
+
+
+def with_xgboost(job: Job) -> Explain | None:
+    import xgboost
+
+    if job.background is not None or not hasattr(job.model, "get_booster"):
+        return None
+    booster, kind = job.model.get_booster(), "pred_interactions" if job.pairs else "pred_contribs"
+    return lambda rows: booster.predict(xgboost.DMatrix(rows, nthread=1), **{kind: True})
+
+
+def with_shap(job: Job) -> Explain | None:
+    import shap
+
+    if job.background is not None:
+        return None
+    explainer = shap.TreeExplainer(job.model)
+    return explainer.shap_interaction_values if job.pairs else explainer.shap_values
+
+
+def with_shapiq(job: Job) -> Explain | None:
+    if not find_spec("shapiq"):
+        return None
+    from shapiq import TreeExplainer
+
+    settings: dict[str, Any] = {"index": "SII", "max_order": 2} if job.pairs else {}
+    if job.background is not None:
+        settings |= {"mode": "interventional", "reference_dataset": job.background.to_numpy()}
+    explainer = TreeExplainer(job.model, backend="shapiq", **settings)
+    return lambda rows: [explainer.explain(row) for row in rows.to_numpy()]
+
+
+def our_seconds(job: Job, rows: pd.DataFrame) -> list[float]:
+    reused = ours(job)
+    seconds = [timed(partial(reused, rows[:n]), 9 if n == 1 else 3)[0] for n in (1, 100)]
+    return [*seconds, timed(lambda: ours(job)(rows), 1 if seconds[1] > 0.03 else 3)[0]]
+
+
+def by_rows(make: Callable[[Job], Explain | None], job: Job, rows: pd.DataFrame) -> list[Any]:
+    """For a peer whose time grows with the rows."""
+    setup, explain = timed(partial(make, job))
+    if explain is None:
+        return [None] * 3
+    one = timed(partial(explain, rows[:1]))[0]
+    one = timed(partial(explain, rows[:1]), int(np.clip(SECONDS_TIMED / one, 1, 9)))[0]
+    few = int(np.clip(SECONDS_TIMED / one, 3, 100))
+    each = (timed(partial(explain, rows[:few]))[0] - one) / (few - 1)
+    return [one, one + 99 * each, setup + one + (len(rows) - 1) * each]
+
+
+def by_trees(job: Job, rows: pd.DataFrame) -> list[Any]:
+    """For woodelf-explainer, whose time grows with the trees."""
+    from woodelf import WoodelfExplainer
+
+    explainer, n_trees = WoodelfExplainer(job.model, job.background), job.model.n_estimators
+    method = explainer.shap_interaction_values if job.pairs else explainer.shap_values
+
+    def seconds(n_rows: int, n_timed: int) -> float:
+        work = partial(method, rows[:n_rows], tree_limit=n_timed, verbose=False)
+        return timed(work)[0] * n_trees / n_timed
+
+    if hasattr(job.model, "get_booster"):
+        many = seconds(len(rows), n_trees)
+        return [seconds(1, 20), seconds(100, 20), many]
+    explainer.shap_values(rows[:1], tree_limit=0, verbose=False)  # reads the model
+    return [None, None, seconds(len(rows), 1)]
+
+
+def gap_to_shap(job: Job, rows: pd.DataFrame) -> float | None:
+    peer = with_shap(job)
+    return peer and float(np.abs(ours(job)(rows[:2]) - peer(rows[:2])).max())
+
+
+def speed(data: Path) -> Table:
+    from sklearn.ensemble import RandomForestRegressor
+
+    table = Table(
+        "Path-dependent values, and interactions for trees",
+        "Seconds on NHANES, from a pandas frame, on one thread. The booster is XGBoost's 200 trees "
+        "of depth 6, and the forest scikit-learn's 20 trees of depth 12. Explainers are reused for "
+        f"1 and 100 rows, and fresh for {MANY_ROWS:,}. Marginal interactions have "
+        f"{BACKGROUND_ROWS:,} background rows; XGBoost and shap have none to offer. XGBoost, shap "
+        f"and shapiq are timed on up to 100 rows, for about {SECONDS_TIMED} s, and scaled. "
+        "woodelf-explainer is timed on 20 of the booster's trees for 1 and 100 rows, and on one of "
+        "the forest's, and scaled. The gap to shap is the largest over 2 rows.",
+        [
+            *("model", "credit", "rows", "flowshap", "XGBoost", "shap", "shapiq"),
+            *("woodelf-explainer", "faster than the best", "gap to shap"),
+        ],
+    )
+    booster, features = nhanes_regressor(data)
+    forest = RandomForestRegressor(20, max_depth=12, random_state=0).fit(*nhanes(data))
+    rows = features.iloc[np.arange(MANY_ROWS) % len(features)].reset_index(drop=True)
+    for name, model in (("booster", booster), ("forest", forest)):
+        for kind, job in (
+            ("path values", Job(model, False)),
+            ("path interactions", Job(model, True)),
+            ("marginal interactions", Job(model, True, features[-BACKGROUND_ROWS:])),
+        ):
+            gap, seconds = gap_to_shap(job, rows), our_seconds(job, rows)
+            peers = [by_rows(make, job, rows) for make in (with_xgboost, with_shap, with_shapiq)]
+            times = zip((1, 100, MANY_ROWS), seconds, *peers, by_trees(job, rows), strict=True)
+            for n_rows, own, *others in times:
+                best = min(filter(None, others), default=None)
+                shown_gap = gap if n_rows == 1 else None
+                table.add(name, kind, n_rows, own, *others, best and ratio(best, own), shown_gap)
+    return table
+
+
+def coverage(data: Path) -> Table:
+    table = Table(
+        "Sampled interactions",
+        "How often the 95% interval holds the truth, at the default `tol`, over all rows. The "
+        "truth is the exact result for trees where the approach is marginal, and otherwise a run "
+        "with another seed and 20 times the model rows. Errors are of `interactions`, off its "
+        "diagonal, and the size is the root mean square of the truth there.",
+        [
+            *("data", "approach", "rows", "model rows each", "size", "RMSE"),
+            *("pairs covered", "main effects covered", "values covered"),
+        ],
+    )
+    booster, features = nhanes_regressor(data)
+    whole = features.dropna()
+    prices, homes, others = california(data)
+    for name, model, rows, background, approach in (
+        ("NHANES, 18 features", booster, features[:16], features[-1000:], "marginal"),
+        ("NHANES, 18 features", booster, whole[:3], whole[-1000:], "gaussian"),
+        ("California, 8 features", prices, others[:40], homes, "marginal"),
+        ("California, 8 features", prices, others[:12], homes, "gaussian"),
+    ):
+        explain = partial(fs.explain, model, rows, background, approach=approach, n_jobs=1)
+        found = explain(interactions=True, method="sampled")
+        cost = int(found.model_rows.mean())
+        longer = {} if approach == "marginal" else {"tol": 0, "budget": 20 * cost, "seed": 1}
+        truth = explain(interactions=True, **longer)
+        (low, high), pairs = found.interaction_interval(), ~np.eye(rows.shape[1], dtype=bool)
+        held = (low <= truth.interactions) & (truth.interactions <= high)
+        values = np.abs(found.values - truth.values) <= found.half_width[..., 0]
+        shares = [f"{own.mean():.1%}" for own in (held[:, pairs], held[:, ~pairs], values)]
+        sizes = rmse(truth.interactions[:, pairs]), rmse((found.interactions - truth.interactions)[:, pairs])
+        table.add(name, approach, len(rows), cost, *sizes, *shares)
+    return table
+
+
+def run(data: Path) -> list[Table]:
+    with threadpool_limits(1):
+        return [speed(data), coverage(data)]
