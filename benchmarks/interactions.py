@@ -2,6 +2,7 @@
 the coverage of sampled interactions."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,8 +15,9 @@ from threadpoolctl import threadpool_limits
 import flowshap as fs
 from benchmarks.harness import Table, ratio, rmse, timed
 from benchmarks.workloads import california, nhanes, nhanes_regressor
+from flowshap.results.intervals import half_width
 
-MANY_ROWS, BACKGROUND_ROWS = 10_000, 1_000
+MANY_ROWS, BACKGROUND_ROWS, SEEDS = 10_000, 1_000, 4
 SECONDS_TIMED = 0.25
 """A peer that takes a row at a time is timed for about this long."""
 
@@ -88,7 +90,10 @@ def by_trees(job: Job, rows: pd.DataFrame) -> list[Any]:
     """For woodelf-explainer, whose time grows with the trees."""
     from woodelf import WoodelfExplainer
 
-    explainer, n_trees = WoodelfExplainer(job.model, job.background), job.model.n_estimators
+    model, n_trees = copy(job.model), job.model.n_estimators
+    if hasattr(model, "estimators_"):
+        model.estimators_, model.n_estimators = model.estimators_[:1], 1
+    explainer = WoodelfExplainer(model, job.background)
     method = explainer.shap_interaction_values if job.pairs else explainer.shap_values
 
     def seconds(n_rows: int, n_timed: int) -> float:
@@ -98,7 +103,6 @@ def by_trees(job: Job, rows: pd.DataFrame) -> list[Any]:
     if hasattr(job.model, "get_booster"):
         many = seconds(len(rows), n_trees)
         return [seconds(1, 20), seconds(100, 20), many]
-    explainer.shap_values(rows[:1], tree_limit=0, verbose=False)  # reads the model
     return [None, None, seconds(len(rows), 1)]
 
 
@@ -146,9 +150,9 @@ def speed(data: Path) -> Table:
 def coverage(data: Path) -> Table:
     table = Table(
         "Sampled interactions",
-        "How often the 95% interval holds the truth, at the default `tol`, over all rows. The "
-        "truth is the exact result for trees where the approach is marginal, and otherwise a run "
-        "with another seed and 20 times the model rows. Errors are of `interactions`, off its "
+        f"How often the 95% interval holds the truth, at the default `tol`, over {SEEDS} seeds. "
+        "The truth is the exact result for trees where the approach is marginal, and otherwise a "
+        "run with another seed and 20 times the model rows. Errors are of `interactions`, off its "
         "diagonal, and the size is the root mean square of the truth there.",
         [
             *("data", "approach", "rows", "model rows each", "size", "RMSE"),
@@ -159,21 +163,21 @@ def coverage(data: Path) -> Table:
     whole = features.dropna()
     prices, homes, others = california(data)
     for name, model, rows, background, approach in (
-        ("NHANES, 18 features", booster, features[:16], features[-1000:], "marginal"),
-        ("NHANES, 18 features", booster, whole[:3], whole[-1000:], "gaussian"),
-        ("California, 8 features", prices, others[:40], homes, "marginal"),
+        ("NHANES, 18 features", booster, features[:12], features[-1000:], "marginal"),
+        ("NHANES, 18 features", booster, whole[:4], whole[-1000:], "gaussian"),
+        ("California, 8 features", prices, others[:24], homes, "marginal"),
         ("California, 8 features", prices, others[:12], homes, "gaussian"),
     ):
-        explain = partial(fs.explain, model, rows, background, approach=approach, n_jobs=1)
-        found = explain(interactions=True, method="sampled")
-        cost = int(found.model_rows.mean())
-        longer = {} if approach == "marginal" else {"tol": 0, "budget": 20 * cost, "seed": 1}
-        truth = explain(interactions=True, **longer)
-        (low, high), pairs = found.interaction_interval(), ~np.eye(rows.shape[1], dtype=bool)
-        held = (low <= truth.interactions) & (truth.interactions <= high)
-        values = np.abs(found.values - truth.values) <= found.half_width[..., 0]
+        explain = partial(fs.explain, model, rows, background, approach=approach, interactions=True)
+        runs = [explain(method="sampled", seed=seed, n_jobs=1) for seed in range(SEEDS)]
+        cost = int(np.mean([found.model_rows for found in runs]))
+        longer = {} if approach == "marginal" else {"tol": 0, "budget": 20 * cost, "seed": SEEDS}
+        truth, pairs = explain(n_jobs=1, **longer), ~np.eye(rows.shape[1], dtype=bool)
+        errors = np.concatenate([found.interactions - truth.interactions for found in runs])
+        held = np.abs(errors) <= half_width(np.concatenate([run.interaction_std for run in runs]))
+        values = np.array([abs(run.credit - truth.credit) <= run.half_width for run in runs])
         shares = [f"{own.mean():.1%}" for own in (held[:, pairs], held[:, ~pairs], values)]
-        sizes = rmse(truth.interactions[:, pairs]), rmse((found.interactions - truth.interactions)[:, pairs])
+        sizes = rmse(truth.interactions[:, pairs]), rmse(errors[:, pairs])
         table.add(name, approach, len(rows), cost, *sizes, *shares)
     return table
 

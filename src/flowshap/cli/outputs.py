@@ -114,5 +114,6 @@ class Outputs:
             elif suffix == SUFFIX:
                 save_parts(chunks(), path)
             else:
-                fs.report(viewed(whole(), View.edges), path, **self.report_settings)
+                shown: Any = viewed(whole(), View.edges)
+                fs.report(shown, path, **self.report_settings)
             self.console.say(f"Wrote {path}")

@@ -202,6 +202,8 @@ class Schema:
                 f"{table.role} is sparse, but the background is not. To XGBoost a cell that is "
                 "left out is missing and not 0, so give both in the form that the model takes."
             )
+        if self._all_doubles and (doubles := table.doubles(self.names)) is not None:
+            return doubles, self
         columns, rows = [], np.empty((len(self.columns), table.n_rows))
         for position, column in enumerate(self.columns):
             raw = table.column(column.name)

@@ -16,7 +16,7 @@ from flowshap.data.quantities import LARGEST_EXACT_INTEGER
 from flowshap.data.segments import Segments
 from flowshap.data.tensors import TensorType, from_tensor, tensor_type
 from flowshap.errors import FlowshapError, listing, require_distinct, require_known
-from flowshap.types import Frame, Name
+from flowshap.types import FloatArray, Frame, Name
 
 FRAMES = ("pandas", "polars", "pyarrow")
 SPARSE = tuple(
@@ -115,6 +115,17 @@ class Table:
         if self.sparse:
             raw = self._with_stored_zeros(raw, position)
         return replace(raw, loose=True) if self.loose else raw
+
+    def doubles(self, names: Sequence[Name]) -> FloatArray | None:
+        """A copy of those columns at once, if the table is all float64 and nowhere infinite."""
+        if self.library not in ("pandas", "numpy") or len(names) != len(self.names):
+            return None
+        dtypes = set(self._data.dtypes) if self.named else {self._data.dtype}
+        if dtypes != {np.dtype(np.float64)} or self._positions.keys() != set(names):
+            return None
+        matrix = self._data.to_numpy() if self.named else self._data
+        cells: FloatArray = matrix.T.take([self._positions[name] for name in names], axis=0).T
+        return None if np.isinf(cells).any() else cells
 
     def typed_like(self, other: "Table") -> list[Any]:
         """The columns as pandas Series, with what an array or a lone row cannot tell taken from

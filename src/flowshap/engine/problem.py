@@ -176,8 +176,10 @@ def background_table(
     if isinstance(background, EncodedBackground):
         return background
     table = Table(documents_as_rows(model, background, features), role)
+    if table.named:
+        return table
     names = feature_names(model, table.names) if features is None else as_names(features)
-    if table.named or not names or len(names) != len(table.names) or set(names) <= {*table.names}:
+    if not names or len(names) != len(table.names) or set(names) <= {*table.names}:
         return table
     table = Table(background, table.role, names)
     return table.as_pandas() if table.library == "numpy" and reads_by_name(model) else table

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from flowshap.data.schema import Schema
+from flowshap.data.table import FRAMES
 from flowshap.errors import FlowshapError
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.categories import Known, known_labels
@@ -125,10 +126,19 @@ class Model:
                     "dropout."
                 )
 
+    @cached_property
+    def _takes_matrix(self) -> bool:
+        schema = self.schema
+        columns = [schema.columns[position] for position in self.reads]
+        plain = all(column.labels is None and not column.storage.quantity for column in columns)
+        framed = schema.library in FRAMES
+        return plain and framed and library_for(owner_of(self.source)).takes_matrix
+
     def _returned(self, rows: FloatArray) -> Any:
+        handed = rows.take(self.reads, axis=1) if self._takes_matrix else self.frame(rows)
         if self.offset is None or self.output.shifted is None:
-            return self.output.call(self.frame(rows))
-        return self.output.shifted(self.frame(rows), self.offset.total(self.schema, rows))
+            return self.output.call(handed)
+        return self.output.shifted(handed, self.offset.total(self.schema, rows))
 
     def _call(self, rows: FloatArray) -> FloatArray:
         return self._checked(self._returned(rows), rows)

@@ -49,9 +49,9 @@ def interactions(
     with canvas(ax, path, size) as ax:
         edges, norm = np.arange(n + 1) - 0.5, Normalize(-top if signed else 0, top)
         below = np.ma.masked_where(~np.tri(n, k=-1, dtype=bool), amounts)
-        colors = {"cmap": look.SIGNS if signed else _SIZES, "norm": norm}
-        mesh = ax.pcolormesh(edges, edges, below, edgecolors=look.PAPER, **colors)
-        for line, column in zip(*np.tril_indices(n), strict=True):
+        colors = look.SIGNS if signed else _SIZES
+        mesh = ax.pcolormesh(edges, edges, below, cmap=colors, norm=norm, edgecolors=look.PAPER)
+        for line, column in np.argwhere(np.tri(n)).tolist():
             amount, half = amounts[line, column], halves[line, column]
             text = words.number(amount if abs(amount) > 1e-9 * top else 0, 2)
             text += f"\n±{words.number(half, 2)}" if half else ""
@@ -65,8 +65,8 @@ def interactions(
         look.dress(ax, note)
         ax.grid(visible=False)
         ax.set_yticks(range(n), labels, **look.lettering())
-        slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        ax.set_xticks(range(n), labels, **slanted, **look.lettering())
+        slanted = look.lettering() | {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(n), labels, **slanted)
         ax.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))
         name = "Interaction" if signed else "Mean absolute interaction"
         look.color_key(ax, mesh, f"{name} ({words.scale_name(result)})")

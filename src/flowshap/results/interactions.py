@@ -1,7 +1,7 @@
 """Credit on features, with each one's split into a main effect and its pairwise interactions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -57,14 +57,12 @@ class InteractionExplanation(Explanation):
                 label += "'"
             labels[label] = None
         whole = np.where(first == second, 1, 2)[:, None]
-        return Explanation(
-            **{item.name: getattr(self, item.name) for item in fields(Explanation)}
-            | {
-                "credit": whole * self.pair_credit[:, first, second],
-                "error": whole * self.pair_error[:, first, second],
-                "cells": self.cells.select(list(labels)),
-                "info": {**self.info, "terms": "pairs"},
-            }
+        return replace(
+            Explanation(**{item.name: getattr(self, item.name) for item in fields(Explanation)}),
+            credit=whole * self.pair_credit[:, first, second],
+            error=whole * self.pair_error[:, first, second],
+            cells=self.cells.select(list(labels)),
+            info={**self.info, "terms": "pairs"},
         )
 
     def to_frame(self, wide: bool = False, *, interactions: bool = False) -> Frame:

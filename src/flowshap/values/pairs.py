@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import comb
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def require_symmetric(interactions: bool, order: object) -> None:
         )
 
 
-def credit_fields(estimate: Estimate, shown: IntArray) -> dict[str, FloatArray]:
+def credit_fields(estimate: Estimate, shown: IntArray) -> dict[str, Any]:
     """Those of an `InteractionExplanation`, with the players in the order `shown`."""
     values, error = estimate.values, estimate.error
     fields = {"credit": values[:, shown], "error": error[:, shown]}

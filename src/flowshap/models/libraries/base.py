@@ -43,6 +43,11 @@ class Library:
     def title(self) -> str:
         return type(self.estimator).__name__
 
+    @property
+    def takes_matrix(self) -> bool:
+        """Whether a float matrix tells it all that a frame of numbers does, in much less time."""
+        return False
+
     def outputs(self, trial: Frame) -> list[Output]:
         """At most one on each scale, the default first. `trial` holds a few real rows."""
         raise NotImplementedError

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from flowshap.models.libraries.base import Categories, Library, Unlisted, beyond_chance
 from flowshap.models.links import Link, identity, sigmoid, softmax
@@ -44,6 +43,14 @@ class XGBoost(Library):
     @cached_property
     def _learner(self) -> Any:
         return json.loads(self.booster.save_config())["learner"]
+
+    @property
+    def takes_matrix(self) -> bool:
+        """A subclass may expect a frame. For any other booster, a wrapper insists on names."""
+        stock = type(self.estimator).__module__.startswith("xgboost.")
+        own_method = {"predict", "predict_proba"} & vars(self.estimator).keys()
+        plain = self._learner["gradient_booster"]["name"] == "gbtree"
+        return stock and plain and not own_method and "c" not in (self.booster.feature_types or ())
 
     def outputs(self, trial: Frame) -> list[Output]:
         objective, sizes = self._learner["objective"]["name"], self._learner["learner_model_param"]
@@ -85,33 +92,13 @@ class XGBoost(Library):
         return levels if several else None
 
     def _predict(self, frame: Frame, margin: bool = False) -> Any:
-        settings = {"output_margin": True} if margin else {}
-        if self._is_plain_numbers(frame):  # XGBoost takes far longer over a frame than a few rows
-            frame, settings["validate_features"] = frame.to_numpy(np.float32), False
         if self._wrapped:
-            return self.estimator.predict(frame, **settings)
+            return self.estimator.predict(frame, **({"output_margin": True} if margin else {}))
         import xgboost
 
         matrix = xgboost.DMatrix(frame, enable_categorical=True)
         named = hasattr(frame, "columns")
         return self.estimator.predict(matrix, output_margin=margin, validate_features=named)
-
-    def _is_plain_numbers(self, frame: Frame) -> bool:
-        """Whether an array would tell the model just what the frame does."""
-        return (
-            isinstance(frame, pd.DataFrame)
-            and frame.columns.tolist() == self._numeric_names
-            and all(isinstance(own, np.dtype) and own.kind in "fiu" for own in set(frame.dtypes))
-        )
-
-    @cached_property
-    def _numeric_names(self) -> Any:
-        """Its features' names, unless it has categories or may have a `predict` of its own."""
-        stock = type(self.estimator).__module__.startswith("xgboost.")
-        stock = stock and "predict" not in vars(self.estimator)
-        return (
-            stock and "c" not in (self.booster.feature_types or ()) and self.booster.feature_names
-        )
 
     def _margin(self, frame: Frame) -> Any:
         return self._predict(frame, margin=True)
