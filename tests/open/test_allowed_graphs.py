@@ -130,6 +130,15 @@ def test_large_tiers_keep_the_edges_that_the_data_call_for():
     assert set(graph.edges) - {("c", "e")} == {*chain, ("a", "j")} and graph.allowed.thinned
 
 
+def test_weak_edges_go_until_the_paths_are_few_and_strong_ones_stay():
+    names = list("abcdefghij")
+    weights = dict.fromkeys(combinations(names, 2), 0.1) | dict.fromkeys(pairwise(names), 0.4)
+    data = linear_data(8_000, weights)
+    graph = fs.CausalGraph(tiers=names, mechanisms="linear").fit(data, refits=0)
+    assert set(pairwise(names)) < set(graph.edges) and len(graph.edges) > 22
+    assert 128 < graph.shape.diagram(names, names).n_paths <= 256
+
+
 def test_check_passes_hidden_causes_and_judges_the_best_allowed_graph():
     data = linear_data(800, {("u", "a"): 1, ("u", "b"): 1, ("a", "c"): 1}).drop(columns="u")
     settings = {"nodes": list("abc"), "mechanisms": "linear"}

@@ -106,6 +106,19 @@ def test_open_choices_are_ranked_by_the_credit_that_they_move():
     assert "c -> d or d -> c" in repr(flow) and "(graphs: " in repr(flow[0].sources())
 
 
+def test_drawn_graphs_rank_the_choices_as_all_of_them_do():
+    pairs = {("a", "b"): 0.2, ("c", "d"): 2, ("e", "f"): 0.7}
+    data = linear_data(200, pairs)
+    linear = LinearRegression().fit(data, data.sum(axis=1))
+    graph = fs.CausalGraph(undirected=list(pairs), mechanisms="linear")
+    listed, drawn = (
+        fs.explain_flow(linear, data[:5], data, graph.fit(data, refits=0, graphs=n)).open_choices()
+        for n in (8, 4)
+    )
+    pd.testing.assert_frame_equal(listed, drawn)
+    assert listed["first"].tolist() == ["c", "e", "a"]
+
+
 def test_intervals_cover_the_drawing_of_graphs():
     linear = LinearRegression().fit(DATA, DATA @ [1, -2, 0.5, 1])
     graph = fs.CausalGraph(tiers=[list("abcd")], mechanisms="linear")

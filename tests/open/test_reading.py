@@ -101,6 +101,13 @@ def test_a_matrix_has_a_row_for_each_cause(matrix):
     assert pattern.edges == [("age", "sex"), ("sex", "bmi")]
 
 
+def test_an_edge_that_a_search_pointed_both_ways_may_keep_either_collider():
+    marks = np.zeros((6, 6))  # 0 -> 1 <-> 2 <- 3, and 4 -- 5
+    marks[[0, 3, 4, 5], [1, 2, 5, 4]], marks[[1, 2, 1, 2], [0, 3, 2, 1]] = -1, 1
+    graph = fs.read_graph(marks)
+    assert graph.undirected == [(1, 2), (4, 5)] and graph.n_graphs == 4 and not graph.confounded
+
+
 def test_names_must_fit():
     with pytest.raises(fs.FlowshapError, match="4 names for 3 nodes"):
         fs.read_graph(MATRIX, names=NAMES[:4])

@@ -52,7 +52,9 @@ def _read_marks(marks: Any, names: Sequence[Name], rules_out_hidden: bool = Fals
     for i, j in np.argwhere(np.triu((marks != 0) | (marks.T != 0), 1)):
         left, right = (_MARKS.get(int(mark), "??") for mark in (marks[i, j], marks[j, i]))
         sign = f"{left[0]}-{right[1]}"
-        sketch.link([names[i]], "--" if sign == "<->" and rules_out_hidden else sign, [names[j]])
+        sketch.link(
+            [names[i]], "contested" if sign == "<->" and rules_out_hidden else sign, [names[j]]
+        )
     return sketch
 
 

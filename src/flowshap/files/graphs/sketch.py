@@ -18,6 +18,7 @@ _SIGNS = {
     "undirected": ("-", "--", "---", "–", "—", "undirected"),  # noqa: RUF001
     "confounded": ("<->", "<-->", "↔", "confounded", "bidirected"),
     "forbidden": ("forbidden",),
+    "contested": ("contested",),
     "half_open": ("o->",),
     "wide_open": ("o-o",),
 }

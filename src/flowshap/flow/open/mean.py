@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowshap.graph.open.members import MemberGraphs
+from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN
 from flowshap.sampling.replicates import contrasts_of, standard_error
 from flowshap.types import BoolArray, FloatArray
 
@@ -58,16 +59,32 @@ def credit_moved(members: MemberGraphs[Any], sources: FloatArray, errors: FloatA
     graphs that settle a choice in one way and the rest, for the way that moves most."""
     moved = np.zeros((sources.shape[1], len(members.choices), sources.shape[3]))
     for number, ways in enumerate(map(np.array, members.choices.values())):
-        for way in np.unique(ways)[: 1 if len(np.unique(ways)) == 2 else None]:
-            sides = members.weights * np.array([ways == way, ways != way])
-            contrast = np.subtract(*(sides / sides.sum(axis=1, keepdims=True)))
+        for way in np.unique(ways):
+            contrast = _among(members, ways == way) - _among(members, ways != way)
             shift = np.tensordot(contrast, sources, 1)
             noise = np.tensordot(contrast**2, errors**2, 1)
-            if members.drawn:  # other choices differ between the two sides by chance
-                means = np.tensordot(sides / sides.sum(axis=1, keepdims=True), sources, 1)
-                parts = (contrast * (sources - means[1 * (ways != way)]).T).T
-                pairs = parts[::2] + parts[1::2]
-                noise = np.maximum(noise, (pairs**2).sum(axis=0) * len(pairs) / (len(pairs) - 1))
             size = np.sqrt(np.maximum(shift**2 - noise, 0)).sum(axis=1) / 2
             moved[:, number] = np.maximum(moved[:, number], size)
     return moved
+
+
+def credit_rerouted(members: MemberGraphs[Any], carried: FloatArray) -> FloatArray:
+    """What stands in for `credit_moved` among drawn graphs, where every other choice also differs
+    between the two sides, by chance. `carried` is the credit on each choice's own edge.
+
+    If a -> b is turned, a loses what it sent to b, and owes b what b now sends to it.
+    """
+    moved = np.zeros(carried.shape[1:])
+    for number, ways in enumerate(map(np.array, members.choices.values())):
+        forward, backward = (
+            np.tensordot(_among(members, ways == way), carried[:, :, number], 1)
+            for way in (FORWARD, BACKWARD)
+        )
+        dropped = [forward, backward] if HIDDEN in ways else []
+        moved[:, number] = np.abs([forward + backward, *dropped]).max(axis=0)
+    return moved
+
+
+def _among(members: MemberGraphs[Any], chosen: BoolArray) -> FloatArray:
+    """The weights of a mean over some of the graphs."""
+    return np.asarray(members.weights * chosen / (members.weights @ chosen or 1))

@@ -13,8 +13,14 @@ from flowshap.flow.average import FittedEstimate
 from flowshap.flow.choice import choose_method
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import MOST_PATHS, PATHS_KEPT, FlowEstimate
-from flowshap.flow.open.mean import GraphMean, credit_moved, mean_fit_error, mean_over
-from flowshap.flow.open.union import broken_in, terms_of
+from flowshap.flow.open.mean import (
+    GraphMean,
+    credit_moved,
+    credit_rerouted,
+    mean_fit_error,
+    mean_over,
+)
+from flowshap.flow.open.union import broken_in, edges_of_choices, terms_of
 from flowshap.flow.solver import FlowSolver, Method
 from flowshap.flow.what_if import BrokenLinks
 from flowshap.graph.open.members import MemberGraphs
@@ -137,6 +143,7 @@ class FlowMean:
             slice(n_edges + n_nodes, None),
         )
         self._sources = [n_edges + union.nodes.index(source) for source in union.sources]
+        self._links = edges_of_choices(union)
 
     def of(
         self,
@@ -164,9 +171,7 @@ class FlowMean:
                     strict=True,
                 )
             },
-            choice_credit=credit_moved(
-                members, *(a[:, :, self._sources] for a in (values, errors))
-            ),
+            choice_credit=self._credit_moved(values, errors),
             model_rows=np.sum([part.model_rows for part in parts], axis=0),
             converged=converged(mean, fit_error, edges),
             path_numbers=np.full(no_paths.shape, -1),
@@ -175,6 +180,14 @@ class FlowMean:
             path_fit_error=no_paths,
             method=np.array(methods, dtype=object),
         )
+
+    def _credit_moved(self, values: FloatArray, errors: FloatArray) -> FloatArray:
+        if not self._members.drawn:
+            return credit_moved(self._members, *(a[:, :, self._sources] for a in (values, errors)))
+        carried = np.zeros((*values.shape[:2], len(self._links), values.shape[3]))
+        for choice, edges in enumerate(self._links):
+            carried[:, :, choice] = values[:, :, edges].sum(axis=2)
+        return credit_rerouted(self._members, carried)
 
 
 class MeanFlowSolver(MemberSolvers):

@@ -60,6 +60,18 @@ def terms_of(member: Diagram, union: Diagram) -> IntArray:
     return np.array(positions, dtype=np.intp)
 
 
+def edges_of_choices(union: Diagram) -> list[list[int]]:
+    """For each choice, the edges between its two nodes. A group's edges leave from its members."""
+    group_of = {member: group for group, members in union.groups.items() for member in members}
+    between: dict[frozenset[Name], list[int]] = {}
+    for position, (cause, effect) in enumerate(union.edges):
+        while cause in group_of:
+            cause = group_of[cause]
+        between.setdefault(frozenset((cause, effect)), []).append(position)
+    pairs = (frozenset(union.nodes[node] for node in choice[:2]) for choice in union.choices)
+    return [between.get(pair, []) for pair in pairs]
+
+
 def broken_in(member: Diagram, union: Diagram, broken: Sequence[Any]) -> set[Any]:
     """To hold the noise of a node that is a source here is to hold the node."""
     held = {effect for cause, effect in broken if cause in union.noise and effect in member.sources}

@@ -9,7 +9,7 @@ import numpy as np
 from flowshap.data.labels import name_order
 from flowshap.errors import FlowshapError
 from flowshap.graph.open.knowledge import AllowedGraph, Knowledge
-from flowshap.graph.open.selection import CauseSelection
+from flowshap.graph.open.selection import MOST_PATHS, CauseSelection, count_paths
 from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN
 from flowshap.graph.shape import Shape
 from flowshap.seeds import generator
@@ -20,8 +20,6 @@ Other = TypeVar("Other")
 
 MOST_LISTED, DRAWN = 32, 16
 FEWEST_DRAWN = 4
-MOST_PATHS_WITH_EVERY_EDGE = 256
-"""That of eight nodes which all cause each other. Each node more doubles it."""
 _STREAM = 27
 
 
@@ -126,18 +124,13 @@ def thinned(
         else set()
         for each in known
     ]
-    largest = max(_count_paths(own.graph.shape) for own in members.graphs)
-    if largest <= MOST_PATHS_WITH_EVERY_EDGE or not any(optional):
+    largest = max(count_paths(own.graph.shape.parents) for own in members.graphs)
+    if largest <= MOST_PATHS or not any(optional):
         return members
     chooser = selection()
 
     def thin(own: Picked) -> Picked:
-        shape, edges = own.graph.shape, list[Edge]()
-        for node, causes in shape.parents.items():
-            loose = [cause for cause in causes if (cause, node) in optional[own.candidate]]
-            kept = [cause for cause in causes if cause not in loose]
-            edges += [(cause, node) for cause in kept + chooser.needed(node, kept, loose)]
-        thin = Shape.of(edges, shape.groups, shape.parents)
+        thin = chooser.thinned(own.graph.shape, optional[own.candidate])
         return own._replace(graph=own.graph._replace(shape=thin))
 
     members = members.map(thin)
@@ -172,11 +165,3 @@ def arcs_of(shape: Shape) -> set[Edge]:
     unit = shape.outermost
     edges = ((unit[cause], unit[node]) for node, own in shape.parents.items() for cause in own)
     return {(cause, effect) for cause, effect in edges if cause != effect}
-
-
-def _count_paths(shape: Shape) -> int:
-    """If the model reads every node."""
-    reaching: dict[Name, int] = {}
-    for node, causes in shape.parents.items():
-        reaching[node] = 1 + sum(reaching[cause] for cause in causes)
-    return sum(reaching.values())

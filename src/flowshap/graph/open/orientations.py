@@ -44,7 +44,7 @@ class Marks:
             a, b = self.ends(link)
             for own, other, tail in ((a, b, FORWARD), (b, a, BACKWARD)):
                 self._adjacent[own] |= 1 << other
-                self._stated_heads[own] |= (tail not in link.stated) << other
+                self._stated_heads[own] |= (link.contested or tail not in link.stated) << other
             self.put(link, link.ways[0] if len(link.ways) == 1 else None)
         self.known_spouses = [0] * len(nodes)
         for a, b in ([self.place[name] for name in pair] for pair in confounded):

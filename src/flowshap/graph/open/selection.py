@@ -4,15 +4,20 @@ Each variable stands as a few functions of itself, as in `graph.independence`. A
 from one matrix of their covariances, so that every order of the nodes is cheap to try.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from flowshap.data.encoding import commonest
 from flowshap.data.schema import Column, Schema
 from flowshap.graph.independence import NEGLIGIBLE, Variable
-from flowshap.types import FloatArray, Name
+from flowshap.graph.shape import Shape
+from flowshap.types import Edge, FloatArray, Name
 
+MOST_PATHS = 256
+"""Eight nodes that all cause each other have as many, and each node more doubles them."""
+WEAK = 0.15
+"""An edge with this partial correlation explains about 2% of what the other causes leave."""
 _STANDARD_ERRORS = 3.0
 _RIDGE = 1e-6
 _DETERMINED = 1e-3
@@ -34,20 +39,37 @@ class CauseSelection:
         self._correlations = cells.T @ cells + _RIDGE * np.eye(cells.shape[1])
         self._n_rows = 1 / (shares @ shares)
 
-    def needed(self, effect: Name, kept: Collection[Name], optional: Sequence[Name]) -> list[Name]:
-        """Of the `optional` causes, drop the weakest until each has a partial correlation with
-        the effect that is clearly more than negligible. A node in no column cannot be judged."""
-        if effect not in self._places:
-            return list(optional)
-        sure = [name for name in kept if name in self._places]
-        left = [name for name in optional if name in self._places]
+    def thinned(self, shape: Shape, optional: Collection[Edge]) -> Shape:
+        """Without the `optional` edges whose partial correlation is not clearly more than
+        negligible. While paths are still too many, weak edges go too, first those that explain
+        least for the paths that they add. A node in no column cannot be judged."""
+        causes = {node: list(own) for node, own in shape.parents.items()}
+        judged = {edge for edge in optional if self._places.keys() >= set(edge)}
+        strengths: dict[Edge, float] = {}
+
+        def weigh(effect: Name) -> dict[Edge, float]:
+            known = [cause for cause in causes[effect] if cause in self._places]
+            edges = [(cause, effect) for cause in known]
+            if judged.isdisjoint(edges):
+                return {}
+            found = zip(edges, self._strengths(effect, known), strict=True)
+            return {edge: strength for edge, strength in found if edge in judged}
+
         least = (NEGLIGIBLE + _STANDARD_ERRORS / np.sqrt(self._n_rows)) ** 2
-        while left:
-            strengths = self._strengths(effect, [*left, *sure])[: len(left)]
-            if min(strengths) >= least:
+        for node in causes:
+            while (own := weigh(node)) and min(own.values()) < least:
+                causes[node].remove(min(own, key=own.__getitem__)[0])
+            strengths |= own
+        while count_paths(causes) > MOST_PATHS:
+            into, onward = _path_counts(causes)
+            weak = [edge for edge, strength in strengths.items() if strength < WEAK**2]
+            if not weak:
                 break
-            del left[int(np.argmin(strengths))]
-        return [name for name in optional if name in left or name not in self._places]
+            cause, effect = min(weak, key=lambda e: strengths[e] / (into[e[0]] * onward[e[1]]))
+            causes[effect].remove(cause)
+            del strengths[cause, effect]
+            strengths |= weigh(effect)
+        return Shape.of(causes, shape.groups, ())
 
     def _strengths(self, effect: Name, causes: Sequence[Name]) -> list[float]:
         """Each cause's partial R², less what chance gives, for the function of the effect that it
@@ -67,6 +89,22 @@ class CauseSelection:
             share = gain / (gain + np.maximum(unexplained, _DETERMINED))
             strengths.append(float(share[judged].max()) - len(block) / self._n_rows)
         return strengths
+
+
+def count_paths(causes: Mapping[Name, Sequence[Name]]) -> int:
+    """If the model reads every node, and each has noise. Causes come before their effects."""
+    return sum(_path_counts(causes)[0].values())
+
+
+def _path_counts(causes: Mapping[Name, Sequence[Name]]) -> tuple[dict[Name, int], dict[Name, int]]:
+    """How many paths lead into each node, and on from it."""
+    into, onward = dict.fromkeys(causes, 1), dict.fromkeys(causes, 1)
+    for node, own in causes.items():
+        into[node] += sum(into[cause] for cause in own)
+    for node in reversed(list(causes)):
+        for cause in causes[node]:
+            onward[cause] += onward[node]
+    return into, onward
 
 
 def _functions(column: Column, cells: FloatArray) -> FloatArray:

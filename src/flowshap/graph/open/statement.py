@@ -30,6 +30,7 @@ class NodeLink(NamedTuple):
     forward: tuple[Edge, ...]
     backward: tuple[Edge, ...]
     """The edges between plain nodes that each direction gives."""
+    contested: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Statement:
     """a o-> b: a causes b, or they share a hidden cause."""
     wide_open: tuple[Edge, ...] = ()
     """a o-o b: either causes the other, or they share a hidden cause."""
+    contested: tuple[Edge, ...] = ()
+    """A search found a collider at each end. One causes the other, and either collider may stay."""
     settled: tuple[Edge, ...] = ()
     """Open links that were given a direction afterwards."""
 
@@ -73,7 +76,7 @@ class Statement:
     def names(self) -> list[Name]:
         """A forbidden edge makes no node."""
         lists = (self.nodes, *self.edges, *self.tiers, *self.undirected, *self.confounded)
-        lists += (*self.half_open, *self.wide_open)
+        lists += (*self.half_open, *self.wide_open, *self.contested)
         return list(dict.fromkeys(name for names in lists for name in names))
 
     def renamed(self, new: Mapping[Name, Name]) -> Self:
@@ -106,6 +109,7 @@ class Links:
         self._check_required()
         self.within_groups = [edge for edge in self.required if self._is_inside(edge)]
         self.confounded = sorted(self._between(statement.confounded), key=_pair_order)
+        self._contested = {self._key(pair)[0] for pair in self._between(statement.contested)}
         self.optional: set[Edge] = set()
         """The edges that only the tiers allow."""
 
@@ -123,7 +127,7 @@ class Links:
                 before = stated.get(key, own)
                 stated[key] = before & own or before | own
 
-        add(statement.undirected, _EITHER)
+        add(statement.undirected + statement.contested, _EITHER)
         add(statement.wide_open, _ANY)
         add(statement.half_open, frozenset({FORWARD, HIDDEN}))
         add(statement.edges, frozenset({FORWARD}))
@@ -167,7 +171,10 @@ class Links:
                 "share a hidden cause, list them in `confounded`; otherwise drop their edge."
             )
         ways.sort(key=lambda way: way not in stated)
-        return NodeLink(*key, tuple(ways), tuple(sorted(stated)), *edges) if ways else None
+        link = NodeLink(
+            *key, tuple(ways), tuple(sorted(stated)), edges[0], edges[1], key in self._contested
+        )
+        return link if ways else None
 
     def _is_allowed(self, edge: Edge) -> bool:
         backwards = self._tier.get(edge[0], -1) > self._tier.get(edge[1], len(self._tier))
