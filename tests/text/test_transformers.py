@@ -102,6 +102,27 @@ def test_with_fill_a_word_shares_its_credit_with_those_that_predict_it(text, pla
     assert result.base_values + result.values.sum() == pytest.approx(1)
 
 
+def test_noisy_draws_have_honest_intervals():
+    """Each absent word is "good" with a chance of 1/2, whatever the others are."""
+
+    def evenly(_, __, output):
+        output.logits[:] = torch.where(torch.arange(len(TOKENS)) == FILM, -50, 0)
+
+    network = tiny(transformers.DistilBertForMaskedLM)
+    network.register_forward_hook(evenly)
+    truth = over_orderings(lambda known: 0.5 ** (5 - len(known)), range(5))
+    settings = {"fill": (network, tokenizer()), "budget": 256, "tol": 0}
+    runs = [
+        fs.explain_text(lambda t: ["bad" not in s for s in t], "good " * 5, seed=seed, **settings)[
+            0
+        ]
+        for seed in range(12)
+    ]
+    gaps, errors = np.array([(run.values - truth, run.error_std) for run in runs]).swapaxes(0, 1)
+    assert np.mean(np.abs(gaps) <= 1.96 * errors) >= 0.9
+    assert np.linalg.norm(errors) < 2 * np.linalg.norm(gaps)
+
+
 def test_fill_loads_from_a_folder_and_refuses_what_cannot_fill(tmp_path):
     network = tiny(transformers.DistilBertForMaskedLM)
     for name, model in (("filler", network), ("classifier", classifier().model)):

@@ -45,7 +45,7 @@ def test_values_are_shapley_values_spread_over_the_cells(shape, n_segments, seed
     np.testing.assert_allclose(
         result[1].values, (truth / np.bincount(groups.ravel()))[groups], atol=1e-9
     )
-    assert result.values.shape == result.interval()[0].shape == X.shape
+    assert result.shape == result.values.shape == result.interval()[0].shape == X.shape
     np.testing.assert_array_equal(result.data, X)
 
 
@@ -83,6 +83,7 @@ def test_a_dependence_model_credits_a_step_that_the_model_ignores():
         ((4, 2), [[7], [7], [3], [3]], ["segment 3", "segment 7"]),
         ((4, 2), np.arange(4.0) // 2, ["segment 0", "segment 1"]),
         ((3, 2, 2), [[0, 0], [1, 1]], ["segment 0", "segment 1"]),
+        ((3,), [1, 0, 1], ["segment 0", "segment 1"]),
         ((1, 2), None, ["[0, 0]", "[0, 1]"]),
     ],
 )
@@ -124,6 +125,8 @@ def test_results_and_explainers_are_saved_joined_and_drawn(shape, tmp_path):
     assert len(joined.to_frame()) == 3 * 4
     plot = fs.plots.sequence if shape == SMALL else fs.plots.image
     assert plot(joined[0], tmp_path / "a.png").images[0].get_array().size >= X[0].size
+    if shape == SMALL:
+        assert "lies in the first row" in fs.report(joined, tmp_path / "a.html").read_text("utf-8")
     with pytest.raises(fs.FlowshapError, match="differ in their segments"):
         fs.concat([result, fs.explain(model, X, background, groups=3 - groups)])
 

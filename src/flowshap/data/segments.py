@@ -94,16 +94,12 @@ def count_axes(data: Any) -> int:
 def is_segmented(background: Frame, groups: Any) -> bool:
     """Whether its rows have several axes, or have one and come with an array of labels."""
     labelled = groups is not None and not isinstance(groups, Mapping)
-    return count_axes(background) > 2 - labelled
+    return count_axes(background) > (0 if labelled else 2)
 
 
 def with_row_axis(background: Frame, rows: Frame) -> Frame:
     """For explained rows of several axes, a background of one row may lack the first."""
-    return from_list(background)[None] if count_axes(background) < count_axes(rows) else background
-
-
-def from_list(data: Any) -> Any:
-    return as_array(data, "the background") if isinstance(data, list | tuple) else data
+    return [background] if count_axes(background) < count_axes(rows) else background
 
 
 def as_array(data: Frame, role: str) -> AnyArray:
@@ -132,7 +128,7 @@ def _labels(groups: Any, shape: tuple[int, ...]) -> AnyArray:
         )
     for tried in (labels, labels.reshape(labels.shape + (1,) * (len(shape) - labels.ndim))):
         try:
-            return np.broadcast_to(tried, (1, *shape))[0]
+            return np.broadcast_to(tried, (1, *shape)).reshape(shape)
         except ValueError:
             continue
     raise FlowshapError(

@@ -220,7 +220,8 @@ def _recognise(data: Frame, role: str) -> tuple[str, Any]:
     if array.ndim not in (1, 2):
         raise FlowshapError(
             f"Expected a pandas, polars or pyarrow table or a 2-D array for {role}, "
-            f"not {type(data).__name__} with {array.ndim} dimensions."
+            f"not {type(data).__name__} with {array.ndim} dimensions. Rows of several axes are "
+            "for `explain` and `sage`."
         )
     return "numpy", np.atleast_2d(array)
 

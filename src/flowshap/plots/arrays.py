@@ -122,7 +122,8 @@ def _unit(values: AnyArray, axis: int | None) -> FloatArray:
 def _key(ax: Axes, result: ArrayExplanation, credit: FloatArray) -> ScalarMappable:
     top = float(np.abs(credit).max()) or 1.0
     colors = ScalarMappable(Normalize(-top, top), look.SIGNS)
-    look.color_key(ax, colors, words.credit_axis(result))
+    key = look.color_key(ax, colors, words.credit_axis(result))
+    key.ax.yaxis.set_major_formatter(lambda value, _: words.number(value, trim=True))
     return colors
 
 
@@ -144,5 +145,5 @@ def _footnote(result: ArrayExplanation) -> str:
     base, output = words.levels(result.base[0], result.output[0, 0])
     note = f"Base {base} {words.ARROW} {result.outcome} {output}."
     if half := float(result.half_width.max()):
-        note += f" The widest 95% interval of a segment is ± {words.number(half, 2)}."
+        note += f"\nThe widest 95% interval of a segment is ± {words.number(half, 2)}."
     return note

@@ -16,6 +16,7 @@ from flowshap.errors import FlowshapError
 from flowshap.graph.check import GraphCheck
 from flowshap.plots import look, words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
+from flowshap.plots.arrays import plot_over_input
 from flowshap.reporting.payload import FEWEST_SUMMARISED, payload, rows_to_embed
 from flowshap.reporting.statement import (
     VIEW_NOTES,
@@ -139,6 +140,9 @@ def _pictures(result: Explanation | FlowExplanation, n_embedded: int) -> dict[st
             rows = "row" if n_embedded == result.n_rows else f"of the first {n_embedded:,} rows"
             dots = (plots.beeswarm, result.rows(slice(n_embedded)))
             drawings[f"In which direction: a dot for each {rows}"] = dots
+        if n_embedded and (overlay := plot_over_input(result)):
+            first = (lambda shown, path, **_: overlay(shown, path), result.rows(0))
+            drawings["Where the credit lies in the first row"] = first
     pictures = {}
     with TemporaryDirectory() as folder:
         path = Path(folder) / "picture.svg"

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from flowshap.errors import FlowshapError
-from flowshap.results.base import axis_keys, positions_of
+from flowshap.results.base import axis_keys, no_error, positions_of
 from flowshap.results.explanation import Explanation
 from flowshap.types import AnyArray, FloatArray, IntArray
 
@@ -38,6 +38,11 @@ class ArrayExplanation(Explanation):
     @property
     def data(self) -> Any:
         return self._shown(self.inputs[..., None])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `values`, which for large images and many classes is dear to make."""
+        return self._shown(no_error((*self.inputs.shape, len(self.base)))).shape
 
     def by_segment(self) -> Explanation:
         """The same result with one value for each segment."""

@@ -58,7 +58,7 @@ class TextModel:
 
     def predict(self, texts: Sequence[str]) -> FloatArray:
         step = _how_many(texts, _CHARACTERS_PER_CALL)
-        parts = [np.empty((0, self.n_outputs))]
+        parts: list[FloatArray] = [np.empty((0, self.n_outputs))]
         for start in range(0, len(texts), step):
             batch = texts[start : start + step]
             returned = self.output.call(documents_as_rows(self.source, list(batch)))
@@ -75,8 +75,8 @@ class TextModel:
             )
         if not (finite := np.isfinite(result).all(axis=1)).all():
             raise FlowshapError(
-                f"The model returned NaN or infinity for {texts[finite.argmin()][:200]!r}. It must "
-                "give a finite number with any of the words left out, or pass a `mask` for those."
+                f"The model returned NaN or infinity for {texts[int(finite.argmin())][:200]!r}. "
+                "Make it give a finite number with any words left out, or pass a `mask` for those."
             )
         return result
 

@@ -34,7 +34,7 @@ def segmented_table(
                 f"`{name}` is for a table's columns, and these rows are arrays. Leave it out, or "
                 "pass a table, with `groups` as a dict."
             )
-    array = as_array(background, "the background")
+    array = np.atleast_2d(as_array(background, "the background"))
     flat, segments = Segments.of(array.shape[1:], labels).to_table(array, "the background")
     table = background_table(model, flat, None)
     listed = isinstance(background, list | tuple)
