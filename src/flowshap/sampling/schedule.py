@@ -89,11 +89,13 @@ class Schedule:
         covering = cover and one_cover <= affordable
         largest = affordable if at_best == affordable else affordable // 4
         left = min(at_best, 64 * affordable)
+        # Covering starts afresh. After small first rounds, that pays only for a row that goes far.
+        worth = 2 if self._first_drawn == self._fewest_drawn else 1 / 2
         rounds: list[Round] = []
         done = 0
         while True:
             drawn = max(self.n_streams * done, self._first_drawn)
-            if not covering and one_cover <= min(left, largest, 2 * drawn):
+            if not covering and one_cover <= min(left, largest, worth * drawn):
                 covering, done = True, 0
             unit = one_cover if covering else self.n_streams
             left -= 0 if covering else self._spare

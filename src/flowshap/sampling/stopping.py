@@ -47,7 +47,7 @@ def refine(
     the budget ends. It is measured by the row's largest value or, if that is 0, by `unit`.
 
     A row may stop before it has met the rare background rows if what so many samples may have
-    `missed` of them is small beside `tol`.
+    `missed` of them is small beside the error that is allowed.
     """
     converged = np.full(n_rows, tol == 0)
     active = np.arange(n_rows)
@@ -67,12 +67,13 @@ def refine(
         model_rows[active] += spent
         if tol:
             floor = enough if isinstance(enough, float) else enough[active]
-            converged[active] = (seen[:, watched] <= np.maximum(tol * largest, floor)).all(
-                axis=(1, 2)
-            )
+            allowed = np.maximum(tol * largest, floor)
+            converged[active] = (seen[:, watched] <= allowed).all(axis=(1, 2))
             assured = (unseen[:, watched] <= np.maximum(tol * size, floor)).all(axis=(1, 2))
             safe = checkpoint.may_stop | ~sampled.any(axis=1)
             if missed:
-                safe |= missed(checkpoint.n_samples)[active] <= _MOST_MISSED * tol * largest.ravel()
+                safe |= missed(checkpoint.n_samples)[active] <= _MOST_MISSED * allowed.min(
+                    axis=(1, 2)
+                )
             active = active[~(converged[active] & assured & safe)]
     return Estimate(values, error, model_rows, converged)
