@@ -1,5 +1,4 @@
-"""Path-dependent values and interactions beside XGBoost, shap, shapiq and woodelf-explainer, and
-the coverage of sampled interactions."""
+"""Path-dependent values and interactions beside XGBoost, shap, shapiq and woodelf-explainer."""
 
 from collections.abc import Callable
 from copy import copy
@@ -13,11 +12,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import flowshap as fs
-from benchmarks.harness import Table, ratio, rmse, timed
-from benchmarks.workloads import california, nhanes, nhanes_regressor
-from flowshap.results.intervals import half_width
+from benchmarks.harness import Table, ratio, timed
+from benchmarks.workloads import nhanes, nhanes_regressor
 
-MANY_ROWS, BACKGROUND_ROWS, SEEDS = 10_000, 1_000, 4
+MANY_ROWS, BACKGROUND_ROWS = 10_000, 1_000
 SECONDS_TIMED = 0.25
 """A peer that takes a row at a time is timed for about this long."""
 
@@ -70,7 +68,7 @@ def with_shapiq(job: Job) -> Explain | None:
 
 def our_seconds(job: Job, rows: pd.DataFrame) -> list[float]:
     reused = ours(job)
-    seconds = [timed(partial(reused, rows[:n]), 9 if n == 1 else 3)[0] for n in (1, 100)]
+    seconds = [timed(partial(reused, rows[:n]), 50 if n == 1 else 3)[0] for n in (1, 100)]
     return [*seconds, timed(lambda: ours(job)(rows), 1 if seconds[1] > 0.03 else 3)[0]]
 
 
@@ -80,7 +78,7 @@ def by_rows(make: Callable[[Job], Explain | None], job: Job, rows: pd.DataFrame)
     if explain is None:
         return [None] * 3
     one = timed(partial(explain, rows[:1]))[0]
-    one = timed(partial(explain, rows[:1]), int(np.clip(SECONDS_TIMED / one, 1, 9)))[0]
+    one = timed(partial(explain, rows[:1]), int(np.clip(SECONDS_TIMED / one, 1, 50)))[0]
     few = int(np.clip(SECONDS_TIMED / one, 3, 100))
     each = (timed(partial(explain, rows[:few]))[0] - one) / (few - 1)
     return [one, one + 99 * each, setup + one + (len(rows) - 1) * each]
@@ -102,7 +100,7 @@ def by_trees(job: Job, rows: pd.DataFrame) -> list[Any]:
 
     if hasattr(job.model, "get_booster"):
         many = seconds(len(rows), n_trees)
-        return [seconds(1, 20), seconds(100, 20), many]
+        return [seconds(1, 10), seconds(100, 10), many]
     return [None, None, seconds(len(rows), 1)]
 
 
@@ -121,8 +119,8 @@ def speed(data: Path) -> Table:
         f"1 and 100 rows, and fresh for {MANY_ROWS:,}. Marginal interactions have "
         f"{BACKGROUND_ROWS:,} background rows; XGBoost and shap have none to offer. XGBoost, shap "
         f"and shapiq are timed on up to 100 rows, for about {SECONDS_TIMED} s, and scaled. "
-        "woodelf-explainer is timed on 20 of the booster's trees for 1 and 100 rows, and on one of "
-        "the forest's, and scaled. The gap to shap is the largest over 2 rows.",
+        "woodelf-explainer is timed on 10 of the booster's trees for 1 and 100 rows, and on one of "
+        "the forest's for the most rows, and scaled. The gap to shap is the largest over 2 rows.",
         [
             *("model", "credit", "rows", "flowshap", "XGBoost", "shap", "shapiq"),
             *("woodelf-explainer", "faster than the best", "gap to shap"),
@@ -147,41 +145,6 @@ def speed(data: Path) -> Table:
     return table
 
 
-def coverage(data: Path) -> Table:
-    table = Table(
-        "Sampled interactions",
-        f"How often the 95% interval holds the truth, at the default `tol`, over {SEEDS} seeds. "
-        "The truth is the exact result for trees where the approach is marginal, and otherwise a "
-        "run with another seed and 20 times the model rows. Errors are of `interactions`, off its "
-        "diagonal, and the size is the root mean square of the truth there.",
-        [
-            *("data", "approach", "rows", "model rows each", "size", "RMSE"),
-            *("pairs covered", "main effects covered", "values covered"),
-        ],
-    )
-    booster, features = nhanes_regressor(data)
-    whole = features.dropna()
-    prices, homes, others = california(data)
-    for name, model, rows, background, approach in (
-        ("NHANES, 18 features", booster, features[:12], features[-1000:], "marginal"),
-        ("NHANES, 18 features", booster, whole[:4], whole[-1000:], "gaussian"),
-        ("California, 8 features", prices, others[:24], homes, "marginal"),
-        ("California, 8 features", prices, others[:12], homes, "gaussian"),
-    ):
-        explain = partial(fs.explain, model, rows, background, approach=approach, interactions=True)
-        runs = [explain(method="sampled", seed=seed, n_jobs=1) for seed in range(SEEDS)]
-        cost = int(np.mean([found.model_rows for found in runs]))
-        longer = {} if approach == "marginal" else {"tol": 0, "budget": 20 * cost, "seed": SEEDS}
-        truth, pairs = explain(n_jobs=1, **longer), ~np.eye(rows.shape[1], dtype=bool)
-        errors = np.concatenate([found.interactions - truth.interactions for found in runs])
-        held = np.abs(errors) <= half_width(np.concatenate([run.interaction_std for run in runs]))
-        values = np.array([abs(run.credit - truth.credit) <= run.half_width for run in runs])
-        shares = [f"{own.mean():.1%}" for own in (held[:, pairs], held[:, ~pairs], values)]
-        sizes = rmse(truth.interactions[:, pairs]), rmse(errors[:, pairs])
-        table.add(name, approach, len(rows), cost, *sizes, *shares)
-    return table
-
-
 def run(data: Path) -> list[Table]:
     with threadpool_limits(1):
-        return [speed(data), coverage(data)]
+        return [speed(data)]

@@ -207,3 +207,26 @@ def test_refusals():
         explainer(np.zeros((100_001, 50)))
     with pytest.raises(AttributeError, match="interactions=True"):
         _ = fs.explain(curved, rows[:1], rows, approach="marginal").interactions
+
+
+def test_sequences_give_the_interactions_of_their_segments():
+    rows = np.random.default_rng(0).normal(size=(6, 3, 2))
+    segments = np.array([["early"] * 2, ["early"] * 2, ["late"] * 2])
+    found = fs.explain(
+        lambda x: x[:, 0, 0] * x[:, 2, 1],
+        rows[:2],
+        0 * rows[:1],
+        groups=segments,
+        interactions=True,
+    )
+    np.testing.assert_allclose(found.interactions[:, 0, 1], rows[:2, 0, 0] * rows[:2, 2, 1] / 2)
+
+
+@pytest.mark.parametrize("approach", ["marginal", "gaussian", "tree_path"])
+def test_one_player_has_only_a_main_effect(approach):
+    model, rows = fitted("boosting")
+    background = None if approach == "tree_path" else rows
+    found = fs.explain(
+        model, rows[:2], background, approach=approach, groups={"all": [*rows]}, interactions=True
+    )
+    np.testing.assert_allclose(found.interactions[:, 0], found.values)

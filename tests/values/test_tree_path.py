@@ -187,3 +187,9 @@ def test_equal_to_catboost_on_categories(complexity):
     assert_close(found.base_values, own[:, -1], 1e-9)
     own = model.get_feature_importance(pool, type="ShapInteractionValues")
     assert_close(found.interactions, own[:, :-1, :-1], 1e-9)
+
+
+def test_a_lightgbm_forest_is_explained_on_its_mean():
+    model, rows = fitted("lightgbm forest")
+    summed = model.predict(rows[:5], pred_contrib=True)[:, :-1]
+    assert_close(paths(model, rows[:5]).values, summed / model.n_estimators, 1e-12)

@@ -65,7 +65,8 @@ def interactions(
         look.dress(ax, note)
         ax.grid(visible=False)
         ax.set_yticks(range(n), labels, **look.lettering())
-        slanted = look.lettering() | {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        slanted = look.lettering()
+        slanted |= {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(n), labels, **slanted)
         ax.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))
         name = "Interaction" if signed else "Mean absolute interaction"

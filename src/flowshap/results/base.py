@@ -170,7 +170,7 @@ class Result(ABC):
     @property
     def row_size(self) -> int:
         """How many credits each row has."""
-        return self.credit.shape[1] * self.credit.shape[2]
+        return int(self.credit.shape[1] * self.credit.shape[2])
 
     @property
     def compared(self) -> tuple[str, str] | None:

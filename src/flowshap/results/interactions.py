@@ -39,7 +39,7 @@ class InteractionExplanation(Explanation):
 
     @property
     def row_size(self) -> int:
-        return super().row_size * self.credit.shape[1]
+        return super().row_size * len(self.cells.names)
 
     def interaction_interval(self) -> tuple[FloatArray, FloatArray]:
         """The low and high ends of the 95% interval, each shaped as `interactions`."""

@@ -61,7 +61,7 @@ class WithPairs(Nested):
     def coefficients(self, masks: BoolArray) -> FloatArray:
         """Coalitions x pairs: each worth's part in each interaction."""
         inside = masks[:, self.first].astype(np.intp) + masks[:, self.second]
-        return _by_size(self.n_players)[masks.sum(axis=1)[:, None], inside]
+        return np.asarray(_by_size(self.n_players)[masks.sum(axis=1)[:, None], inside])
 
     def joined(self, values: FloatArray, pairs: FloatArray) -> FloatArray:
         """The terms, along the second axis, from the values and the interactions."""
@@ -96,7 +96,7 @@ def _as_matrices(terms: FloatArray, shown: IntArray) -> FloatArray:
     the order `shown`. Exact terms may stop before the main effects, or if all is 0 the pairs."""
     m, index = len(shown), WithPairs(len(shown))
     places = index.pair_terms[np.ix_(shown, shown)]
-    matrices = terms.take(places, axis=1, mode="clip")
+    matrices: FloatArray = terms.take(places, axis=1, mode="clip")
     known = places < terms.shape[1]
     matrices *= (known * (1 + np.eye(m)) / 2)[:, :, None]
     if not known.all():

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from flowshap.types import AnyArray
 
 _CACHE_LINE = 64
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 
 def lane_zeros(shape: tuple[int, ...], width: int) -> AnyArray:

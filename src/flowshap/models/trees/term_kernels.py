@@ -81,7 +81,7 @@ def tally_patterns(
 
 
 @strict_kernel
-def _index(patterns: AnyArray, width: int, failing: AnyArray, sizes: AnyArray) -> None:
+def _index(patterns: AnyArray, width: int, failing: AnyArray) -> None:
     """Set out, in words of 64 patterns, which fail each player, and last which do not exist."""
     for word in range(len(patterns) // 64 + 1):
         count = min(64, len(patterns) - 64 * word)
@@ -92,8 +92,15 @@ def _index(patterns: AnyArray, width: int, failing: AnyArray, sizes: AnyArray) -
                 members |= fails << np.uint64(index)
             failing[word, bit] = members
         failing[word, width] = ~np.uint64(0) << np.uint64(count) if count < 64 else np.uint64(0)
-    for index in range(len(patterns)):
-        sizes[index] = _bit_count(np.uint64(patterns[index]))
+
+
+@strict_kernel
+def _partners(own: np.uint64, patterns: AnyArray, word: int) -> np.uint64:
+    """Which of a word of patterns fail none of the same players, without `_index`."""
+    found, first = np.uint64(0), np.uint64(64 * word)
+    for index in range(np.uint64(min(64, len(patterns) - 64 * word))):
+        found |= np.uint64(not np.uint64(patterns[first + index]) & own) << index
+    return found
 
 
 @strict_kernel
@@ -141,7 +148,6 @@ def add_term_credit(
     distinct: AnyArray,
     ids: AnyArray,
     failing: AnyArray,
-    sizes: AnyArray,
     table: FloatArray,
     sums: FloatArray,
     sum_of_line: IntArray,
@@ -181,8 +187,7 @@ def add_term_credit(
                 all_patterns[start[term] : start[term + 1]],
                 all_weights[start[term] :],
             )
-            _index(theirs, width, failing, sizes)
-            _tabulate(distinct[:count], width, pairs, theirs, weights, failing, sizes, share, table)
+            _tabulate(distinct[:count], width, pairs, theirs, weights, failing, share, table)
             n_lines = width
             for bit in range(width):
                 lines[bit] = players[bit]
@@ -217,31 +222,35 @@ def _tabulate(
     patterns: AnyArray,
     weights: FloatArray,
     failing: AnyArray,
-    sizes: AnyArray,
     share: FloatArray,
     table: FloatArray,
 ) -> None:
     """Each player's share of the gain, and after those each pair's, for each of the explained
     rows' `distinct` patterns. The last lines of `table` are for working in."""
     one, across = np.uint64(1), np.uint64(len(table) - width)
+    indexed = len(distinct) > width  # for fewer, the index takes longer than it saves
+    if indexed:
+        _index(patterns, width, failing)
     for line in range(width * (width + 1) // 2 if pairs else width):
         for index in range(len(distinct)):
             table[line, index] = 0.0
     for index in range(len(distinct)):
         own, lost, both_lose = np.uint64(distinct[index]), 0.0, 0.0
         m = np.uint64(_bit_count(own))
-        for bit in range(width if pairs else 0):
-            table[across + np.uint64(bit), 0] = 0.0
+        for place in range(width if pairs else 0):
+            table[across + np.uint64(place), 0] = 0.0
         for word in range(len(patterns) // 64 + 1):
-            barred, bits = failing[word, width], own
-            while bits:
-                barred |= failing[word, trailing_zeros(bits)]
-                bits &= bits - one
-            partners = ~barred
+            if indexed:
+                partners, bits = ~failing[word, width], own
+                while bits:
+                    partners &= ~failing[word, trailing_zeros(bits)]
+                    bits &= bits - one
+            else:
+                partners = _partners(own, patterns, word)
             while partners:
                 other = np.uint64(64 * word) + trailing_zeros(partners)
                 partners &= partners - one
-                n, weight = np.uint64(sizes[other]), weights[other]
+                n, weight = np.uint64(_bit_count(np.uint64(patterns[other]))), weights[other]
                 lost += weight * share[n, m]
                 earned, bits = weight * share[m, n], np.uint64(patterns[other])
                 if pairs and m > one:
@@ -261,7 +270,8 @@ def _tabulate(
             bit = trailing_zeros(bits)
             table[bit, index] = -lost
             bits &= bits - one
-            for second in range(np.uint64(width if pairs else 0)):
+            for place in range(width if pairs else 0):
+                second = np.uint64(place)
                 if second != bit:
                     line = _pair_line(width, min(bit, second), max(bit, second))
                     loses = (own >> second) & one

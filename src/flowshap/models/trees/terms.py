@@ -141,7 +141,6 @@ class Terms(NamedTuple):
             credit.reshape(-1, n_rows),
             *self._workspace(n_rows),
             np.empty((most // 64 + 1, width + 1), dtype=np.uint64),
-            np.empty(most, dtype=np.uint8),
             np.empty((width * (lines_per_player + 1), n_rows)),
             np.empty((n_sums, n_rows)),
             np.full(len(credit) * credit.shape[1], -1),
