@@ -273,9 +273,9 @@ def _tabulate(
             for place in range(width if pairs else 0):
                 second = np.uint64(place)
                 if second != bit:
-                    line = _pair_line(width, min(bit, second), max(bit, second))
+                    pair = _pair_line(width, min(bit, second), max(bit, second))
                     loses = (own >> second) & one
-                    table[line, index] = both_lose if loses else table[across + second, 0]
+                    table[pair, index] = both_lose if loses else table[across + second, 0]
 
 
 @strict_kernel
