@@ -18,6 +18,18 @@ def kernel(function: Function) -> Function:
     return _compile(function, _SAFE_FAST_MATH)
 
 
+def bare_kernel(function: Function) -> Function:
+    """A `kernel` that makes no arrays. It is spared counting references to those that it is given,
+    which can cost more than the arithmetic of short loops."""
+    return _compile(function, _SAFE_FAST_MATH, _nrt=False)
+
+
+def inlined_kernel(function: Function) -> Function:
+    """A `bare_kernel` that is built into those that call it. Python must not call it."""
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _compile(function, _SAFE_FAST_MATH, _nrt=False, forceinline=True, **unwrapped)
+
+
 def strict_kernel(function: Function) -> Function:
     """A `kernel` that rounds as written, so a row's result is the same to the bit in any batch."""
     return _compile(function, False)
@@ -38,10 +50,10 @@ def special_function(name: str) -> Callable[[float, int], float]:
     )
 
 
-def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+def _compile(function: Function, fastmath: set[str] | bool, **more: bool) -> Function:
     # numba's cache outlives an upgrade, and fails to load if it names a class that has moved.
     function.__qualname__ += f"_{crc32(repr(function.__annotations__).encode()):x}"
-    settings = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    settings = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, **more}
     try:
         return cast(Function, numba.njit(cache=True, **settings)(function))
     except RuntimeError:  # a read-only install with no writable cache folder

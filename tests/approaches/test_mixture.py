@@ -100,6 +100,22 @@ def test_a_batch_draws_what_each_coalition_and_row_would_alone(approach):
             np.testing.assert_allclose(alone[0].T, cells[~mask, i, start:stop], 1e-5, 1e-5)
 
 
+@pytest.mark.parametrize("components", [1, 3])
+def test_more_scores_than_a_vector_holds_get_their_conditional_means_and_spreads(components):
+    own = Fitted(
+        fs.Mixture(components, 11), pd.DataFrame(correlated(1500, 70)), lambda x: x.sum(axis=1)
+    )
+    mixture, rows = own.conditionals.batch_sampler, own.training.background.rows[700:701]
+    known = np.arange(70) % 2 == 0
+    cells, controls, ratios = batch(mixture, known, rows, 1 << 12)
+    weights, means, variances = by_formula(mixture, rows[0], known)
+    scores = mixture.coding.encode(cells[:, 0].T)[0][:, ~known]
+    for power, moments in ((1, means), (2, means**2 + variances)):
+        drawn = np.average(scores**power, 0, ratios[0])
+        np.testing.assert_allclose(drawn, (weights @ moments)[~known], 0.02, 0.03)
+    assert abs(np.mean(ratios * controls)) < 0.03 * controls.std()
+
+
 def test_labels_point_masses_gaps_and_curves_follow_what_is_known():
     rows = untidy(2).assign(age=[-1.5, 1.5])
     drawn = fitted().draws(["age"], rows)
@@ -144,6 +160,21 @@ def test_the_control_takes_out_the_noise_of_an_additive_model():
         return result.error_std.mean()
 
     assert error("copula") < error(["copula"]) / 4  # a list is drawn one coalition at a time
+
+
+def test_the_control_follows_an_effect_that_differs_between_clusters():
+    rng = np.random.default_rng(0)
+    side = rng.choice([-1.0, 1.0], 3000)
+    data = pd.DataFrame({"a": side, "b": side > 0, "c": rng.normal(size=3000)})
+
+    def crossed(rows):
+        return rows.c * (2 + rows.a)
+
+    own = Fitted(fs.Mixture(2), data, crossed)
+    known, rows = np.zeros(3, dtype=bool), own.encode(data[:1])
+    cells, controls, _ = batch(own.conditionals.batch_sampler, known, rows)
+    predictions = own.training.predict(cells[:, 0].T)[:, 0]
+    assert np.var(predictions - controls[0]) < 0.1  # any one additive fit leaves 1
 
 
 def test_a_row_gets_the_same_values_alone_and_in_threads_as_in_a_batch():

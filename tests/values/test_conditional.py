@@ -77,7 +77,8 @@ def test_a_linear_model_needs_no_draws_even_with_a_two_valued_column():
     fast = fs.explain(model, data[:3], data, approach="gaussian")
     assert fast.method.startswith("exact")
     assert not fast.error_std.any()
-    assert_close(fs.explain(model.predict, data[:3], data, approach="gaussian"), fast.values)
+    drawn = fs.explain(model.predict, data[:3], data, approach="gaussian", tol=0, budget=50_000)
+    assert_close(drawn, fast.values)
 
 
 def test_a_wide_linear_model_samples_only_coalitions():

@@ -189,6 +189,9 @@ class Draws(NamedTuple):
     """Rows x draws: the draw's chance under the conditional, over the chance that it was given."""
 
 
+Drawer = Callable[[BoolArray, IntArray, FloatArray], Draws]
+
+
 class BatchSampler(Dependence, ABC):
     """A dependence that draws for a matrix of coalitions at once, as a compiled kernel can. It
     meets missing values and new labels, whatever `informative` says."""
@@ -205,6 +208,10 @@ class BatchSampler(Dependence, ABC):
         """`known` is coalitions x columns. `uniforms` are as in `Sampler.draw`, and those of
         coalition i end at `stops[i]`. With `tilt`, rare cells may be drawn more often than they
         occur; without it, every ratio must be 1."""
+
+    def for_rows(self, rows: FloatArray, tilt: bool) -> Drawer:
+        """`draw_batch` as a function of the rest, for work on the rows that its calls can share."""
+        return lambda known, stops, uniforms: self.draw_batch(known, stops, rows, uniforms, tilt)
 
     def given(self, known: BoolArray) -> Sampler:
         return _OneOfBatch(self, known)

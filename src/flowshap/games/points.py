@@ -1,6 +1,7 @@
 """The Sobol points of a round of draws. Each replicate of each coalition has its own sequence."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from flowshap.types import FloatArray, IntArray
 
 _DRAWS_STREAM = 13
 _COALITIONS_PER_BLOCK = 256
+_POINT_CELLS = 1 << 17
+
+_streams = lru_cache(maxsize=16)(SobolStreams)
+"""Every round of every call opens the same few."""
 
 
 class CoalitionPoints:
@@ -21,12 +26,19 @@ class CoalitionPoints:
         self._block = -1
 
     def batches(self, most: int) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
-        """All the points, `most` at a time, each with its coalition and its replicate among all."""
-        for first in range(0, len(self._coalitions.masks), _COALITIONS_PER_BLOCK):
-            self._open(first // _COALITIONS_PER_BLOCK)
-            for start in range(0, self._ends[-1], most):
-                place, replicate, points = self._span(start, min(start + most, self._ends[-1]))
-                yield first + place, self._coalitions.first[first + place] + replicate, points
+        """All the points, each with its coalition and its replicate among all. They come at most
+        `most` at a time, in whole coalitions where those fit."""
+        coalitions, step = self._coalitions, max(most, _POINT_CELLS // self._n_uniforms)
+        wanted = np.flatnonzero(coalitions.stop > coalitions.start)
+        for block in np.unique(wanted // _COALITIONS_PER_BLOCK).tolist():
+            self._open(block)
+            for start, stop in _cuts(self._ends, step):
+                places, replicates, points = self._span(start, stop)
+                slots = places + block * _COALITIONS_PER_BLOCK
+                replicates += coalitions.first[slots]
+                ends = np.flatnonzero(np.diff(slots, append=-1)) + 1
+                for low, high in _cuts(ends, most):
+                    yield slots[low:high], replicates[low:high], points[low:high]
 
     def pieces(self, slot: int, most: int) -> Iterator[FloatArray]:
         """A coalition's points, about `most` at a time, each piece replicate by replicate."""
@@ -51,7 +63,7 @@ class CoalitionPoints:
         self._block, self._replicates = block, self._coalitions.replicates[slots]
         self._width = int(self._replicates.max())
         n_streams = _COALITIONS_PER_BLOCK * self._width
-        self._sobol = SobolStreams(n_streams, self._n_uniforms, self._seed, (_DRAWS_STREAM, block))
+        self._sobol = _streams(n_streams, self._n_uniforms, self._seed, (_DRAWS_STREAM, block))
         self._start = self._coalitions.start[slots]
         self._steps = self._coalitions.stop[slots] - self._start
         self._ends = np.cumsum(self._steps * self._replicates)
@@ -63,3 +75,13 @@ class CoalitionPoints:
         replicate, step = np.divmod(at - np.r_[0, self._ends][place], self._steps[place])
         streams = place * self._width + replicate
         return place, replicate, self._sobol.points(streams, self._start[place] + step)
+
+
+def _cuts(ends: IntArray, most: int) -> Iterator[tuple[int, int]]:
+    """Ranges of at most `most`, each to the last of the `ends` in its reach, if there is one."""
+    start = 0
+    while start < ends[-1]:
+        last = int(ends[max(int(ends.searchsorted(start + most, "right")) - 1, 0)])
+        stop = last if start < last <= start + most else start + most
+        yield start, stop
+        start = stop

@@ -9,7 +9,6 @@ from flowshap.approaches.base import Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.data.schema import differ
 from flowshap.engine.problem import Problem
-from flowshap.games.batched import left_to_chance
 from flowshap.games.conditional import GameSpecification
 from flowshap.games.losses import Loss
 from flowshap.games.saved_loss import LossGame
@@ -18,6 +17,7 @@ from flowshap.types import BoolArray, FloatArray
 from flowshap.values.context import ValuesContext
 from flowshap.values.estimator import CoalitionCosts, CoalitionEstimator, require_enumerable
 from flowshap.values.orderings import Orderings
+from flowshap.values.pilot import left_to_chance
 
 EXACT_ROWS = 1 << 14
 """A sum of no more model rows per explained row than this is not worth sampling."""
@@ -31,6 +31,8 @@ _SIZES_TO_PROBE = 20
 _DRAWS_PER_RARE_SAMPLE = 12
 """A rare donor may matter only if one feature is known and another is not: in a quarter of the
 draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 400."""
+_BATCHED_GROWTH = 1.3
+_BUDGET_FOR_PILOT = 50_000
 _PREPARED_DRAWS = 1 << 16
 
 
@@ -112,13 +114,16 @@ class _Lineup:
             fewest = _DRAWS_PER_RARE_SAMPLE * rare.n_samples if rare else 0
             fewest = batched.fewest_draws if batched else fewest
             costs = CoalitionCosts(drawn, all_up_to, most, conditionals.coalition_cost // 3, fewest)
-        if batched and n_players > 1:
-            rows = context.training.background.rows
-            costs = replace(costs, chance=left_to_chance(batched, membership, rows, options.seed))
-        self.estimator = CoalitionEstimator(orderings, costs, options)
         self.spec = GameSpecification(
             conditionals, predictor.predict, problem.base, membership, options.seed, summed, rare
         )
+        if batched:
+            costs = replace(costs, growth=_BATCHED_GROWTH)
+        if batched and n_players > 2 and options.budget >= _BUDGET_FOR_PILOT:
+            rows = context.training.background.rows
+            chance = left_to_chance(self.spec.game, rows, n_players, options.seed)
+            costs = replace(costs, chance=chance)
+        self.estimator = CoalitionEstimator(orderings, costs, options)
         if batched:  # so that the first row is as quick as any
             self.estimator.prepare(_PREPARED_DRAWS)
         exact = self.estimator.complete and not drawn

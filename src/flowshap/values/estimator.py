@@ -29,7 +29,6 @@ from flowshap.values.orderings import Orderings
 from flowshap.values.pairs import PairSample, WithPairs
 
 _FIRST_DRAWS = 2048
-_GROWTH = 1.5
 _LEAST_DRAWS = 16
 """For each sampled coalition, on average."""
 _FIRST_COALITIONS = 256
@@ -53,6 +52,8 @@ class CoalitionCosts:
     evenly. Draws and coalitions go to the sizes that leave most."""
     kriged: bool = False
     """Whether worths are dear enough to choose each coalition, within the limits of `kriging`."""
+    growth: float = 1.5
+    """Of the draws, from round to round. Less overshoots less, but takes more rounds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +126,7 @@ class CoalitionEstimator:
             while draws * 1.2 < budget:
                 if draws >= costs.fewest_draws or costs.fewest_draws > budget:
                     targets.append((count, draws))
-                draws = ceil(draws * _GROWTH)
+                draws = ceil(draws * costs.growth)
                 # New draws go to new coalitions, as coming back to one costs about as much.
                 count = min(max(count, min(draws, budget) // each), last)
             targets.append((count, budget))

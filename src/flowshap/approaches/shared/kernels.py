@@ -1,7 +1,15 @@
-"""The kernels of `ColumnTransforms` and `NormalMixture`. `layout.py` describes their arrays."""
+"""The kernels of `ColumnTransforms` and `NormalMixture`. `layout.py` describes their arrays.
+
+Work is done at the widest level that shares it. A coalition's states and noise are drawn for every
+component at once, whatever the row. A row then weighs the components, and looks its draws up.
+"""
+
+from typing import Any
 
 import numpy as np
 
+from flowshap.approaches.base import Draws
+from flowshap.approaches.shared import vectors
 from flowshap.approaches.shared.layout import (
     AFFINE,
     CURVE_CELLS,
@@ -12,20 +20,27 @@ from flowshap.approaches.shared.layout import (
     LEVELS,
     NO_SPREAD,
     OBSERVED,
+    SPAN,
+    WIDTH,
+    CodedRows,
     Columns,
-    Components,
+    ComponentTables,
     Control,
-    Lookups,
     Proposal,
     Transforms,
 )
-from flowshap.jit import kernel
+from flowshap.approaches.shared.vectors import below, load, maximum, minimum, store
+from flowshap.approaches.shared.workspace import Workspace
+from flowshap.jit import bare_kernel, inlined_kernel, kernel
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _SINGLE = np.float32
-"""For what is held per component. It halves the trips to memory, which limit these loops."""
+_INDEX = np.uint32
+"""Unsigned, so that numba need not allow for counting from the end."""
 _NEGLIGIBLE = -12.0
 """The log of a component's weight, beside the heaviest one's."""
+_CONTROLLED = 1 / 256
+"""Lighter components go without the control, whose mean costs a look-up for each score."""
 _CURVE_STEPS = CURVE_CELLS / (2 * CURVE_END)
 
 
@@ -51,11 +66,15 @@ def to_scores(
 @kernel
 def to_cells(scores: FloatArray, place: int, transforms: Transforms, lattices: FloatArray) -> None:
     """Turn some scores of one column into its cells, in place."""
+    _to_cells(scores, place, transforms, lattices)
+
+
+@inlined_kernel
+def _to_cells(scores: FloatArray, place: int, transforms: Transforms, lattices: FloatArray) -> None:
     layout, numbers = transforms
     kind, inverse, values = layout[place, 0], layout[place, 1], layout[place, 2]
-    table = numbers[inverse:]
     if kind == AFFINE:
-        mean, spread = table[0], table[1]
+        mean, spread = numbers[inverse], numbers[inverse + 1]
         for i in range(len(scores)):
             scores[i] = mean + spread * scores[i]
     elif kind == LEVELS:
@@ -63,12 +82,11 @@ def to_cells(scores: FloatArray, place: int, transforms: Transforms, lattices: F
             scores[i] = numbers[values + _count_below(numbers, inverse, values, scores[i])]
     else:
         for i in range(len(scores)):
-            at = (scores[i] + GRID_END) * (GRID_CELLS / (2 * GRID_END))
-            at = min(max(at, 0.0), GRID_CELLS - 1e-9)
-            below = np.uint32(at)
-            scores[i] = table[below]
+            at = _on_grid(scores[i])
+            left = _INDEX(inverse + np.int32(at))
+            scores[i] = numbers[left]
             if kind != OBSERVED:
-                scores[i] += (at - below) * (table[below + 1] - table[below])
+                scores[i] += (at - np.int32(at)) * (numbers[left + _INDEX(1)] - numbers[left])
     step, low, high = lattices[place, 0], lattices[place, 1], lattices[place, 2]
     if step:
         times, over = max(step, 1.0), np.rint(1 / min(step, 1.0))
@@ -76,353 +94,477 @@ def to_cells(scores: FloatArray, place: int, transforms: Transforms, lattices: F
             scores[i] = np.rint(min(max(scores[i], low), high) * over / times) * times / over
 
 
-@kernel
+@inlined_kernel
+def _on_grid(score: float) -> float:
+    return min(max((score + GRID_END) * (GRID_CELLS / (2 * GRID_END)), 0.0), GRID_CELLS - 1e-9)
+
+
+@bare_kernel
 def draw_rows(
     known: BoolArray,
     stops: IntArray,
-    rows: FloatArray,
-    scores: FloatArray,
-    states: IntArray,
-    order: IntArray,
     uniforms: FloatArray,
+    rows: CodedRows,
     columns: Columns,
     transforms: Transforms,
-    components: Components,
+    tables: ComponentTables,
     control: Control,
-    lookups: Lookups,
     proposal: Proposal,
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The fields of `Draws`. See `BatchSampler`.
-
-    `scores` and `states` are those of `rows`, or NaN and -1 where there is none to condition on.
-    `order` keeps the rows that lack the same scores together, as they share their factors.
-    """
-    n_scores, n_components = shape = components.means.shape
-    score_of, first_state, state_cells = columns.score, columns.first_state, columns.state_cells
-    running, of_state, curves = proposal.running_chances, control.of_state, control.curves
-    cells = np.empty((rows.shape[1], len(rows), uniforms.shape[1]))
-    controls, ratios = np.zeros(cells.shape[1:]), np.ones(cells.shape[1:])
-    factors = np.empty(n_scores * n_scores * n_components, _SINGLE)
-    centres, stretch = np.empty(shape, _SINGLE), np.empty(shape, _SINGLE)
-    steps, spreads = np.empty(shape, dtype=np.uint32), np.empty(shape, dtype=np.uint32)
-    priors, weights = np.empty(n_components, _SINGLE), np.ones(n_components, _SINGLE)
-    work = np.empty(n_components, _SINGLE)
-    places = np.empty(n_scores, dtype=np.intp)
-    allowed = np.empty(len(state_cells), dtype=np.bool_)
-    masses = np.empty((len(columns.block_starts) - 1, n_components))
-    tilted = np.empty_like(masses)
-    plain = columns.flags[:, 0] == columns.flags[:, 1]
-    ranked, start = columns.by_influence[plain[columns.by_influence]], 0
-    for coalition, stop in enumerate(stops):
-        mask, n = known[coalition], stop - start
-        shown, hidden = np.flatnonzero(mask), ranked[~mask[ranked]]
-        stated = shown[plain[shown]]
-        given, wanted = score_of[shown], score_of[hidden]
-        given, wanted = given[given >= 0], wanted[wanted >= 0]
-        normals, noise = np.empty((len(wanted), n), _SINGLE), np.empty((len(wanted), n), _SINGLE)
-        picked, effects = np.zeros(n, dtype=np.uint32), np.empty(n)
-        k, last = 0, -1
-        for row in order:
-            own, ratio = uniforms[row % len(uniforms), start:stop], ratios[row, start:stop]
-            fresh = last < 0 or len(uniforms) > 1
-            if fresh:
-                _normals(own, hidden, columns, n_components, lookups.normal_quantiles, normals)
-            changed = last < 0
-            for place in given:
-                changed |= np.isnan(scores[row, place]) != np.isnan(scores[last, place])
-            if changed:
-                k = 0
-                for place in given:
-                    places[k] = place
-                    k += not np.isnan(scores[row, place])
-                for i in range(len(wanted)):
-                    places[k + i] = wanted[i]
-            size, last = k + len(wanted), row
-            factor = factors[: size * size * n_components].reshape((size, size, n_components))
-            if changed:
-                _factorise(components, places[:size], k, factor, priors, work)
-                _round_spreads(factor, k, spreads, stretch, work)
-            _condition(scores[row], components.means, places[:size], k, factor, centres, work)
-            if len(masses):
-                _restrict(rows[row], mask, columns, components.chances, allowed, masses)
-            if n_components > 1:
-                _weigh(
-                    states[row], stated, centres[:k], priors, masses, components, lookups, weights
-                )
-                _pick(weights, proposal, own, work, picked, ratio)
-            if n_components > 1 or fresh or changed:
-                _correlate(factor, k, picked, normals, noise)
-
-            for column in shown:
-                cell, out = rows[row, column], cells[column, row, start:stop]
-                for t in range(n):
-                    out[t] = cell
-            total, expected = controls[row, start:stop], 0.0
-            i, number = k, int(n_components > 1)
-            for column in hidden:
-                out, place = cells[column, row, start:stop], score_of[column]
-                first, end = first_state[column], first_state[column + 1]
-                if place >= 0:
-                    for c in range(n_components):
-                        at = (centres[i, c] + CURVE_END) * _CURVE_STEPS
-                        steps[i, c] = np.int32(min(max(at, 0.0), CURVE_CELLS - 1.0))
-                    for c in range(n_components):
-                        chance = components.chances[end - 1, c] if end > first else 1.0
-                        expected += weights[c] * chance * curves[place, spreads[i, c], steps[i, c]]
-                    for t in range(n):
-                        c, shift = picked[t], noise[i - k, t]
-                        out[t] = centres[i, c] + shift
-                        at = steps[i, c] + 0.5 + shift * stretch[i, c]
-                        step = np.uint32(min(max(at, 0.0), CURVE_CELLS - 1.0))
-                        effects[t] = curves[place, 0, step]
-                    to_cells(out, place, transforms, columns.lattices)
-                    i, number = i + 1, number + 1
-                if end == first:
-                    for t in range(n):
-                        total[t] += effects[t]
-                    continue
-                for c in range(n_components):
-                    expected += weights[c] * lookups.state_effects[column, c]
-                for t in range(n):
-                    state, left = np.uint64(first), np.uint64(end - first)
-                    c, share = picked[t], own[t, number]
-                    while left > 1:  # a binary search with no branch to mispredict
-                        half = left >> np.uint64(1)
-                        state += half * np.uint64(running[c, state + half - np.uint64(1)] < share)
-                        left -= half
-                    scored = (place >= 0) & (state == end - 1)
-                    out[t] = out[t] if scored else state_cells[state]
-                    total[t] += of_state[state] + (effects[t] if scored else 0.0)
-                    ratio[t] *= proposal.ratios[state, c]
-                number += 1
-            if len(masses):
-                expected += _block_effects(
-                    columns, components.chances, allowed, masses, of_state, weights
-                )
-                _restrict(rows[row], mask, columns, proposal.chances, allowed, tilted)
-                blocks, out_of_row = (columns, proposal, allowed, masses, tilted), cells[:, row]
-                results = out_of_row[:, start:stop], total, ratio
-                _draw_blocks(*blocks, of_state, mask, own, picked, *results)
-            for t in range(n):
-                total[t] -= expected
-        start = stop
-    return cells, controls, ratios
-
-
-@kernel
-def _normals(
-    uniforms: FloatArray,
-    hidden: IntArray,
-    columns: Columns,
-    n_components: int,
-    quantiles: FloatArray,
-    normals: FloatArray,
+    work: Workspace,
+    draws: Draws,
 ) -> None:
-    """The first uniform number picks the component. The hidden columns take the rest in turn."""
-    i, number, last = 0, int(n_components > 1), len(quantiles) - 1 - 1e-9
+    """Fill `draws`. See `BatchSampler`."""
+    cells, several, start = draws.cells, tables.n_components > 1, 0
+    for column in range(len(cells)):
+        for row in range(len(rows.cells)):
+            cell = rows.cells[row, column]
+            for t in range(uniforms.shape[1]):
+                cells[column, row, t] = cell
+    for coalition, stop in enumerate(stops):
+        mask, k, size, last = known[coalition], 0, 0, -1
+        shown, hidden = _sides(columns, mask, work.sides)
+        while start < stop:
+            end = min(start + SPAN, stop)
+            own = uniforms[0, start:end]
+            for turn, row in enumerate(rows.order):
+                fresh = turn == 0 or len(uniforms) > 1
+                if fresh:
+                    own = uniforms[row % len(uniforms), start:end]
+                    _draw_alike(own, hidden, columns, tables, proposal, work.normals, work.states)
+                changed = last < 0 or _other_gaps(rows, row, last, columns.score, shown)
+                last = row
+                if changed:
+                    k, size = _arrange(rows.scores[row], columns.score, shown, hidden, work.places)
+                    if several:
+                        _factorise(tables, k, size, work)
+                    else:
+                        _factorise_one(tables.only_covariance, k, size, work)
+                    _round_spreads(k, size, work)
+                if several:
+                    _correlate(k, size, len(own) * (fresh or changed), work)
+                    _condition(rows.scores[row], tables.means, k, size, work)
+                else:
+                    _correlate_one(k, size, len(own) * (fresh or changed), work)
+                    _condition_one(rows.scores[row], tables.means, k, size, work)
+                _weigh_columns(rows.states[row], rows.effects[row], shown, hidden, tables, work)
+                _restrict(rows.cells[row], mask, columns, work.allowed)
+                _weigh_blocks(columns, tables, proposal, control, work)
+                n_heavy, work.ratios[: len(own)] = 1, 1.0
+                if several:
+                    _normalise(tables.members, work.weights, work.chances)
+                    n_heavy = _pick(proposal, own, work)
+                mean = _control_mean(control.curves, tables.score_scales, k, size, n_heavy, work)
+                out, picked = cells[:, row, start:end], work.picked[: len(own)]
+                for t, c in enumerate(picked):
+                    work.controls[t] = work.levels[c] - mean
+                _draw_scores(k, size, picked, columns, transforms, tables, control, work, out)
+                _draw_states(k, hidden, picked, columns, tables, control, proposal, work, out)
+                _draw_blocks(mask, own, columns, tables, control, proposal, work, out)
+                for t, c in enumerate(picked):
+                    unit = control.unit * (work.weights[c] >= _CONTROLLED)
+                    draws.controls[row, _INDEX(start + t)] = work.controls[t] * unit
+                    draws.ratios[row, _INDEX(start + t)] = work.ratios[t]
+            start = end
+
+
+@inlined_kernel
+def _sides(columns: Columns, mask: BoolArray, sides: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """The known and the hidden columns, but for those in blocks."""
+    n_shown = n_hidden = 0
+    for column in columns.by_influence:
+        plain = columns.flags[column, 0] == columns.flags[column, 1]
+        sides[0, n_shown], sides[1, n_hidden] = column, column
+        n_shown += plain and mask[column]
+        n_hidden += plain and not mask[column]
+    return sides[0, :n_shown], sides[1, :n_hidden]
+
+
+@inlined_kernel
+def _other_gaps(rows: CodedRows, row: int, last: int, score_of: IntArray, shown: AnyArray) -> bool:
+    """Whether two rows differ in which of the known columns have a score."""
+    if rows.patterns[row] != rows.patterns[last]:
+        for column in shown:
+            place = score_of[column]
+            if place >= 0 and np.isnan(rows.scores[row, place]) != np.isnan(
+                rows.scores[last, place]
+            ):
+                return True
+    return False
+
+
+@inlined_kernel
+def _arrange(
+    scores: FloatArray, score_of: IntArray, shown: AnyArray, hidden: AnyArray, places: AnyArray
+) -> tuple[int, int]:
+    """List the k scores that are known and then those to draw. Returns k, and how many in all."""
+    size = 0
+    for column in shown:
+        if score_of[column] >= 0 and not np.isnan(scores[score_of[column]]):
+            places[size], size = score_of[column], size + 1
+    k = size
+    for column in hidden:
+        if score_of[column] >= 0:
+            places[size], size = score_of[column], size + 1
+    return k, size
+
+
+@inlined_kernel
+def _draw_alike(
+    uniforms: FloatArray,
+    hidden: AnyArray,
+    columns: Columns,
+    tables: ComponentTables,
+    proposal: Proposal,
+    normals: AnyArray,
+    states: AnyArray,
+) -> None:
+    """What does not depend on the row: normal numbers, and the state that each component would
+    draw. The first uniform number picks the component. The hidden columns take the rest in turn."""
+    quantiles, running = tables.normal_quantiles, proposal.running_chances
+    i, stated, number, last = 0, 0, int(tables.n_components > 1), len(quantiles) - 1 - 1e-9
     for column in hidden:
         if columns.score[column] >= 0:
             for t in range(len(uniforms)):
                 share = uniforms[t, number]
                 at = np.sqrt(np.sqrt(2 * min(share, 1 - share))) * last
-                below = np.uint32(at)
-                tail = quantiles[below] + (at - below) * (quantiles[below + 1] - quantiles[below])
-                normals[i, t] = np.copysign(tail, share - 0.5)
+                left = _INDEX(at)
+                tail = quantiles[left] + (at - left) * (quantiles[left + 1] - quantiles[left])
+                normals[t, i] = np.copysign(tail, share - 0.5)
             i, number = i + 1, number + 1
-        number += columns.first_state[column + 1] > columns.first_state[column]
+        first, end = columns.first_state[column], columns.first_state[column + 1]
+        if end > first:
+            for c in range(0, running.shape[1], WIDTH):
+                for t in range(len(uniforms)):
+                    passed = load(running, (first, c)) * 0 + first
+                    for state in range(first, end - 1):
+                        passed += below(load(running, (state, c)), uniforms[t, number])
+                    store(states, (t, stated, c), passed)
+            stated, number = stated + 1, number + 1
 
 
-@kernel
-def _factorise(
-    components: Components,
-    places: IntArray,
-    k: int,
-    factor: FloatArray,
-    priors: FloatArray,
-    work: FloatArray,
-) -> None:
+@inlined_kernel
+def _factorise(tables: ComponentTables, k: int, size: int, work: Workspace) -> None:
     """Each component's Cholesky factor, with the k known scores first, so that it holds both the
-    gain and the spread. `priors` get the part of its log weight that is the same for every row."""
-    covariances, size, n_components = components.covariances, len(places), len(priors)
-    if n_components == 1 and size:
-        square = np.empty((size, size))
-        for i in range(size):
-            for j in range(size):
-                square[i, j] = covariances[places[i], places[j], 0]
-        lower = np.linalg.cholesky(square)
-        for i in range(size):
-            for j in range(size):
-                factor[i, j, 0] = lower[i, j] * (j < k or lower[j, j] > NO_SPREAD)
-        return
-    for i in range(size):
-        for j in range(i + 1):
-            first, second = places[i], places[j]
-            for c in range(n_components):
-                work[c] = covariances[first, second, c]
-            for m in range(1, j, 2):
-                for c in range(n_components):
-                    work[c] -= (
-                        factor[i, m - 1, c] * factor[j, m - 1, c]
-                        + factor[i, m, c] * factor[j, m, c]
-                    )
-            if j % 2:
-                for c in range(n_components):
-                    work[c] -= factor[i, j - 1, c] * factor[j, j - 1, c]
-            if j < i:
-                for c in range(n_components):
-                    factor[i, j, c] = work[c] / factor[j, j, c]
-            else:
-                for c in range(n_components):
-                    factor[i, i, c] = np.sqrt(max(work[c], _SINGLE(1e-6)))
-    for c in range(n_components):
-        share = np.float64(components.shares[c])
-        for i in range(k):
-            share /= factor[i, i, c]
-        priors[c] = np.log(share)
+    gain and the spread. Their part of its diagonal is inverted. `priors` get the part of its log
+    weight that is the same for every row."""
+    places, factor, priors, variances = work.places, work.factor, work.priors, work.stretch
+    for c in range(0, len(priors), WIDTH):
+        prior = load(tables.log_shares, (c,))
+        for j in range(size):
+            rest = load(tables.covariances, (places[j], places[j], c))
+            for m in range(min(j, k)):
+                rest -= load(factor, (j, m, c)) * load(factor, (j, m, c))
+            variance = rest
+            for m in range(k, j):
+                rest -= load(factor, (j, m, c)) * load(factor, (j, m, c))
+            store(variances, (j, c), variance - rest + maximum(rest, 1e-6))
+            pivot = vectors.sqrt(maximum(rest, 1e-6))
+            inverse = (pivot * 0 + 1) / pivot
+            store(factor, (j, j, c), inverse if j < k else pivot)
+            if j < k:
+                prior += vectors.log(inverse)
+            for i in range(j + 1, size):
+                rest = load(tables.covariances, (places[j], places[i], c))
+                for m in range(j):
+                    rest -= load(factor, (i, m, c)) * load(factor, (j, m, c))
+                store(factor, (i, j, c), rest * inverse)
+        store(priors, (c,), prior)
 
 
-@kernel
-def _round_spreads(
-    factor: FloatArray, k: int, spreads: AnyArray, stretch: FloatArray, work: FloatArray
-) -> None:
-    """The control meets each score with its centre and spread rounded to whole steps, for which
-    its mean is tabulated exactly. `stretch` turns a score's noise into such steps."""
-    for i in range(k, len(factor)):
-        work[:] = 0
-        for j in range(k, i + 1):
-            for c in range(len(work)):
-                work[c] += factor[i, j, c] * factor[i, j, c]
-        for c in range(len(work)):
-            spread = np.sqrt(work[c]) + _SINGLE(1e-30)
-            spreads[i, c] = np.int32(min(spread * _CURVE_STEPS + 0.5, CURVE_SPREADS - 1.0))
-            stretch[i, c] = spreads[i, c] / spread
+@inlined_kernel
+def _correlate(k: int, size: int, n: int, work: Workspace) -> None:
+    factor, normals, noise = work.factor, work.normals, work.noise
+    for c in range(0, factor.shape[2] * (n > 0), WIDTH):
+        for i in range(k, size):
+            for t in range(n):
+                shift = load(factor, (i, k, c)) * normals[t, 0]
+                for j in range(1, i - k + 1):
+                    shift += load(factor, (i, k + j, c)) * normals[t, j]
+                store(noise, (t, i, c), shift)
 
 
-@kernel
-def _condition(
-    scores: FloatArray,
-    means: FloatArray,
-    places: IntArray,
-    k: int,
-    factor: FloatArray,
-    centres: FloatArray,
-    work: FloatArray,
-) -> None:
+@inlined_kernel
+def _condition(scores: FloatArray, means: AnyArray, k: int, size: int, work: Workspace) -> None:
     """The first k `centres` become the known scores' standardised surprises, and the rest the
-    hidden scores' means."""
-    n_components = len(work)
-    for i, place in enumerate(places):
-        n = min(i, k)
-        for c in range(n_components):
-            work[c] = means[place, c]
-        if n_components == 1:
-            total = 0.0
-            for j in range(n):
-                total += factor[i, j, 0] * centres[j, 0]
-            work[0] += total
-        else:
-            for j in range(1, n, 2):  # two at a time, to halve the trips to memory
-                for c in range(n_components):
-                    work[c] += (
-                        factor[i, j - 1, c] * centres[j - 1, c] + factor[i, j, c] * centres[j, c]
-                    )
-            if n % 2:
-                for c in range(n_components):
-                    work[c] += factor[i, n - 1, c] * centres[n - 1, c]
-        if i < k:
-            score = _SINGLE(scores[place])
-            for c in range(n_components):
-                centres[i, c] = (score - work[c]) / factor[i, i, c]
-        else:
-            for c in range(n_components):
-                centres[i, c] = work[c]
+    hidden scores' means. `weights` get the log weights that the scores give."""
+    places, factor, centres = work.places, work.factor, work.centres
+    for c in range(0, len(work.priors), WIDTH):
+        weight = load(work.priors, (c,))
+        for i in range(size):
+            centre = load(means, (places[i], c))
+            for j in range(min(i, k)):
+                centre += load(factor, (i, j, c)) * load(centres, (j, c))
+            if i < k:
+                centre = (centre * -1 + scores[places[i]]) * load(factor, (i, i, c))
+                weight -= centre * centre * 0.5
+            else:
+                store(work.steps, (i, c), _step(centre))
+            store(centres, (i, c), centre)
+        store(work.weights, (c,), weight)
 
 
-@kernel
-def _weigh(
+@inlined_kernel
+def _step(centre: Any) -> Any:
+    return minimum(maximum((centre + CURVE_END) * _CURVE_STEPS, 0), CURVE_CELLS - 1)
+
+
+@inlined_kernel
+def _factorise_one(covariance: FloatArray, k: int, size: int, work: Workspace) -> None:
+    """For a single component, vectors run down the scores: `lower[j]` is the factor's column j."""
+    places, lower, variances = work.places, work.lower, work.stretch
+    end = -(-size // WIDTH) * WIDTH
+    variances[:] = 0
+    for j in range(size):
+        first = j // WIDTH * WIDTH
+        if j % 4 == 0:
+            _start_four_columns(covariance, places[:size], j, lower)
+        for i in range(first, end, WIDTH):
+            rest = load(lower, (j, i))
+            for m in range(j - j % 4, j):
+                rest -= load(lower, (m, i)) * lower[m, _INDEX(j)]
+            store(lower, (j, i), rest)
+        pivot = np.sqrt(max(lower[j, j], 1e-14))
+        lower[j, first:j] = 0
+        for i in range(first, end, WIDTH):
+            store(lower, (j, i), load(lower, (j, i)) * ((j < k or pivot > NO_SPREAD) / pivot))
+        if j >= k:
+            for i in range(j, size):
+                variances[_INDEX(i), 0] += lower[j, _INDEX(i)] ** 2
+
+
+@inlined_kernel
+def _start_four_columns(
+    covariance: FloatArray, places: AnyArray, j: int, lower: FloatArray
+) -> None:
+    """The columns from j on, less the part of all before j. Taking four at once saves trips to
+    memory, which limit a wide table."""
+    first, size = j // WIDTH * WIDTH, len(places)
+    for column in range(j, j + 4):
+        lower[column, first : -(-size // WIDTH) * WIDTH] = 0
+        for i in range(np.uint64(column), np.uint64(size)):
+            lower[_INDEX(column), i] = covariance[places[_INDEX(column)], places[i]]
+    for i in range(first, size, WIDTH):
+        a, b = load(lower, (j, i)), load(lower, (j + 1, i))
+        c, d = load(lower, (j + 2, i)), load(lower, (j + 3, i))
+        for m in range(j):
+            earlier = load(lower, (m, i))
+            a, b = a - earlier * lower[m, _INDEX(j)], b - earlier * lower[m, _INDEX(j + 1)]
+            c, d = c - earlier * lower[m, _INDEX(j + 2)], d - earlier * lower[m, _INDEX(j + 3)]
+        store(lower, (j, i), a)
+        store(lower, (j + 1, i), b)
+        store(lower, (j + 2, i), c)
+        store(lower, (j + 3, i), d)
+
+
+@inlined_kernel
+def _correlate_one(k: int, size: int, n: int, work: Workspace) -> None:
+    lower, normals, noise = work.lower, work.normals, work.noise
+    for i in range(k // WIDTH * WIDTH, size, WIDTH):
+        for t in range(n * (k < size)):
+            shift = load(lower, (k, i)) * normals[t, 0]
+            for j in range(1, min(i + WIDTH, size) - k):
+                shift += load(lower, (k + j, i)) * normals[t, j]
+            store(noise, (t, i, 0), shift)
+
+
+@inlined_kernel
+def _condition_one(scores: FloatArray, means: AnyArray, k: int, size: int, work: Workspace) -> None:
+    """The first line of `sums` gathers the means, and the second holds the surprises."""
+    places, lower, sums = work.places, work.lower, work.sums
+    for i in range(size):
+        sums[0, i] = means[places[i], 0]
+    for first in range(0, size, WIDTH):
+        centre = load(sums, (0, first))
+        for j in range(min(first + WIDTH, k)):
+            if j >= first:
+                store(sums, (0, first), centre)
+                sums[1, j] = (scores[places[j]] - sums[0, j]) / lower[j, j]
+            centre += load(lower, (j, first)) * sums[1, j]
+        store(work.centres, (first, 0), centre)
+        store(work.steps, (first, 0), _step(centre))
+
+
+@inlined_kernel
+def _round_spreads(k: int, size: int, work: Workspace) -> None:
+    """The control meets each score with its centre and spread rounded to whole steps, for which
+    its mean is tabulated exactly. `stretch` comes with the variances, and is left with what turns
+    a score's noise into such steps."""
+    stretch, width = work.stretch, work.stretch.shape[1]
+    for c in range(k * width // WIDTH * WIDTH, size * width, WIDTH):
+        spread = vectors.sqrt(load(stretch, (0, c))) + 1e-30
+        whole = vectors.floor(minimum(spread * _CURVE_STEPS + 0.5, CURVE_SPREADS - 1))
+        store(work.spreads, (0, c), whole)
+        store(stretch, (0, c), whole / spread)
+
+
+@inlined_kernel
+def _weigh_columns(
     states: IntArray,
-    shown: IntArray,
-    surprises: FloatArray,
-    priors: FloatArray,
-    masses: FloatArray,
-    components: Components,
-    lookups: Lookups,
-    weights: FloatArray,
+    effects: FloatArray,
+    shown: AnyArray,
+    hidden: AnyArray,
+    tables: ComponentTables,
+    work: Workspace,
 ) -> None:
-    """Each member's posterior over its own components. Members count equally."""
-    member, log_chances, n_components = components.member, lookups.log_chances, len(weights)
-    for c in range(n_components):
-        weights[c] = priors[c]
-    for i in range(len(surprises)):
-        for c in range(n_components):
-            weights[c] -= _SINGLE(0.5) * surprises[i, c] * surprises[i, c]
-    for column in shown:
-        state = states[column]
-        if state >= 0:
-            for c in range(n_components):
-                weights[c] += log_chances[state, c]
-    for block in range(len(masses)):
-        for c in range(n_components):
-            weights[c] += np.log(_SINGLE(masses[block, c]))
-    n_members = member.max() + 1
-    heaviest, totals = np.full(n_members, -1e300), np.zeros(n_members)
-    for c in range(n_components):
-        heaviest[member[c]] = max(heaviest[member[c]], weights[c])
-    for c in range(n_components):
-        behind = weights[c] - heaviest[member[c]]
-        weights[c] = np.exp(behind) if behind > _NEGLIGIBLE else 0.0
-        totals[member[c]] += weights[c]
-    for c in range(n_components):
-        weights[c] /= totals[member[c]] * n_members
+    """Add the known states to the log weights. Start each component's control with the known
+    cells, and its expected value with those and the hidden states."""
+    for c in range(0, len(work.weights), WIDTH):
+        level, weight = load(tables.offsets, (c,)), load(work.weights, (c,))
+        for column in shown if tables.n_components > 1 else shown[:0]:
+            level += load(tables.scales, (column, c)) * effects[column]
+            if states[column] >= 0:
+                weight += load(tables.log_chances, (states[column], c))
+        store(work.levels, (c,), level)
+        store(work.weights, (c,), weight)
+        for column in hidden:
+            level += load(tables.state_effects, (column, c))
+        store(work.expected, (c,), level)
 
 
-@kernel
-def _pick(
-    weights: FloatArray,
-    proposal: Proposal,
-    uniforms: FloatArray,
-    running: FloatArray,
-    picked: AnyArray,
-    ratios: FloatArray,
-) -> None:
-    boosts, floor, total = proposal.boosts, _SINGLE(proposal.floor), 0.0
+@inlined_kernel
+def _normalise(members: AnyArray, weights: AnyArray, work: AnyArray) -> None:
+    """From log weights to each member's posterior over its components. Members count equally."""
+    n_members, padded = members.shape
+    for c in range(0, padded, WIDTH):
+        store(work, (c,), maximum(load(weights, (c,)), -1e30))
+        store(weights, (c,), load(members, (0, c)) * 0)
+    for member in range(n_members):
+        peak = load(members, (member, 0)) * 0 - 1e31
+        for c in range(0, padded, WIDTH):
+            peak = maximum(peak, load(work, (c,)) + (load(members, (member, c)) - 1) * 1e32)
+        heaviest = vectors.largest(peak)
+        for c in range(0, padded, WIDTH):
+            store(weights, (c,), load(weights, (c,)) + load(members, (member, c)) * heaviest)
+    for c in range(0, padded, WIDTH):
+        behind = minimum(maximum(load(work, (c,)) - load(weights, (c,)), 2 * _NEGLIGIBLE), 0)
+        store(work, (c,), vectors.exp(behind) * below(behind * -1, -_NEGLIGIBLE))
+        store(weights, (c,), behind * 0)
+    for member in range(n_members):
+        mass = load(members, (member, 0)) * load(work, (0,))
+        for c in range(WIDTH, padded, WIDTH):
+            mass += load(members, (member, c)) * load(work, (c,))
+        scale = _SINGLE(1) / (vectors.total(mass) * _SINGLE(n_members))
+        for c in range(0, padded, WIDTH):
+            own = load(members, (member, c)) * load(work, (c,))
+            store(weights, (c,), load(weights, (c,)) + own * scale)
+
+
+@inlined_kernel
+def _pick(proposal: Proposal, uniforms: FloatArray, work: Workspace) -> int:
+    """A component for each draw. Also lists those that get the control, and returns how many."""
+    weights, chances, running, picked = work.weights, work.chances, work.running, work.picked
+    for c in range(0, len(weights), WIDTH):
+        weight = load(weights, (c,))
+        store(
+            chances,
+            (c,),
+            maximum(weight, minimum(weight * load(proposal.boosts, (c,)), proposal.floor)),
+        )
+    total, n_heavy = _SINGLE(0), np.uint64(0)
     for c in range(len(weights)):
-        total += float(max(weights[c], min(weights[c] * boosts[c], floor)))
-        running[c] = total
-    for t in range(len(picked)):
-        share, passed = _SINGLE(uniforms[t, 0] * total), np.int32(0)
-        for c in range(len(weights)):
-            passed = np.int32(passed + (running[c] < share))
-        picked[t], weight = passed, weights[passed]
-        ratios[t] = weight * total / max(weight, min(weight * boosts[passed], floor))
+        total += chances[c]
+        running[c], work.heavy[n_heavy] = total, c
+        n_heavy += np.uint64(weights[c] >= _SINGLE(_CONTROLLED))
+    for t in range(len(uniforms)):
+        share, passed = _SINGLE(uniforms[t, 0]) * total, 0
+        for c in range(0, len(weights), WIDTH):
+            passed += vectors.count_below(load(running, (c,)), share)
+        picked[t] = passed
+        work.ratios[t] = weights[picked[t]] * total / chances[picked[t]]
+    return np.intp(n_heavy)  # type: ignore[return-value]
 
 
-@kernel
-def _correlate(
-    factor: FloatArray, k: int, picked: AnyArray, normals: FloatArray, noise: FloatArray
-) -> None:
-    for i in range(len(noise)):
-        spread = factor[k + i, k:]
-        for t in range(len(picked)):
-            noise[i, t] = 0.0 if i % 2 else spread[i, picked[t]] * normals[i, t]
-        for j in range(1, i + 1, 2):
-            for t in range(len(picked)):
-                c = picked[t]
-                noise[i, t] += spread[j - 1, c] * normals[j - 1, t] + spread[j, c] * normals[j, t]
+@inlined_kernel
+def _control_mean(
+    curves: AnyArray, scales: AnyArray, k: int, size: int, n_heavy: int, work: Workspace
+) -> float:
+    """Over the heavy components. `expected` is their mean but for the hidden scores."""
+    places, steps, spreads, weights = work.places, work.steps, work.spreads, work.weights
+    mean, mass = 0.0, 1e-300
+    for turn in range(n_heavy):
+        c = work.heavy[turn]
+        own = work.expected[c]
+        for i in range(np.uint64(k), np.uint64(size)):
+            own += scales[places[i], c] * curves[places[i], spreads[i, c], steps[i, c]]
+        mean, mass = mean + np.float64(weights[c]) * own, mass + weights[c]
+    return mean / mass
 
 
-@kernel
-def _restrict(
-    row: FloatArray,
-    mask: BoolArray,
+@inlined_kernel
+def _draw_scores(
+    k: int,
+    size: int,
+    picked: AnyArray,
     columns: Columns,
-    chances: FloatArray,
-    allowed: BoolArray,
-    masses: FloatArray,
+    transforms: Transforms,
+    tables: ComponentTables,
+    control: Control,
+    work: Workspace,
+    cells: FloatArray,
 ) -> None:
-    """The states that each one-hot block's known columns allow, and their chance in all."""
+    """`cells` are columns x draws. A cell that turns out to be a state is set again afterwards."""
+    n, last = np.uint64(len(picked)), _SINGLE(CURVE_CELLS - 1)
+    for i in range(np.uint64(k), np.uint64(size)):
+        place = work.places[i]
+        column = _INDEX(tables.scored[place])
+        for t in range(n):
+            c = picked[t]
+            shift = work.noise[t, i, c]
+            work.scores[t] = work.centres[i, c] + shift
+            step = _SINGLE(np.int32(work.steps[i, c])) + _SINGLE(0.5) + shift * work.stretch[i, c]
+            effect = control.curves[place, 0, _INDEX(np.int32(min(max(step, _SINGLE(0)), last)))]
+            work.effects[i, t] = effect * tables.scales[column, c]
+            work.controls[t] += work.effects[i, t]
+        if transforms.layout[place, 0] == OBSERVED:
+            # A loop of its own is short enough for the processor to wait on many look-ups at once.
+            for t in range(n):
+                rank = tables.grid_ranks[place, _INDEX(np.int32(_on_grid(work.scores[t])))]
+                cells[column, t] = tables.grid_values[place, rank]
+        else:
+            _to_cells(work.scores[: len(picked)], place, transforms, columns.lattices)
+            for t in range(n):
+                cells[column, t] = work.scores[t]
+
+
+@inlined_kernel
+def _draw_states(
+    k: int,
+    hidden: AnyArray,
+    picked: AnyArray,
+    columns: Columns,
+    tables: ComponentTables,
+    control: Control,
+    proposal: Proposal,
+    work: Workspace,
+    cells: FloatArray,
+) -> None:
+    i, stated = k - 1, 0
+    for column in hidden:
+        has_score, end = columns.score[column] >= 0, columns.first_state[column + 1]
+        i += has_score
+        if end == columns.first_state[column]:
+            continue
+        scored, line = _INDEX(end - has_score), _INDEX(max(i, 0))
+        for t in range(np.uint64(len(picked))):
+            c = picked[t]
+            state = work.states[t, _INDEX(stated), c]
+            effect = control.of_state[state] * tables.scales[column, c]
+            work.ratios[t] *= proposal.ratios[state, c]
+            if has_score:
+                cell, fixed = cells[column, t], columns.state_cells[state]
+                cells[column, t] = cell if state == scored else fixed
+                work.controls[t] += effect - work.effects[line, t] * (state != scored)
+            else:
+                cells[column, t] = columns.state_cells[state]
+                work.controls[t] += effect
+        stated += 1
+
+
+@inlined_kernel
+def _restrict(row: FloatArray, mask: BoolArray, columns: Columns, allowed: BoolArray) -> None:
+    """The states that each one-hot block's known columns allow."""
     starts, flags = columns.block_starts, columns.flags
-    for block in range(len(masses)):
+    for block in range(len(starts) - 1):
         members = columns.block_members[starts[block] : starts[block + 1]]
         first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
         allowed[first:end] = True
@@ -440,75 +582,72 @@ def _restrict(
             if n_known and n_gaps == n_known:
                 allowed[first:end] = False
             allowed[end - 1] = n_gaps == n_known
-        masses[block] = 1e-36
-        for state in range(first, end):
-            if allowed[state]:
-                for c in range(masses.shape[1]):
-                    masses[block, c] += chances[state, c]
 
 
-@kernel
-def _block_effects(
-    columns: Columns,
-    chances: FloatArray,
-    allowed: BoolArray,
-    masses: FloatArray,
-    of_state: FloatArray,
-    weights: FloatArray,
-) -> float:
-    """The control's mean over the allowed states of the blocks."""
-    expected = 0.0
+@inlined_kernel
+def _weigh_blocks(
+    columns: Columns, tables: ComponentTables, proposal: Proposal, control: Control, work: Workspace
+) -> None:
+    """`masses` get the chance of each block's allowed states, and `tilted` the proposal's. The
+    blocks' part is added to the components' log `weights` and to the control's `expected` value."""
+    masses, weights, expected = work.masses, work.weights, work.expected
     for block in range(len(masses)):
         leader = columns.block_members[columns.block_starts[block]]
-        for state in range(columns.first_state[leader], columns.first_state[leader + 1]):
-            if allowed[state]:
-                for c in range(len(weights)):
-                    expected += of_state[state] * weights[c] * chances[state, c] / masses[block, c]
-    return expected
+        for c in range(0, len(weights), WIDTH):
+            effect = load(masses, (block, c)) * 0
+            mass = proposed = effect + 1e-36
+            for state in range(columns.first_state[leader], columns.first_state[leader + 1]):
+                if work.allowed[state]:
+                    mass += load(tables.chances, (state, c))
+                    proposed += load(proposal.chances, (state, c))
+                    effect += load(tables.chances, (state, c)) * control.of_state[state]
+            store(masses, (block, c), mass)
+            store(work.tilted, (block, c), proposed)
+            effect = effect / mass * load(tables.scales, (leader, c))
+            store(expected, (c,), load(expected, (c,)) + effect)
+            if tables.n_components > 1:
+                store(weights, (c,), load(weights, (c,)) + vectors.log(mass))
 
 
-@kernel
+@inlined_kernel
 def _draw_blocks(
-    columns: Columns,
-    proposal: Proposal,
-    allowed: BoolArray,
-    masses: FloatArray,
-    tilted: FloatArray,
-    of_state: FloatArray,
     mask: BoolArray,
     uniforms: FloatArray,
-    picked: AnyArray,
+    columns: Columns,
+    tables: ComponentTables,
+    control: Control,
+    proposal: Proposal,
+    work: Workspace,
     cells: FloatArray,
-    controls: FloatArray,
-    ratios: FloatArray,
 ) -> None:
-    """Each block takes one of the last uniform numbers. `tilted` are the proposal's `masses`."""
-    starts, flags = columns.block_starts, columns.flags
-    left, drawn = np.empty(len(picked)), np.empty(len(picked), dtype=np.intp)
-    for block in range(len(masses)):
+    """Each block takes one of the last uniform numbers."""
+    starts, left, drawn, picked = columns.block_starts, work.left, work.drawn, work.picked
+    n = len(uniforms)
+    for block in range(len(work.masses)):
         members = columns.block_members[starts[block] : starts[block + 1]]
         first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
-        for t in range(len(picked)):
-            left[t], drawn[t] = uniforms[t, -1 - block] * tilted[block, picked[t]], -1
+        for t in range(n):
+            left[t], drawn[t] = uniforms[t, -1 - block] * work.tilted[block, picked[t]], -1
         for state in range(first, end):
-            if allowed[state]:
-                for t in range(len(picked)):
+            if work.allowed[state]:
+                for t in range(n):
                     drawn[t] = state if left[t] >= 0 else drawn[t]
                     left[t] -= proposal.chances[state, picked[t]]
-        for t in range(len(picked)):
+        for t in range(n):
             state, c = drawn[t], picked[t]
             if state >= 0:
-                controls[t] += of_state[state]
-                ratios[t] *= proposal.ratios[state, c] * tilted[block, c] / masses[block, c]
+                work.controls[t] += control.of_state[state] * tables.scales[members[0], c]
+                sought = work.tilted[block, c] / work.masses[block, c]
+                work.ratios[t] *= proposal.ratios[state, c] * sought
         gap = end - 1 if np.isnan(columns.state_cells[end - 1]) else end
         for level, column in enumerate(members):
             if not mask[column]:
-                for t in range(len(picked)):
-                    flag = flags[column, np.intp(drawn[t] == first + level)]
+                for t in range(n):
+                    flag = columns.flags[column, np.intp(drawn[t] == first + level)]
                     cells[column, t] = np.nan if drawn[t] == gap else flag
 
 
-@kernel
+@inlined_kernel
 def _count_below(numbers: FloatArray, start: int, stop: int, value: float) -> int:
     low, high = start, stop
     while low < high:

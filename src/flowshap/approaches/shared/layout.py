@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import AnyArray, FloatArray, IntArray
 
 AFFINE, LEVELS, RANKS, OBSERVED = range(4)
 
@@ -12,6 +12,10 @@ GRID_END, GRID_CELLS = 5.0, 4096
 CURVE_END, CURVE_CELLS, CURVE_SPREADS = 4.0, 128, 20
 """The control variate is a step function of each score. Spreads are counted in its steps."""
 
+WIDTH = 32
+"""The numbers in a vector. For the kernels, components are padded to a multiple of this."""
+SPAN = 32
+"""The most draws whose states and noise are held at once."""
 
 NO_SPREAD = 1e-4
 """A score that others determine to within this gets no noise of its own."""
@@ -54,31 +58,72 @@ class Components(NamedTuple):
 
 
 class Control(NamedTuple):
-    """An additive stand-in for the model."""
+    """A stand-in for the model that is additive within each component."""
 
+    unit: float
+    """The others are multiples of this, which keeps them in the range of float32."""
     of_state: FloatArray
-    curves: FloatArray
+    curves: AnyArray
     """Scores x spreads x centres: the mean effect of a normal score. A spread of 0 comes first."""
+    scales: FloatArray
+    """Columns x components: what each column's effect is multiplied by."""
+    offsets: FloatArray
+    """By component."""
 
 
-class Lookups(NamedTuple):
-    """What is derived once from the above."""
+class ComponentTables(NamedTuple):
+    """The components and their control for the kernels: float32, with the components padded."""
 
-    log_chances: FloatArray
-    state_effects: FloatArray
+    n_components: int
+    scored: IntArray
+    """The column of each score."""
+    members: AnyArray
+    """Members x components: 1 where it belongs, and otherwise 0."""
+    log_shares: AnyArray
+    means: AnyArray
+    covariances: AnyArray
+    """Empty if there is one component."""
+    only_covariance: FloatArray
+    """Of a single component, which may be all but singular. Otherwise empty."""
+    chances: AnyArray
+    log_chances: AnyArray
+    scales: AnyArray
+    offsets: AnyArray
+    state_effects: AnyArray
     """Columns x components: the control's mean over the states."""
+    score_scales: AnyArray
+    """Scores x components: the column's scale, times the chance that its cell has a score."""
+    grid_ranks: AnyArray
+    grid_values: FloatArray
+    """For each `OBSERVED` score, its table as ranks among its distinct cells: less to keep in the
+    processor's cache."""
     normal_quantiles: FloatArray
     """At evenly spaced fourth roots of twice the lower tail."""
 
 
 class Proposal(NamedTuple):
-    """The chances that draws are really made with."""
+    """The chances that draws are really made with, as in `ComponentTables`."""
 
-    chances: FloatArray
-    running_chances: FloatArray
-    """Components x states, starting again with each column."""
-    ratios: FloatArray
-    """States x components: the true chance over this one."""
-    boosts: FloatArray
+    chances: AnyArray
+    running_chances: AnyArray
+    """They start again with each column."""
+    ratios: AnyArray
+    """The true chance over this one."""
+    boosts: AnyArray
     """A component's weight is raised by up to this factor, but not past `floor`."""
     floor: float
+
+
+class CodedRows(NamedTuple):
+    """The explained rows."""
+
+    cells: FloatArray
+    scores: FloatArray
+    states: IntArray
+    """These two are NaN and -1 where a cell has none to condition on."""
+    effects: FloatArray
+    """Of each cell in the control, before its scale."""
+    patterns: IntArray
+    """The same number for rows that lack the same scores, and so share their factors."""
+    order: IntArray
+    """It keeps such rows together."""

@@ -10,20 +10,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.approaches.base import BatchSampler, Draws, Training
+from flowshap.approaches.base import BatchSampler, Drawer, Draws, Training
 from flowshap.approaches.shared.coding import ScoreCoding
-from flowshap.approaches.shared.control import fit_control
+from flowshap.approaches.shared.control import cell_effects, fit_control
 from flowshap.approaches.shared.layout import (
+    WIDTH,
+    CodedRows,
     Columns,
     Components,
+    ComponentTables,
     Control,
-    Lookups,
     Proposal,
     Transforms,
 )
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.approaches.shared.workspace import Workspace
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
-_QUANTILES, _DRAWS_IF_RARE = 4096, 8192
+_QUANTILES = 4096
+_MEETINGS_IF_RARE, _MOST_DRAWS_IF_RARE = 32, 8192
+"""How often a row's draws would meet a rare state, if its column were always hidden. It may matter
+in only a quarter of them."""
 _HIGHEST_FLOOR, _MOST_EXTRA_SHARE = 1 / 47, 1 / 16
 """Rare chances are raised to a floor. The second bounds what is lost where none of them matters.
 At a power of two, replicates would all meet a rare state equally often, and hide its error."""
@@ -44,9 +50,9 @@ class NormalMixture(BatchSampler):
     def of(
         cls, training: Training, coding: ScoreCoding, components: Components, facts: dict[str, Any]
     ) -> Self:
-        control = fit_control(training, coding)
+        control = fit_control(training, coding, components)
         several = len(components.shares) > 1
-        sizes = several + len(coding.scored) + len(coding.states), 96 if several else 64
+        sizes = several + len(coding.scored) + len(coding.states), 72 if several else 48
         components = Components._make(map(np.ascontiguousarray, components))
         return cls(coding, components, control, _by_influence(training, coding), facts, *sizes)
 
@@ -57,19 +63,36 @@ class NormalMixture(BatchSampler):
     @property
     def fewest_draws(self) -> int:
         tilted = self._proposals[True]
-        return _DRAWS_IF_RARE * bool((tilted.ratios < 0.5).any() or (tilted.boosts > 2).any())
+        rare = (tilted.ratios < 0.5).any() or (tilted.boosts > 2).any()
+        return min(_MOST_DRAWS_IF_RARE, round(_MEETINGS_IF_RARE / tilted.floor)) * bool(rare)
 
     def draw_batch(
         self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray, tilt: bool
     ) -> Draws:
+        return self.for_rows(rows, tilt)(known, stops, uniforms)
+
+    def for_rows(self, rows: FloatArray, tilt: bool) -> Drawer:
         from flowshap.approaches.shared.kernels import draw_rows
 
         scores, states = self.coding.encode(rows)
-        order = np.lexsort([np.arange(len(rows)), *np.packbits(np.isnan(scores), axis=1).T])
-        # Always so, or numba would compile the kernel once for each kind of array.
-        known, rows, uniforms = known.copy(), rows.copy(), np.require(uniforms, float, ("C", "W"))
-        fitted = *self._fitted, self._proposals[tilt]
-        return Draws(*draw_rows(known, stops, rows, scores, states, order, uniforms, *fitted))
+        effects = cell_effects(self.control, self.coding, scores, states)
+        gaps = np.packbits(np.isnan(scores), axis=1)
+        order = np.lexsort([np.arange(len(rows)), *gaps.T])
+        patterns = np.zeros_like(order)
+        patterns[order[1:]] = np.diff(gaps[order], axis=0).any(axis=1).cumsum()
+        # Always copied, or numba would compile the kernel once for each kind of array.
+        coded = CodedRows(rows.copy(), scores, states, effects, patterns, order)
+        columns, _, tables = self._fitted
+        shared = *self._fitted, self.control, self._proposals[tilt], Workspace.of(columns, tables)
+
+        def draw(known: BoolArray, stops: IntArray, uniforms: FloatArray) -> Draws:
+            shape = len(rows), uniforms.shape[1]
+            draws = Draws(np.empty((rows.shape[1], *shape)), np.empty(shape), np.empty(shape))
+            uniforms = np.require(uniforms, float, ("C", "W"))
+            draw_rows(known.copy(), stops, uniforms, coded, *shared, draws)
+            return draws
+
+        return draw
 
     @cached_property
     def _states_of(self) -> dict[int, slice]:
@@ -77,14 +100,32 @@ class NormalMixture(BatchSampler):
         return {column: slice(*first[column : column + 2]) for column in self.coding.states}
 
     @cached_property
-    def _fitted(self) -> tuple[Columns, Transforms, Components, Control, Lookups]:
-        columns, chances = self.coding.columns, self.components.chances
-        effects = np.zeros((len(columns.score), chances.shape[1]))
+    def _fitted(self) -> tuple[Columns, Transforms, ComponentTables]:
+        parts, control, coding = self.components, self.control, self.coding
+        effects, has_score = np.zeros(control.scales.shape), np.ones(control.scales.shape)
         for column, own in self._states_of.items():
-            effects[column] = self.control.of_state[own] @ chances[own]
-        lookups = Lookups(np.log(chances), effects, _normal_quantiles())
-        columns = columns._replace(by_influence=self.by_influence)
-        return columns, self.coding.transforms.packed, self.components, self.control, lookups
+            effects[column] = control.of_state[own] @ parts.chances[own]
+            has_score[column] = parts.chances[own][-1]
+        n, n_scores = len(parts.shares), len(coding.scored)
+        tables = ComponentTables(
+            n,
+            coding.scored,
+            _padded(parts.member == np.unique(parts.member)[:, None], 0),
+            _padded(np.log(parts.shares)),
+            _padded(parts.means),
+            _padded(parts.covariances[: n_scores * (n > 1)]),
+            parts.covariances[: n_scores * (n == 1), :, 0].copy(),
+            _padded(parts.chances),
+            _padded(np.log(parts.chances)),
+            _padded(control.scales),
+            _padded(control.offsets),
+            _padded(effects * control.scales),
+            _padded((has_score * control.scales)[coding.scored]),
+            *coding.transforms.ranked_grids,
+            _normal_quantiles(),
+        )
+        columns = coding.columns._replace(by_influence=self.by_influence)
+        return columns, coding.transforms.packed, tables
 
     @cached_property
     def _proposals(self) -> tuple[Proposal, Proposal]:
@@ -99,12 +140,22 @@ class NormalMixture(BatchSampler):
         true = self.components.chances
         chances = np.maximum(true, floor * np.minimum(true / overall[:, None], 1))
         chances = np.where(overall[:, None] < floor, chances, true)
-        running = np.empty(true.shape[::-1])
+        running = np.empty(true.shape)
         for own in self._states_of.values():
             chances[own] /= chances[own].sum(axis=0)
-            running[:, own] = chances[own].cumsum(axis=0).T
-        boosts = np.maximum(floor / self.components.shares, 1).astype(np.float32)
-        return Proposal(chances, running, true / chances, boosts, floor)
+            running[own] = chances[own].cumsum(axis=0)
+        boosts = np.maximum(floor / self.components.shares, 1)
+        tables = (_padded(table) for table in (chances, running, true / chances, boosts))
+        return Proposal._make([*tables, floor])
+
+
+def _padded(table: AnyArray, filler: float | None = None) -> AnyArray:
+    """In float32, with whole vectors of components. By default the last is repeated."""
+    n = table.shape[-1]
+    padded = table.astype(np.float32).take(np.arange(-(-n // WIDTH) * WIDTH), -1, mode="clip")
+    if filler is not None:
+        padded[..., n:] = filler
+    return padded
 
 
 @cache

@@ -16,7 +16,7 @@ from flowshap.approaches.shared.layout import (
     RANKS,
     Transforms,
 )
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import AnyArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +93,17 @@ class ColumnTransforms:
         starts = np.cumsum([0] + [len(part) for part in parts])[:-1].reshape(-1, 3)
         kinds = np.array([one.kind for one in self.each], dtype=np.intp)
         return Transforms(np.c_[kinds, starts], np.concatenate([np.empty(0), *parts]))
+
+    @property
+    def ranked_grids(self) -> tuple[AnyArray, FloatArray]:
+        """See `ComponentTables.grid_ranks`."""
+        ranks = np.zeros((len(self.each), GRID_CELLS + 1), dtype=np.uint16)
+        values = np.zeros(ranks.shape)
+        for place, one in enumerate(self.each):
+            if one.kind == OBSERVED:
+                distinct, ranks[place] = np.unique(one.inverse, return_inverse=True)
+                values[place, : len(distinct)] = distinct
+        return ranks, values
 
     def scores(self, rows: FloatArray, columns: IntArray) -> FloatArray:
         """Columns x rows."""
