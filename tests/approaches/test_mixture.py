@@ -159,7 +159,8 @@ def test_the_control_takes_out_the_noise_of_an_additive_model():
         result = fs.explain(lambda rows: np.sin(2 * rows).sum(axis=1), data[:10], data, **options)
         return result.error_std.mean()
 
-    assert error("copula") < error(["copula"]) / 4  # a list is drawn one coalition at a time
+    uncontrolled = fs.Causal([[*range(6)]], approach="copula")  # the same conditionals
+    assert error("copula") < error(uncontrolled) / 4
 
 
 def test_the_control_follows_an_effect_that_differs_between_clusters():
