@@ -54,7 +54,8 @@ def run(data: Path) -> list[Table]:
         f"A LightGBM probability, for {N_PEOPLE:,} women against {N_PEOPLE:,} men, with age, sex, "
         "country and race causing the rest. Both sides fit their mechanisms within the time, which "
         "is CPU time on one thread. DoWhy 0.14 runs `gcm.distribution_change` on the difference of "
-        f"means, with boosted and logistic mechanisms. The gap is {gap.gap_text()}.",
+        "means, with boosted and logistic mechanisms. The latter get up to 1,000 iterations, where "
+        f"DoWhy's own choice allows 10,000. The gap is {gap.gap_text()}.",
         ["", "seconds", "times flowshap", "credits", "intervals", "they sum to", "credit of sex"],
     )
     sources = gap.sources()

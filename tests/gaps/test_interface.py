@@ -125,6 +125,7 @@ def test_a_sum_of_others_keeps_the_gaps_own_error():
         ({"ids": (np.zeros(40), np.arange(70))}, "the first group has 1"),
         ({"ids": (np.arange(40), None)}, "each of the 70 rows of the second group"),
         ({"first": FIRST[["a", "b"]]}, "'c' is not a column of the first group"),
+        ({"second": SECOND[:0]}, "no rows in the second group"),
         ({"names": ("a", "a")}, "tell the groups apart"),
         ({"loss": "squared"}, "Pass them as `y`"),
         ({"loss": "squared", "y": (FIRST.a, FIRST.a.to_numpy())}, "In the second group: `y` needs"),

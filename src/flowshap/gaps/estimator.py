@@ -26,6 +26,8 @@ from flowshap.types import BoolArray, FloatArray, IntArray
 _PAIRING_STREAM, _ORDERING_STREAM = 42, 43
 _FEWEST_PAIRS, _PAIRS_FOR_A_CLUSTER = 1_024, 8
 _REFIT_BATCHES = 16
+_CHEAP_PAIR = 256
+"""Model rows. The refits get more of such pairs than they strictly need."""
 _SHARE_OF_THE_DATA = 0.5
 """By default, sampling stops once its error is this share of that from the people and the fit."""
 _MINOR_TERM = 0.4
@@ -48,7 +50,9 @@ class GapEstimator:
         self._first_rounds = 2 * ceil(fewest / max(map(len, people.sides)) / 2)
         # A refit moves few of a label's draws, and the fewer the more people it was fitted on.
         unit = LANES * _REFIT_BATCHES
-        self._refit_pairs = unit * max(3, ceil(16 * np.sqrt(len(people)) / unit))
+        self._refit_pairs = unit * max(
+            3 if flows.cost <= _CHEAP_PAIR else 1, ceil(16 * np.sqrt(len(people)) / unit)
+        )
 
     def estimate(self, resamplings: FloatArray) -> list[FlowEstimate]:
         """Twice, with the error of the pairs as `error`. The first has as its `fit_error` that of

@@ -30,6 +30,7 @@ from flowshap.types import FloatArray, Frame
 from flowshap.values.row_loss import require_both
 
 LABEL_NODE = "y given features"
+_ROLES = ("the first group", "the second group")
 
 
 def explain_gap(
@@ -146,10 +147,12 @@ def _read(
     model: Any, first: Frame, second: Frame, graph: CausalGraph, options: CommonOptions
 ) -> tuple[list[Table], FloatArray, Problem]:
     """Both tables, their encoded rows, and the problem that has all of those as its background."""
+    for role, rows in zip(_ROLES, (first, second), strict=True):
+        Table(documents_as_rows(model, rows, options.get("features")), role)  # names a bad one
     second, options = for_rows(model, first, second, options)
     lower = background_table(model, second, options.get("features"))
-    lower.role, features = "the second group", model_features(model, lower, options)
-    upper = Table(documents_as_rows(model, first, features), "the first group", lower.names)
+    lower.role, features = _ROLES[1], model_features(model, lower, options)
+    upper = Table(documents_as_rows(model, first, features), _ROLES[0], lower.names)
     offset = Offset.of(model, options, lower.names)
     inputs = [*features, *(offset.columns if offset else ())]
     relevant = set(graph.nodes)

@@ -29,6 +29,8 @@ from flowshap.types import BoolArray, FloatArray, Name
 _RESAMPLING_STREAM, _FILLING_STREAM = 23, 24
 _ENOUGH_ROWS, _ENOUGH_SHARE = 500, 0.25
 _IMPUTING_PASSES = 4
+_FEW_IMPUTED = 0.05
+"""Each pass leaves about the imputed share of the error before it, so under this one will do."""
 _FEWEST_GAPS = 5
 
 
@@ -87,7 +89,7 @@ class GraphFit:
             self._model, fits=fits, marginals={n: m for n, m in marginals.items() if len(m)}
         )
         imputing = [n for n in fits if keys[n] not in self._shared and self._needs_imputing(n)]
-        for _ in range(_IMPUTING_PASSES if imputing else 0):
+        for _ in range(max(map(self._count_passes, imputing), default=0)):
             gappy = [name for name in self._schema.names if np.isnan(self._shown[name]).any()]
             equations = Equations(model, self._schema, imputing, self._rows, gappy, gappy)
             values = Completions.of(equations, self._rows, int(random.integers(1 << 31)), 1).typical
@@ -192,6 +194,10 @@ class GraphFit:
         return self._is_starved(name) or (
             self._has_gaps(name) and not self._present(*self._inputs[name]).all()
         )
+
+    def _count_passes(self, name: Name) -> int:
+        few = self._present(*self._inputs[name]).mean() > 1 - _FEW_IMPUTED
+        return 1 if few and not self._is_starved(name) else _IMPUTING_PASSES
 
     def _sums_to_a_constant(self, name: Name) -> bool:
         """Whether its group's members are shares of a whole."""
