@@ -40,6 +40,11 @@ def test_a_column_gives_the_groups_and_a_node_its_routes(rows, flowshap):
     assert (routes.predictions, routes.base_values) == pytest.approx((own.nurse, own.NA))
 
 
+def test_codes_are_named_by_their_column(rows, flowshap):
+    rows.assign(arm=rows.index % 2).to_csv("arms.csv", index=False)
+    assert "arm = 0 (80 rows) less arm = 1" in flowshap(f"{GAP} --data arms.csv --by arm").out
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

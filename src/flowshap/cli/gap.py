@@ -89,6 +89,8 @@ def _split(rows: Frame, by: Name, names: list[str]) -> tuple[list[Frame], list[s
     spelt = {text.casefold(): text for text in values}
     found = [name if name in values else spelt.get(name.casefold(), name) for name in names]
     require_known(found, values, f"a value of --by {by}")
+    if not any(map(str.isalpha, "".join(names))):  # a bare code would pass for an amount
+        names = [f"{by} = {name}" for name in names]
     return [rows[cells.isin([values[text]])] for text in found], names
 
 

@@ -97,7 +97,7 @@ def explain_gap(
     classes = None if scoring else problem.model.classes
     errors = zip(classes or count(), people.gap_error(outcome.values).tolist(), strict=False)
     gap = {"names": names, "rows": [len(side) for side in people.sides]}
-    info = settings_of(problem) | {
+    info: dict[str, Any] = settings_of(problem) | {
         "people": True,
         "gap": gap | {"error_std": {str(label): error for label, error in errors}},
         **solver.info,
