@@ -22,7 +22,7 @@ MOST_PLAYERS, MOST_COALITIONS = 14, 4096
 _NAMES_STREAM = 41
 _DECAY = 0.5
 """An interaction's variance over that of one with a player less."""
-_WIDENING = 1.3
+_WIDENING = 1.1
 """Real games are rougher in some places than in others, which the process does not foresee. This
 factor on the errors was set on other sentences and games than the benchmark's."""
 _CHOSEN_PAIRS = 512
@@ -69,7 +69,11 @@ def _plan(n: int, n_pairs: int) -> tuple[FloatArray, FloatArray, FloatArray, Flo
     prior = sum(comb(n - 1, k - 1) * _DECAY**k * (2 / k) ** 2 for k in range(1, n + 1, 2))
     variance = np.maximum(prior - (solution * wanted).sum(axis=0), 0)
     weights = solution[:n_pairs]
-    spread = _WIDENING * weights * np.sqrt(variance / (weights**2).sum(axis=0))
+    # A miss speaks for the unknown pairs of its own size, and so for fewer as that size fills up.
+    sizes = ((n - np.abs(signs.sum(axis=1))) // 2).astype(int)
+    available = np.array([comb(n, size) / (1 + (2 * size == n)) for size in sizes])
+    spread = weights * np.sqrt(1 - np.bincount(sizes)[sizes] / available + 1e-3)[:, None]
+    spread *= _WIDENING * np.sqrt(variance / (spread**2).sum(axis=0))
     return signs, weights, precision / np.sqrt(precision.diagonal())[:, None], spread
 
 
