@@ -108,6 +108,8 @@ def test_a_node_without_edges_is_kept(text):
         (",a,b\na,1,0.3\nb,0.3,1\n", "its own cause"),
         (",a,b,c\na,0,2,0\nb,3,0,0\nc,0,0,0\n", "2 from 'a' to 'b' and 3 back"),
         (",a,b,c\na,0,1,0\nb,0,0,0\nd,0,0,0\n", "differ in 'c', 'd'"),
+        (",a,b,c\na,0,1,x\nb,0,0,1\nc,0,0,0\n", "no adjacency matrix"),
+        ("cause,effect,kind\na,b,forbiden\n", "Did you mean 'forbidden'"),
         ("*Vertices 2\n*Arcs\n1 3\n", "Line 3 of the Pajek"),
         pytest.param("a -> b\n" * 2_000_000, "the limit is", id="too long"),
     ],

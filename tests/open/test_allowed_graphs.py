@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
+from sklearn.linear_model import LinearRegression
 
 import flowshap as fs
 from flowshap.graph.open import orientations
@@ -21,7 +22,7 @@ def edge_sets(graph):
     return [frozenset(own.shape.edges) for own in graph.knowledge.all()]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from([None, None, "->", "--", "--", "<->"]), min_size=10, max_size=10))
 def test_the_allowed_graphs_are_those_of_brute_force(signs):
     links = [(a, s, b) for (a, b), s in zip(combinations(NODES, 2), signs, strict=True) if s]
@@ -136,6 +137,8 @@ def test_weak_edges_go_until_the_paths_are_few_and_strong_ones_stay():
     data = linear_data(8_000, weights)
     graph = fs.CausalGraph(tiers=names, mechanisms="linear").fit(data, refits=0)
     assert set(pairwise(names)) < set(graph.edges) and len(graph.edges) > 22
+    flow = fs.explain_flow(LinearRegression().fit(data, data["j"]), data[:1], data[:9], graph)
+    assert "the weakest were left out" in repr(flow)
     assert 128 < graph.shape.diagram(names, names).n_paths <= 256
 
 

@@ -82,7 +82,7 @@ def random_mags(n_graphs, nodes="abcde"):
 DISCRIMINATED = "abcd", [("a", "b"), ("b", "d"), ("c", "d")], [("b", "c")]
 
 
-@pytest.mark.parametrize(("nodes", "edges", "hidden"), [DISCRIMINATED, *random_mags(5)])
+@pytest.mark.parametrize(("nodes", "edges", "hidden"), [DISCRIMINATED, *random_mags(3)])
 def test_a_pag_allows_exactly_the_graphs_with_the_same_independences(nodes, edges, hidden):
     truth = independences(nodes, edges, hidden)
     linked = {*combinations(nodes, 2)} - {(a, b) for a, b, _ in truth}

@@ -84,8 +84,8 @@ class FlowExplainer(BaseExplainer):
         equations = solver.equations
         baseline = _cells(equations, background.rows) if len(background) == 1 else None
         fields = run.result_fields(mechanisms=self.graph.score_records(), refits=equations.n_refits)
+        fields["info"] |= self._members.info
         if isinstance(estimate, MeanFlowEstimate):
-            fields["info"]["graphs"] = self._members.info
             fields |= {n: getattr(estimate, n) for n in (*FlowExplanation.RANGES, "choice_credit")}
         fields["cells"] = _cells(equations, run.rows)
         methods = sorted(set(estimate.method))

@@ -61,8 +61,7 @@ class GapSolver:
         """Once it has solved."""
         records = self._members.map(lambda own: own.model.score_records())
         scores = mean_scores(records) if self._is_mean else records.graphs[0]
-        graphs = {"graphs": self._members.info} if self._is_mean else {}
-        return {"mechanisms": scores, "refits": self.n_refits, **graphs}
+        return {"mechanisms": scores, "refits": self.n_refits, **self._members.info}
 
     def solve(self, outcome: Predictions) -> FlowEstimate:
         members, people, options = self._members, self._people, self._options

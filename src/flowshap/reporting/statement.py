@@ -8,6 +8,7 @@ import numpy as np
 from flowshap.plots import words
 from flowshap.results.base import Result
 from flowshap.results.choices import choice_notes, graphs_used
+from flowshap.results.coverage import THINNED
 from flowshap.results.flow import FlowExplanation
 
 _APPROACHES = {
@@ -216,10 +217,6 @@ def _open_graph(result: Result) -> list[str]:
         f"The graph leaves some edges open, and the credit is the mean of {graphs_used(graphs)}. "
         f"Between them, a single credit spans up to {span} on average over the rows."
     ]
-    if graphs["thinned"]:
-        sentences.append(
-            "Of the edges that its tiers allow, each has those that the data call for."
-        )
     if isinstance(result, FlowExplanation) and (notes := choice_notes(result.open_choices())):
         listed = "; ".join(note.strip() for note in notes[1:])
         sentences.append(f"These open choices move the most credit. {listed}.")
@@ -234,6 +231,7 @@ def _assumptions(result: Result) -> list[str]:
         return [
             *sentences,
             *_open_graph(result),
+            *[THINNED] * result.coverage.thinned,
             "The graph is taken as given. A missing, extra or reversed edge, or a common cause "
             "that is not in it, moves credit.",
             "Each node is taken to follow its mechanism, plus noise of its own. Where a mechanism "

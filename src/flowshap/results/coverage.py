@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+THINNED = "Of the edges that the tiers allow, the weakest were left out."
+
 
 @dataclass(frozen=True)
 class Coverage:
@@ -15,6 +17,8 @@ class Coverage:
     """Whether mechanisms were learnt and that error was not measured."""
     people: bool = False
     """Whether the sampling includes that of two groups' people."""
+    thinned: bool = False
+    """Whether weak edges were left out of large tiers."""
 
     @classmethod
     def of(cls, method: str, info: Mapping[str, Any], has_error: bool, has_fit_error: bool) -> Self:
@@ -22,13 +26,15 @@ class Coverage:
         learnt = any(metric.startswith("held-out") for metric in metrics)
         fit = has_fit_error or bool(info.get("refits"))
         sampling = has_error or method.startswith(("sampled", "mixed"))
-        return cls(sampling, fit, learnt and not fit, bool(info.get("people")))
+        return cls(sampling, fit, learnt and not fit, bool(info.get("people")), "thinned" in info)
 
     def __or__(self, other: Self) -> Self:
         """That of two chunks of rows together."""
         fit = self.fit or other.fit
         left_out = (self.fit_left_out or other.fit_left_out) and not fit
-        return type(self)(self.sampling or other.sampling, fit, left_out, other.people)
+        return type(self)(
+            self.sampling or other.sampling, fit, left_out, other.people, other.thinned
+        )
 
     @property
     def has_intervals(self) -> bool:
@@ -53,4 +59,4 @@ class Coverage:
         notes = [f"± marks a 95% interval for the error from {source}."] if shown else []
         if self.fit_left_out:
             notes.append("The error from fitting the mechanisms was not measured.")
-        return notes
+        return notes + [THINNED] * self.thinned

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from flowshap.errors import FlowshapError, listing
-from flowshap.files.graphs.sketch import ROLES, Sketch
+from flowshap.files.graphs.sketch import Sketch, kind_in
 from flowshap.files.header import Rows, find_headers, readings_of, records
 from flowshap.files.names import loosely
 
@@ -63,10 +63,8 @@ def read_edge_list(text: str, layout: EdgeColumns) -> Sketch:
                 f"Row {number} of the edge list, {separator.join(row)[:80]!r}, is not one cause "
                 "and one effect. Give each edge a row of its own."
             )
-        others = (loosely(cell) for column, cell in enumerate(row) if column not in columns)
-        # A lone dash is how people write an empty cell.
-        signs = [sign for sign in others if sign in ROLES and len(sign) > 1]
-        sketch.link([cause], signs[0] if signs else "->", [effect])
+        kinds = (kind_in(cell) for column, cell in enumerate(row) if column not in columns)
+        sketch.link([cause], next(filter(None, kinds), "->"), [effect])
     return sketch
 
 

@@ -12,6 +12,7 @@ from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, listing, require_distinct
 from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.header import SEPARATORS, records
+from flowshap.files.names import Spelling
 from flowshap.types import FloatArray, Name
 
 _MARKS = {-1: "--", 1: "<>", 2: "oo"}
@@ -128,6 +129,7 @@ def _read_adjacency(
     names = list(names or range(len(numbers)))
     require_distinct(names, "the matrix's columns")
     if labels is not None:
+        labels = list(map(Spelling(names).of, labels))
         if odd := sorted({*labels} ^ {*names}, key=str):
             raise FlowshapError(
                 f"The matrix's rows and columns differ in {listing(odd)}. "

@@ -160,4 +160,10 @@ def _parse(text: str) -> Sketch:
         return sketch
     if layout := bare_layout(text):
         return read_edge_list(text, layout)
+    if len(re.findall(r"(?m)^[^,;\t\n]*+[,;\t](?=.*\b[01]\b)", text)) > 1:
+        raise FlowshapError(
+            "The graph's table is no edge list and no adjacency matrix. An edge list has the "
+            "columns cause and effect. A matrix has a row and a column for each node, the "
+            "rows' names first, and only numbers in its other cells."
+        )
     return read_spaced_edges(text) or read_plain(text)

@@ -7,7 +7,7 @@ from itertools import combinations, product
 from typing import Any
 
 from flowshap import limits
-from flowshap.errors import FlowshapError, listing, require_known
+from flowshap.errors import FlowshapError, listing, nearest, require_known
 from flowshap.files.names import loosely
 from flowshap.graph import CausalGraph
 from flowshap.graph.open.statement import Statement
@@ -25,6 +25,7 @@ _SIGNS = {
 """By the field of a `Statement`. A tail opposite a circle leaves only one direction."""
 ROLES = {sign: role for role, signs in _SIGNS.items() for sign in signs}
 _MIRRORED = {"<-": "->", "<--": "->", "←": "->", "⟵": "->", "<-o": "o->", "o-": "->", "o--": "->"}
+_MISSPELT = 0.88
 _NUMBERED = re.compile(r"(?P<from_one>[XV])?(?:n|x|node)?(?P<number>[0-9]+)")
 
 
@@ -58,16 +59,15 @@ class Sketch:
 
     def place(self, nodes: Sequence[Name], tier: Any) -> None:
         """In a numbered tier. Programs write a tier that is not set as nothing, or as NaN."""
-        if loosely(tier) in ("", "nan", "none", "na"):
+        if (text := loosely(tier).replace(",", ".")) in ("", "nan", "none", "na", "n/a"):
             return
-        if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(tier).strip()):
+        if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e\+?[0-9]+)?", text):
             raise FlowshapError(f"The tier of {listing(nodes)} is {tier!r}. Number the tiers.")
-        self.tiers.setdefault(float(tier), []).extend(nodes)
+        self.tiers.setdefault(float(text), []).extend(nodes)
 
     def link_by_kind(self, a: Name, drawn: str, b: Name, attributes: Mapping[str, Any]) -> None:
         """An edge's `kind` goes before the way it is drawn, if it is one of ours."""
-        kind = loosely(attributes.get("kind") or "")
-        self.link([a], kind if kind in ROLES and kind != "directed" else drawn, [b])
+        self.link([a], kind_in(attributes.get("kind") or "") or drawn, [b])
 
     @property
     def names(self) -> list[Name]:
@@ -118,6 +118,16 @@ class Sketch:
         if not self.names:
             raise FlowshapError("The graph is empty. Write one `cause -> effect` on each line.")
         return CausalGraph(self.statement(), self.groups, mechanisms, ranks=ranks)
+
+
+def kind_in(cell: Any) -> str | None:
+    """The kind of link that a cell or an attribute names, unless that is a plain edge. A slip of
+    the pen must not turn a forbidden edge into a required one."""
+    kind, words = loosely(cell), [sign for sign in ROLES if sign.isalpha()]
+    if kind not in ROLES and (meant := nearest(kind, words, _MISSPELT)):
+        raise FlowshapError(f"{cell!r} is no kind of edge. Did you mean {meant!r}?")
+    # A lone dash is how people write an empty cell.
+    return kind if len(kind) > 1 and ROLES.get(kind, "edges") != "edges" else None
 
 
 def _without(latent: Name, pairs: Mapping[str, list[Edge]]) -> dict[str, list[Edge]]:

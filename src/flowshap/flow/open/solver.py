@@ -78,8 +78,8 @@ class MemberSolvers:
         if options.method == "exact" and members.drawn:
             raise FlowshapError(
                 'method="exact" takes every allowed graph, and these are '
-                f'{graphs_used(members.info)}. Use method="auto", settle some edges, or list them '
-                "all with graph.fit(data, graphs=...)."
+                f'{graphs_used(members.counts)}. Use method="auto", settle some edges, or list '
+                "them all with graph.fit(data, graphs=...)."
             )
         self.members, self._options = members, options
         self.measured = _worth_refitting(members.graphs, options.budget if by_path else np.inf)
@@ -233,7 +233,7 @@ def _described(members: MemberGraphs[Any], methods: Sequence[str]) -> str:
     kinds = {method.partition(" ")[0] for method in methods}
     kind = "sampled" if members.drawn else kinds.pop() if len(kinds) == 1 else "mixed"
     details = dict.fromkeys(method.partition(" ")[2].strip("()") for method in methods)
-    return f"{kind} (mean of {graphs_used(members.info)}; {' or '.join(sorted(details))})"
+    return f"{kind} (mean of {graphs_used(members.counts)}; {' or '.join(sorted(details))})"
 
 
 def _choose_for_member(context: FlowContext, linear: bool) -> Method[FlowEstimate]:

@@ -35,16 +35,21 @@ class MemberGraphs(Generic[Graph]):
     """For each two nodes or groups that the graphs link in different ways, the way in each graph.
     `HIDDEN` stands for no edge."""
     thinned: bool = False
-    """Whether the edges that only tiers allow, and that the data do not call for, were left out."""
+    """Whether the edges that only tiers allow, and that are weak, were left out."""
 
     def map(self, change: Callable[[Graph], Other]) -> "MemberGraphs[Other]":
         changed: Any = tuple(map(change, self.graphs))
         return cast(MemberGraphs[Other], replace(self, graphs=changed))
 
     @property
+    def counts(self) -> dict[str, Any]:
+        return {"used": len(self.graphs), "allowed": self.n_allowed, "drawn": self.drawn}
+
+    @property
     def info(self) -> dict[str, Any]:
-        counts = {"used": len(self.graphs), "allowed": self.n_allowed}
-        return counts | {"drawn": self.drawn, "thinned": self.thinned}
+        """What a result's `info` gains."""
+        info: dict[str, Any] = {"graphs": self.counts} if len(self.graphs) > 1 else {}
+        return info | {"thinned": True} if self.thinned else info
 
 
 class Picked(NamedTuple):
