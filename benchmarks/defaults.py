@@ -37,6 +37,13 @@ INSURANCE_CAUSES = {
     "physlm": ["disea"],
     "health": ["disea", "physlm"],
 }
+MARRIAGE_CAUSES = {
+    "yrs_married": ["age", "educ"],
+    "children": ["yrs_married", "religious"],
+    "occupation": ["educ"],
+    "occupation_husb": ["educ", "age"],
+    "affairs": ["yrs_married", "religious"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +105,17 @@ def _insurance(data: Path) -> Job:
     return Job.of(_xgboost(), features, table["mdvis"], INSURANCE_CAUSES)
 
 
+def _marriages(data: Path) -> Job:
+    """How 6,366 women rated their marriages, in the Redbook survey of 1974 (Fair, 1978)."""
+    from statsmodels.datasets import fair
+
+    table = fair.load_pandas().data
+    features = table.drop(columns="rate_marriage")
+    jobs = dict.fromkeys(["occupation", "occupation_husb"], int)
+    features = features.astype(jobs).astype(dict.fromkeys(jobs, "category"))
+    return Job.of(_xgboost(), features, table["rate_marriage"], MARRIAGE_CAUSES)
+
+
 def _breast_cancer(data: Path) -> Job:
     """Each measure's mean causes its error, and the two its worst. Size follows the radius."""
     from sklearn.datasets import load_breast_cancer
@@ -118,6 +136,7 @@ JOBS: dict[str, Callable[[Path], Job]] = {
     "bikes": cache(_bikes),
     "California": cache(_california),
     "insurance": cache(_insurance),
+    "marriages": cache(_marriages),
     "breast cancer": cache(_breast_cancer),
 }
 

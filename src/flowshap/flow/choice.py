@@ -49,9 +49,8 @@ def choose_method(context: FlowContext, linear: bool) -> Method[FlowEstimate]:
     if linear and is_linear(context):
         options.refuse_unused_tol()
         return ClosedForm(context)
-    offer = _best_offer(context)
     if options.method == "exact":
-        return _insist_on_exact(context, offer)
+        return _insist_on_exact(context, _best_offer(context))
 
     n_background, drawn = context.n_background, bool(context.n_uniforms)
     most = _PRECISE_SAMPLES if options.tol < DEFAULT_TOL else _USUAL_SAMPLES
@@ -59,11 +58,14 @@ def choose_method(context: FlowContext, linear: bool) -> Method[FlowEstimate]:
     per_sample = 2 * min(context.network.path_counts[ROOT], MOST_PATHS)
     sampling = min(n_samples * per_sample, options.budget) * context.row_nanoseconds
     n_pairs = max(_USUAL_SAMPLES, 2 * n_background) if drawn else n_background
-    if n_pairs * offer.model_rows <= options.budget and n_pairs * offer.nanoseconds <= sampling * (
-        1 if drawn else _WORTH_OF_EXACTNESS
-    ):
+    for_all, for_some = (
+        sampling * (1 if drawn else _WORTH_OF_EXACTNESS) / n_pairs,
+        sampling / n_samples,
+    )
+    offer = _best_offer(context, max(for_all, for_some))
+    if n_pairs * offer.model_rows <= options.budget and offer.nanoseconds <= for_all:
         return ExactOrderings(context, offer.build())
-    if n_samples * offer.model_rows <= options.budget and n_samples * offer.nanoseconds <= sampling:
+    if n_samples * offer.model_rows <= options.budget and offer.nanoseconds <= for_some:
         return ExactOrderings(context, offer.build(), sample_background=True)
     return _sampler(context)
 
@@ -83,14 +85,16 @@ def _can_walk(context: FlowContext) -> bool:
     return n_samples >= 48 or per_sample <= 16 * descent
 
 
-def _best_offer(context: FlowContext) -> _Offer:
+def _best_offer(context: FlowContext, ceiling: float = np.inf) -> _Offer:
+    """None is sought that costs more nanoseconds a pair than the `ceiling`."""
     events = count_events(context.network)
     # Most of the sink's states turn up on several paths.
     model_rows = min(events, MOST_EVENTS) + 1
     cost = events / 2 * context.row_nanoseconds if events <= MOST_EVENTS else np.inf
     enumeration = _Offer(cost, model_rows, partial(Enumeration, context))
     if ensemble := context.problem.predictor.ensemble:
-        parts = divide(context.network, Leaves(ensemble, len(context.problem.schema.columns)))
+        leaves = Leaves(ensemble, len(context.problem.schema.columns))
+        parts = divide(context.network, leaves, ceiling)
         if parts and price(parts) < cost:
             return _Offer(price(parts), 0, partial(TreeWork, context, parts))
     return enumeration

@@ -30,7 +30,7 @@ class Stretch:
         """As `packed_stretch` orders them."""
         (settings, *lines), model = self.resolution.lines, self.model
         grid, scores = model.shape
-        slopes = (np.diff(model.knots) / np.diff(model.heights))[[0, -1]]
+        slopes = (np.diff(model.knots) / np.maximum(np.diff(model.heights), 1e-100))[[0, -1]]
         settings = np.concatenate([settings, [len(grid)], self.reach, slopes])
         return [settings, *lines, model.heights, grid, scores]
 

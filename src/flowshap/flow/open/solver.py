@@ -13,7 +13,6 @@ from flowshap.flow.average import FittedEstimate
 from flowshap.flow.choice import choose_method
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import MOST_PATHS, PATHS_KEPT, FlowEstimate
-from flowshap.flow.network import ROOT
 from flowshap.flow.open.mean import (
     GraphMean,
     credit_moved,
@@ -43,7 +42,6 @@ _SAMPLES_OF_A_REFIT, _FEWEST_MEASURED = 64, 2
 _LOOSEST_IF_LISTED = 2
 """A listed graph's own `tol`, as a multiple of the mean's: its values are the range's ends."""
 _SHARE_OF_OTHER_ERRORS = 0.5
-_FEW_PATHS, _FEW_BACKGROUND_ROWS = 64, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +193,7 @@ class FlowMean:
 class MeanFlowSolver(MemberSolvers):
     def __init__(self, problem: Problem, members: MemberGraphs[Member], union: Diagram) -> None:
         members = members.map(lambda member: (member[0], shares_for(member[1], union)))
-        super().__init__(problem, members, [_choose_for_member] * len(members.graphs))
+        super().__init__(problem, members, [choose_method] * len(members.graphs))
         self._mean = FlowMean(members.map(lambda member: member[1]), union)
         room = BATCH_CELLS // (self._mean.terms.size * problem.model.n_outputs)
         self.chunk_rows = max(1, min(self.chunk_rows, room))
@@ -234,17 +232,6 @@ def _described(members: MemberGraphs[Any], methods: Sequence[str]) -> str:
     kind = "sampled" if members.drawn else kinds.pop() if len(kinds) == 1 else "mixed"
     details = dict.fromkeys(method.partition(" ")[2].strip("()") for method in methods)
     return f"{kind} (mean of {graphs_used(members.counts)}; {' or '.join(sorted(details))})"
-
-
-def _choose_for_member(context: FlowContext, linear: bool) -> Method[FlowEstimate]:
-    """Pricing the exact flow through trees takes seconds for a graph with many paths. Against many
-    pairs of rows it loses to sampling anyway, the more so on one graph's part of the budget."""
-    problem = context.problem
-    many_pairs = context.n_uniforms or context.n_background > _FEW_BACKGROUND_ROWS
-    dear = problem.predictor.ensemble and context.network.path_counts[ROOT] > _FEW_PATHS
-    if problem.options.method == "auto" and dear and many_pairs:
-        context = context.with_options(method="sampled")
-    return choose_method(context, linear)
 
 
 def _all_terms(estimate: FlowEstimate, diagram: Diagram) -> FloatArray:

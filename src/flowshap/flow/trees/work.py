@@ -71,8 +71,9 @@ class Part:
         )
 
 
-def divide(network: Network, leaves: Leaves) -> list[Part]:
-    """Parts that hold every leaf once. Some may be out of reach."""
+def divide(network: Network, leaves: Leaves, ceiling: float = np.inf) -> list[Part]:
+    """Parts that hold every leaf once. Some may be out of reach. The search for a division ends
+    once its price passes the `ceiling`."""
     everything = np.ones(len(leaves.nodes), dtype=bool)
     if not everything.size:
         return []
@@ -82,7 +83,7 @@ def divide(network: Network, leaves: Leaves) -> list[Part]:
     sets, set_of_leaf = leaves.feature_sets
     if len(sets) > _MOST_FEATURE_SETS:
         return [whole]
-    parts, unplanned = [], np.ones(len(sets), dtype=bool)
+    parts, unplanned, spent = [], np.ones(len(sets), dtype=bool), 0.0
     for number in np.argsort(-sets.sum(axis=1), kind="stable"):
         if not unplanned[number]:
             continue
@@ -92,6 +93,8 @@ def divide(network: Network, leaves: Leaves) -> list[Part]:
             served = unplanned & ~(sets & ~sets[number]).any(axis=1)
         unplanned &= ~served
         parts.append(Part(factoring, leaves, served[set_of_leaf]))
+        if (spent := spent + parts[-1].nanoseconds) > ceiling:
+            return [whole]
     if price([whole]) <= price(parts) and whole.within_reach:
         return [whole]
     return parts
