@@ -15,7 +15,12 @@ from flowshap.games.saved_loss import LossGame
 from flowshap.sampling.estimate import Estimate
 from flowshap.types import BoolArray, FloatArray
 from flowshap.values.context import ValuesContext
-from flowshap.values.estimator import CoalitionCosts, CoalitionEstimator, require_enumerable
+from flowshap.values.estimator import (
+    FINE_PACE,
+    CoalitionCosts,
+    CoalitionEstimator,
+    require_enumerable,
+)
 from flowshap.values.orderings import Orderings
 from flowshap.values.pilot import left_to_chance
 
@@ -31,7 +36,6 @@ _SIZES_TO_PROBE = 20
 _DRAWS_PER_RARE_SAMPLE = 12
 """A rare donor may matter only if one feature is known and another is not: in a quarter of the
 draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 400."""
-_BATCHED_GROWTH = 1.3
 _BUDGET_FOR_PILOT = 50_000
 _PREPARED_DRAWS = 1 << 16
 
@@ -118,7 +122,7 @@ class _Lineup:
             conditionals, predictor.predict, problem.base, membership, options.seed, summed, rare
         )
         if batched:
-            costs = replace(costs, growth=_BATCHED_GROWTH)
+            costs = replace(costs, pace=FINE_PACE)
         if batched and n_players > 2 and options.budget >= _BUDGET_FOR_PILOT:
             rows = context.training.background.rows
             chance = left_to_chance(self.spec.game, rows, n_players, options.seed)
@@ -138,7 +142,8 @@ class _Lineup:
         if predictor.compiled and not computes:
             # The model is then cheap beside each coalition's own Python, which a chunk shares.
             most_rows = 512 if samples else 32 if conditionals.dependence.compiled else 256
-        self.chunk_rows = int(np.clip(_WORTHS_PER_CHUNK // worths, 1, most_rows))
+        room = _WORTHS_PER_CHUNK * (2 if batched else 1)  # its kernels make few copies
+        self.chunk_rows = int(np.clip(room // worths, 1, most_rows))
 
 
 def _should_sum(problem: Problem, orderings: Orderings) -> bool:

@@ -7,6 +7,7 @@ weight in the result. With many players the set of coalitions grows from round t
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
+from typing import Literal
 
 import numpy as np
 
@@ -29,11 +30,30 @@ from flowshap.values.orderings import Orderings
 from flowshap.values.pairs import PairSample, WithPairs
 
 _FIRST_DRAWS = 2048
-_LEAST_DRAWS = 16
-"""For each sampled coalition, on average."""
 _FIRST_COALITIONS = 256
-_DEGREES_PER_PLAYER, _DEGREES_IN_ALL = 12, 96
+_DEGREES_IN_ALL = 96
 _MOST_COEFFICIENTS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How finely draws are shared out over rounds, coalitions and replicates."""
+
+    growth: float
+    """Of the draws, from round to round. Less overshoots less, but takes more rounds."""
+    least_draws: int
+    """For each sampled coalition, on average."""
+    degrees: int
+    """Of freedom, for the error of each player."""
+    norm: Literal[2, 4]
+    power: float
+    """Draws go by this power of the squared norm of a coalition's coefficients. A high norm favours
+    those that weigh on one player, and a row stops by its largest error."""
+
+
+COARSE_PACE = Pace(growth=1.5, least_draws=16, degrees=12, norm=2, power=0.45)
+FINE_PACE = Pace(growth=1.3, least_draws=8, degrees=48, norm=4, power=0.5)
+"""For a game in which a coalition takes no Python."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +72,7 @@ class CoalitionCosts:
     evenly. Draws and coalitions go to the sizes that leave most."""
     kriged: bool = False
     """Whether worths are dear enough to choose each coalition, within the limits of `kriging`."""
-    growth: float = 1.5
-    """Of the draws, from round to round. Less overshoots less, but takes more rounds."""
+    pace: Pace = COARSE_PACE
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +108,9 @@ class CoalitionEstimator:
 
     @property
     def most_coalitions(self) -> int:
-        return len(self._complete.masks) if self.complete else self._targets[-1][0]
+        if self.complete:
+            return len(self._complete.masks)
+        return min(self._targets[-1][0], 1 << self._orderings.n_players)
 
     def prepare(self, n_draws: int) -> None:
         """Build the rounds of up to this many draws now, and not when a row first needs them."""
@@ -121,12 +142,12 @@ class CoalitionEstimator:
             if self._orderings.at_most(first):
                 draws = max(_FIRST_DRAWS, 4 * len(self._complete.masks))
             else:
-                draws = _LEAST_DRAWS * first
-            count, each = first, max(costs.draws_per_coalition, _LEAST_DRAWS)
+                draws = costs.pace.least_draws * first
+            count, each = first, max(costs.draws_per_coalition, costs.pace.least_draws)
             while draws * 1.2 < budget:
                 if draws >= costs.fewest_draws or costs.fewest_draws > budget:
                     targets.append((count, draws))
-                draws = ceil(draws * costs.growth)
+                draws = ceil(draws * costs.pace.growth)
                 # New draws go to new coalitions, as coming back to one costs about as much.
                 count = min(max(count, min(draws, budget) // each), last)
             targets.append((count, budget))
@@ -169,12 +190,15 @@ class CoalitionEstimator:
 
     def _build_round(self, number: int) -> _CoalitionRound:
         """Each sample of coalitions holds all those of the round before."""
-        count, n_draws = self._targets[number]
+        (count, n_draws), pace = self._targets[number], self._costs.pace
         slots: IntArray
         if number == 0:
             sample = self._sample(count)
             masks, slots = sample.masks, np.arange(len(sample.masks))
-            replicates, start = _replicates(sample, self._chance, n_draws), np.zeros_like(slots)
+            replicates, start = (
+                _replicates(sample, self._chance, pace, n_draws),
+                np.zeros_like(slots),
+            )
         else:
             last = self._round(number - 1)
             sample = last.sample if count == self._targets[number - 1][0] else self._sample(count)
@@ -186,7 +210,7 @@ class CoalitionEstimator:
             start = np.pad(last.request.stop, added)
         stop = np.maximum(start, 1)
         if n_draws:
-            need = _need(sample, self._chance)[np.argsort(slots)]
+            need = _need(sample, self._chance, pace)[np.argsort(slots)]
             stop = _allocate(need, replicates, stop, n_draws, n_draws == self._options.budget)
         return _CoalitionRound(Coalitions(masks, replicates, start, stop), sample, slots)
 
@@ -221,24 +245,24 @@ def require_enumerable(orderings: Orderings, cost: int, options: Options) -> int
     )
 
 
-def _need(sample: CoalitionSample, chance: FloatArray) -> FloatArray:
+def _need(sample: CoalitionSample, chance: FloatArray, pace: Pace) -> FloatArray:
     """Draws go by a coalition's weight in the result and by how much it leaves to chance."""
     left = chance[np.count_nonzero(sample.masks, axis=1)]
-    return np.asarray(
-        (np.einsum("cj,cj->c", sample.coefficients, sample.coefficients) * left) ** 0.45
-    )
+    terms = np.square(sample.coefficients) if pace.norm == 4 else sample.coefficients
+    weight = np.einsum("cj,cj->c", terms, terms) ** (2 / pace.norm)
+    return np.asarray((weight * left) ** pace.power)
 
 
-def _replicates(sample: CoalitionSample, chance: FloatArray, n_draws: int) -> IntArray:
+def _replicates(sample: CoalitionSample, chance: FloatArray, pace: Pace, n_draws: int) -> IntArray:
     """Two draw best. A coalition that carries much of some player's error gets more, so that the
     error bar does not rest on one difference."""
     fewest = np.full(len(sample.masks), 2 if n_draws else 1)
     if not n_draws or not len(sample.masks):
         return fewest
-    variance = sample.coefficients**2 / _need(sample, chance)[:, None]
+    variance = sample.coefficients**2 / _need(sample, chance, pace)[:, None]
     share = (variance / np.maximum(variance.sum(axis=0), 1e-300)).max(axis=1)
     # With few players, stopping hangs on few error bars, and would favour those that came out low.
-    degrees = max(_DEGREES_PER_PLAYER, _DEGREES_IN_ALL / sample.masks.shape[1])
+    degrees = max(pace.degrees, _DEGREES_IN_ALL / sample.masks.shape[1])
     wanted = np.maximum(2, 1 + np.round(degrees * share)).astype(np.intp)
     return wanted if wanted.sum() <= n_draws else fewest
 

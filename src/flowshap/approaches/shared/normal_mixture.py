@@ -52,7 +52,7 @@ class NormalMixture(BatchSampler):
     ) -> Self:
         control = fit_control(training, coding, components)
         several = len(components.shares) > 1
-        sizes = several + len(coding.scored) + len(coding.states), 72 if several else 48
+        sizes = several + len(coding.scored) + len(coding.states), 54 if several else 27
         components = Components._make(map(np.ascontiguousarray, components))
         return cls(coding, components, control, _by_influence(training, coding), facts, *sizes)
 
