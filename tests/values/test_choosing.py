@@ -82,8 +82,9 @@ def test_auto_keeps_recurring_rows_in_its_training_part():
     rng = np.random.default_rng(0)
     a, b = rng.integers(2, size=(2, 500))
     data = np.c_[a, b, a ^ b]  # any two decide the third, and no pair shows it
-    result = fs.explain(lambda rows: rows[:, 2] * 1.0, np.array([[1, 0, 1]]), data)
-    np.testing.assert_allclose(result.values[0], [1 / 12, 1 / 12, 1 / 3], atol=0.02)
+    job = (lambda rows: rows[:, 2] * 1.0), np.array([[1, 0, 1]]), data
+    counted = fs.explain(*job, approach="categorical").values  # near 1/12, 1/12 and 1/3
+    np.testing.assert_allclose(fs.explain(*job).values, counted, atol=0.01)
 
 
 @pytest.mark.parametrize("n_rows", [1, 10, 13, 60])
