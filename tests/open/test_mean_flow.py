@@ -241,8 +241,8 @@ def test_pictures_and_the_report_take_edges_both_ways(tmp_path, graph, flow):
         for p in flow[0].plot(tmp_path / "a.svg", max_edges=None).patches
         if type(p).__name__ == "Polygon"
     ]
-    leftwards = [head for head in heads if head.xy[1, 0] < head.xy[0, 0]]
-    assert len(heads) == len(view.edges) and len(leftwards) == 3
+    upwards = [head for head in heads if head.xy[1, 1] < head.xy[[0, 2], 1].min()]
+    assert len(heads) == len(view.edges) + len(view.noises) and len(upwards) == 3
     assert any("either way" in text.get_text() for text in graph.plot(tmp_path / "b.svg").texts)
     fs.report(flow, tmp_path / "report.html")
     assert "mean of 6 graphs" in (tmp_path / "report.html").read_text("utf-8")

@@ -43,13 +43,6 @@ def overlapping(ax):
     return [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)]
 
 
-def booked(node):
-    """The amounts that a node's card lists, each with its half-width."""
-    names = ("noise", "other_in", "other_out")
-    pairs = [(getattr(node, name), getattr(node, f"{name}_half_width")) for name in names]
-    return [pair for pair in pairs if any(pair)]
-
-
 def halves(result):
     """Half of each term's interval: for several rows, the mean over them."""
     low, high = result.interval()

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression
 
-from flowshap import Explanation, FlowExplanation
+from flowshap import CausalGraph, Explanation, FlowExplanation, explain_flow
 from flowshap.results.cells import Cells
 from flowshap.results.diagram import Diagram
 
@@ -88,6 +90,17 @@ def flow(names, edges, n_rows=1, error=0.0, classes=None, seed=0):
         path_credit=no_paths,
         path_error=no_paths,
     )
+
+
+def linear_flow(n_rows=6, **graph):
+    """A real flow, with its nodes' shares: a -> b -> c, a -> c, a -> d, and a lone e."""
+    a, e, *noise = np.random.default_rng(0).normal(size=(5, 80))
+    b = 2 * a + noise[0]
+    data = pd.DataFrame({"a": a, "b": b, "c": b - a + noise[1], "d": a + noise[2], "e": e})
+    graph = graph or {"edges": {"b": ["a"], "c": ["a", "b"], "d": ["a"]}}
+    fitted = CausalGraph(**graph, mechanisms="linear").fit(data, refits=4)
+    model = LinearRegression().fit(data, data @ [0.7, 1.0, -3.0, 0.4, 1.3])
+    return explain_flow(model, data[:n_rows], data[20:], fitted)
 
 
 def random_flow(n_nodes=8, n_parents=2, seed=0, **settings):

@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -7,18 +9,19 @@ from matplotlib.colors import to_hex
 from matplotlib.patches import PathPatch
 
 import flowshap as fs
+from examples import nhanes
 from flowshap.plots import look, words
 from flowshap.results.diagram import Diagram
 from tests.files.results import refitted
 from tests.plots.reading import (
-    booked,
+    as_float,
     drawn_texts,
     outside_the_canvas,
     overlapping,
     svg_text,
     texts,
 )
-from tests.plots.results import LEARNT, random_flow
+from tests.plots.results import LEARNT, awkward_flow, flow, linear_flow, random_flow
 
 
 @pytest.mark.parametrize(
@@ -45,12 +48,68 @@ def test_the_picture_holds_every_amount_of_its_view_without_collisions():
     result = refitted(random_flow(10, error=0.01), 0.05)
     view, ax = fs.plots.flow_view(result), result.plot()
     drawn = texts(ax)
-    for edge in view.edges:
-        assert set(words.estimate(edge.credit, edge.half_width)) <= set(drawn)
-    for node in view.nodes:
-        assert all(words.amount(*pair) in drawn for pair in booked(node))
-    assert set(words.levels(result.base[0], result.output[0, 0])) <= set(drawn)
+    edges = [*view.edges, *view.noises]
+    largest = max(abs(edge.credit) for edge in edges)
+    for edge in edges:
+        assert words.aligned(edge.credit, largest, True) in drawn
+        assert f"± {words.aligned(edge.half_width, largest)}" in drawn
+    base, prediction = words.levels(result.base[0], result.output[0, 0])
+    assert {f"base {base}", f"prediction {prediction}"} <= set(drawn)
+    assert words.aligned(view.nodes[-1].other_in, largest, True) in drawn
     assert not overlapping(ax)
+
+
+def test_over_many_rows_nothing_is_summed():
+    drawn = " ".join(texts(random_flow(12, n_rows=5).plot()))
+    assert "do not add up" in drawn
+    assert not any(word in drawn for word in ("other +", "other 0", "base", "stubs"))
+
+
+def nhanes_graph():
+    members = [name for own in nhanes.GROUPS.values() for name in own]
+    others = ["BMI", "Red blood cells", "Serum Cholesterol", "Serum Magnesium"]
+    return fs.CausalGraph(nhanes.causes([*members, *others]), nhanes.GROUPS)
+
+
+@pytest.mark.filterwarnings("ignore:Glyph .* missing")
+@pytest.mark.parametrize(
+    ("subject", "size", "inches"),
+    [
+        (lambda: random_flow(12, error=0.01), "column", 3.4),
+        (lambda: awkward_flow(error=0.01), 3, 3),
+        (lambda: random_flow(12, n_rows=3), "page", 7),
+        (nhanes_graph, "column", 3.4),
+    ],
+)
+def test_a_print_size_has_its_width_and_text_of_seven_points(subject, size, inches):
+    ax = subject().plot(size=size)
+    assert ax.figure.get_figwidth() == pytest.approx(inches)
+    assert {round(text.get_fontsize(), 6) for text in drawn_texts(ax)} == {7}
+    assert not overlapping(ax) and not outside_the_canvas(ax)
+
+
+def test_what_cannot_fit_is_refused_with_a_size_that_does():
+    names = list("abcdefghij")
+    chain = flow(names, list(pairwise(names)))
+    with pytest.raises(fs.FlowshapError, match="Pass size=") as refusal:
+        chain.plot(size="column", max_edges=None)
+    chain.plot(size=float(re.search(r"size=([\d.]+)", str(refusal.value))[1]), max_edges=None)
+    assert "more edges" in " ".join(texts(chain.plot(size="column")))
+    for settings in ({"size": "A4"}, {"size": 0.1}, {"size": 4, "ax": pyplot.gca()}):
+        with pytest.raises(fs.FlowshapError, match="`size` is"):
+            chain.plot(**settings)
+
+
+def test_a_cut_has_its_nodes_on_either_side_and_adds_up():
+    result = linear_flow(1)
+    ax = result.plot(cut=["b"])
+    (border,) = (p for p in ax.findobj(PathPatch) if p.get_linestyle() == "dashed")
+    x, y = border.get_path().vertices[1]
+    place = {text.get_text(): text.get_position() for text in ax.texts}
+    assert all(place[name][0] < x and place[name][1] < y for name in "abe")
+    assert all(place[name][1] > y for name in "cd")
+    whole = re.search(r"add up to (\S+)\.", " ".join(texts(ax)))[1]
+    assert as_float(whole) == pytest.approx(result.output[0, 0] - result.base[0], abs=0.01)
 
 
 def test_the_caption_says_once_what_the_intervals_cover():
@@ -64,17 +123,17 @@ def test_the_caption_says_once_what_the_intervals_cover():
 
 
 def test_colour_is_sign_and_width_is_size():
-    result = random_flow(6)
-    ax = result.plot(max_edges=6, caption=False)
+    result = flow(list("abcdef"), [])
+    ax = result.plot(max_edges=4, caption=False)
     lines = [
         (to_hex(patch.get_edgecolor()), patch.get_linewidth())
         for patch in ax.findobj(PathPatch)
         if to_hex(patch.get_edgecolor()) in (look.POSITIVE, look.NEGATIVE)
     ]
     signed = np.array([width if color == look.POSITIVE else -width for color, width in lines])
-    credit = np.array([edge.credit for edge in fs.plots.flow_view(result, 6).edges])
+    credit = np.array([edge.credit for edge in fs.plots.flow_view(result, 4).edges])
     assert (credit > 0).any() and (credit < 0).any()
-    assert signed / abs(signed[0]) == pytest.approx(credit / abs(credit[0]))
+    assert np.sort(signed) / abs(signed).max() == pytest.approx(np.sort(credit) / abs(credit[0]))
 
 
 def test_nodes_show_labels_missing_values_and_a_lone_background_row():
@@ -87,7 +146,7 @@ def test_nodes_show_labels_missing_values_and_a_lone_background_row():
 def test_the_scale_and_class_are_named(tmp_path):
     random_flow(4, n_rows=3, classes=("a", "b", "c")).for_class("b").plot(tmp_path / "a.svg")
     assert "probability of class b" in svg_text(tmp_path / "a.svg")
-    assert "mean absolute credit over 3 rows" in svg_text(tmp_path / "a.svg")
+    assert "Mean absolute credit by route, over 3 rows" in svg_text(tmp_path / "a.svg")
 
 
 def test_text_shrinks_with_small_axes():
@@ -100,7 +159,7 @@ def test_text_shrinks_with_small_axes():
 def test_a_row_equal_to_its_background_shows_the_model_alone():
     result = random_flow(4)
     nothing = replace(result, credit=0 * result.credit, output=result.base[None])
-    assert texts(nothing.plot(caption=False)) == ["model", "base", "2.00", "prediction", "2.00"]
+    assert texts(nothing.plot(caption=False)) == ["model", "base 2.00", "prediction 2.00"]
 
 
 def test_two_hundred_nodes_and_the_limit():

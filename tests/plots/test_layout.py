@@ -1,30 +1,52 @@
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowshap.plots.layout import Link, lay_out
+from flowshap.plots.layout import LINE, MODEL, NOISE, REST, Link, Node, lay_out
 
 
-@given(st.integers(1, 14), st.floats(0, 0.7), st.integers(0, 1000))
-def test_boxes_stay_apart_and_links_join_them_without_passing_under_any(n_boxes, density, seed):
+def random_diagram(n_nodes, density, seed):
+    """It may have cycles."""
     rng = np.random.default_rng(seed)
-    sizes = rng.uniform(20, 120, (n_boxes, 2))
-    pairs = [pair for pair in combinations(range(n_boxes), 2) if rng.random() < density]
-    links = [Link(*pair, rng.uniform(0.5, 11), 30, 11) for pair in pairs]
-    layout = lay_out([tuple(size) for size in sizes], links, sink=seed % 2)
+    nodes = [Node(rng.uniform(20, 90), rng.uniform(15, 45), i < 3) for i in range(n_nodes)]
+    ends = [(a, b) for a in range(n_nodes) for b in range(3, n_nodes) if a != b]
+    ends = [(a, b) for a, b in ends if rng.random() < density * (1 if a < b else 0.2)]
+    for node in range(n_nodes):
+        own = [(node, MODEL), (node, REST), *[(NOISE, node), (REST, node)] * (node > 2)]
+        ends += [pair for pair in own if rng.random() < 0.6]
+    ends.append((REST, MODEL))
+    return nodes, [Link(*pair, rng.uniform(0.7, 18), rng.uniform(20, 70)) for pair in ends]
 
-    for box, (width, height) in zip(layout.boxes, sizes, strict=True):
-        assert width <= box.width <= layout.width - box.left + 1e-6
-        assert height <= box.height <= layout.height - box.top + 1e-6
-    for a, b in combinations(layout.boxes, 2):
-        assert a.left != b.left or max(a.top - b.top - b.height, b.top - a.top - a.height) > 0
+
+def meet(one, other):
+    """Of rectangles as left, top, right and bottom."""
+    return all(min(one[i + 2], other[i + 2]) - max(one[i], other[i]) > 1e-6 for i in (0, 1))
+
+
+@given(st.integers(1, 10), st.floats(0, 0.6), st.integers(0, 1000), st.sampled_from([0, 400, 5e3]))
+def test_no_box_label_or_link_lies_on_a_box_or_a_label(n_nodes, density, seed, room):
+    nodes, links = random_diagram(n_nodes, density, seed)
+    layout = lay_out(nodes, links, room, model=True)
+    solid = [(b.left, b.top, b.right, b.bottom) for b in [*layout.boxes, layout.bar]]
+    stretches = []
     for link, route in zip(links, layout.routes, strict=True):
-        start, end = layout.boxes[link.start], layout.boxes[link.end]
-        assert (route[0][0], route[-1][0]) == (start.left + start.width, end.left)
-        assert start.top < route[0][1] < start.top + start.height
-        assert end.top < route[-1][1] < end.top + end.height
-        assert (np.diff([x for x, _ in route]) >= 0).all()
-        for x, y in route[1:-1]:
-            assert not any(b.left == x and b.top <= y <= b.top + b.height for b in layout.boxes)
+        x, y = route.label
+        x -= link.label_width * (route.align == "right")
+        solid.append((x, y - 0.4 * LINE, x + link.label_width, y + 0.4 * LINE))
+        for ends in pairwise(route.points):
+            low, high = np.min(ends, axis=0), np.max(ends, axis=0)
+            half = link.thickness / 2 * (low == high)
+            stretches.append((*(low - half), *(high + half)))
+        for end, (x, y) in ((link.start, route.points[0]), (link.end, route.points[-1])):
+            if end >= MODEL:
+                left, top, right, bottom = solid[end if end >= 0 else n_nodes]
+                assert meet((left, top, right, bottom), (x - 0.1, y - 0.1, x + 0.1, y + 0.1))
+    assert not any(meet(*pair) for pair in combinations(solid, 2))
+    assert not any(meet(stretch, other) for stretch in stretches for other in solid)
+    assert all(r[0] >= 0 and r[1] >= 0 and r[2] <= layout.width + 1e-6 for r in solid)
+    for node, box in zip(nodes, layout.boxes, strict=True):
+        assert box.width >= node.width - 1e-6 and box.height >= node.height
+    if room > 1000:
+        assert all(a.right < b.left for a in layout.boxes[:3] for b in layout.boxes[3:])

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import flowshap as fs
 from tests.files.results import refitted
-from tests.plots.reading import halves
-from tests.plots.results import features, flow, random_flow
+from tests.plots.reading import halves, texts
+from tests.plots.results import features, flow, linear_flow, random_flow
 
 
 @given(st.integers(2, 25), st.integers(1, 4), st.integers(1, 60), st.integers(0, 1000))
@@ -27,17 +27,92 @@ def test_inflow_shown_equals_outflow_shown(n_nodes, n_parents, max_edges, seed):
             assert inflow == pytest.approx(outflow)
 
 
-def test_the_strongest_edges_are_shown_and_the_rest_counted():
-    result = random_flow(12)
-    sizes = {
-        edge: abs(credit)
-        for edge, credit in zip(result.edges, result.values[0], strict=True)
-        if edge[0] not in result.diagram.noise
-    }
-    view = fs.plots.flow_view(result, 5)
-    assert [(e.cause, e.effect) for e in view.edges] == sorted(sizes, key=sizes.get)[:-6:-1]
-    assert view.edges_left_out == len(sizes) - 5
-    assert len(fs.plots.flow_view(result, None).edges) == len(sizes)
+@given(st.integers(3, 20), st.integers(6, 30), st.integers(1, 3), st.integers(0, 1000))
+def test_the_strongest_edges_are_shown_on_whole_routes_and_the_rest_counted(n, most, n_rows, seed):
+    result = random_flow(n, 2, seed, n_rows=n_rows)
+    sizes = dict(zip(result.edges, np.abs(result.values).mean(axis=0), strict=True))
+    view = fs.plots.flow_view(result, most)
+    drawn = {(edge.cause, edge.effect) for edge in (*view.edges, *view.noises)}
+    left_out = [size for edge, size in sizes.items() if edge not in drawn]
+    assert view.strongest_left_out == pytest.approx(max(left_out, default=0), abs=1e-8)
+    assert max(sizes.values()) > view.strongest_left_out
+    assert len(view.edges) <= most
+    between = [edge for edge in sizes if edge[0] not in result.diagram.noise]
+    assert view.edges_left_out + len(view.edges) == len(between)
+    assert len(fs.plots.flow_view(result, None).edges) == len(between)
+    if len(view.edges) < most:  # only a first route that is too long is cut short
+        assert {b for _, b in drawn} - {a for a, _ in drawn} == {"model"}
+
+
+def test_mediation_shows_where_each_direct_edge_is_stronger_than_any_cause():
+    names = [f"x{i}" for i in range(14)]
+    result = flow(["age", *names], [("age", name) for name in names], n_rows=2)
+    size = {"model": 1.0}
+    credit = [size.get(b, 0.3 if a == "age" else 0.7) for a, b in result.edges]
+    view = fs.plots.flow_view(replace(result, credit=np.tile(credit, (2, 1))[..., None]))
+    assert sum(edge.effect != "model" for edge in view.edges) == 5
+
+
+@pytest.fixture(scope="module")
+def real():
+    return linear_flow()
+
+
+@pytest.mark.parametrize("node", "abcde")
+def test_a_focus_shows_the_nodes_own_credit_and_balances(real, node):
+    for result in (real[2], real):
+        shares = result.through(node, by="edge")
+        sizes = shares.values if result.single_row else np.abs(shares.values).mean(axis=0)
+        expected = dict(zip(shares.feature_names, zip(sizes, halves(shares)), strict=True))  # noqa: B905
+        view = fs.plots.flow_view(result, None, focus=node)
+        shown = {f"{e.cause} -> {e.effect}": e for e in view.edges if e.effect != node}
+        assert shown.keys() == expected.keys()
+        for name, edge in shown.items():
+            assert (edge.credit, edge.half_width) == pytest.approx(expected[name])
+    view = fs.plots.flow_view(real[2], 2, focus=node)
+    arriving = sum(e.credit for e in view.edges if e.effect == "model") + view.nodes[-1].other_in
+    assert arriving == pytest.approx(real[2].total()[node].values)
+
+
+def test_a_focus_takes_the_edges_into_the_node_whole(real):
+    view = fs.plots.flow_view(real[0], focus="b")
+    into = {e.cause: e.credit for e in (*view.edges, *view.noises) if e.effect == "b"}
+    assert into == pytest.approx({cause: real[0].edge(cause, "b") for cause in ("a", "b noise")})
+    assert [edge.effect for edge in view.noises] == ["b"]
+
+
+def test_without_shares_a_focus_stops_at_the_next_nodes():
+    result = flow(list("abc"), [("a", "b"), ("b", "c")])
+    assert {e.cause for e in fs.plots.flow_view(result, focus="a").edges} == {"a"}
+    assert "beyond the next nodes" in " ".join(texts(result.plot(focus="a")))
+
+
+def test_indirect_edges_leave_out_noise_and_the_model(real):
+    view = fs.plots.flow_view(real, indirect=True)
+    assert {e.cause + e.effect for e in view.edges} == {"ab", "ac", "bc", "ad"}
+    assert not view.noises
+
+
+def test_a_cut_is_that_of_the_result(real):
+    view = fs.plots.flow_view(real[0], None, cut=["b"])
+    before, cut = view.before_cut, real[0].cut(["b"])
+    edges = (e for e in (*view.edges, *view.noises) if e.cause in before and e.effect not in before)
+    crossing = {f"{edge.cause} -> {edge.effect}": edge.credit for edge in edges}
+    assert crossing == pytest.approx(dict(zip(cut.feature_names, cut.values, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"focus": "x11"}, "Did you mean 'x1'"),
+        ({"focus": "model"}, "not a node"),
+        ({"cut": ["y"]}, "a cut can follow"),
+        ({"cut": ["x2"], "indirect": True}, "two pictures"),
+    ],
+)
+def test_unknown_nodes_and_clashing_settings_are_refused(settings, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.plots.flow_view(random_flow(), **settings)
 
 
 def test_rounding_is_neither_noise_nor_an_edge():
@@ -104,6 +179,9 @@ def test_several_rows_show_mean_absolute_credit():
     result = random_flow(n_rows=7)
     for edge in fs.plots.flow_view(result).edges:
         assert edge.credit == pytest.approx(np.abs(result.edge(edge.cause, edge.effect)).mean())
+    view = fs.plots.flow_view(result := flow(list("abcd"), [], n_rows=7), 1)
+    others = result.values.sum(axis=1) - result.edge(view.edges[0].cause)
+    assert view.nodes[-1].other_in == pytest.approx(np.abs(others).mean())
 
 
 @pytest.mark.parametrize(

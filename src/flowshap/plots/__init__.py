@@ -7,7 +7,8 @@ Each plot draws into `ax`, or into a new figure, and returns the axes. With a `p
 from flowshap.plots.arrays import image, sequence
 from flowshap.plots.default import save_picture
 from flowshap.plots.dependence import scatter
-from flowshap.plots.diagrams import flow, graph
+from flowshap.plots.diagrams import flow
+from flowshap.plots.graphs import graph
 from flowshap.plots.methods import importance, msev, side_by_side
 from flowshap.plots.one_row import force, waterfall
 from flowshap.plots.overview import bar, heatmap

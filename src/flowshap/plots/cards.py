@@ -1,9 +1,10 @@
 """Draws a diagram of cards and arrows. All of it scales with the axes, the text included."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass, field
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
@@ -11,121 +12,120 @@ from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
 
-from flowshap import limits
-from flowshap.plots import look, words
-from flowshap.plots.canvas import Target, canvas, check_target
-from flowshap.plots.layout import Box, Link, Point, head_width, lay_out
-from flowshap.plots.look import SMALL_SIZE, TEXT_SIZE, TINY_SIZE, text_width
-from flowshap.plots.view import Role
+from flowshap.plots import look
+from flowshap.plots.canvas import Target, canvas
+from flowshap.plots.layout import (
+    FLARE,
+    HEAD_LENGTH,
+    LINE,
+    Box,
+    Layout,
+    Link,
+    Node,
+    Point,
+    Route,
+)
+from flowshap.plots.look import SMALL_SIZE, text_width
 
-_LINE = 11.0
-_PADDING = 6.0
-_MARGIN = 6.0
-_HEAD_LENGTH = 6.0
-_LABEL_INDENT = 4.0
-_CARD_CHARACTERS = 22
-_LEAST_WIDTH = 300.0
+MARGIN = 4.0
 
-
-@dataclass(frozen=True)
-class Entry:
-    label: str
-    amount: str
-    color: str = look.INK
-    bold: bool = False
+_PADDING = 5.0
+_KEY_MARK = 14.0
+_CIRCLE = 0.5523
+"""How far a cubic's handles reach in a quarter circle."""
 
 
 @dataclass(frozen=True)
 class Card:
-    title: str
-    role: Role = "node"
-    value: str = ""
-    entries: tuple[Entry, ...] = ()
+    title: Sequence[str]
+    value: Sequence[str] = ()
+    """Both are lines."""
+    group: bool = False
+    source: bool = False
+    focus: bool = False
+    after_cut: bool = False
 
     @property
-    def lines(self) -> list[tuple[str, bool]]:
-        """The heading's lines, and whether each is part of the title."""
-        title = [(line, True) for line in words.wrapped(self.title, _CARD_CHARACTERS)]
-        value = words.wrapped(self.value, _CARD_CHARACTERS + 4) if self.value else []
-        return title + [(line, False) for line in value]
-
-    @property
-    def size(self) -> Point:
-        widths = [text_width(line, _size_of(is_title), is_title) for line, is_title in self.lines]
-        widths += [
-            text_width(f"{entry.label}   {entry.amount}", SMALL_SIZE, entry.bold)
-            for entry in self.entries
-        ]
-        height = _LINE * len(widths) + (_PADDING if self.entries else 0)
-        return max(widths) + 2 * _PADDING, height + 1.5 * _PADDING
+    def node(self) -> Node:
+        widths = [text_width(line, SMALL_SIZE, True) for line in self.title]
+        widths += [text_width(line, SMALL_SIZE) for line in self.value]
+        size = max(widths) + 2 * _PADDING, LINE * len(widths) + _PADDING
+        return Node(*size, self.source, self.after_cut)
 
 
 @dataclass(frozen=True)
 class Arrow:
     start: int
     end: int
+    """Cards' positions, or the ends that `layout` names."""
     thickness: float = 0.9
     color: str = look.NEUTRAL
-    label: str = ""
-    margin: str = ""
+    label: tuple[str, str, str] = ("", "", "")
+    """An amount, between two quieter texts."""
+    quiet: bool = False
     heads: tuple[bool, bool] = (False, True)
-    """At its start, which must lie to the left, and at its end."""
     dashed: bool = False
-
-    def rightwards(self) -> "Arrow":
-        """The same arrow, laid out from the earlier card to the later. So none closes a cycle."""
-        if self.start < self.end:
-            return self
-        return replace(self, start=self.end, end=self.start, heads=self.heads[::-1])
-
-    @property
-    def indent(self) -> float:
-        return _LABEL_INDENT + _HEAD_LENGTH * self.heads[0]
+    bundled: bool = False
 
     @property
     def link(self) -> Link:
-        if not self.label:
-            return Link(self.start, self.end, self.thickness)
-        width = text_width(f"{self.label} ", SMALL_SIZE) + text_width(self.margin, TINY_SIZE)
-        return Link(self.start, self.end, self.thickness, width + self.indent, _LINE + 3)
+        width = sum(_advance(text) for text in self.label)
+        bundle = (self.heads, self.dashed) if self.bundled else None
+        return Link(self.start, self.end, self.thickness, width, bundle)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    cards: Sequence[Card]
+    arrows: Sequence[Arrow]
+    model: str | None = None
+    ends: tuple[str, str] = ("", "")
+    """What stands above the model's bar, and below it."""
+    heading: str = ""
+    key: Sequence[tuple[str, str]] = ()
+    """Colours, with their meanings."""
+    caption: Sequence[str] = field(default_factory=list)
 
 
 def draw_diagram(
-    cards: Sequence[Card],
-    arrows: Sequence[Arrow],
-    path: Target,
-    ax: Axes | None,
-    key: Sequence[tuple[str, str]] = (),
-    caption: Sequence[str] = (),
+    drawing: Drawing, layout: Layout, width: float, scale: float, path: Target, ax: Axes | None
 ) -> Axes:
-    """`key` pairs colours with their meanings. It goes below the diagram, with the caption."""
-    check_target(path)
-    limits.DRAWN_EDGES.check(len(arrows), "The picture")
-    arrows = [arrow.rightwards() for arrow in arrows]
-    layout = lay_out(
-        [card.size for card in cards], [arrow.link for arrow in arrows], cards[-1].role == "model"
-    )
-    key_widths = [text_width(meaning, SMALL_SIZE) + 34 for _, meaning in key]
-    width = max(layout.width, sum(key_widths), _LEAST_WIDTH if caption else 0)
-    notes = _fill(caption, width)
-    n_lines = len(notes) + bool(key)
-    height = layout.height + (_LINE * (n_lines + 1) if n_lines else 0)
-    with canvas(ax, path, (width + 4 * _MARGIN, height + 4 * _MARGIN)) as ax:
-        ax.set(xlim=(-_MARGIN, width + _MARGIN), ylim=(height + _MARGIN, -_MARGIN), aspect="equal")
+    """`width` is that of the text, which may be more than the layout's. A new figure has `scale`
+    points to each of their units."""
+    heading = _fill(drawing.heading.split(), width, bold=True)
+    above, below = (_fill(text.split(), width, bold=True) for text in drawing.ends)
+    notes = _fill(" ".join(drawing.caption).split(), width)
+    key = _key_places(drawing.key, width)
+    top = -LINE * (len(heading) + len(above) + 0.6 * bool(heading) + 0.3 * bool(above))
+    key_top = layout.height + LINE * (len(below) + 0.3 * bool(below))
+    notes_top = key_top + LINE * (key[-1][1] + 1.8 if key else 0.6 * bool(notes))
+    bottom = notes_top + LINE * len(notes)
+    size = (scale * (width + 2 * MARGIN), scale * (bottom - top + 2 * MARGIN))
+    is_new = ax is None
+    with canvas(ax, path, size) as ax:
+        if is_new:  # the axes fill the figure, so that points are points
+            ax.figure.set_layout_engine("none")  # type: ignore[union-attr]
+            ax.set_position((0, 0, 1, 1))
+        ax.set(xlim=(-MARGIN, width + MARGIN), ylim=(bottom + MARGIN, top - MARGIN), aspect="equal")
         ax.set_axis_off()
         pen = _Pen(ax)
-        routed = zip(arrows, layout.routes, strict=True)
-        for arrow, route in sorted(routed, key=lambda pair: -pair[0].thickness):
-            _draw_arrow(pen, arrow, route)
-        for card, box in zip(cards, layout.boxes, strict=True):
+        if layout.cut:
+            _draw_cut(pen, layout, layout.cut)
+        _draw_arrows(pen, drawing.arrows, layout)
+        for card, box in zip(drawing.cards, layout.boxes, strict=True):
             _draw_card(pen, card, box)
-        x, y = 0.0, layout.height + 1.5 * _LINE
-        for (color, meaning), room in zip(key, key_widths, strict=True):
-            pen.stroke(Path([(x, y), (x + 16, y)]), color, 4)
-            pen.write(x + 21, y, meaning, SMALL_SIZE)
-            x += room
-        for number, line in enumerate(notes, start=bool(key)):
-            pen.write(0, y + 2 + number * _LINE, line, SMALL_SIZE, look.MUTED)
+        if drawing.model is not None and (bar := layout.bar):
+            pen.frame(bar, look.INK, look.INK)
+            middle = (bar.left + bar.width / 2, bar.height / 2)
+            pen.write(middle, drawing.model, look.PAPER, True, "center", upright=True)
+        pen.lines((0, top), heading, bold=True)
+        pen.lines((layout.width, -LINE * (len(above) + 0.3)), above, align="right")
+        pen.lines((layout.width, key_top - LINE * len(below)), below, bold=True, align="right")
+        for (color, meaning), (x, line) in zip(drawing.key, key, strict=True):
+            y = key_top + LINE * (line + 1.1)
+            pen.stroke(Path([(x, y), (x + _KEY_MARK - 4, y)]), color, 4)
+            pen.write((x + _KEY_MARK, y), meaning)
+        pen.lines((0, notes_top), notes, look.MUTED)
     return ax
 
 
@@ -136,29 +136,55 @@ class _Pen(Artist):
     def __init__(self, ax: Axes) -> None:
         super().__init__()
         self._ax = ax
-        self._texts: list[tuple[Text, float]] = []
+        self._texts: list[Text] = []
         self._patches: list[tuple[Patch, float]] = []
         self.set(zorder=-1, in_layout=False)
         ax.add_artist(self)
 
     def write(
         self,
-        x: float,
-        y: float,
+        place: Point,
         text: str,
-        size: float,
+        color: str = look.INK,
+        bold: bool = False,
+        align: str = "left",
+        upright: bool = False,
+    ) -> None:
+        """`place` is at the middle of the line's height."""
+        x, y = np.add(place, np.roll((0, 0.35 * SMALL_SIZE), upright))
+        style = look.lettering(SMALL_SIZE, color, bold)
+        style |= {"rotation": 90 * upright, "rotation_mode": "anchor"}
+        self._texts.append(self._ax.text(x, y, text, ha=align, in_layout=False, **style))
+
+    def lines(
+        self,
+        corner: Point,
+        lines: Sequence[str],
         color: str = look.INK,
         bold: bool = False,
         align: str = "left",
     ) -> None:
-        """`y` is the middle of the line."""
-        style = look.lettering(size, color, bold)
-        artist = self._ax.text(x, y + 0.35 * size, text, ha=align, in_layout=False, **style)
-        self._texts.append((artist, size))
+        for number, line in enumerate(lines):
+            self.write((corner[0], corner[1] + LINE * (number + 0.5)), line, color, bold, align)
 
     def stroke(self, path: Path, color: str, thickness: float, dashed: bool = False) -> None:
         style = "dashed" if dashed else "solid"
         self.add(PathPatch(path, fill=False, edgecolor=color, linestyle=style), thickness)
+
+    def frame(
+        self, box: Box, fill: str, line: str, thickness: float = 0.7, dashed: bool = False
+    ) -> None:
+        frame = FancyBboxPatch(
+            (box.left, box.top),
+            box.width,
+            box.height,
+            boxstyle="round,pad=0,rounding_size=3",
+            facecolor=fill,
+            edgecolor=line,
+            linestyle=(0, (4, 2.5)) if dashed else "solid",
+            zorder=2,
+        )
+        self.add(frame, thickness)
 
     def add(self, patch: Patch, thickness: float) -> None:
         patch.set(linewidth=thickness, in_layout=False, clip_on=False, snap=False)
@@ -168,79 +194,98 @@ class _Pen(Artist):
     def draw(self, renderer: RendererBase) -> None:
         (left, _), (right, _) = self._ax.transData.transform([(0, 0), (1, 0)])
         scale = (right - left) * look.POINTS_PER_INCH / self._ax.figure.dpi
-        for text, size in self._texts:
-            text.set_fontsize(max(size * scale, 1))
+        for text in self._texts:
+            text.set_fontsize(max(SMALL_SIZE * scale, 1))
         for patch, thickness in self._patches:
             patch.set_linewidth(thickness * scale)
 
 
-def _size_of(is_title: bool) -> float:
-    return TEXT_SIZE if is_title else SMALL_SIZE
+def _advance(text: str) -> float:
+    """The width of a label's part, with the space after it."""
+    return text_width(text, SMALL_SIZE) + 2.5 if text else 0.0
 
 
-def _fill(sentences: Sequence[str], width: float) -> list[str]:
-    """Lines that break between sentences, unless one is too long for a line."""
+def _fill(words: Sequence[str], width: float, bold: bool = False) -> list[str]:
     lines: list[str] = []
-    for sentence in sentences:
-        for piece in [sentence] if text_width(sentence, SMALL_SIZE) <= width else sentence.split():
-            if lines and text_width(f"{lines[-1]} {piece}", SMALL_SIZE) <= width:
-                lines[-1] += f" {piece}"
+    used = math.inf
+    for word in words:
+        for piece in _pieces(word, width, bold):
+            length = text_width(piece, SMALL_SIZE, bold) + 0.4 * SMALL_SIZE
+            if used + length <= width:
+                lines[-1], used = f"{lines[-1]} {piece}", used + length
             else:
                 lines.append(piece)
+                used = length
     return lines
 
 
-def _draw_arrow(pen: _Pen, arrow: Arrow, route: list[Point]) -> None:
-    tip_x, tip_y = route[-1]
-    neck = tip_x - _HEAD_LENGTH * arrow.heads[1]
-    stops = [*route[1:-1], (neck - 1, tip_y)]
-    points, codes = [(route[0][0] + _HEAD_LENGTH * arrow.heads[0], route[0][1])], [Path.MOVETO]
-    for (x0, y0), (x1, y1) in zip(stops[::2], stops[1::2], strict=True):
-        x0 = max(x0, points[0][0])
-        points += [(x0, y0), ((x0 + x1) / 2, y0), ((x0 + x1) / 2, y1), (x1, y1)]
-        codes += [Path.LINETO, *[Path.CURVE4] * 3]
-    line = Path([*points, (neck + 0.2, tip_y)], [*codes, Path.LINETO])
-    pen.stroke(line, look.PAPER, arrow.thickness + 1.4)  # sets a line off from those it crosses
-    pen.stroke(line, arrow.color, arrow.thickness, arrow.dashed)
-    half = head_width(arrow.thickness) / 2
-    for (x, y), back in compress(
-        [(route[0], _HEAD_LENGTH), (route[-1], -_HEAD_LENGTH)], arrow.heads
-    ):
-        head = [(x + back, y - half), (x, y), (x + back, y + half)]
-        pen.add(Polygon(head, color=arrow.color, zorder=1.5), 0)
-    x, y = route[0][0] + arrow.indent, route[0][1] - (arrow.thickness + _LINE) / 2
-    if arrow.label:
-        pen.write(x, y, arrow.label, SMALL_SIZE)
-    if arrow.margin:
-        x += text_width(f"{arrow.label} ", SMALL_SIZE)
-        pen.write(x, y + 0.5, arrow.margin, TINY_SIZE, look.MUTED)
+def _pieces(word: str, width: float, bold: bool) -> list[str]:
+    if len(word) < 2 or text_width(word, SMALL_SIZE, bold) <= width:
+        return [word]
+    half = len(word) // 2
+    return _pieces(word[:half], width, bold) + _pieces(word[half:], width, bold)
+
+
+def _key_places(key: Sequence[tuple[str, str]], width: float) -> list[tuple[float, int]]:
+    places, x, line = [], 0.0, 0
+    for _, meaning in key:
+        length = _KEY_MARK + text_width(meaning, SMALL_SIZE)
+        if x and x + length > width:
+            x, line = 0.0, line + 1
+        places.append((x, line))
+        x += length + LINE
+    return places
+
+
+def _draw_cut(pen: _Pen, layout: Layout, corner: Point) -> None:
+    (x, y), right, bottom = corner, layout.width + 2, layout.height + 2
+    border = [(-2.0, y), (x, y), (x, -2.0)]
+    shade = [*border, (right, -2.0), (right, bottom), (-2.0, bottom)]
+    pen.add(Polygon(shade, color=look.SHADE, zorder=0), 0)
+    pen.add(PathPatch(Path(border), fill=False, edgecolor=look.INK, ls="dashed", zorder=1.8), 1.1)
+
+
+def _draw_arrows(pen: _Pen, arrows: Sequence[Arrow], layout: Layout) -> None:
+    """From the top down, so that a line which runs down lies under those that turn across it."""
+    routed = sorted(zip(arrows, layout.routes, strict=True), key=lambda pair: pair[1].points[0][0])
+    for arrow, route in reversed(routed):
+        line = _line(arrow, route)
+        if arrow.dashed:  # hides the dashes of the lines that it shares a stretch with
+            pen.stroke(line, look.PAPER, arrow.thickness + 0.3)
+        elif len(route.points) > 2 and not arrow.bundled and not layout.cut:
+            pen.stroke(line, look.PAPER, arrow.thickness + 2)
+        pen.stroke(line, arrow.color, arrow.thickness, arrow.dashed)
+        for has_head, (tip, before) in zip(
+            arrow.heads, (route.points[:2], route.points[:-3:-1]), strict=True
+        ):
+            if has_head:
+                back = np.sign(np.subtract(before, tip))
+                neck, side = tip + HEAD_LENGTH * back, back[::-1] * (arrow.thickness / 2 + FLARE)
+                pen.add(Polygon([neck - side, tip, neck + side], color=arrow.color, zorder=1.5), 0)
+        x, y = route.label
+        x -= (arrow.link.label_width - 2.5) * (route.align == "right")
+        for place, text in enumerate(arrow.label):
+            if text:
+                pen.write((x, y), text, look.INK if place == 1 and not arrow.quiet else look.MUTED)
+            x += _advance(text)
+
+
+def _line(arrow: Arrow, route: Route) -> Path:
+    """It stops inside the heads."""
+    points = np.array(route.points)
+    inwards = np.sign([points[1] - points[0], points[-2] - points[-1]])
+    first, last = points[[0, -1]] + (HEAD_LENGTH - 0.3) * inwards * np.c_[list(arrow.heads)]
+    if len(points) == 2:
+        return Path([first, last])
+    turn, handles = (points[1] - route.radius * share * inwards for share in (1, 1 - _CIRCLE))
+    codes = [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3, Path.LINETO]
+    return Path([first, turn[0], *handles, turn[1], last], codes)
 
 
 def _draw_card(pen: _Pen, card: Card, box: Box) -> None:
-    is_model = card.role == "model"
-    frame = FancyBboxPatch(
-        (box.left, box.top),
-        box.width,
-        box.height,
-        boxstyle="round,pad=0,rounding_size=4",
-        facecolor=look.PAPER if card.role == "group" else look.PANEL,
-        edgecolor={"node": look.RULE, "group": look.MUTED, "model": look.INK}[card.role],
-        linestyle=(0, (4, 2.5)) if card.role == "group" else "solid",
-        zorder=2,
-    )
-    pen.add(frame, 1.2 if is_model else 0.7)
-    left, right = box.left + _PADDING, box.left + box.width - _PADDING
-    y = box.top + (box.height - card.size[1]) / 2 + 0.75 * _PADDING + _LINE / 2
-    for line, is_title in card.lines:
-        color = look.INK if is_title else look.MUTED
-        pen.write((left + right) / 2, y, line, _size_of(is_title), color, is_title, "center")
-        y += _LINE
-    if card.entries:
-        rule = Path([(left, y - _LINE / 2 + _PADDING / 2), (right, y - _LINE / 2 + _PADDING / 2)])
-        pen.add(PathPatch(rule, fill=False, edgecolor=look.RULE, zorder=2), 0.5)
-        y += _PADDING
-    for entry in card.entries:
-        label_color = look.INK if entry.bold else look.MUTED
-        pen.write(left, y, entry.label, SMALL_SIZE, label_color, entry.bold)
-        pen.write(right, y, entry.amount, SMALL_SIZE, entry.color, entry.bold, "right")
-        y += _LINE
+    line = look.INK if card.focus else look.MUTED if card.group else look.RULE
+    fill = look.PAPER if card.group else look.PANEL
+    pen.frame(box, fill, line, 1.5 if card.focus else 0.7, card.group)
+    top = box.top + (box.height - LINE * (len(card.title) + len(card.value))) / 2
+    pen.lines((box.left + _PADDING, top), card.title, bold=True)
+    pen.lines((box.left + _PADDING, top + LINE * len(card.title)), card.value, look.MUTED)

@@ -1,25 +1,50 @@
-"""The flow picture, and a causal graph before it has any credit."""
+"""The flow picture: what its cards, arrows and caption say."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 from matplotlib.axes import Axes
 
-from flowshap.errors import FlowshapError
+from flowshap.data.table import as_names
 from flowshap.plots import look, words
+from flowshap.plots.amounts import amounts
 from flowshap.plots.canvas import Target
-from flowshap.plots.cards import Arrow, Card, Entry, draw_diagram
-from flowshap.plots.view import DEFAULT_EDGES, FlowView, ShownNode, flow_view, role_of
+from flowshap.plots.cards import Arrow, Card, Drawing
+from flowshap.plots.layout import MODEL, NOISE, REST
+from flowshap.plots.sizing import PageSize, Style, draw_fitted
+from flowshap.plots.view import (
+    DEFAULT_EDGES,
+    FlowView,
+    ShownEdge,
+    ShownNode,
+    flow_view,
+    focus_terms,
+)
 from flowshap.results.choices import graphs_used
-from flowshap.results.diagram import Diagram, Line
 from flowshap.results.flow import FlowExplanation
+from flowshap.types import Name
 
-_THICKEST = 11.0
-_THINNEST = 0.6
-_LINES = {
-    "either": ((False, False), False, "A line with no head may point either way."),
-    "perhaps": ((False, True), True, "A dashed arrow is in only some of the graphs."),
-    "hidden": ((True, True), True, "Two heads mark a hidden common cause, in some graphs or all."),
+THINNEST = 0.7
+QUIET = 0.1
+"""Remainders below this share of the strongest arrow get no number."""
+
+NOTES = {
+    "width": "Width shows credit, in units of the {scale}.",
+    "means": "These means do not add up, as credit of opposite signs cancels within a row.",
+    "values": f"Values read background {words.ARROW} this row.",
+    "focus": "An arrow shows only the part of its edge's credit that passes through {node}.",
+    "untraced": "This flow does not hold where that credit goes beyond the next nodes.",
+    "indirect": "An arrow's credit reaches the model by way of the node that it points to.",
+    "noise": "Noise is the part of a node that its causes do not explain.",
+    "left out": "Not drawn: {edges}, of at most {amount}.",
+    "stubs": "Grey stubs sum them, with a number from {amount} up.",
+    "terse": "No arrow's interval is wider than ±{amount}.",
+    "ranges": "Brackets hold the least and the greatest credit among those graphs.",
+    "span": "Among them, an arrow's credit spans up to {amount}.",
+    "nothing": "No such edge carries credit.",
 }
+"""The report's picture says the same."""
 
 
 def flow(
@@ -27,132 +52,205 @@ def flow(
     path: Target = None,
     *,
     max_edges: int | None = DEFAULT_EDGES,
+    focus: Name | None = None,
+    indirect: bool = False,
+    cut: Iterable[Name] | None = None,
+    size: PageSize = None,
     caption: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one row's credit on the edges of its graph, or several rows' mean absolute credit.
+    """Draw the routes of one row's credit to the model, or several rows' mean absolute credit.
 
-    The `max_edges` strongest edges are arrows (None draws all that carry credit). Each node lists
-    its noise and the sums over its other edges; `flow_view` gives the same as plain data.
-    `caption=False` leaves out the key and the notes, for a document with a caption of its own.
+    Args:
+        max_edges: The most arrows, beside the nodes' noise; None draws all that carry credit. The
+            strongest edges are drawn, each with its route.
+        focus: Show only the credit that passes through this node, as `result.through` gives it.
+        indirect: Show only the edges from one node to another.
+        cut: Draw the cut after these nodes, as `result.cut` takes them.
+        size: For print: "column" (3.4 inches), "page" (7), or a width in inches. The figure is
+            exactly that wide and its text is 7 points. It has fewer arrows if it must.
+        caption: False leaves out the heading, the key and the notes.
     """
-    view = flow_view(result, max_edges)
-    signed = result.n_rows == 1
-    place = {node.name: position for position, node in enumerate(view.nodes)}
-    cards = [_node_card(result, node) for node in view.nodes[:-1]]
-    cards.append(_model_card(result, view.nodes[-1]))
-    strongest = max((abs(edge.credit) for edge in view.edges), default=0.0) or 1.0
-    arrows = [
-        Arrow(
-            place[edge.cause],
-            place[edge.effect],
-            max(_THINNEST, _THICKEST * abs(edge.credit) / strongest),
-            look.sign_color(edge.credit) if signed else look.NEUTRAL,
-            *words.estimate(edge.credit, edge.half_width, signed),
-        )
-        for edge in view.edges
-    ]
-    if not caption:
-        return draw_diagram(cards, arrows, path, ax)
-    key = [(look.POSITIVE, words.raising(result)), (look.NEGATIVE, "lowers it")]
-    if not signed:
-        key = [(look.NEUTRAL, f"mean absolute credit over {result.n_rows:,} rows")]
-    return draw_diagram(cards, arrows, path, ax, key, _caption(result, view))
+    named = None if cut is None else as_names(cut)
+
+    def versions() -> Iterator[Callable[[Style], Drawing]]:
+        most = max_edges
+        while True:
+            view = flow_view(result, most, focus=focus, indirect=indirect, cut=named)
+            yield _Picture(result, view, focus, indirect, caption).drawing
+            if most is None or (most := len(view.edges) - 1) < 1:
+                return
+
+    return draw_fitted(versions(), size, path, ax)
 
 
-def graph(
-    diagram: Diagram,
-    path: Target = None,
-    *,
-    sink: bool = True,
-    lines: Sequence[Line] = (),
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw a graph without credit or noise. `sink=False` leaves out the model and its edges.
-    `lines` are the links that an open graph is not sure of."""
-    names = [name for name in diagram.nodes[: None if sink else -1] if name not in diagram.noise]
-    if not names:
-        raise FlowshapError("The graph has no nodes to draw. Give it an edge.")
-    place = {name: position for position, name in enumerate(names)}
-    cards = [
-        Card(words.plain(name), role_of(diagram, name), "group" if name in diagram.groups else "")
-        for name in names
-    ]
-    arrows = [Arrow(place[a], place[b]) for a, b in diagram.edges if a in place and b in place]
-    caption = []
-    for kind, (heads, dashed, meaning) in _LINES.items():
-        ends = [(place.get(a), place.get(b)) for a, b, own in lines if own == kind]
-        drawn = [
-            Arrow(a, b, heads=heads, dashed=dashed)
-            for a, b in ends
-            if a is not None and b is not None
-        ]
-        arrows += drawn
-        caption += [meaning] * bool(drawn)
-    return draw_diagram(cards, arrows, path, ax, caption=caption)
-
-
-def _node_card(result: FlowExplanation, node: ShownNode) -> Card:
-    role, value = role_of(result.diagram, node.name), ""
-    if role == "group":
-        value = "group"
-    elif result.n_rows == 1:
-        value = words.cell(result.cells, node.name)
-        before = "" if result.baseline is None else words.cell(result.baseline, node.name)
-        if before and before != value:
-            value = f"{before} {words.ARROW} {value}"
-    return Card(words.plain(node.name), role, value, _entries(node, result.n_rows == 1))
-
-
-def _model_card(result: FlowExplanation, node: ShownNode) -> Card:
-    signed = result.n_rows == 1
-    base, prediction = words.levels(result.base[0], float(result.output.mean()))
-    if signed:
-        start, end = map(words.plain, result.ends)
-        entries = (Entry(start, base), *_entries(node, signed), Entry(end, prediction, bold=True))
-    else:  # sizes do not lead from the base to the prediction, so they don't stand between them
-        last = Entry("mean prediction", prediction, bold=True)
-        label = "base" if result.row_base is None else "mean base"
-        entries = (*_entries(node, signed), Entry(label, base), last)
-    scale = words.scale_name(result)
-    return Card(words.plain(node.name), "model", "" if scale == "prediction" else scale, entries)
-
-
-def _entries(node: ShownNode, signed: bool) -> tuple[Entry, ...]:
-    booked = [
-        ("noise in", node.noise, node.noise_half_width),
-        ("other in", node.other_in, node.other_in_half_width),
-        ("other out", node.other_out, node.other_out_half_width),
-    ]
-    return tuple(
-        Entry(
-            label,
-            words.amount(credit, half_width, signed),
-            look.sign_color(credit) if signed else look.INK,
-        )
-        for label, credit, half_width in booked
-        if credit or half_width
-    )
-
-
-def _caption(result: FlowExplanation, view: FlowView) -> list[str]:
-    notes = [f"Width shows credit, in units of the {words.scale_name(result)}."]
-    if result.compared:
-        notes.insert(0, f"This is {words.plain(result.subject)}: {words.gap(result)}.")
-    if result.n_rows == 1 and result.baseline is not None:
-        notes.append(f"Values read background {words.ARROW} this row.")
-    if any(node.noise or node.noise_half_width for node in view.nodes):
-        notes.append("Noise is what a node's causes leave unexplained.")
+def graphs_note(result: FlowExplanation) -> str:
     if graphs := result.info.get("graphs"):
-        notes.append(f"Credit is the mean of {graphs_used(graphs)}, so an edge may run both ways.")
-    if view.edges_left_out:
-        left_out = words.count(view.edges_left_out, "weaker edge")
-        notes.append(f"“Other” sums the {left_out} not drawn.")
-    summed = any(node.other_in_half_width or node.other_out_half_width for node in view.nodes)
-    single = any(e.half_width for e in view.edges) or any(n.noise_half_width for n in view.nodes)
-    notes += result.coverage.notes(summed or single)
-    if summed or (single and result.n_rows > 1):
-        notes.append(words.WIDE_SIDE)
-    if not result.row_converged.all():
-        notes.append("Sampling ran out of budget before it reached its tolerance.")
-    return notes
+        return f"Credit is the mean of {graphs_used(graphs)}, so an edge may run both ways."
+    return ""
+
+
+@dataclass(frozen=True)
+class _Picture:
+    result: FlowExplanation
+    view: FlowView
+    focus: Name | None
+    indirect: bool
+    captioned: bool
+
+    @property
+    def signed(self) -> bool:
+        return self.result.n_rows == 1
+
+    @property
+    def edges(self) -> list[ShownEdge]:
+        return [*self.view.edges, *self.view.noises]
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        return [*sorted((abs(edge.credit) for edge in self.edges), reverse=True), 0.0, 0.0]
+
+    @property
+    def strongest(self) -> float:
+        return self.sizes[0] or 1.0
+
+    def amount(self, value: float, signed: bool = False) -> str:
+        return words.aligned(value, self.strongest, signed)
+
+    def crosses(self, edge: ShownEdge) -> bool:
+        before = self.view.before_cut
+        return before is None or (edge.cause in before and edge.effect not in before)
+
+    def drawing(self, style: Style) -> Drawing:
+        *nodes, model = self.view.nodes
+        place = {node.name: position for position, node in enumerate(nodes)} | {model.name: MODEL}
+        place |= dict.fromkeys(self.result.diagram.noise, NOISE)
+        arrows = [self._arrow(edge, place, style) for edge in self.edges]
+        stubs = list(self._stubs(place, style))
+        cards = [self._card(node, style) for node in nodes]
+        reaches_model = not self.indirect
+        parts = cards, arrows + stubs, words.plain(model.name) if reaches_model else None
+        if not self.captioned:
+            return Drawing(*parts, self._ends())
+        key = [(look.POSITIVE, words.raising(self.result)), (look.NEGATIVE, "lowers it")]
+        if not self.signed:
+            key = [(look.INDIRECT, "to another node"), (look.NEUTRAL, "into the model")]
+            key = key if reaches_model else []
+        return Drawing(*parts, self._ends(), self._heading(), key, self._notes(style, stubs))
+
+    def _card(self, node: ShownNode, style: Style) -> Card:
+        result, name, before = self.result, node.name, self.view.before_cut
+        group = name in result.diagram.groups
+        value = "group" if group else words.cell(result.cells, name) if self.signed else ""
+        if self.signed and not group and result.baseline is not None:
+            was = words.cell(result.baseline, name)
+            value = f"{was} {words.ARROW} {value}" if was not in ("", value) else value
+        return Card(
+            style.wrapped(words.plain(name)),
+            style.wrapped(value) if value else (),
+            group,
+            source=name in result.diagram.sources,
+            focus=name == self.focus,
+            after_cut=before is not None and name not in before,
+        )
+
+    def _thickness(self, credit: float, style: Style) -> float:
+        """An edge that dwarfs the others may be twice as thick, which leaves them more width."""
+        return max(THINNEST, style.thickest * abs(credit) / max(self.sizes[1], self.strongest / 2))
+
+    def _arrow(self, edge: ShownEdge, place: dict[Name, int], style: Style) -> Arrow:
+        is_noise, aside = place[edge.cause] == NOISE, not self.crosses(edge)
+        color = look.NEUTRAL if is_noise or place[edge.effect] == MODEL else look.INDIRECT
+        color = look.sign_color(edge.credit) if self.signed else color
+        margin = f"± {self.amount(edge.half_width)}" if edge.half_width else ""
+        if self.signed and (edge.below or edge.above):
+            ends = (self.amount(edge.credit + reach, True) for reach in (-edge.below, edge.above))
+            margin = f"{margin} [{' to '.join(ends)}]".strip()
+        label = "noise" * is_noise, self.amount(edge.credit, self.signed), margin * style.wordy
+        pale = aside if self.view.before_cut else is_noise
+        thickness = self._thickness(edge.credit, style)
+        ends_at = place[edge.cause], place[edge.effect]
+        return Arrow(*ends_at, thickness, look.paler(color) if pale else color, label, aside)
+
+    def _stubs(self, place: dict[Name, int], style: Style) -> Iterator[Arrow]:
+        """The sums of the edges that are not drawn. Only one row's whole routes add up."""
+        if not self.signed or self.indirect:
+            return
+        for node in self.view.nodes[-1 if self.view.before_cut else 0 :]:
+            at = place[node.name]
+            for ends, credit in (((REST, at), node.other_in), ((at, REST), node.other_out)):
+                if credit:
+                    label = "other" * (style.wordy or at == MODEL), self.amount(credit, True), ""
+                    if abs(credit) < QUIET * self.strongest and at != MODEL:
+                        label = "", "", ""
+                    thickness = self._thickness(credit, style)
+                    yield Arrow(*ends, thickness, look.RULE, label, at != MODEL, (False, False))
+
+    def _ends(self) -> tuple[str, str]:
+        result = self.result
+        if not self.signed or self.indirect:
+            return "", ""
+        if self.focus is not None:
+            total = result.total()
+            credit, half = (own[total.feature_names.index(self.focus)] for own in amounts(total))
+            text = f"all through {words.plain(self.focus)} {self.amount(credit, True)}"
+            return "", f"{text} ± {self.amount(half)}" if half else text
+        levels = words.levels(result.base[0], result.output[0, 0])
+        start, end = (f"{words.plain(a)} {b}" for a, b in zip(result.ends, levels, strict=True))
+        return start, end
+
+    def _heading(self) -> str:
+        result = self.result
+        text = f"{'' if self.signed else 'mean absolute '}{'indirect ' * self.indirect}credit"
+        text += " by route," if self.focus is None else f" through {self.focus},"
+        if result.compared:
+            text += f" for {result.subject}"
+        else:
+            text += f" for row {result.index[0]}" if self.signed else f" over {result.subject}"
+        return words.plain(text[0].upper() + text[1:])
+
+    def _notes(self, style: Style, stubs: list[Arrow]) -> list[str]:
+        result, view, edges = self.result, self.view, self.edges
+        notes = [NOTES["width"].format(scale=words.scale_name(result))]
+        notes += [NOTES["nothing"]] * (not edges)
+        if result.compared:
+            notes.append(f"The whole gap is {words.gap(result)}.")
+        if self.focus is not None:
+            notes.append(NOTES["focus"].format(node=words.plain(self.focus)))
+            notes += [NOTES["untraced"]] * (not focus_terms(result.diagram, self.focus)[1])
+        notes += [NOTES["indirect"]] * self.indirect
+        notes += self._cut_notes() if view.before_cut else []
+        notes += [NOTES["means"]] * (not self.signed)
+        notes += [NOTES["values"]] * (self.signed and result.baseline is not None)
+        notes += [NOTES["noise"]] * bool(view.noises)
+        if view.edges_left_out:
+            left_out = words.count(view.edges_left_out, "more edge")
+            most = self.amount(view.strongest_left_out)
+            notes.append(NOTES["left out"].format(edges=left_out, amount=most))
+        if stubs and not view.before_cut:
+            notes.append(NOTES["stubs"].format(amount=self.amount(QUIET * self.strongest)))
+        if graphs := graphs_note(result):
+            notes.append(graphs)
+            if span := max((edge.below + edge.above for edge in edges), default=0.0):
+                note = NOTES["ranges" if self.signed and style.wordy else "span"]
+                notes.append(note.format(amount=self.amount(span)))
+        widest = max((edge.half_width for edge in edges), default=0.0)
+        if widest and not style.wordy:
+            notes.append(NOTES["terse"].format(amount=self.amount(widest)))
+        notes += result.coverage.notes(bool(widest))
+        if not result.row_converged.all():
+            notes.append("Sampling ran out of budget before it reached its tolerance.")
+        return notes
+
+    def _cut_notes(self) -> list[str]:
+        notes = [
+            "The dashed cut treats all that is shaded as the model. The edges that cross it are in "
+            "full colour; the noise of a shaded node is among them."
+        ]
+        if self.signed:
+            whole = self.result.output[0, 0] - self.result.base[0]
+            drawn = sum(e.credit for e in self.edges if self.crosses(e))
+            rest = f", of which {self.amount(whole - drawn, True)} is not drawn"
+            rest *= bool(self.view.edges_left_out)
+            notes.append(f"They add up to {self.amount(whole, True)}{rest}.")
+        return notes

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
@@ -17,12 +17,14 @@ from flowshap.plots import words
 POSITIVE = "#d55e00"
 NEGATIVE = "#0072b2"
 NEUTRAL = "#64748b"
+INDIRECT = "#7c5cb0"
 INK = "#1c2430"
 MUTED = "#5b6675"
 RULE = "#b4bcc8"
 GRID = "#e6e9ee"
 PANEL = "#f3f5f8"
 PAPER = "#ffffff"
+SHADE = "#fbf4e2"
 CATEGORIES = ("#e69f00", "#332288", "#009e73", "#cc79a7", "#56b4e9", "#000000")
 SIGNS = LinearSegmentedColormap.from_list("signs", [NEGATIVE, PAPER, POSITIVE], 255)
 
@@ -73,6 +75,11 @@ def width_of(ax: Axes) -> float:
 
 def sign_color(value: float) -> str:
     return POSITIVE if value > 0 else NEGATIVE if value < 0 else NEUTRAL
+
+
+def paler(color: str) -> str:
+    red, green, blue = (0.5 + part / 2 for part in to_rgb(color))
+    return to_hex((red, green, blue))
 
 
 def dress(ax: Axes, x_label: str, characters: int = 68) -> None:

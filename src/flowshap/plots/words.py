@@ -86,6 +86,13 @@ def amount(value: float, half_width: float = 0.0, signed: bool = True) -> str:
     return " ".join(estimate(value, half_width, signed)).rstrip()
 
 
+def aligned(value: float, largest: float, signed: bool = False) -> str:
+    """It ends in the same decimal place as three digits of `largest`, unless that would be 0."""
+    rounded = _rounded(value, max(3 - _power(largest) + _power(value), 1))
+    digits = max(3 - _power(largest) + _power(rounded), 1)
+    return ("+" if signed and value > 0 else "") + number(rounded, digits)
+
+
 def _power(value: float) -> int:
     return math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
 

@@ -1,52 +1,94 @@
 """The data that flow.js draws a flow from."""
 
+from dataclasses import asdict
+
 import numpy as np
 
-from flowshap.plots import words
+from flowshap.plots import diagrams, look, view, words
 from flowshap.plots.amounts import one_class
-from flowshap.plots.view import DEFAULT_EDGES, NEGLIGIBLE, role_of
+from flowshap.plots.sizing import STYLES
 from flowshap.reporting.packing import Json, column_of, packed
-from flowshap.results.base import Result
 from flowshap.results.flow import FlowExplanation
+from flowshap.results.intervals import half_width
+from flowshap.types import FloatArray, Name
+
+_BYTES_PER_NUMBER = 4 * 4 / 3
 
 
 def flow_payload(flow: FlowExplanation, n_rows: int) -> Json:
     """The first `n_rows` rows, and means over all. `nodes` and `edges` follow `flow.diagram`."""
-    baseline = flow.baseline if n_rows else None
     diagram = flow.diagram
     place = {name: position for position, name in enumerate(diagram.nodes)}
-    nodes = [
-        {
-            "name": words.plain(name),
-            "role": role_of(diagram, name),
-            "column": column_of(flow.cells, name),
-            "baseline": "" if baseline is None else words.cell(baseline, name),
-        }
-        for name in diagram.nodes
-    ]
-    outputs = [one_class(flow, label) for label in flow.output_labels]
+    terms = [_terms(one_class(flow, label)) for label in flow.output_labels]
     return {
-        "nodes": nodes,
+        "nodes": [_node(flow, name, n_rows) for name in diagram.nodes],
         "edges": [[place[cause], place[effect]] for cause, effect in diagram.edges],
-        "defaultEdges": DEFAULT_EDGES,
-        "negligible": NEGLIGIBLE,
-        "outputs": [
-            {"edges": _credit(one, n_rows), "totals": _credit(one.total(), n_rows)}
-            for one in outputs
+        "handsOn": [
+            position
+            for position, (cause, effect) in enumerate(diagram.edges)
+            if effect in diagram.groups.get(cause, ())
         ],
+        "nTerms": terms[0]["credit"].shape[1],
+        "outputs": [_output(own, n_rows) for own in terms],
+        "ends": [words.plain(end) for end in flow.ends],
+        "raising": words.raising(flow),
+        "graphs": diagrams.graphs_note(flow),
+        "notes": diagrams.NOTES,
+        "styles": [asdict(style) for style in STYLES],
+        "indirectColor": look.INDIRECT,
+        "defaultEdges": view.DEFAULT_EDGES,
+        "negligible": view.NEGLIGIBLE,
+        "telling": view.TELLING,
+        "quiet": diagrams.QUIET,
+        "thinnest": diagrams.THINNEST,
     }
 
 
 def flow_bytes_per_row(flow: FlowExplanation) -> float:
-    views = (flow, flow.total())
-    return 16 / 3 * sum(int(view.credit[0].size * (1 + view.half_width.any())) for view in views)
+    n_terms = len(flow.edges) + flow.diagram.n_share_terms + len(flow.diagram.nodes)
+    n_amounts = 1 + flow.coverage.has_intervals + 2 * (flow.diagram.n_graphs > 1)
+    return _BYTES_PER_NUMBER * n_terms * n_amounts * len(flow.base)
 
 
-def _credit(view: Result, n_rows: int) -> Json:
-    credit, half = view.credit[..., 0], view.half_width[..., 0]
-    summary = [np.abs(credit).mean(0), half.mean(0), credit.mean(0), credit.std(0)]
+def _node(flow: FlowExplanation, name: Name, n_rows: int) -> Json:
+    """`own` pairs edges with the terms that hold the node's own credit on them, and `total` is the
+    term for all that passes through it."""
+    diagram, baseline = flow.diagram, flow.baseline if n_rows else None
+    node: Json = {
+        "name": words.plain(name),
+        "role": view.role_of(diagram, name),
+        "source": name in diagram.sources,
+        "column": column_of(flow.cells, name),
+        "baseline": "" if baseline is None else words.cell(baseline, name),
+    }
+    if node["role"] in ("node", "group"):
+        terms, node["traced"] = view.focus_terms(diagram, name)
+        node["own"] = sorted(terms.items())
+        earlier = (
+            other not in diagram.noise for other in diagram.nodes[: diagram.nodes.index(name)]
+        )
+        node["total"] = len(diagram.edges) + diagram.n_share_terms + sum(earlier)
+    return node
+
+
+def _terms(flow: FlowExplanation) -> dict[str, FloatArray]:
+    """Rows x terms: the edges, the nodes' shares of them, and the nodes' totals."""
+    total = flow.total()
+    shares = half_width(flow.share_error, flow.share_fit_error)
+    parts = {
+        "credit": (flow.credit, flow.share_credit, total.credit),
+        "halfWidth": (flow.half_width, shares, total.half_width),
+        "below": (flow.below, flow.share_below, total.below),
+        "above": (flow.above, flow.share_above, total.above),
+    }
+    return {name: np.hstack(arrays)[..., 0] for name, arrays in parts.items()}
+
+
+def _output(terms: dict[str, FloatArray], n_rows: int) -> Json:
+    credit = terms["credit"]
+    summary = {name: np.abs(array).mean(axis=0) for name, array in terms.items()}
+    summary |= {"mean": credit.mean(axis=0), "spread": credit.std(axis=0)}
     return {
-        "credit": packed(credit[:n_rows], "<f4"),
-        "halfWidth": packed(half[:n_rows], "<f4") if half.any() else None,
-        "summary": packed(np.array(summary), "<f4"),
+        "rows": {name: packed(own[:n_rows], "<f4") for name, own in terms.items() if own.any()},
+        "summary": {name: packed(line, "<f4") for name, line in summary.items()},
     }

@@ -30,7 +30,16 @@ from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.types import Frame
 
-_SCRIPTS = ("words.js", "elements.js", "scene.js", "layout.js", "flow.js", "tables.js", "page.js")
+_SCRIPTS = (
+    "words.js",
+    "elements.js",
+    "scene.js",
+    "routes.js",
+    "layout.js",
+    "flow.js",
+    "tables.js",
+    "page.js",
+)
 _COLORS = ("POSITIVE", "NEGATIVE", "NEUTRAL", "INK", "MUTED", "RULE", "GRID", "PANEL", "PAPER")
 
 

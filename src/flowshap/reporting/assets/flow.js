@@ -8,275 +8,373 @@
 //
 //   flowEdges(data, state)
 //     The edges that the state is about, strongest first, with the amounts that the picture shows
-//     (so under a selection, its own credit), for a table. Each is
-//       { id, cause, effect, name, credit, halfWidth, mean, spread, drawn }
+//     (so under a selected node, its own credit), for a table. Each is
+//       { id, cause, effect, name, credit, halfWidth, below, above, mean, spread, drawn }
+//     `below` and `above` are how far the credit reaches over the graphs that an open one allows.
 //     Over all rows `credit` is the mean absolute credit, and `mean` and `spread` are given.
 //
 // `state` is plain, and fit for an address. Any field but the first two may be left out.
 //   row     a row's position, or ALL_ROWS
 //   output  a position in `data.outputs`
 //   node    the selected node's position in `data.flow.nodes` ({ name, role, column }), or null
-//   edge    the selected edge's position in `data.flow.edges` ([cause, effect]), or null
+//   edge    the selected edge's position in `data.flow.edges` ([cause, effect]), or null;
+//           it may be set together with `node`
 //   mode    "all" or "indirect"
-//   detail  how many edges to draw, or null for the default
+//   detail  the most edges to draw, or null for the default. That is fewer in a narrow element,
+//           which `drawn` above does not know of
 //   zoom    1 or null for the usual size
 //
 // It reads `data.flow` (flow_payload.py) and is styled by flow.css. Of the page's other scripts
-// it needs `sceneOf`, `unpack` and ALL_ROWS (scene.js), elements.js, and `estimate`, `amount`,
-// `levels`, `plural`, `tone` and `sum` (words.js).
-
-const LINE = 16;
-const PADDING = 9;
-const HEAD_LENGTH = 8;
-
-// `terms` are the edges' amounts, and `totals` the nodes' if one row is shown. Returns all edges,
-// those that can be drawn, strongest first, and the half-width of all that flows through each node.
-function rankEdges(terms, totals, whole) {
-  const tiny = data.flow.negligible * Math.max(...terms.map((term) => Math.abs(term.credit)));
-  const cleaned = ({ credit, halfWidth }) => ({
-    credit: Math.abs(credit) > tiny ? credit : 0,
-    halfWidth: halfWidth > tiny ? halfWidth : 0,
-  });
-  const all = terms.map((term, id) => {
-    const [cause, effect] = data.flow.edges[id];
-    const isNoise = data.flow.nodes[cause].role === "noise";
-    return { ...term, ...cleaned(term), id, cause, effect, isNoise };
-  });
-  const ranked = all
-    .filter((edge) => !edge.isNoise && (edge.credit || edge.halfWidth))
-    .sort((a, b) => Math.abs(b.credit) - Math.abs(a.credit) || b.effect - a.effect);
-  const ids = [...data.flow.nodes.keys()].filter((id) => data.flow.nodes[id].role !== "noise");
-  const through = new Map(ids.map((id, i) => [id, totals ? (totals[i]?.halfWidth ?? whole) : Infinity]));
-  return { all, ranked, through, cleaned };
-}
-
-function cardOf(id, { all, through, cleaned }, hidden, scene) {
-  const node = data.flow.nodes[id];
-  const other = (end) => {
-    const side = all.filter((edge) => edge[end] === id);
-    const summed = side.filter((edge) => hidden.has(edge));
-    const others = side.filter((edge) => !hidden.has(edge));
-    return cleaned(sumOf(summed, others, through.get(id)));
-  };
-  const entries = [
-    ["noise in", all.find((edge) => edge.isNoise && edge.effect === id) ?? {}],
-    ["other in", other("effect")],
-    ["other out", other("cause")],
-  ]
-    .filter(([, { credit, halfWidth }]) => credit || halfWidth)
-    .map(([label, { credit, halfWidth }]) => {
-      const text = amount(credit, halfWidth, scene.signed);
-      return { label, text, look: tone(credit, scene.signed) };
-    });
-  let value = node.role === "group" ? "group" : scene.cell(node.column).text;
-  if (scene.signed && node.baseline && node.baseline !== value)
-    value = `${node.baseline} → ${value}`;
-  if (node.role === "model") {
-    value = scene.scale === "prediction" ? "" : scene.scale;
-    const [base, prediction] = levels(scene.base, scene.prediction);
-    const start = { label: scene.baseName, text: base, look: "" };
-    entries.splice(scene.signed ? 0 : entries.length, 0, start);
-    entries.push({
-      label: scene.signed ? scene.output.ends[1] : "mean prediction",
-      text: prediction,
-      look: "strong",
-    });
-  }
-  const lines = [
-    ...wrapped(node.name, 22).map((text) => ({
-      text,
-      look: "title",
-      width: textWidth(text, 13, true),
-    })),
-    ...wrapped(value, 26).map((text) => ({ text, look: "muted", width: textWidth(text) })),
-  ];
-  const widths = [
-    ...lines.map((line) => line.width),
-    ...entries.map(({ label, text, look }) =>
-      textWidth(`${label}    ${text}`, 12, look === "strong"),
-    ),
-  ];
-  const content = LINE * widths.length + (entries.length ? PADDING : 0);
-  return {
-    id,
-    node,
-    lines,
-    entries,
-    content,
-    width: Math.max(0, ...widths) + 2 * PADDING,
-    height: content + 1.5 * PADDING,
-  };
-}
-
-function drawCard(card) {
-  const [left, right] = [card.x + PADDING, card.x + card.width - PADDING];
-  const parts = [
-    svg("rect", {
-      x: card.x,
-      y: card.y - card.height / 2,
-      width: card.width,
-      height: card.height,
-      rx: 6,
-    }),
-  ];
-  let y = card.y - card.content / 2 + LINE / 2;
-  for (const line of card.lines) {
-    parts.push(
-      svg(
-        "text",
-        { x: (left + right) / 2, y, class: line.look, "text-anchor": "middle" },
-        line.text,
-      ),
-    );
-    y += LINE;
-  }
-  const ruleY = y + (PADDING - LINE) / 2;
-  if (card.entries.length) parts.push(svg("line", { x1: left, x2: right, y1: ruleY, y2: ruleY }));
-  y += PADDING;
-  for (const { label, text, look } of card.entries) {
-    parts.push(svg("text", { x: left, y, class: look === "strong" ? look : "muted" }, label));
-    parts.push(svg("text", { x: right, y, class: look, "text-anchor": "end" }, text));
-    y += LINE;
-  }
-  return svg("g", { class: `card ${card.node.role}`, "aria-label": card.node.name }, ...parts);
-}
-
-function drawEdge(link, signed) {
-  const [[startX, startY], [tipX, tipY]] = [link.route[0], link.route.at(-1)];
-  const [tail, neck] = link.backward ? [startX + HEAD_LENGTH, tipX] : [startX, tipX - HEAD_LENGTH];
-  const stops = [...link.route.slice(1, -1), [neck + 0.3, tipY]];
-  const [pointX, baseX, y] = link.backward ? [startX, tail, startY] : [tipX, neck, tipY];
-  let d = `M${tail},${startY}`;
-  for (let index = 0; index < stops.length; index += 2) {
-    const [[x0, y0], [x1, y1]] = [stops[index], stops[index + 1]];
-    d += `L${x0},${y0}C${(x0 + x1) / 2},${y0} ${(x0 + x1) / 2},${y1} ${x1},${y1}`;
-  }
-  const half = headWidth(link.thickness) / 2;
-  const label = [link.label[0], svg("tspan", { class: "muted", "font-size": 10 }, link.label[1])];
-  return svg(
-    "g",
-    { class: `edge ${tone(link.credit, signed)}`, "aria-label": link.name },
-    svg("title", {}, link.name),
-    svg("path", { d, class: "reach", "stroke-width": link.thickness + 8 }),
-    svg("path", { d, class: "halo", "stroke-width": link.thickness + 2 }),
-    svg("path", { d, class: "line", "stroke-width": link.thickness }),
-    svg("polygon", { points: `${baseX},${y - half} ${pointX},${y} ${baseX},${y + half}` }),
-    svg("text", { x: tail + 5, y: startY - (link.thickness + LABEL_HEIGHT) / 2 }, ...label),
-  );
-}
-
-// The links and cards on any drawn path through a chosen link or card.
-function pathsThrough(chosen, links) {
-  const lit = new Set([chosen]);
-  const walk = (card, near, far, passed) => {
-    lit.add(card);
-    for (const link of links) {
-      if (link[near] !== card || passed.has(link)) continue;
-      for (const links of [lit, passed]) links.add(link);
-      walk(link[far], near, far, passed);
-    }
-  };
-  walk(chosen.from ?? chosen, "to", "from", new Set());
-  walk(chosen.to ?? chosen, "from", "to", new Set());
-  return lit;
-}
-
-function drawPicture(edges, count, scene, state, onChange) {
-  const [shown, hidden] = [edges.ranked.slice(0, count), new Set(edges.ranked.slice(count))];
-  const ids = new Set([
-    data.flow.nodes.length - 1,
-    ...shown.flatMap((edge) => [edge.cause, edge.effect]),
-  ]);
-  const cards = new Map(
-    [...ids].sort((a, b) => a - b).map((id) => [id, cardOf(id, edges, hidden, scene)]),
-  );
-  const links = shown.map((edge) => {
-    // In a mean over graphs an edge may point left. It is laid out as one that points right.
-    const backward = edge.cause > edge.effect;
-    const [from, to] = [cards.get(edge.cause), cards.get(edge.effect)];
-    const label = estimate(edge.credit, edge.halfWidth, scene.signed);
-    const labelWidth = textWidth(label[0]) + textWidth(label[1], 10) + 8 + HEAD_LENGTH * backward;
-    const thickness = Math.max(1, 15 * Math.abs(edge.credit / (shown[0].credit || 1)));
-    return {
-      ...edge,
-      from,
-      to,
-      backward,
-      start: backward ? to : from,
-      end: backward ? from : to,
-      thickness,
-      label,
-      labelWidth,
-    };
-  });
-  const { width, height } = layOut([...cards.values()], links);
-  const elements = new Map([
-    ...links.map((link) => [link, drawEdge(link, scene.signed)]),
-    ...[...cards.values()].map((card) => [card, drawCard(card)]),
-  ]);
-
-  const chosen = cards.get(state.node) ?? links.find((link) => link.id === state.edge);
-  const lit = chosen && pathsThrough(chosen, links);
-  for (const [each, element] of elements) {
-    element.classList.toggle("dim", Boolean(lit) && !lit.has(each));
-    element.classList.toggle("chosen", each === chosen);
-  }
-  const choose = (item) => {
-    const choice = item && item !== chosen && { [item.node ? "node" : "edge"]: item.id };
-    onChange({ node: null, edge: null, ...choice });
-  };
-  const viewBox = `-4 -4 ${width + 8} ${height + 8}`;
-  const style = `width: 100%; max-width: ${1.1 * width}px; min-width: ${0.6 * width}px`;
-  const picture = svg("svg", { viewBox, style }, ...elements.values());
-  picture.onclick = (event) => event.target === picture && choose(null);
-  for (const [item, element] of elements) {
-    filled(element, { tabindex: 0, role: "button" }, []);
-    element.onclick = () => choose(item);
-    element.onkeydown = ({ key }) => {
-      if (key === "Enter" || key === "Escape") choose(key === "Enter" ? item : null);
-    };
-  }
-  return picture;
-}
-
-function flowTerms(data, state, view, length) {
-  const packed = data.flow.outputs[state.output][view];
-  const line = (text, index) => (text ? unpack(text, index, length) : []);
-  const [credit, halfWidth, mean = [], spread = []] =
-    state.row === ALL_ROWS
-      ? [0, 1, 2, 3].map((index) => line(packed.summary, index))
-      : [line(packed.credit, state.row), line(packed.halfWidth, state.row)];
-  return Array.from(credit, (_, i) => ({
-    credit: credit[i],
-    halfWidth: halfWidth[i] ?? 0,
-    mean: mean[i],
-    spread: spread[i],
-  }));
-}
-
-function flowOf(data, state) {
-  const { nodes, edges, defaultEdges } = data.flow;
-  const terms = flowTerms(data, state, "edges", edges.length).map((term, id) => ({
-    ...term,
-    name: edges[id].map((node) => nodes[node].name).join(" → "),
-  }));
-  const nTotals = nodes.filter((node) => node.role !== "noise").length - 1;
-  const totals = state.row !== ALL_ROWS && flowTerms(data, state, "totals", nTotals);
-  const whole = data.outputs[state.output].wholeHalfWidth;
-  return { ...rankEdges(terms, totals, whole), count: state.detail ?? defaultEdges };
-}
+// it needs `sceneOf`, `unpack` and ALL_ROWS (scene.js), elements.js, and `number`, `levels`,
+// `plural`, `tone` and `sum` (words.js). routes.js chooses the edges, and layout.js places them.
 
 function flowEdges(data, state) {
-  const { all, ranked, count } = flowOf(data, state);
-  const drawn = new Set(ranked.slice(0, count));
-  return all
-    .map((edge) => ({ ...edge, drawn: drawn.has(edge) }))
-    .sort((a, b) => Math.abs(b.credit) - Math.abs(a.credit));
+  const { all, shown, noises } = flowView(data.flow, state);
+  const drawn = new Set([...shown, ...noises]);
+  return all.map((edge) => ({ ...edge, drawn: drawn.has(edge) }));
 }
 
-function drawFlow(element, data, state, onChange) {
-  const edges = flowOf(data, state);
-  const focused = element.contains(document.activeElement) && document.activeElement.ariaLabel;
-  element.replaceChildren(drawPicture(edges, edges.count, sceneOf(data, state), state, onChange));
-  [...element.querySelectorAll("[tabindex]")].find((each) => each.ariaLabel === focused)?.focus();
-}
+const drawFlow = (() => {
+  const { layOut, MODEL, NOISE, REST, LINE, HEAD_LENGTH, FLARE } = flowLayout;
+  const [FONT, PADDING, MARGIN, SPACE] = [8, 5, 4, 2.5]; // in the layout's units
+  const [LEAST_WIDTH, MORE, FEWEST_EDGES, MOST_EDGES] = [440, 4, 6, 200];
+  const ZOOMS = [0.75, 1, 1.25, 1.5, 2, 3];
+
+  // Measured large, as browsers round the widths of small text.
+  const widthOf = (text, bold) => textWidth(text, 10 * FONT, bold) / 10;
+  const advance = (text) => (text ? widthOf(text) + SPACE : 0);
+  const say = (note, fields = {}) => note.replace(/\{(\w+)\}/g, (_, key) => fields[key]);
+
+  // As `words.aligned`.
+  function aligned(value, largest, signed) {
+    const power = (x) => (x ? Math.floor(Math.log10(Math.abs(x))) : 0);
+    const digits = (x) => Math.min(Math.max(3 - power(largest) + power(x), 1), 20);
+    const rounded = Number(value.toPrecision(digits(value)));
+    return (signed && value > 0 ? "+" : "") + number(rounded, digits(rounded));
+  }
+
+  function lines(text, { characters, wordy }) {
+    const found = [];
+    const pieces = new RegExp(wordy ? "\\S{1,64}\\s*" : `[^\\s_-]{1,${characters}}[_-]?\\s*|\\S`, "gu");
+    for (const piece of text.match(pieces) ?? []) {
+      const fits = found.length && (found.at(-1) + piece).trimEnd().length <= characters;
+      found.push((fits ? found.pop() : "") + piece);
+    }
+    return found.map((line) => line.trimEnd());
+  }
+
+  // What the cards and arrows say, as in plots/diagrams.py.
+  function compose({ flow, view, scene, sizes, text }, style) {
+    const { signed } = scene;
+    const place = new Map(view.nodes.map((node, at) => [node.id, node.role === "model" ? MODEL : at]));
+    const cards = view.nodes.slice(0, -1).map((node) => {
+      let value = node.role === "group" ? "group" : scene.cell(node.column).text;
+      if (signed && node.baseline && node.baseline !== value) value = `${node.baseline} → ${value}`;
+      const [title, below] = [lines(node.name, style), lines(value, style)];
+      const widths = [...title.map((line) => widthOf(line, true)), ...below.map((l) => widthOf(l))];
+      const [width, height] = [Math.max(0, ...widths) + 2 * PADDING, LINE * widths.length + PADDING];
+      return { node, title, below, width, height, source: node.source };
+    });
+    const link = (start, end, credit, parts, rest) => ({
+      ...{ start, end, parts, ...rest },
+      labelWidth: sum(parts.map(advance)),
+      thickness: Math.max(
+        flow.thinnest,
+        (style.thickest * Math.abs(credit)) / Math.max(sizes[1], sizes[0] / 2),
+      ),
+    });
+    const links = [...view.shown, ...view.noises].map((edge) => {
+      const [start, end] = [edge.isNoise ? NOISE : place.get(edge.cause), place.get(edge.effect)];
+      const [credit, margin] = [text(edge.credit, signed), marginOf(edge, signed, text)];
+      const parts = [edge.isNoise ? "noise" : "", credit, style.wordy ? margin : ""];
+      const look = signed ? tone(edge.credit, true) : edge.isNoise || end < 0 ? "neutral" : "indirect";
+      return link(start, end, edge.credit, parts, { edge, look, told: `${credit} ${margin}`.trim() });
+    });
+    for (const node of signed && !view.indirect ? view.nodes : []) {
+      const at = place.get(node.id);
+      for (const [way, start, end] of [["in", REST, at], ["out", at, REST]]) {
+        if (!node[way]) continue;
+        const parts = [style.wordy || at === MODEL ? "other" : "", text(node[way], true), ""];
+        const told = `Other edges ${way === "in" ? "into" : "out of"} ${node.name}: ${parts[1]}`;
+        const quiet = Math.abs(node[way]) < flow.quiet * sizes[0] && at !== MODEL;
+        links.push(link(start, end, node[way], quiet ? [] : parts, { told }));
+      }
+    }
+    return { cards, links };
+  }
+
+  function marginOf({ credit, halfWidth, below, above }, signed, text) {
+    const range = `[${text(credit - below, true)} to ${text(credit + above, true)}]`;
+    return `${halfWidth ? `± ${text(halfWidth)}` : ""} ${signed && (below || above) ? range : ""}`.trim();
+  }
+
+  const write = (x, y, content, look = "", anchor = "start") =>
+    svg("text", { x, y, class: look, "text-anchor": anchor }, ...[content].flat());
+  const frame = ({ left, top, width, height }) =>
+    svg("rect", { x: left, y: top, width, height, rx: 3 });
+
+  function drawLink(link, { points, radius, label, align }) {
+    const towards = (from, to, length) => from.map((x, i) => x + length * Math.sign(to[i] - x));
+    const [tip, before] = [points.at(-1), points.at(-2)];
+    let d = `M${points[0]}`;
+    if (points.length > 2) {
+      const [from, to] = [points[0], tip].map((end) => towards(before, end, radius));
+      d += `L${from}A${radius},${radius} 0 0 ${points[0][0] > tip[0] ? 1 : 0} ${to}`;
+    }
+    d += `L${towards(tip, before, link.edge ? HEAD_LENGTH - 0.3 : 0)}`;
+    const stroke = (look, more) =>
+      svg("path", { d, class: look, "stroke-width": link.thickness + more });
+    const spans = link.parts
+      .map((part, at) => [part, at === 1 && (link.edge || link.end === MODEL) ? "" : "muted"])
+      .filter(([part]) => part)
+      .map(([part, look], at) => svg("tspan", { class: look }, (at ? " " : "") + part));
+    const words = write(...label, spans, "", align === "right" ? "end" : "start");
+    const title = svg("title", {}, link.edge ? `${link.edge.name}: ${link.told}` : link.told);
+    const shape = [title, stroke("reach", 6), stroke("line", 0), words];
+    if (!link.edge) return svg("g", { class: "rest" }, ...shape);
+    const neck = towards(tip, before, HEAD_LENGTH);
+    const side = (sign) =>
+      neck.map((x, i) => (x === tip[i] ? x + sign * (link.thickness / 2 + FLARE) : x));
+    if (points.length > 2) shape.splice(1, 0, stroke("halo", 2));
+    return svg(
+      "g",
+      { class: `edge ${link.look}${link.edge.isNoise ? " noise" : ""}` },
+      ...shape,
+      svg("polygon", { points: `${side(-1)} ${tip} ${side(1)}` }),
+    );
+  }
+
+  function drawCard({ node, title, below }, box) {
+    const top = box.top + (box.height - LINE * (title.length + below.length - 1)) / 2;
+    const texts = [...title, ...below].map((line, at) =>
+      write(box.left + PADDING, top + LINE * at, line, at < title.length ? "strong" : "muted"),
+    );
+    return svg("g", { class: `card ${node.role}` }, frame(box), ...texts);
+  }
+
+  // What stands above the model's bar, and below it.
+  function endsOf({ flow, view, scene, text }) {
+    if (!scene.signed || view.indirect) return ["", ""];
+    if (!view.total)
+      return levels(scene.base, scene.prediction).map((level, at) => `${flow.ends[at]} ${level}`);
+    const { credit, halfWidth } = view.total;
+    const total = `${text(credit, true)}${halfWidth ? ` ± ${text(halfWidth)}` : ""}`;
+    return ["", `all through ${flow.nodes[view.focus].name} ${total}`];
+  }
+
+  // The roomiest style that fits in `pixels`. If none does, the reader pans: text keeps its size.
+  function drawPicture(subject, pixels, zoom, onChange) {
+    const { flow, view } = subject;
+    const scale = pixels < 600 ? 1.35 : 1.6;
+    const room = pixels / scale - 2 * MARGIN;
+    let style, cards, links, layout;
+    for (style of flow.styles) {
+      ({ cards, links } = compose(subject, style));
+      layout = layOut(cards, links, room, !view.indirect, Math.min(room, LEAST_WIDTH));
+      if (layout.width <= room) break;
+    }
+    const choosing = (element, name, chosen, changes) => {
+      filled(element, { tabindex: 0, role: "button", "aria-label": name, "aria-pressed": chosen }, []);
+      element.classList.toggle("chosen", chosen);
+      element.onclick = () => onChange(changes);
+      element.onkeydown = (event) => {
+        if (event.key !== "Enter" && event.key !== " ") return;
+        event.preventDefault();
+        onChange(changes);
+      };
+      return element;
+    };
+    const arrows = links
+      .map((link, at) => [link, layout.routes[at]])
+      .sort(([, a], [, b]) => b.points[0][0] - a.points[0][0])
+      .map(([link, route]) => {
+        const [element, { edge }] = [drawLink(link, route), link];
+        if (!edge) return element;
+        const chosen = edge === view.selected;
+        element.classList.toggle("dim", Boolean(view.selected) && !chosen);
+        return choosing(element, edge.name, chosen, { edge: chosen ? null : edge.id });
+      });
+    const boxes = cards.map((card, at) => {
+      const { id, name } = card.node;
+      const changes = { node: id === view.focus ? null : id, edge: null };
+      return choosing(drawCard(card, layout.boxes[at]), name, id === view.focus, changes);
+    });
+    const { bar, width, height } = layout;
+    const [start, end] = endsOf(subject).map((text) =>
+      lines(text, { characters: Math.floor(width / (0.75 * FONT)) }),
+    );
+    const model = [
+      ...start.map((line, at) => write(width, LINE * (at + 0.2 - start.length), line, "", "end")),
+      ...end.map((line, at) => write(width, height + LINE * (at + 0.8), line, "strong", "end")),
+    ];
+    if (bar) {
+      const name = write(0, 0, flow.nodes.at(-1).name, "name", "middle");
+      const transform = `translate(${bar.left + bar.width / 2} ${height / 2}) rotate(-90)`;
+      model.push(frame(bar), filled(name, { transform }, []));
+    }
+    const top = -MARGIN - LINE * start.length;
+    const size = [width + 2 * MARGIN, height + MARGIN + LINE * end.length - top];
+    const picture = svg(
+      "svg",
+      {
+        viewBox: `${-MARGIN} ${top} ${size.join(" ")}`,
+        style: `width: ${size[0] * scale * zoom}px; --unzoomed: ${size[0] * scale}px`,
+        "font-size": FONT,
+      },
+      ...boxes,
+      ...arrows,
+      svg("g", { class: "model" }, ...model),
+    );
+    return { picture, style, fits: width <= room, hasStubs: links.some((link) => !link.edge) };
+  }
+
+  function drawControls({ flow, view }, zoom, onChange) {
+    const button = (name, face, enabled, changes) => {
+      const element = html("button", { type: "button", "aria-label": name }, face);
+      element.ariaDisabled = String(!enabled); // a disabled button would drop the keyboard's focus
+      element.onclick = () => enabled && onChange(changes());
+      return element;
+    };
+    const focus = html("select", { "aria-label": "Follow one node" }, new Option("all credit", ""));
+    flow.nodes.forEach((node, id) => node.own && focus.add(new Option(node.name, id)));
+    focus.value = view.focus ?? "";
+    focus.onchange = () => onChange({ node: focus.value ? Number(focus.value) : null, edge: null });
+    const indirect = html("input", { type: "checkbox", "aria-label": "Indirect edges only" });
+    indirect.checked = view.indirect;
+    indirect.onchange = () => onChange({ mode: indirect.checked ? "indirect" : "all" });
+    const [count, left] = [view.shown.length, view.hidden.length];
+    const [smaller, larger] = [ZOOMS.findLast((z) => z < zoom), ZOOMS.find((z) => z > zoom)];
+    return html(
+      "div",
+      { class: "flow-controls" },
+      html("label", {}, "Follow", focus),
+      html("label", {}, indirect, "Indirect edges only"),
+      html(
+        "span",
+        {},
+        button("Fewer edges", "−", count > 1 && view.most > 1, () => ({
+          detail: Math.max(1, Math.min(view.most, count + MORE - 1) - MORE),
+        })),
+        `${count} of ${plural(count + left, "edge")}`,
+        button("More edges", "+", left > 0 && view.most < MOST_EDGES, () => ({
+          detail: view.most + Math.max(MORE, MORE * Math.floor(view.most / 16)),
+        })),
+      ),
+      html(
+        "span",
+        {},
+        button("Zoom out", "−", Boolean(smaller), () => ({ zoom: smaller })),
+        `Zoom ${Math.round(100 * zoom)}%`,
+        button("Zoom in", "+", Boolean(larger), () => ({ zoom: larger })),
+      ),
+    );
+  }
+
+  function drawNotes({ flow, view, scene, sizes, text }, style, hasStubs) {
+    const { signed } = scene;
+    const edges = [...view.shown, ...view.noises];
+    const focus = flow.nodes[view.focus];
+    const widest = Math.max(0, ...edges.map((edge) => edge.halfWidth));
+    const span = Math.max(0, ...edges.map((edge) => edge.below + edge.above));
+    const note = (key, applies, fields) => (applies ? say(flow.notes[key], fields) : "");
+    const leftOut = plural(view.hidden.length, "more edge");
+    const notes = [
+      note("width", true, { scale: scene.scale }),
+      note("nothing", !edges.length),
+      note("focus", focus, { node: focus?.name }),
+      note("untraced", focus && !focus.traced),
+      note("indirect", view.indirect),
+      note("means", !signed),
+      note("values", signed && flow.nodes.some((node) => node.baseline)),
+      note("noise", view.noises.length),
+      note("left out", view.hidden.length, { edges: leftOut, amount: text(view.strongestLeftOut) }),
+      note("stubs", hasStubs, { amount: text(flow.quiet * sizes[0]) }),
+      flow.graphs,
+      note(signed && style.wordy ? "ranges" : "span", span, { amount: text(span) }),
+      note("terse", widest && !style.wordy, { amount: text(widest) }),
+    ];
+    const key = signed
+      ? { positive: flow.raising, negative: "lowers it" }
+      : { indirect: "to another node", ...(view.indirect || { neutral: "into the model" }) };
+    const marks = Object.entries(key).map(([look, words]) => html("span", { class: look }, words));
+    return [
+      html("p", { class: "flow-key" }, ...marks),
+      html("p", { class: "flow-notes" }, notes.filter(Boolean).join(" ")),
+    ];
+  }
+
+  function drawHeading({ flow, view, scene, text }) {
+    const { selected, focus } = view;
+    const kind = `${scene.signed ? "" : "mean absolute "}${view.indirect ? "indirect " : ""}credit`;
+    const through = focus === null ? " by route" : ` through ${flow.nodes[focus].name}`;
+    const hint = focus === null ? "Choose a node to follow its credit." : "Choose it again for all.";
+    const told = (edge) =>
+      `${edge.name}: ${text(edge.credit, scene.signed)} ${marginOf(edge, scene.signed, text)}`;
+    return html(
+      "p",
+      { class: "flow-heading" },
+      html("strong", {}, `${kind[0].toUpperCase()}${kind.slice(1)}${through}. `),
+      html("span", { class: selected ? "flow-chosen" : "flow-hint" }, selected ? told(selected) : hint),
+    );
+  }
+
+  // A finger pans by itself. With a mouse, a drag does, and is then no click.
+  function pannable(pane) {
+    pane.onpointerdown = (down) => {
+      if (down.pointerType !== "mouse" || down.target === pane) return;
+      const [left, top] = [pane.scrollLeft, pane.scrollTop];
+      pane.onpointermove = (move) => {
+        const [dx, dy] = [move.clientX - down.clientX, move.clientY - down.clientY];
+        if (!move.buttons) pane.onpointermove = null;
+        else if (Math.hypot(dx, dy) > 4) {
+          pane.setPointerCapture(down.pointerId);
+          pane.scrollTo(left - dx, top - dy);
+        }
+      };
+    };
+    return pane;
+  }
+
+  function subjectOf(data, state) {
+    const { flow } = data;
+    const view = flowView(flow, state);
+    const drawn = [...view.shown, ...view.noises].map((edge) => Math.abs(edge.credit));
+    const sizes = [...drawn.sort((a, b) => b - a), 0, 0];
+    sizes[0] ||= 1;
+    const text = (value, signed = false) => aligned(value, sizes[0], signed);
+    return { flow, view, sizes, text, scene: sceneOf(data, state) };
+  }
+
+  return (element, data, state, onChange) => {
+    const zoom = Math.min(Math.max(Number(state.zoom) || 1, ZOOMS[0]), ZOOMS.at(-1));
+    const focused = element.contains(document.activeElement) && document.activeElement.ariaLabel;
+    const before = element.querySelector(".flow-pane");
+    const scrolled = before && [before.scrollLeft / before.scrollWidth, before.scrollTop / before.scrollHeight];
+
+    const pixels = element.clientWidth || document.documentElement.clientWidth;
+    const attempt = (detail) => {
+      const subject = subjectOf(data, { ...state, detail });
+      return { subject, ...drawPicture(subject, pixels, zoom, onChange) };
+    };
+    let drawn = attempt(state.detail);
+    for (let most = data.flow.defaultEdges - 1; !state.detail && !drawn.fits && most >= FEWEST_EDGES; )
+      drawn = attempt(most--);
+    const { subject, picture, style, hasStubs } = drawn;
+    const pane = pannable(html("div", { class: `flow-pane${zoom > 1 ? " zoomed" : ""}` }, picture));
+    const whole = html(
+      "div",
+      { class: "flow", style: `--indirect: ${data.flow.indirectColor}` },
+      drawControls(subject, zoom, onChange),
+      drawHeading(subject),
+      pane,
+      ...drawNotes(subject, style, hasStubs),
+    );
+    whole.onkeydown = ({ key }) =>
+      key === "Escape" && onChange(subject.view.selected ? { edge: null } : { node: null, edge: null });
+    element.replaceChildren(whole);
+    if (scrolled) pane.scrollTo(scrolled[0] * pane.scrollWidth, scrolled[1] * pane.scrollHeight);
+    [...element.querySelectorAll("[aria-label]")]
+      .find((each) => each.ariaLabel === focused)
+      ?.focus({ preventScroll: true });
+  };
+})();

@@ -1,144 +1,184 @@
-// Lays out the edges on show. They change with every row and slider step, and a page has no
-// Graphviz, so this finds columns and their order itself and then goes on as plots/layout.py does.
+// Places the flow picture's boxes and links. It is the twin of plots/layout.py, which says why,
+// less the cuts and bundles that only figures have. tests/reporting/test_flow_picture.py holds the
+// two together.
 
-const BOX_GAP = 16;
-const LANE_GAP = 3;
-const LANE_PULL = 6;
-const LABEL_HEIGHT = 15;
-const headWidth = (thickness) => thickness + 6;
-const drop = (hop) => hop.end.y + hop.endPort - hop.start.y - hop.startPort;
+const flowLayout = (() => {
+  const [MODEL, NOISE, REST] = [-1, -2, -3];
+  const [LINE, HEAD_LENGTH, FLARE, BAR_WIDTH] = [10, 5, 2, 14];
+  const [ROW_GAP, GAP, INSET, STUB, DROP] = [8, 2, 6, 9, 13];
+  const [LEAST_RUN, MOST_RADIUS, AIR] = [14, 20, 16];
 
-// Boxes come causes first and the model last. Each gains x and y (its centre's height) and may
-// grow. Each link gains a route: the ends of its level stretches.
-function layOut(boxes, links) {
-  assignColumns(boxes, links);
-  const columns = Array.from({ length: boxes.at(-1).column + 1 }, () => []);
-  const enter = (slot, gap) => {
-    Object.assign(slot, { gap, y: columns[slot.column].length, arriving: [], leaving: [] });
-    columns[slot.column].push(slot);
-    return slot;
-  };
-  for (const box of boxes) enter(box, BOX_GAP);
-  for (const link of links) {
-    link.hops = [];
-    for (let start = link.start; start !== link.end; start = link.hops.at(-1).end) {
-      const lane = { column: start.column + 1, width: 0, height: link.thickness };
-      const end = lane.column === link.end.column ? link.end : enter(lane, LANE_GAP);
-      const hop = { link, start, end, startPort: 0, endPort: 0 };
-      for (const hops of [link.hops, start.leaving, end.arriving]) hops.push(hop);
-    }
-  }
-  untangle(columns);
-  boxes.forEach(spreadPorts);
-  for (let slack = 260; slack > 0.25; slack *= 0.84) {
-    for (const column of [...columns, ...[...columns].reverse()]) settle(column, slack);
-  }
-  const slots = columns.flat();
-  const top = Math.min(...slots.map((slot) => slot.y - slot.height / 2));
-  for (const slot of slots) slot.y -= top;
-  spaceColumns(columns);
-  for (const link of links) {
-    link.route = [[link.start.x + link.start.width, link.start.y + link.hops[0].startPort]];
-    for (const { start, end, endPort } of link.hops) {
-      link.route.push([start.turn, link.route.at(-1)[1]], [end.x, end.y + endPort]);
-    }
-  }
-  const height = Math.max(...slots.map((slot) => slot.y + slot.height / 2));
-  return { width: boxes.at(-1).x + boxes.at(-1).width, height };
-}
+  const isRest = (link) => link.start === REST || link.end === REST;
+  const isSource = (row) => row.source && !row.causes.length;
+  const laneX = (lane) => lane.owner.left + lane.offset;
+  const leftOf = (x, y) => ({ label: [x, y], align: "right" });
+  const above = (link, x, y) => leftOf(x - HEAD_LENGTH, y - (link.thickness + LINE) / 2 - 0.5);
+  const stubInto = (x, y) => ({ points: [[x - STUB, y], [x, y]], ...leftOf(x - STUB - GAP, y) });
 
-// As far left as causes allow; then to the right wherever that shortens more links than it stretches.
-function assignColumns(boxes, links) {
-  const causes = (box) => links.filter((link) => link.end === box).map((link) => link.start);
-  const effects = (box) => links.filter((link) => link.start === box).map((link) => link.end);
-  const after = (others) => 1 + Math.max(-1, ...others.map((other) => other.column));
-  for (const box of boxes) box.column = after(causes(box));
-  boxes.at(-1).column = after(boxes.slice(0, -1));
-  for (const box of [...boxes].reverse()) {
-    const later = effects(box);
-    if (later.length > causes(box).length) box.column = Math.min(...later.map((e) => e.column)) - 1;
+  function runOf(link) {
+    if (link.start === NOISE) return link.thickness + link.labelWidth + 4 * GAP;
+    return link.labelWidth + INSET + (isRest(link) ? STUB : INSET);
   }
-}
 
-// Sorts each column by its neighbours' mean place, to and fro, and keeps the fewest crossings.
-function untangle(columns) {
-  const number = (column) => column.forEach((slot, place) => (slot.y = place - column.length / 2));
-  const crossings = (column) => {
-    const hops = column.flatMap((slot) => slot.leaving);
-    return sum(
-      hops.map((a) => hops.filter((b) => a.start.y < b.start.y && a.end.y > b.end.y).length),
-    );
-  };
-  let best = { count: Infinity };
-  for (let sweep = 0; sweep < 12; sweep++) {
-    for (const column of sweep % 2 ? [...columns].reverse() : columns) {
-      for (const slot of column) {
-        const others =
-          sweep % 2 ? slot.leaving.map((hop) => hop.end) : slot.arriving.map((hop) => hop.start);
-        if (others.length) slot.y = sum(others.map((other) => other.y)) / others.length;
+  function heightOf(link) {
+    const label = link.labelWidth ? LINE : 0;
+    return isRest(link) ? Math.max(link.thickness + GAP, label) : link.thickness + 2 * FLARE + label;
+  }
+
+  const sideHeight = (links) =>
+    sum(links.map(heightOf)) - (links[0]?.labelWidth && !isRest(links[0]) ? INSET : 0);
+
+  function leadsTo(cause, effect) {
+    const found = new Set([effect]);
+    for (const row of found) for (const earlier of row.causes) found.add(earlier);
+    return found.has(cause);
+  }
+
+  function connect(rows, links) {
+    for (const link of links) {
+      if (link.start === NOISE) rows[link.end].noise = link;
+      else if (link.start === REST) rows[link.end]?.arriving.push(link);
+      else if (link.end < 0) rows[link.start].leaving.push(link);
+      else {
+        let [upper, lower] = [rows[link.start], rows[link.end]];
+        if (leadsTo(lower, upper)) [upper, lower] = [lower, upper];
+        lower.causes.push(upper);
+        lower.arriving.push(link);
+        upper.lanes.push({ owner: upper, link, lower });
       }
-      number(column.sort((a, b) => a.y - b.y));
     }
-    const count = sum(columns.map(crossings));
-    if (count < best.count) best = { count, order: columns.map((column) => [...column]) };
   }
-  best.order.forEach((column, index) => number((columns[index] = column)));
-}
 
-function spreadPorts(box) {
-  const stack = (hops, room, place) => {
-    const total = sum(hops.map((hop) => room(hop.link)));
-    let bottom = -total / 2;
-    for (const hop of hops) place(hop, (bottom += room(hop.link)), room(hop.link));
-    box.height = Math.max(box.height, total + 8);
-  };
-  stack(
-    box.leaving.sort((a, b) => a.end.y - b.end.y),
-    (link) => link.thickness + LABEL_HEIGHT + 2 * LANE_GAP,
-    (hop, bottom) => (hop.startPort = bottom - (hop.link.thickness + LANE_GAP) / 2),
-  );
-  stack(
-    box.arriving.sort((a, b) => a.start.y - b.start.y),
-    (link) => headWidth(link.thickness) + LANE_GAP,
-    (hop, bottom, room) => (hop.endPort = bottom - room / 2),
-  );
-}
-
-// Each slot goes where its links lie most level. Those that would collide move as one block.
-function settle(column, slack) {
-  const strength = (hop) =>
-    (hop.link.thickness * (hop.start.width || hop.end.width ? 1 : LANE_PULL)) /
-    (Math.abs(drop(hop)) + slack);
-  const blocks = [];
-  let offset = 0;
-  column.forEach((slot, index) => {
-    const above = column[index - 1];
-    if (above) offset += (above.height + slot.height + above.gap + slot.gap) / 2;
-    const pull = (hops) => sum(hops.map((hop) => drop(hop) * strength(hop)));
-    const weight = sum([...slot.leaving, ...slot.arriving].map(strength)) || 1e-6;
-    const wish = slot.y + (pull(slot.leaving) - pull(slot.arriving)) / weight;
-    const block = { y: wish - offset, weight, members: [[slot, offset]] };
-    while (blocks.length && blocks.at(-1).y > block.y) {
-      const other = blocks.pop();
-      block.y = (block.y * block.weight + other.y * other.weight) / (block.weight + other.weight);
-      block.weight += other.weight;
-      block.members.push(...other.members);
+  function ordered(rows, links) {
+    const ends = links.flatMap((link) => [rows[link.start], rows[link.end]]).filter(Boolean);
+    const [waiting, order] = [new Set([...ends, ...rows]), []];
+    const priority = (row) =>
+      isSource(row)
+        ? rows.length * (row.lanes.length ? -2 : -3)
+        : -Math.max(-1, ...row.causes.map((cause) => cause.place));
+    while (waiting.size) {
+      const row = [...waiting]
+        .filter((each) => each.causes.every((cause) => !waiting.has(cause)))
+        .reduce((best, each) => (priority(each) < priority(best) ? each : best));
+      row.place = order.push(row) - 1;
+      waiting.delete(row);
     }
-    blocks.push(block);
-  });
-  for (const block of blocks) for (const [slot, below] of block.members) slot.y = block.y + below;
-}
-
-function spaceColumns(columns) {
-  let x = 0;
-  for (const column of columns) {
-    const hops = column.flatMap((slot) => slot.leaving);
-    const width = Math.max(0, ...column.map((slot) => slot.width));
-    const labels = Math.max(0, ...hops.map((hop) => (hop.start.width ? hop.link.labelWidth : 0)));
-    for (const slot of column) Object.assign(slot, { x, width, turn: x + width + labels });
-    x +=
-      width +
-      labels +
-      Math.min(36 + 0.3 * Math.max(0, ...hops.map((hop) => Math.abs(drop(hop)))), 260);
+    return order;
   }
-}
+
+  function assignLanes(order) {
+    for (const row of order) {
+      const passed = row.passing.map((lane) => lane.owner.column);
+      row.column = isSource(row) ? 0 : 1 + Math.max(0, ...passed);
+      let x = INSET;
+      for (const lane of row.lanes.sort((a, b) => b.lower.place - a.lower.place)) {
+        lane.offset = x + lane.link.thickness / 2;
+        x += lane.link.thickness + GAP;
+        for (const later of order.slice(row.place + 1, lane.lower.place + 1))
+          later.passing.push(lane);
+      }
+      row.width = Math.max(row.width, x + INSET);
+    }
+  }
+
+  // Returns the whole width.
+  function placeAcross(order, links, spread, model) {
+    const cleared = (row) =>
+      Math.max(0, ...row.passing.map((lane) => laneX(lane) + lane.link.thickness / 2));
+    let [left, right] = [0, 0];
+    for (const number of new Set(order.map((row) => row.column).sort((a, b) => a - b))) {
+      const column = order.filter((row) => row.column === number);
+      if (number) {
+        const least = column.map((r) => cleared(r) + Math.max(LEAST_RUN, ...r.arriving.map(runOf)));
+        left = Math.max(...least, left + spread * (right - left + AIR));
+      }
+      for (const row of column)
+        row.left = number ? left : cleared(row) + (row.passing.length ? INSET : 0);
+      right = Math.max(...column.map((row) => row.left + row.width));
+      for (const row of column) row.right = right;
+    }
+    const end = (row) => Math.max(row.right, row.noise ? row.left + INSET + runOf(row.noise) : 0);
+    const reach = Math.max(0, ...order.map(end));
+    const runs = order.flatMap((row) => row.leaving.map((link) => end(row) + runOf(link)));
+    if (!model) return Math.max(reach, ...runs);
+    runs.push(...links.filter((link) => link.start === REST && link.end === MODEL).map(runOf));
+    return Math.max(reach + LEAST_RUN, ...runs) + spread * AIR + BAR_WIDTH;
+  }
+
+  function ports(links, row) {
+    let y = row.top + (row.height + sideHeight(links)) / 2 - sum(links.map(heightOf));
+    return links.map((link) => {
+      y += heightOf(link);
+      return [link, y - (isRest(link) ? heightOf(link) : link.thickness + 2 * FLARE) / 2];
+    });
+  }
+
+  function elbow(lane, x, y, upwards) {
+    const [from, top] = [laneX(lane), lane.owner.top + lane.owner.height];
+    const free = x - from - HEAD_LENGTH - lane.link.labelWidth;
+    const points = [[from, top], [from, y], [x, y]];
+    const radius = Math.min(free, y - top - HEAD_LENGTH, MOST_RADIUS);
+    return { points: upwards ? points.reverse() : points, radius, ...above(lane.link, x, y) };
+  }
+
+  // Fills `routes`, and returns the height.
+  function placeDown(rows, order, bar, routes) {
+    let y = -GAP;
+    for (const row of order) {
+      y += ROW_GAP;
+      if (row.noise) {
+        const half = row.noise.thickness / 2;
+        const x = row.left + INSET + FLARE + half;
+        y += DROP - GAP;
+        const label = [x + half + FLARE + GAP, y - DROP / 2];
+        routes.set(row.noise, { points: [[x, y - DROP], [x, y]], label, align: "left" });
+      }
+      const lanes = new Map(row.passing.map((lane) => [lane.link, lane]));
+      const nearness = (link) => (lanes.has(link) ? laneX(lanes.get(link)) : -1);
+      row.arriving.sort((a, b) => nearness(b) - nearness(a));
+      row.top = y;
+      row.height = Math.max(row.height, sideHeight(row.arriving), sideHeight(row.leaving));
+      for (const [link, port] of ports(row.arriving, row)) {
+        if (isRest(link)) routes.set(link, stubInto(row.left, port));
+        else routes.set(link, elbow(lanes.get(link), row.left, port, rows[link.start] === row));
+      }
+      for (const [link, port] of ports(row.leaving, row)) {
+        const end = isRest(link) ? row.right + STUB : bar;
+        const beside = { label: [end + GAP, port], align: "left" };
+        const points = [[row.right, port], [end, port]];
+        routes.set(link, { points, ...(isRest(link) ? beside : above(link, bar, port)) });
+      }
+      y += row.height;
+    }
+    return Math.max(y, 0);
+  }
+
+  // Nodes are { width, height, source }, and links { start, end, thickness, labelWidth }.
+  function layOut(nodes, links, room, model, least = 0) {
+    const lists = () => ({ causes: [], lanes: [], passing: [], arriving: [], leaving: [] });
+    const rows = nodes.map((node) => ({ ...node, ...lists() }));
+    connect(rows, links);
+    const order = ordered(rows, links);
+    assignLanes(order);
+    let width = Infinity;
+    for (let tenths = 10; tenths >= 0 && width > room; tenths--)
+      width = placeAcross(order, links, tenths / 10, model);
+    width = Math.max(width, least);
+    const routes = new Map();
+    let height = placeDown(rows, order, width - BAR_WIDTH, routes);
+    for (const link of links.filter(({ start, end }) => start === REST && end === MODEL)) {
+      routes.set(link, stubInto(width - BAR_WIDTH, height + heightOf(link) / 2 + GAP));
+      height += heightOf(link) + 2 * GAP;
+    }
+    if (model) height = Math.max(height, 4 * LINE);
+    return {
+      boxes: rows.map(({ left, top, right, height }) => ({ left, top, width: right - left, height })),
+      bar: model ? { left: width - BAR_WIDTH, top: 0, width: BAR_WIDTH, height } : null,
+      routes: links.map((link) => routes.get(link)),
+      width,
+      height,
+    };
+  }
+
+  return { layOut, MODEL, NOISE, REST, LINE, HEAD_LENGTH, FLARE };
+})();

@@ -1,0 +1,55 @@
+"""A causal graph, before it has any credit."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from flowshap.errors import FlowshapError
+from flowshap.plots import words
+from flowshap.plots.canvas import Target
+from flowshap.plots.cards import Arrow, Card, Drawing
+from flowshap.plots.layout import MODEL
+from flowshap.plots.sizing import PageSize, Style, draw_fitted
+from flowshap.results.diagram import Diagram, Line
+
+_LINES = {
+    "either": ((False, False), False, "A line with no head may point either way."),
+    "perhaps": ((False, True), True, "A dashed arrow is in only some of the graphs."),
+    "hidden": ((True, True), True, "Two heads mark a hidden common cause, in some graphs or all."),
+}
+
+
+def graph(
+    diagram: Diagram,
+    path: Target = None,
+    *,
+    sink: bool = True,
+    lines: Sequence[Line] = (),
+    size: PageSize = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a graph without credit or noise. One line runs down from each cause, and a branch of it
+    turns off to each effect. `sink=False` leaves out the model and its edges. `lines` are the links
+    that an open graph is not sure of, and `size` is as in `plots.flow`."""
+    names = [name for name in diagram.nodes[:-1] if name not in diagram.noise]
+    if not names:
+        raise FlowshapError("The graph has no nodes to draw. Give it an edge.")
+    place = {name: position for position, name in enumerate(names)}
+    place |= {diagram.sink: MODEL} if sink else {}
+    edges = [(place[a], place[b]) for a, b in diagram.edges if a in place and b in place]
+    arrows = [Arrow(*edge, bundled=True) for edge in edges]
+    caption = []
+    for kind, (heads, dashed, meaning) in _LINES.items():
+        ends = [(place[a], place[b]) for a, b, own in lines if own == kind and {a, b} <= {*place}]
+        ordered = [pair if kind == "perhaps" else (min(pair), max(pair)) for pair in ends]
+        arrows += [Arrow(*pair, heads=heads, dashed=dashed, bundled=True) for pair in ordered]
+        caption += [meaning] * bool(ends)
+
+    def drawing(style: Style) -> Drawing:
+        cards = []
+        for name in names:
+            group = name in diagram.groups
+            cards.append(Card(style.wrapped(words.plain(name)), ["group"] * group, group, True))
+        return Drawing(cards, arrows, words.plain(diagram.sink) if sink else None, caption=caption)
+
+    return draw_fitted([drawing], size, path, ax)
