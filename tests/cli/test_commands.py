@@ -225,6 +225,6 @@ def test_demo(tmp_path, monkeypatch, flowshap):
     monkeypatch.chdir(tmp_path)
     run = flowshap("demo")
     flow = fs.load("flowshap-demo/flow.flowshap")
-    assert flow.term_labels[np.abs(flow.values).mean(axis=0).argmax()] in run.out
+    assert flow.term_labels[np.abs(flow.values[0]).argmax()] in run.out
     assert "Diabetes" in Path("flowshap-demo/report.html").read_text("utf-8")
-    assert "BMI" in Path("flowshap-demo/flow.svg").read_text("utf-8")
+    assert "for row 0" in Path("flowshap-demo/flow.svg").read_text("utf-8")

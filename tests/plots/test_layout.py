@@ -4,13 +4,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowshap.plots.layout import LINE, MODEL, NOISE, REST, Link, Node, lay_out
+from flowshap.plots.layout import LINE, MODEL, NOISE, REST, Link, Slot, lay_out
 
 
 def random_diagram(n_nodes, density, seed):
     """It may have cycles."""
     rng = np.random.default_rng(seed)
-    nodes = [Node(rng.uniform(20, 90), rng.uniform(15, 45), i < 3) for i in range(n_nodes)]
+    nodes = [Slot(rng.uniform(20, 90), rng.uniform(15, 45), i < 3) for i in range(n_nodes)]
     ends = [(a, b) for a in range(n_nodes) for b in range(3, n_nodes) if a != b]
     ends = [(a, b) for a, b in ends if rng.random() < density * (1 if a < b else 0.2)]
     for node in range(n_nodes):

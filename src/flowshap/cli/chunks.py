@@ -41,6 +41,7 @@ _MOST_MODEL_ROWS = 200_000_000
 
 _FREE_OPTIONS = (
     *("out", "layout", "view", "top", "check", "quiet", "restart"),
+    *("size", "max_edges", "focus", "indirect", "cut"),
     *("n_jobs", "scheduler", "chunk_rows", "trust", "run_pickle_code"),
 )
 """These change no value, so a run may resume with others."""

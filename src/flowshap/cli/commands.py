@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from flowshap.cli.inputs import (
 )
 from flowshap.cli.losses import WithTarget, require_target
 from flowshap.cli.outputs import PICTURES, RESULTS, TABLES, Outputs, claimed, protect
+from flowshap.cli.pictures import for_nodes, picture_settings
 from flowshap.cli.reasons import write_reasons
 from flowshap.cli.requests import View
 from flowshap.cli.saved import SavedInputs, given_mechanisms, holding, is_saved, saved_graph
@@ -62,7 +64,8 @@ def run(request: Any) -> None:
 
 
 def _flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> None:
-    outputs = Outputs(paths, request.view, request.layout, console)
+    picture = picture_settings(request, paths)
+    outputs = Outputs(paths, request.view, request.layout, console, picture=picture)
     _explain_file(request, *_planned_flow(request, outputs), outputs)
 
 
@@ -80,6 +83,9 @@ def _planned_flow(request: requests.Flow, outputs: Outputs) -> _Plan:
         if saved and value is not None:
             raise FlowshapError(f"{request.graph} was saved with its own --{option}. Leave it out.")
     inputs, files = _open(request, outputs.paths, request.graph, request.fit, saved)
+    if outputs.picture:
+        graph = saved or inputs.graph()
+        for_nodes(outputs.picture, [*inputs.columns, *graph.nodes, *graph.groups])
     if request.view is View.paths and (saved or inputs.graph()).is_open:
         raise FlowshapError(
             "The graph leaves some edges open, and each graph that it allows has paths of its own. "
@@ -186,7 +192,7 @@ def _fit_graph(request: requests.FitGraph, paths: Sequence[Path], console: Conso
 
 
 def _apply(request: requests.Apply, paths: Sequence[Path], console: Console) -> None:
-    given = given_mechanisms(request)
+    given, picture = given_mechanisms(request), picture_settings(request, paths)
     inputs = SavedInputs(request, given)
     if request.view is not View.edges and "graph" not in inputs.saved.arguments:
         raise FlowshapError(f"--view is for flows, and {request.explainer} credits features.")
@@ -197,13 +203,14 @@ def _apply(request: requests.Apply, paths: Sequence[Path], console: Console) -> 
     explainer = restored(
         inputs.saved, inputs.file, inputs.loaded.model, options | {"progress": False}
     )
-    outputs = Outputs(paths, request.view, request.layout, console)
+    outputs = Outputs(paths, request.view, request.layout, console, picture=picture)
     _explain_file(request, inputs, files, lambda: explainer, outputs)
 
 
 def _gap(request: requests.Gap, paths: Sequence[Path], console: Console) -> None:
     require_target(request.loss, request.target)
     require_two_groups(request)
+    picture = picture_settings(request, paths)
     given, path = given_mechanisms(request), request.graph
     graph = saved_graph(path, given) if path and is_saved(path) else None
     if graph is None and given:
@@ -216,9 +223,10 @@ def _gap(request: requests.Gap, paths: Sequence[Path], console: Console) -> None
     _files_of(given, paths)
     if path and graph is None:
         graph = inputs.graph(str(request.mechanisms or "auto"), request.ranks)
-    write_gap(
-        request, inputs, graph, Outputs(paths, request.view, requests.TableLayout.long, console)
-    )
+    nodes = None if graph is None else [*inputs.columns, *graph.nodes, *graph.groups]
+    for_nodes(picture, None if request.through else nodes)
+    outputs = Outputs(paths, request.view, requests.TableLayout.long, console, picture=picture)
+    write_gap(request, inputs, graph, outputs)
 
 
 def _reasons(request: requests.Reasons, paths: Sequence[Path], console: Console) -> None:
@@ -249,6 +257,7 @@ def _compare(request: requests.Compare, paths: Sequence[Path], console: Console)
 
 
 def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> None:
+    picture = picture_settings(request, paths)
     graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value, ranks=request.ranks)
     source = open_source(request.data, graph.nodes)
     protect([request.graph, source.path], paths)
@@ -258,7 +267,7 @@ def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> 
         data.read(), alpha=request.alpha, categorical=categorical, seed=request.seed
     )
     print(found)
-    _write_each(paths, found.missing_edges, graph.plot, console)
+    _write_each(paths, found.missing_edges, partial(graph.plot, **picture), console)
 
 
 def _graph_data(
@@ -274,6 +283,7 @@ def _graph_data(
 
 def _report(request: requests.Report, paths: Sequence[Path], console: Console) -> None:
     protect([request.result], paths)
+    picture = picture_settings(request, paths)
     result = load_result(holding(request.result, "result"))
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
         raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
@@ -284,7 +294,7 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
     if len(rows) < result.n_rows:
         result = result.rows(slice(rows.start, rows.stop))
     settings = {"title": request.title, "max_rows": request.max_rows}
-    outputs = Outputs(paths, request.view, request.layout, console, settings)
+    outputs = Outputs(paths, request.view, request.layout, console, settings, picture)
     outputs.check_size(result, result.n_rows)
     summary = Summary(request.view)
     summary.add(result)

@@ -1,5 +1,6 @@
 """`flowshap demo`: the whole job on data that comes with scikit-learn."""
 
+from functools import partial
 from pathlib import Path
 
 import flowshap as fs
@@ -29,6 +30,7 @@ group Lipids: LDL, HDL, Log triglycerides
 
 _EXPLAINED_ROWS = 40
 _BACKGROUND_ROWS = 50
+_PATIENT = 0
 
 
 def run_demo(folder: Path) -> None:
@@ -54,10 +56,12 @@ def _explain_diabetes(paths: list[Path], console: Console) -> None:
     background = training.sample(_BACKGROUND_ROWS, random_state=0)
     flow = fs.explain_flow(model, patients[:_EXPLAINED_ROWS], background, graph)
 
-    summary = Summary(View.edges)
-    summary.add(flow)
-    print(summary.text(top=10), end="\n\n", flush=True)
+    patient, summary = flow[[_PATIENT]], Summary(View.edges)
+    summary.add(patient)
+    print(f"Patient {_PATIENT}, against the average patient:", summary.text(top=10), sep="\n")
+    print(flush=True)
     settings = {"check": graph.check(training), "title": "Diabetes progression: a flowshap demo"}
-    outputs = Outputs(paths, View.edges, TableLayout.wide, console, settings)
-    outputs.write(lambda: iter([flow]), summary.coverage.has_intervals)
-    console.say(f"Open {paths[-1]} in a browser to explore each patient's flow.")
+    for files, shown in ((paths[:2], patient), (paths[2:], flow)):
+        outputs = Outputs(files, View.edges, TableLayout.wide, console, settings)
+        outputs.write(partial(iter, [shown]), summary.coverage.has_intervals)
+    console.say(f"Open {paths[0]} for that patient's flow, and {paths[-1]} for each patient's.")

@@ -12,6 +12,8 @@ import filelock
 import flowshap as fs
 from flowshap import limits
 from flowshap.cli.console import Console
+from flowshap.cli.pictures import PICTURES as PICTURES
+from flowshap.cli.pictures import for_nodes
 from flowshap.cli.requests import TableLayout, View
 from flowshap.cli.tables import table_pieces, viewed
 from flowshap.errors import FlowshapError
@@ -21,7 +23,6 @@ from flowshap.files.saved import SUFFIX, save_parts
 from flowshap.results.base import Result
 
 TABLES = tuple(WRITERS)
-PICTURES = (".svg", ".png", ".pdf")
 DRAWN = (*PICTURES, ".html")
 RESULTS: tuple[str, ...] = (*TABLES, *DRAWN, SUFFIX)
 
@@ -87,9 +88,12 @@ class Outputs:
     layout: TableLayout
     console: Console
     report_settings: dict[str, Any] = field(default_factory=dict)
+    picture: dict[str, Any] = field(default_factory=dict)
+    """From `picture_settings`."""
 
     def check_size(self, sample: Result, n_rows: int) -> None:
         """Refuse what `n_rows` like those of `sample` would not fit, before they are computed."""
+        self._picture_for(sample)
         for path in self.paths:
             if path.suffix.lower() in DRAWN:
                 limits.DRAWN_CREDITS.check(n_rows * sample.row_size, str(path))
@@ -99,6 +103,10 @@ class Outputs:
                 if path.suffix.lower() == ".xlsx":
                     limits.SHEET_LINES.check(1 + n_rows * len(lines), "The sheet")
                     limits.SHEET_COLUMNS.check(len(lines.columns), "The sheet")
+
+    def _picture_for(self, result: Result) -> dict[str, Any]:
+        nodes = result.diagram.nodes[:-1] if isinstance(result, fs.FlowExplanation) else None
+        return for_nodes(self.picture, nodes)
 
     def write(self, chunks: Callable[[], Iterator[Result]], errors: bool) -> None:
         """Tables and saved results are streamed. Pictures and reports take all rows at once."""
@@ -110,7 +118,8 @@ class Outputs:
                 write_table((piece for several in pieces for piece in several), path)
             elif suffix in PICTURES:
                 paired = isinstance(whole(), fs.InteractionExplanation)
-                fs.plots.save_picture(whole() if paired else viewed(whole(), self.view), path)
+                drawn = whole() if paired else viewed(whole(), self.view)
+                fs.plots.save_picture(drawn, path, **self._picture_for(drawn))
             elif suffix == SUFFIX:
                 save_parts(chunks(), path)
             else:

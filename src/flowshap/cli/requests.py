@@ -193,10 +193,27 @@ class ChoosesGraph(TakesMechanisms, FitsGraph):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Flow(ChoosesGraph, Explains):
+class HasSize:
+    size: Annotated[
+        str | None, _option("The picture's width in print: column, page, or inches.", "WIDTH")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawsFlow(HasSize):
+    max_edges: Annotated[
+        int | None, _option("The most arrows in a flow's picture. [default: 12]", "N", min=1)
+    ] = None
+    focus: Annotated[str | None, _option("Draw only the credit through this node.", "NODE")] = None
+    indirect: Annotated[bool, _option("Draw only edges between nodes.", None, "--indirect")] = False
+    cut: Annotated[Names, _option("Draw the cut that follows these nodes.", "A,B")] = None
+    view: ViewOption = View.edges
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow(DrawsFlow, ChoosesGraph, Explains):
     """Credit the edges of a causal graph."""
 
-    view: ViewOption = View.edges
     check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
         False
     )
@@ -221,7 +238,7 @@ class Explain(HasTarget, ChoosesLoss, ChoosesApproach, Explains):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gap(HasTarget, TakesMechanisms, FitsGraph, UsesModel):
+class Gap(DrawsFlow, HasTarget, TakesMechanisms, FitsGraph, UsesModel):
     """Credit the gap between two groups' means: that of --data less that of --background."""
 
     background: Annotated[str | None, _option("The second group's rows.", "FILE")] = None
@@ -237,7 +254,6 @@ class Gap(HasTarget, TakesMechanisms, FitsGraph, UsesModel):
     id: Annotated[str | None, _option("A column that tells whose row it is.", "COLUMN")] = None
     tol: Annotated[float | None, _option("Relative error of the orderings to stop at.", "X")] = None
     budget: Annotated[int | None, _option("Most model rows per person.", "N", min=1)] = None
-    view: ViewOption = View.edges
     through: Annotated[str | None, _option("Show this node's routes alone.", "NODE")] = None
     top: Top = 15
     out: ResultFiles = None
@@ -358,7 +374,7 @@ class FitExplain(Saves, ChoosesLoss, ChoosesApproach, ChoosesMethod, HasBackgrou
 
 
 @dataclass(frozen=True, kw_only=True)
-class Apply(HasTarget, TakesMechanisms, WritesRows):
+class Apply(DrawsFlow, HasTarget, TakesMechanisms, WritesRows):
     """Explain rows with a saved explainer, and fit nothing."""
 
     explainer: Annotated[Path, typer.Argument(help="A .flowshap file from `fit` or from Python.")]
@@ -366,11 +382,10 @@ class Apply(HasTarget, TakesMechanisms, WritesRows):
         None
     )
     budget: Budget = None
-    view: ViewOption = View.edges
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check(ReadsData):
+class Check(HasSize, ReadsData):
     """Check a causal graph against data."""
 
     graph: Graph
@@ -383,13 +398,12 @@ class Check(ReadsData):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(DrawsFlow):
     """Turn a saved result into a report, a picture or a table."""
 
     result: Annotated[Path, typer.Argument(help="A .flowshap file.")]
     out: ResultFiles = None
     rows: Annotated[str | None, _option("Only these rows, from 0: 38, or 0:100.", "ROWS")] = None
-    view: ViewOption = View.edges
     layout: LayoutOption = TableLayout.wide
     title: Annotated[str | None, _option("The report's title.", "TEXT")] = None
     max_rows: Annotated[

@@ -74,7 +74,7 @@ def amounts(result: Result) -> tuple[FloatArray, FloatArray]:
 
 def counts_twice(result: Result) -> bool:
     """Whether it is a view in which a path may count in several terms."""
-    return result.info.get("view") in ("total", "through", "share")
+    return result.info.get("view") in ("total", "through", "share", "edges")
 
 
 def adds_up(result: Result) -> bool:
@@ -100,8 +100,13 @@ def require_count(count: int | None, setting: str, least: int = 1) -> None:
 
 
 def ranked_terms(result: Result, max_display: int | None) -> tuple[IntArray, IntArray]:
-    """As `strongest`, but a node's total comes before its parts, and is never among the rest."""
+    """As `strongest`, but a node's total comes before its parts, and is never among the rest.
+    Edges have no rest, as their sum means nothing."""
     sizes = amounts(result)[0]
+    if result.info.get("view") == "edges":
+        require_count(max_display, "max_display")
+        order = strongest(sizes, None)[0]
+        return order[:max_display], order[:0]
     if result.info.get("view") == "through":
         sizes = np.where(np.array(result.term_labels) == "total", np.inf, sizes)
     return strongest(sizes, max_display)

@@ -19,11 +19,11 @@ from flowshap.plots.layout import (
     HEAD_LENGTH,
     LINE,
     Box,
+    Course,
     Layout,
     Link,
-    Node,
     Point,
-    Route,
+    Slot,
 )
 from flowshap.plots.look import SMALL_SIZE, text_width
 
@@ -46,11 +46,11 @@ class Card:
     after_cut: bool = False
 
     @property
-    def node(self) -> Node:
+    def node(self) -> Slot:
         widths = [text_width(line, SMALL_SIZE, True) for line in self.title]
         widths += [text_width(line, SMALL_SIZE) for line in self.value]
         size = max(widths) + 2 * _PADDING, LINE * len(widths) + _PADDING
-        return Node(*size, self.source, self.after_cut)
+        return Slot(*size, self.source, self.after_cut)
 
 
 @dataclass(frozen=True)
@@ -261,7 +261,8 @@ def _draw_arrows(pen: _Pen, arrows: Sequence[Arrow], layout: Layout) -> None:
             if has_head:
                 back = np.sign(np.subtract(before, tip))
                 neck, side = tip + HEAD_LENGTH * back, back[::-1] * (arrow.thickness / 2 + FLARE)
-                pen.add(Polygon([neck - side, tip, neck + side], color=arrow.color, zorder=1.5), 0)
+                head = np.array([neck - side, tip, neck + side])
+                pen.add(Polygon(head, color=arrow.color, zorder=1.5), 0)
         x, y = route.label
         x -= (arrow.link.label_width - 2.5) * (route.align == "right")
         for place, text in enumerate(arrow.label):
@@ -270,7 +271,7 @@ def _draw_arrows(pen: _Pen, arrows: Sequence[Arrow], layout: Layout) -> None:
             x += _advance(text)
 
 
-def _line(arrow: Arrow, route: Route) -> Path:
+def _line(arrow: Arrow, route: Course) -> Path:
     """It stops inside the heads."""
     points = np.array(route.points)
     inwards = np.sign([points[1] - points[0], points[-2] - points[-1]])

@@ -10,26 +10,35 @@ from matplotlib.colors import Normalize, to_rgba
 from flowshap.data.quantities import Quantity
 from flowshap.errors import FlowshapError, require_known
 from flowshap.plots import dots, look, rows, times, words
-from flowshap.plots.amounts import amounts, require_features
+from flowshap.plots.amounts import amounts, require_features, require_one_output
 from flowshap.plots.canvas import Target, canvas, size_for_rows
+from flowshap.plots.edges import edge_as_feature
 from flowshap.plots.pairs import partner_of
 from flowshap.results.explanation import Explanation
-from flowshap.types import FloatArray, Name
+from flowshap.results.flow import FlowExplanation
+from flowshap.types import Edge, FloatArray, Name
 
 _MOST_LEVELS = 25
 
 
 def scatter(
-    result: Explanation,
+    result: Explanation | FlowExplanation,
     path: Target = None,
     *,
     feature: Name | None = None,
+    edge: Edge | str | None = None,
     color: Name | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One feature's credit against its value: by default, the strongest that has values.
     `color` names a second feature to colour the dots by, or is "auto" for the one that interacts
-    with it most."""
+    with it most. Of a flow it draws an `edge`, or a `feature`'s edge into the model, against the
+    value of the cause; an edge from noise or a group is drawn against its effect's."""
+    if edge is not None and (feature is not None or not isinstance(result, FlowExplanation)):
+        raise FlowshapError("`edge` is for a flow, and takes the place of `feature`.")
+    if isinstance(result, FlowExplanation):
+        require_one_output(result, "scatter")
+        result, feature = edge_as_feature(result, feature if edge is None else edge)
     require_features(result, "scatter")
     cells = result.cells
     valued = [name for name in cells.names if name not in cells.valueless]

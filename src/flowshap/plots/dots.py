@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba
 
 from flowshap.plots import look, rows, words
-from flowshap.results.explanation import Explanation
+from flowshap.results.base import Result
 from flowshap.types import FloatArray, IntArray
 
 # Not the colours of the signs, as these stand for a feature's value.
@@ -46,7 +46,7 @@ def missing_note(values: FloatArray) -> str:
     return " (grey: missing)" if np.isnan(values).any() else ""
 
 
-def levels(result: Explanation, term: int) -> list[tuple[str, IntArray]]:
+def levels(result: Result, term: int) -> list[tuple[str, IntArray]]:
     """Each level's label and rows, the most frequent first."""
     _, level_of_row, counts = np.unique(
         result.cells.codes[:, term], return_inverse=True, return_counts=True

@@ -32,7 +32,9 @@ _AIR = 16.0
 
 
 @dataclass(frozen=True)
-class Node:
+class Slot:
+    """The least room that a box needs, and where it belongs."""
+
     width: float
     height: float
     source: bool = False
@@ -70,7 +72,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Route:
+class Course:
     points: list[Point]
     """From the link's start to its end, with at most one corner."""
     label: Point
@@ -82,7 +84,7 @@ class Route:
 class Layout:
     boxes: list[Box]
     bar: Box | None
-    routes: list[Route]
+    routes: list[Course]
     cut: Point | None
     """The corner of the cut. What lies above it and to its left comes before the cut."""
     width: float
@@ -91,7 +93,7 @@ class Layout:
 
 @dataclass(eq=False)
 class _Row:
-    node: Node
+    node: Slot
     box: Box = field(default_factory=Box)
     place: int = -1
     column: int = 0
@@ -124,7 +126,7 @@ class _Lane:
 
 
 def lay_out(
-    nodes: Sequence[Node], links: Sequence[Link], room: float, model: bool, fill: bool = False
+    nodes: Sequence[Slot], links: Sequence[Link], room: float, model: bool, fill: bool = False
 ) -> Layout:
     """`links` come strongest first. The columns stand as far apart as fits in a width of `room`;
     the result is wider only if nothing fits. With `fill`, the model's bar ends at `room`."""
@@ -276,11 +278,11 @@ def _height_of(link: Link) -> float:
     return link.thickness + 2 * FLARE + label
 
 
-def _stub_into(x: float, y: float) -> Route:
-    return Route([(x - _STUB, y), (x, y)], (x - _STUB - _GAP, y))
+def _stub_into(x: float, y: float) -> Course:
+    return Course([(x - _STUB, y), (x, y)], (x - _STUB - _GAP, y))
 
 
-def _place_down(order: list[_Row], bar: float) -> tuple[dict[Link, Route], float, float | None]:
+def _place_down(order: list[_Row], bar: float) -> tuple[dict[Link, Course], float, float | None]:
     """Returns the routes, the height, and where the cut passes."""
     routes, y, cut = {}, -_GAP, None
     for row in order:
@@ -292,7 +294,7 @@ def _place_down(order: list[_Row], bar: float) -> tuple[dict[Link, Route], float
         if noise := row.noise:
             x, y = box.left + _INSET + FLARE + noise.thickness / 2, y + _DROP - _GAP
             label = (x + noise.thickness / 2 + FLARE + _GAP, y - _DROP / 2)
-            routes[noise] = Route([(x, y - _DROP), (x, y)], label, "left")
+            routes[noise] = Course([(x, y - _DROP), (x, y)], label, "left")
         lanes = {link: lane for lane in row.passing for link in lane.links}
         # The nearest lane arrives uppermost, so that it crosses none of the others.
         arriving = sorted(row.arriving, key=lambda link: -lanes[link].x if link in lanes else 1)
@@ -309,9 +311,9 @@ def _place_down(order: list[_Row], bar: float) -> tuple[dict[Link, Route], float
         for link, port in out.items():
             if link.end == REST:
                 end = box.right + _STUB
-                routes[link] = Route([(box.right, port), (end, port)], (end + _GAP, port), "left")
+                routes[link] = Course([(box.right, port), (end, port)], (end + _GAP, port), "left")
             else:
-                routes[link] = Route([(box.right, port), (bar, port)], _above(link, bar, port))
+                routes[link] = Course([(box.right, port), (bar, port)], _above(link, bar, port))
         y = box.bottom
     return routes, max(y, 0.0), cut
 
@@ -336,8 +338,8 @@ def _above(link: Link, x: float, y: float) -> Point:
     return x - HEAD_LENGTH, y - (link.thickness + LINE) / 2 - 0.5
 
 
-def _elbow(link: Link, lane: _Lane, x: float, y: float) -> Route:
+def _elbow(link: Link, lane: _Lane, x: float, y: float) -> Course:
     top = lane.owner.box.bottom
     free = x - lane.x - HEAD_LENGTH - link.label_width
     radius = min(free, y - top - HEAD_LENGTH, LINE if link.bundle is not None else _MOST_RADIUS)
-    return Route([(lane.x, top), (lane.x, y), (x, y)], _above(link, x, y), radius=radius)
+    return Course([(lane.x, top), (lane.x, y), (x, y)], _above(link, x, y), radius=radius)

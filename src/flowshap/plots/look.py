@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import ScaledTranslation
 
 from flowshap.plots import words
 
@@ -111,13 +112,16 @@ def color_key(ax: Axes, colors: ScalarMappable, label: str) -> Colorbar:
     return key
 
 
-def legend(ax: Axes, title: str, key: list[tuple[str, str]]) -> None:
+def legend(ax: Axes, title: str, key: list[tuple[str, str]], indent: float = 0) -> None:
+    """It stands `indent` points to the right of the axes."""
+    shift = ScaledTranslation(indent / POINTS_PER_INCH, 0, ax.figure.dpi_scale_trans)
     box = ax.legend(
         [Line2D([], [], color=color, marker="o", markersize=4, linestyle="") for _, color in key],
         [text for text, _ in key],
         title=title,
         loc="upper left",
         bbox_to_anchor=(1, 1),
+        bbox_transform=ax.transAxes + shift,
         alignment="left",
         frameon=False,
         handletextpad=0,

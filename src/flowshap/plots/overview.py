@@ -1,33 +1,60 @@
 """Which features matter, over one row or many."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import FuncNorm
 
+from flowshap.errors import FlowshapError
 from flowshap.plots import look, rows, words
-from flowshap.plots.amounts import ranked_terms, require_features
+from flowshap.plots.amounts import ranked_terms, require_features, require_result
 from flowshap.plots.canvas import Target, canvas, size_for_rows
+from flowshap.plots.edges import edges_as_terms
+from flowshap.plots.series import cohorts_of, grouped_bars
 from flowshap.results.explanation import Explanation
+from flowshap.results.flow import FlowExplanation
 from flowshap.types import FloatArray
 
 _MOST_COLUMNS = 400
 
 
 def bar(
-    result: Explanation,
+    result: Explanation | FlowExplanation | Mapping[Any, Explanation | FlowExplanation],
     path: Target = None,
     *,
+    cohorts: Any = None,
     max_display: int | None = 12,
     ax: Axes | None = None,
 ) -> Axes:
-    """One row's credit per feature, or several rows' mean absolute credit."""
-    require_features(result, "bar")
+    """One row's credit per feature or edge, or several rows' mean absolute credit.
+
+    Several classes get a bar each. So do `cohorts`, which is a feature's name or a label for each
+    row, and the results in a dict from names to results.
+    """
+    if isinstance(result, Mapping):
+        if cohorts is not None:
+            raise FlowshapError("A dict of results names its own cohorts. Leave `cohorts` out.")
+        named = {str(name): edges_as_terms(own) for name, own in result.items()}
+        return grouped_bars(named, "", max_display, path, ax)
+    require_result(result, "plots.bar")
+    terms = edges_as_terms(result)
+    if cohorts is not None:
+        named = {
+            f"{name} ({words.count(len(own), 'row')})": terms.rows(own)
+            for name, own in cohorts_of(result, cohorts).items()
+        }
+        return grouped_bars(named, "", max_display, path, ax)
+    if len(result.base) > 1:
+        named = {str(label): terms.for_class(label) for label in result.output_labels}
+        return grouped_bars(named, words.output_kind(result), max_display, path, ax, by_class=True)
     signed = result.n_rows == 1
-    bars = rows.bars_of(result, max_display)
-    label = words.credit_axis(result, averaged=not signed)
+    bars = rows.bars_of(terms, max_display)
+    label = words.credit_axis(terms, averaged=not signed)
     label += words.interval_note(rows.half_widths(bars), result)
+    label += "" if terms is result else rows.rest_note(len(bars), terms.row_size)
     return rows.bar_chart(bars, signed, label, path, ax)
 
 

@@ -37,6 +37,11 @@ def rest_label(how_many: int) -> str:
     return f"sum of {words.count(how_many, 'other')}"
 
 
+def rest_note(n_shown: int, n_terms: int) -> str:
+    """To follow the label of an axis, where the weaker terms are left out."""
+    return f". The {n_shown:,} strongest of {n_terms:,}" if n_shown < n_terms else ""
+
+
 def bars_of(result: Explanation, max_display: int | None) -> list[Bar]:
     """The strongest features, then the sum of the rest. One row's labels hold its values."""
     credit, half_width = amounts(result)

@@ -9,7 +9,9 @@ from matplotlib.colors import to_rgba
 from flowshap.plots import dots, look, rows, words
 from flowshap.plots.amounts import ranked_terms, require_features
 from flowshap.plots.canvas import Target, canvas, size_for_rows
+from flowshap.plots.edges import edges_as_terms
 from flowshap.results.explanation import Explanation
+from flowshap.results.flow import FlowExplanation
 from flowshap.types import IntArray
 
 _NAME_SIZE = 7.0
@@ -32,14 +34,17 @@ class _Level:
 
 
 def beeswarm(
-    result: Explanation,
+    result: Explanation | FlowExplanation,
     path: Target = None,
     *,
     max_display: int | None = 12,
     ax: Axes | None = None,
 ) -> Axes:
     """Every row's credit for each feature. Numbers are coloured from low to high. Of a feature's
-    common categories, those with the lowest and the highest mean credit are named."""
+    common categories, those with the lowest and the highest mean credit are named. A flow's edges
+    take the values of their causes; those from noise or a group take their effects'."""
+    on_edges = isinstance(result, FlowExplanation)
+    result = edges_as_terms(result, values=True)
     require_features(result, "beeswarm")
     cells, credit = result.cells, result.credit[..., 0]
     shown, rest = ranked_terms(result, max_display)
@@ -65,10 +70,12 @@ def beeswarm(
     width = 300 + 2 * max([40, *(level.width for level in named)])
     size = size_for_rows(labels, width + 60, 50 + 8 * len(labels), look.ROWS_BESIDE_A_KEY)
     with canvas(ax, path, size) as ax:
-        dots.draw_swarms(ax, swarms, words.credit_axis(result))
+        note = rows.rest_note(len(shown), result.row_size) * on_edges
+        dots.draw_swarms(ax, swarms, words.credit_axis(result) + note)
         _name_levels(ax, named, min(width, look.width_of(ax)))
         if numeric:
-            label = "Feature value" + dots.missing_note(cells.codes[:, numeric])
+            label = "Value of the cause, or else of the effect" if on_edges else "Feature value"
+            label += dots.missing_note(cells.codes[:, numeric])
             key = look.color_key(ax, ScalarMappable(cmap=dots.VALUES), label)
             key.set_ticks([0, 1], labels=["low", "high"])
     return ax

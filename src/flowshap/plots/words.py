@@ -27,6 +27,8 @@ _VIEWS = {
     "sources": "source credit",
     "cut": "credit on the cut",
     "through": "credit through {}",
+    "edges": "credit on the edge",
+    "edge": "credit on {}",
     "share": "share of {} in each edge",
 }
 
@@ -153,8 +155,14 @@ def scale_name(result: Result) -> str:
         return f"probability of surviving past {plain(result.classes[0])}"
     if result.info.get("forecast"):
         return f"forecast for {plain(result.classes[0])}"
-    kind = "output" if result.scale == "prediction" else "class"
-    return f"{scale} of {kind} {plain(result.classes[0])}"
+    return f"{scale} of {output_kind(result)} {plain(result.classes[0])}"
+
+
+def output_kind(result: Result) -> str:
+    """What tells a result's outputs apart."""
+    if result.info.get("survival"):
+        return "surviving past"
+    return "output" if result.scale == "prediction" else "class"
 
 
 def gap(result: Result) -> str:
