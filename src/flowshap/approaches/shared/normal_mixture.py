@@ -27,9 +27,9 @@ from flowshap.approaches.shared.workspace import Workspace
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _QUANTILES = 4096
-_MEETINGS_IF_RARE, _MOST_DRAWS_IF_RARE = 32, 8192
+_MEETINGS_IF_RARE, _MOST_DRAWS_IF_RARE = 96, 8192
 """How often a row's draws would meet a rare state, if its column were always hidden. It may matter
-in only a quarter of them."""
+in only a quarter of them, and be far rarer in this row's components. 32 is too few."""
 _HIGHEST_FLOOR, _MOST_EXTRA_SHARE = 1 / 47, 1 / 16
 """Rare chances are raised to a floor. The second bounds what is lost where none of them matters.
 At a power of two, replicates would all meet a rare state equally often, and hide its error."""
