@@ -56,10 +56,36 @@ def test_a_score_and_a_risk_give_the_same_reasons_in_any_unit(k, unit, level):
     assert listed(table.assign(points=table.points / abs(unit))) == expected(shortfall, k)
 
 
-@pytest.mark.parametrize("rows", [DECLINED[:1], PEOPLE[SCORE > 3][:3], PEOPLE])
+@pytest.mark.parametrize("rows", [APPROVED[:1], PEOPLE[SCORE > 3][:3], PEOPLE])
 def test_an_unclear_direction_is_asked_for(rows):
     with pytest.raises(fs.FlowshapError, match='adverse="lower" for a score'):
         fs.reasons(lambda r: r @ WEIGHTS, rows, APPROVED)
+
+
+@pytest.mark.parametrize(
+    "scale", [np.positive, np.negative, np.exp, lambda score: 1 / (1 + np.exp(score + 2))]
+)
+def test_one_applicant_gets_the_reasons_that_a_batch_gives(scale):
+    def model(rows):
+        return scale(rows @ WEIGHTS)
+
+    rows = DECLINED.loc[SCORE[DECLINED.index].sort_values().index[[0, 30, -1]]]
+    together = fs.reasons(model, DECLINED, APPROVED).set_index("row")
+    for label in rows.index:
+        alone = fs.reasons(model, rows.loc[[label]], APPROVED).set_index("row")
+        pd.testing.assert_frame_equal(alone, together.loc[[label]])
+    best = SCORE.idxmax()  # declined on other grounds, and better than all the approved
+    with pytest.raises(fs.FlowshapError, match="which way is adverse"):
+        fs.reasons(model, PEOPLE.loc[[best]], APPROVED.drop(best))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [({"interactions": True}, "not an option"), ({"approach": "tree_path"}, "only by itself")],
+)
+def test_what_only_explain_takes_is_refused(option, message):
+    with pytest.raises(fs.FlowshapError, match=message):
+        fs.reasons(lambda r: r @ WEIGHTS, DECLINED, APPROVED, **option)
 
 
 @pytest.mark.filterwarnings("ignore:The InversePower link", "ignore:Perfect separation")

@@ -6,15 +6,17 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from flowshap.approaches.names import require_approach
 from flowshap.data.groups import read_groups
 from flowshap.engine.problem import Problem, background_table, for_rows
 from flowshap.errors import FlowshapError, listing, require_known, warn
 from flowshap.models.choice import NoSuchOutput, choose_output
-from flowshap.options import CommonOptions, whole_number
+from flowshap.options import CommonOptions, Options, whole_number
 from flowshap.results.explanation import Explanation
 from flowshap.results.reasons import SIGNS, Direction, reasons_table
 from flowshap.results.renaming import NewNames, new_names
 from flowshap.types import FloatArray, Frame, Name
+from flowshap.values.adverse_side import adverse_side
 from flowshap.values.auto import ApproachLike
 from flowshap.values.explainer import Explainer
 from flowshap.values.orders import Order
@@ -22,7 +24,6 @@ from flowshap.values.players import Groups
 
 _TOL = 0.01
 """Finer than `explain`'s, as ranks hang on the gaps between credits."""
-_CLEAR_SHARE, _CLEAR_Z = 0.8, 3.29
 _ROWS_TO_COMPARE = 256
 
 
@@ -54,6 +55,8 @@ def reasons(
             and `tol` is 0.01.
     """
     whole_number(k, "k", least=1)
+    Options.of(options)  # or Explainer would take those of its own that mean nothing here
+    require_approach(approach)
     reference, options = for_rows(model, declined, reference, options)
     if options.get("tol") is None and options.get("method") != "exact":
         options["tol"] = _TOL
@@ -139,28 +142,16 @@ def _direction(
         )
     if adverse in classes:
         return ("higher" if adverse == classes[-1] else "lower"), None
-    if adverse is None:
-        return _side_of_reference(problem, predictions[:, 0]), None
-    return ("higher" if adverse == "higher" else "lower"), None
-
-
-def _side_of_reference(problem: Problem, declined: FloatArray) -> Direction:
-    """Declined rows lie on the adverse side. But a few may have been declined on other grounds,
-    so a side counts only if it wins most pairs, by more than chance would (Mann and Whitney)."""
-    order = np.argsort(problem.predictions[:, 0])
-    outputs, background = problem.predictions[order, 0], problem.background
-    below = np.r_[0, np.cumsum(background.weights[order])]
-    sides = [outputs.searchsorted(declined, "left"), outputs.searchsorted(declined, "right")]
-    share = float(below[np.array(sides)].mean())
-    by_chance = np.sqrt((1 / len(declined) + 1 / background.size) / 12)
-    if abs(share - 0.5) >= max(_CLEAR_SHARE - 0.5, _CLEAR_Z * by_chance):
-        return "higher" if share > 0.5 else "lower"
-    classes = problem.model.output.classes
+    if adverse is not None:
+        return ("higher" if adverse == "higher" else "lower"), None
+    if side := adverse_side(predictions[:, 0], problem.predictions[:, 0], problem.background):
+        return side, None
     way = (
         f"Name the adverse class: adverse={classes[0]!r} or adverse={classes[-1]!r}."
         if classes
         else 'Pass adverse="lower" for a score where high is good, or adverse="higher" for a risk.'
     )
     raise FlowshapError(
-        f"These rows are too few, or too like the reference, to show which way is adverse. {way}"
+        "The declined rows do not lie clearly to one side of the reference, so they do not show "
+        f"which way is adverse. {way}"
     )
