@@ -126,6 +126,17 @@ def test_rows_get_the_same_values_one_by_one_with_one_reading(pipeline, monkeypa
         explainer(rows[:1].assign(town="B"))
 
 
+def test_a_lone_row_takes_the_dtypes_of_the_last_frame():
+    rows = pd.DataFrame({"job": ["vet", "cook", np.nan] * 4, "age": np.arange(12.0)})
+    encoder = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    model = make_pipeline(encoder, DecisionTreeRegressor()).fit(rows, rows.age * rows.job.isna())
+    explainer, lone = fs.Explainer(model, approach="tree_path"), {"age": 2.0, "job": np.nan}
+    with pytest.raises(fs.FlowshapError, match="Pass a frame"):
+        explainer(lone)
+    explainer(rows[:1])
+    np.testing.assert_array_equal(explainer(lone).values, paths(model, rows).values[2:3])
+
+
 @pytest.mark.parametrize(
     ("case", "scale"),
     [

@@ -1,6 +1,6 @@
 """Path-dependent values: the trees' own record of their training rows stands for a background."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import comb
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flowshap.approaches.names import as_approach
+from flowshap.approaches.names import require_approach
 from flowshap.data.background import Background
 from flowshap.data.encoded import EncodedBackground
 from flowshap.data.labels import is_missing
-from flowshap.data.schema import Column
+from flowshap.data.schema import Column, Schema
 from flowshap.data.table import Table
 from flowshap.engine.problem import Problem, background_table, model_features, read_schema
 from flowshap.errors import FlowshapError, listing, warn
@@ -25,7 +25,7 @@ from flowshap.models.trees.readers import find_reader
 from flowshap.models.wrappers import unwrap
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
-from flowshap.types import FloatArray, Frame, IntArray
+from flowshap.types import FloatArray, Frame, IntArray, Name
 from flowshap.values.pairs import NO_PAIRS, pairs_of
 from flowshap.values.players import Groups, Players
 
@@ -38,8 +38,7 @@ def takes_tree_path(approach: object, background: Frame, **unfit: object) -> boo
     """Whether it was asked for. It takes no background, nor any of `unfit`."""
     asked = isinstance(approach, str) and approach == TreePath.name
     if background is None and not asked:
-        if isinstance(approach, str) and approach != "auto":
-            as_approach(approach, also=["auto", TreePath.name])
+        require_approach(approach, also=[TreePath.name])
         raise FlowshapError(
             "There is no background: pass the rows to compare with, such as the training rows. "
             'For a tree model, approach="tree_path" needs none.'
@@ -101,7 +100,9 @@ class PathSolver:
 
 
 class _Prepared(NamedTuple):
-    layout: tuple[Any, ...]
+    library: str
+    names: tuple[Name, ...]
+    features: Sequence[Name]
     problem: Problem
     solver: PathSolver
     unknown: dict[int, IntArray]
@@ -118,7 +119,8 @@ class TreePath:
         self, model: Any, groups: Groups | None, interactions: bool, options: CommonOptions
     ) -> None:
         self._model, self._groups, self._interactions = model, groups, interactions
-        self._options, self._prepared = options, list[_Prepared]()
+        self._options = options
+        self._prepared: _Prepared | None = None
         checked = Options.of(options)
         checked.refuse_unused_tol()
         if checked.method == "sampled":
@@ -136,7 +138,15 @@ class TreePath:
 
     def encode(self, X: Frame) -> tuple[Table, FloatArray, Problem, PathSolver]:
         table = background_table(self._model, X, self._options.get("features"), "X")
-        rows, prepared = self._as_before(table) or self._prepare(table)
+        try:
+            rows, prepared = self._as_before(table) or self._prepare(table)
+        except (TypeError, ValueError) as error:  # the model's own
+            if isinstance(error, FlowshapError) or not table.loose:
+                raise
+            raise _refusal(
+                f"has no background to give a lone row its dtypes, and the model fails ({error})",
+                "Pass a frame, such as X.iloc[[0]], or call the explainer on one first",
+            ) from error
         for position, codes in prepared.unknown.items():
             if len(found := codes[np.isin(codes, rows[:, position])]):
                 column = prepared.problem.schema.columns[position]
@@ -147,20 +157,36 @@ class TreePath:
         return table, rows, prepared.problem, prepared.solver
 
     def _as_before(self, table: Table) -> tuple[FloatArray, _Prepared] | None:
-        for prepared in self._prepared:
-            if prepared.layout == (table.library, table.names):
-                with suppress(FlowshapError):  # such as a column that was missing throughout
-                    rows, schema = prepared.problem.schema.encode(table)
-                    if schema is prepared.problem.schema and prepared.problem.predictor.covers(
-                        rows
-                    ):
-                        return rows, prepared
-        return None
+        """A lone row has no dtypes or order of its own, so it takes those of the last frame."""
+        if (last := self._prepared) is None:
+            return None
+        lone = table.loose and table.named and set(table.names) == set(last.names)
+        if not lone and (last.library, last.names) != (table.library, table.names):
+            return None
+        try:
+            rows, schema = last.problem.schema.encode(table)
+        except FlowshapError:  # such as a column that was missing throughout
+            return None
+        if schema is last.problem.schema and last.problem.predictor.covers(rows):
+            return rows, last
+        if not lone:
+            return None
+        return rows, self._read(last.library, last.names, last.features, schema, rows)
 
     def _prepare(self, table: Table) -> tuple[FloatArray, _Prepared]:
+        features = model_features(self._model, table, self._options)
+        schema, rows = read_schema(self._model, table, self._options, features)
+        return rows, self._read(table.library, table.names, features, schema, rows)
+
+    def _read(
+        self,
+        library: str,
+        names: tuple[Name, ...],
+        features: Sequence[Name],
+        schema: Schema,
+        rows: FloatArray,
+    ) -> _Prepared:
         model, options = self._model, self._options
-        features = model_features(model, table, options)
-        schema, rows = read_schema(model, table, options, features)
         reads = [schema.positions[name] for name in features]
         known = known_labels(model, [schema.columns[position] for position in reads])
         own = [known.get(name) for name in schema.names]
@@ -169,7 +195,7 @@ class TreePath:
         if options.get("output") is None:
             usual = choose_output(model, None, schema.decode(sample.rows, reads))
             options = options | {"output": None if usual.link in (identity, None) else "raw"}
-        problem = Problem.of(model, EncodedBackground(table.names, schema, sample), options)
+        problem = Problem.of(model, EncodedBackground(names, schema, sample), options)
         if not problem.predictor.covers(rows):
             problem = problem.widened(schema, rows)
         try:
@@ -186,10 +212,8 @@ class TreePath:
             for position, column in enumerate(schema.columns)
             if (codes := _unknown_codes(column, own[position]))
         }
-        self._prepared = [
-            prepared := _Prepared((table.library, table.names), problem, solver, unknown)
-        ]
-        return rows, prepared
+        self._prepared = prepared = _Prepared(library, names, features, problem, solver, unknown)
+        return prepared
 
 
 def _ensemble(problem: Problem) -> Ensemble:
