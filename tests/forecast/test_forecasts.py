@@ -4,7 +4,7 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
-from statsmodels.tsa.api import SARIMAX, VARMAX, AutoReg, UnobservedComponents
+from statsmodels.tsa.api import SARIMAX, VAR, VARMAX, AutoReg, UnobservedComponents
 from statsmodels.tsa.arima.model import ARIMA
 
 import flowshap as fs
@@ -118,6 +118,37 @@ def test_credits_sum_to_statsmodels_own_forecasts(kind, exog):
         own = results.apply(series[:stop], exog=known).forecast(3, exog=ahead)
         np.testing.assert_allclose(row.base_values + row.values.sum(0), np.ravel(own.T), 1e-6)
     assert ("trend and earlier values" in result.feature_names) == (kind not in ("ar", "varmax"))
+
+
+@pytest.mark.parametrize(("trend", "exog"), [("c", None), ("ct", PRICE)])
+def test_a_var_gives_its_own_coefficients_and_forecast(trend, exog):
+    both = pd.concat([SALES, np.sin(SALES).rename("z")], axis=1)
+    known, ahead = (None, None) if exog is None else (exog[:120], exog.to_numpy()[120:, None])
+    results = VAR(both, known).fit(2, trend=trend)
+    result = marginal(results, both, horizon=3, exog=exog)
+    own = results.forecast(both.to_numpy(), 3, ahead)
+    np.testing.assert_allclose(result.predictions[0], own.T.ravel())
+    credit = result.for_class("sales horizon 1").to_frame(wide=True)["z_lag_2"].item()
+    assert credit == pytest.approx(results.coefs[1, 0, 1] * (both.z.iloc[-2] - both.z[:-1].mean()))
+
+
+@pytest.mark.parametrize("times", [DAYS[:120].date, DAYS[:120].astype(str)], ids=["dates", "text"])
+def test_dates_of_any_type_put_the_rows_in_order(times):
+    model, newest_first = (
+        LinearRegression().fit(*fs.lag_table(SALES, 2)),
+        SALES.set_axis(times)[::-1],
+    )
+    for series in (newest_first, newest_first.reset_index()):
+        np.testing.assert_array_equal(marginal(model, series).values, marginal(model, SALES).values)
+    assert not isinstance(newest_first.index, pd.DatetimeIndex)
+    with pytest.raises(fs.FlowshapError, match="not evenly spaced"):
+        marginal(model, newest_first.drop(times[5]))
+
+
+def test_a_missing_lag_that_the_model_refuses_is_named():
+    model = LinearRegression().fit(*fs.lag_table(SALES, 2))
+    with pytest.raises(fs.FlowshapError, match=r"from 2024-04-29.* has a lag with no value"):
+        marginal(model, SALES.mask(SALES.index == DAYS[118]))
 
 
 def test_a_moving_average_weighs_its_lags_as_exponential_smoothing_does():

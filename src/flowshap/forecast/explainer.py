@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from flowshap.approaches.names import require_approach
 from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, require_known
 from flowshap.forecast.forecaster import Stage
@@ -44,7 +45,7 @@ def explain_forecast(
 
     Args:
         model: A model of a table of lags, which gives one step or all of them; or the fitted
-            result of statsmodels' ARIMA, SARIMAX or AutoReg.
+            result of statsmodels' ARIMA, SARIMAX, AutoReg or VAR.
         series: What is forecast, in order of time: one series, or a column for each.
         lags: 7 for lags 1 to 7, a list, or a dict of those by series. Lag 1 is the last known
             value. It can be left out for statsmodels, and for a model that names its columns.
@@ -57,6 +58,7 @@ def explain_forecast(
         options: `method`, `tol`, `budget`, `categorical`, `seed`, `n_jobs` and `progress`.
     """
     require_known(options, _OPTIONS, "an option of explain_forecast")
+    require_approach(approach)
     history, horizon = History.of(series, exog), whole_number(horizon, "horizon", least=1)
     coded = as_names(options.get("categorical", ()))
     require_known(coded, [*history.exog], "a column of `exog`")
@@ -75,17 +77,24 @@ def explain_forecast(
     if not len(compared := compared[usable[compared]]):
         raise FlowshapError("No time in `background` has all its lags. Choose later or more times.")
     gaps = history.table(last.cells, explained).isna().any(axis=1) | ~usable[explained]
+    gap_refusal = FlowshapError(
+        f"The forecast from {gaps.idxmax()} has a lag with no value, which flowshap cannot explain "
+        "for this model. Fill the gap, or choose other times with `at`."
+    )
     if is_time_series_result(model) and gaps.any():
-        raise FlowshapError(
-            f"The forecast from {gaps.idxmax()} has a lag with no value. Leave that time out."
-        )
+        raise gap_refusal
     parts = []
     for stage in stages:
         rows, others = (_table(history, stage, origins) for origins in (explained, compared))
         settings, shown = _players(stage, [*rows], coded, group_lags)
         if stage.takes_arrays:
             settings["features"], rows, others = [*rows], rows.to_numpy(), others.to_numpy()
-        part = explain(stage.model, rows, others, approach=approach, **(options | settings))
+        try:
+            part = explain(stage.model, rows, others, approach=approach, **(options | settings))
+        except ValueError as error:  # the model's own
+            if gaps.any() and not isinstance(error, FlowshapError):
+                raise gap_refusal from error
+            raise
         parts.append(part.rename(shown))
     return _joined(parts, stages, history, explained, type(getattr(model, "_results", model)))
 

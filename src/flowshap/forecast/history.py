@@ -4,6 +4,7 @@ That time is the forecast's *origin*: the last at which the series are known.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -167,9 +168,10 @@ def _in_time(data: Any, role: str, unnamed: str) -> Frame:
         data.columns = [unnamed] if data.shape[1] == 1 else [f"{unnamed}{i}" for i in data]
     frame = data.rename(columns=as_name)
     require_distinct(frame, f"the columns of `{role}`")
-    times = [name for name, column in frame.items() if _is_time(pd.Index(column))]
+    frame.index = _as_times(frame.index)
+    times = [name for name, column in frame.items() if _is_time(_as_times(pd.Index(column)))]
     if len(times) == 1 and not _is_time(frame.index):
-        frame = frame.set_index(times[0])
+        frame.index = _as_times(pd.Index(frame.pop(times[0])))
     if isinstance(frame.index, pd.MultiIndex) or not frame.index.is_unique or frame.index.hasnans:
         raise FlowshapError(
             f"`{role}` must have one row for each time, but its index repeats, has gaps or has "
@@ -179,12 +181,21 @@ def _in_time(data: Any, role: str, unnamed: str) -> Frame:
         frame = frame.sort_index()
         index = frame.index
         stamps = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-        if len(index) > 2 and stamps.freq is None and pd.infer_freq(stamps) is None:
+        if len(index) > 2 and pd.DatetimeIndex(stamps, freq="infer").freq is None:
             raise FlowshapError(
                 f"The times of `{role}` are not evenly spaced. Add the missing ones, as "
                 '`asfreq("D")` does. Or drop the times, if a lag is one row whatever the gap.'
             )
     return frame
+
+
+def _as_times(index: Any) -> Any:
+    """Python's dates and ISO text, as databases and files give them, are times too."""
+    kind = index.inferred_type
+    if kind == "date" or (kind == "string" and index.str.match(r"\d{4}-\d\d(-|$)").all()):
+        with suppress(ValueError):  # such as the seasons 2019-20 and 2020-21
+            return pd.to_datetime(index, format="ISO8601")
+    return index
 
 
 def _is_time(index: Any) -> bool:

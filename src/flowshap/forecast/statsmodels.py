@@ -1,4 +1,4 @@
-"""statsmodels' ARIMA, other state-space models and AutoReg.
+"""statsmodels' ARIMA, other state-space models, AutoReg and VAR.
 
 With its parameters fixed, such a model's forecast is linear in all that came before. So it is a
 weighted sum of the chosen lags, plus a rest: the trend, and what older values still add.
@@ -82,10 +82,7 @@ def _arrays(results: Any, history: History, horizon: int) -> tuple[FloatArray, F
         raise FlowshapError(
             "With simple_differencing=True the model forecasts differences. Fit it without."
         )
-    endog = np.reshape(model.endog, (len(model.endog), -1))
-    exog = np.empty((len(endog), 0)) if model.exog is None else model.exog
-    if is_a(model, "statsmodels", "ARIMA"):  # it keeps its trend's columns ahead of the regressors
-        exog = exog[:, model.k_trend :]
+    endog, exog = _fitted_on(model)
     for role, ours, fitted in (("series", y, endog), ("exog", given, exog)):
         if ours.shape[1] != fitted.shape[1]:
             raise FlowshapError(
@@ -112,11 +109,12 @@ def _forecasts_of(results: Any, n_times: int, horizon: int) -> tuple[Forecasts, 
         else:
             memory = model.k_ar + model.k_ma if hasattr(model, "k_ma") else model.k_states
         return partial(_filtered, results, horizon), max(1, memory)
-    if is_a(model, "statsmodels", "AutoReg") and not is_a(model, "statsmodels", "ARDL"):
-        return Autoregression.of(results, n_times, horizon), max(model.ar_lags or [1])
+    if is_a(model, "statsmodels", "AutoReg", "VAR") and not is_a(model, "statsmodels", "ARDL"):
+        autoregression = Autoregression.of(results, n_times, horizon)
+        return autoregression, max(1, autoregression.depth)
     raise FlowshapError(
         f"flowshap cannot read a {type(model).__name__}. Of statsmodels it reads ARIMA, SARIMAX, "
-        "VARMAX, UnobservedComponents and AutoReg. Pass a function of the lags instead."
+        "VARMAX, UnobservedComponents, AutoReg and VAR. Pass a function of the lags instead."
     )
 
 
@@ -143,43 +141,67 @@ def _filtered(results: Any, horizon: int, y: FloatArray, x: FloatArray) -> Float
 
 @dataclass(frozen=True, eq=False)
 class Autoregression:
-    weights: dict[int, float]
-    """By lag."""
+    weights: dict[int, FloatArray]
+    """By lag: the series that are read x those that are forecast."""
     slopes: FloatArray
+    """Regressors x series."""
     trend: FloatArray
-    """What the constant, trend and seasons add at each time."""
+    """Times x series: what the constant, trend and seasons add."""
     horizon: int
 
     @classmethod
     def of(cls, results: Any, n_times: int, horizon: int) -> "Autoregression":
         """The trend is what the model's own predictions hold besides lags and regressors."""
-        model, params = results.model, np.asarray(results.params)
-        y, lags = np.ravel(model.endog), model.ar_lags or []
-        x = np.empty((len(y), 0)) if model.exog is None else model.exog
-        weights, slopes = np.split(params[len(params) - x.shape[1] - len(lags) :], [len(lags)])
+        y, x = _fitted_on(results.model)
+        params = np.reshape(np.asarray(results.params), (-1, y.shape[1]))
         more = max(1, n_times + horizon - len(y))
-        ahead = results.forecast(more, exog=np.zeros((more, x.shape[1])) if x.size else None)
-        fitted, path = np.asarray(results.fittedvalues), np.r_[y, ahead]
-        trend = np.r_[np.full(len(y) - len(fitted), np.nan), fitted, ahead]
+        zeros = np.zeros((more, x.shape[1])) if x.size else None
+        if is_a(results.model, "statsmodels", "VAR"):
+            weights = {lag: matrix.T for lag, matrix in enumerate(results.coefs, 1)}
+            slopes, ahead = (
+                params[results.k_trend :][: x.shape[1]],
+                results.forecast(y, more, zeros),
+            )
+        else:
+            lags = results.model.ar_lags or []
+            own, slopes = np.split(params[len(params) - x.shape[1] - len(lags) :], [len(lags)])
+            weights = dict(zip(lags, own[:, None], strict=True))
+            ahead = results.forecast(more, exog=zeros)
+        fitted, ahead = (
+            np.reshape(np.asarray(a), (-1, y.shape[1])) for a in (results.fittedvalues, ahead)
+        )
+        trend, path = np.vstack([np.nan * y[len(fitted) :], fitted, ahead]), np.vstack([y, ahead])
         trend[: len(y)] -= x @ slopes
-        for lag, weight in zip(lags, weights, strict=True):
-            trend[lag:] -= weight * path[:-lag]
-        return cls(dict(zip(lags, weights, strict=True)), slopes, trend, horizon)
+        for lag, weight in weights.items():
+            trend[lag:] -= path[:-lag] @ weight
+        return cls(weights, slopes, trend, horizon)
+
+    @property
+    def depth(self) -> int:
+        return max(self.weights, default=0)
 
     def __call__(self, y: FloatArray, x: FloatArray) -> FloatArray:
-        n, depth = len(y), max(self.weights, default=0)
-        padded = np.r_[np.full(depth, np.nan), y[:, 0]]
+        n, depth = len(y), self.depth
+        padded = np.vstack([np.full((depth, y.shape[1]), np.nan), y])
         path = {-back: padded[depth - back :][:n] for back in range(depth)}
         added = self.trend[: len(x)] + x @ self.slopes
         for step in range(1, self.horizon + 1):
-            carried = sum(weight * path[step - lag] for lag, weight in self.weights.items())
+            carried = sum(path[step - lag] @ weight for lag, weight in self.weights.items())
             path[step] = added[step:][:n] + carried
-        return np.transpose([[path[step]] for step in range(1, self.horizon + 1)])
+        return np.stack([path[step] for step in range(1, self.horizon + 1)], axis=2)
+
+
+def _fitted_on(model: Any) -> tuple[FloatArray, FloatArray]:
+    """Its series and its regressors, each with a row for each time."""
+    endog = np.reshape(model.endog, (len(model.endog), -1))
+    exog = np.empty((len(endog), 0)) if model.exog is None else model.exog
+    # ARIMA keeps its trend's columns ahead of the regressors.
+    return endog, exog[:, model.k_trend :] if is_a(model, "statsmodels", "ARIMA") else exog
 
 
 def _require_reproduced(results: Any, forecasts: FloatArray) -> None:
     """In the later half of the fitted times, as a filter's start may be set by hand."""
-    endog = np.reshape(results.model.endog, (len(results.model.endog), -1))
+    endog = _fitted_on(results.model)[0]
     own = np.reshape(np.asarray(results.fittedvalues), (-1, endog.shape[1]))
     stop = min(len(endog), len(forecasts))
     times = np.arange(max(1, stop // 2, len(endog) - len(own)), stop)
