@@ -126,6 +126,7 @@ SAMPLES = {
     "gaussian": lambda: fs.Explainer(
         ARGUMENTS["gaussian"]["model"], data()[["a", "b", "c"]], approach="gaussian"
     ),
+    "few_rows": _explainer("a count grade", "marginal", 8),
     "copula": _explainer("a count", "copula"),
     "by_size": _explainer("a b job", ["empirical", "ctree"]),
     "categorical": _explainer("job grade north", "categorical"),

@@ -298,3 +298,15 @@ def test_a_file_holds_only_a_summary_of_the_rows_that_a_graph_was_fitted_on(path
     assert held["a"] >= 256 <= held["day"]  # the quantiles of sources, so the search does find
     assert max(held["a"], held["day"]) < 300 and max(held["b"], held["c"]) < 100
     assert held["ticks"] <= 5 * whole
+
+
+def test_a_model_that_agrees_only_on_a_lone_background_row_is_refused(path):
+    def picky(rows):
+        assert (rows.c < 2).all()
+        return rows.a * rows.b + rows.c
+
+    row = pd.DataFrame({"a": [0.0], "b": [2.5], "c": [1]})
+    loaded = again(fs.Explainer(picky, row, approach="marginal"), path, picky)
+    np.testing.assert_allclose(loaded(row.assign(a=2.0)).values, [[5, 0, 0]], atol=1e-12)
+    with pytest.raises(fs.FlowshapError, match=r"differs in .* trial rows"):
+        fs.load(path, model=lambda rows: picky(rows) + rows.a)

@@ -61,7 +61,7 @@ def save_explainer(explainer: BaseExplainer, path: str | os.PathLike[str]) -> No
         problem.model.info["model"],
         problem.predictions,
         outside.output_names(problem),
-        tuple(outside.trials_of(graph, background)) if graph else (),
+        (*(outside.trials_of(graph, background) if graph else ()), *outside.model_trials(problem)),
     )
     _write(path, "explainer", saved, graph, background)
 

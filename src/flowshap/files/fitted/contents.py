@@ -19,6 +19,14 @@ class MechanismTrial:
 
 
 @dataclass(frozen=True, eq=False)
+class ModelTrial:
+    """What the model gave for made-up rows, where the background has too few to know it by."""
+
+    inputs: FloatArray
+    outputs: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
 class SavedGraph:
     graph: CausalGraph
     trials: tuple[MechanismTrial, ...]
@@ -32,4 +40,4 @@ class SavedExplainer:
     predictions: FloatArray
     """On the background's rows."""
     output_names: tuple[str, ...] | None
-    trials: tuple[MechanismTrial, ...]
+    trials: tuple[MechanismTrial | ModelTrial, ...]

@@ -20,6 +20,7 @@ KINDS = {
     "saved graph": "files.fitted.contents.SavedGraph",
     "saved explainer": "files.fitted.contents.SavedExplainer",
     "mechanism trial": "files.fitted.contents.MechanismTrial",
+    "model trial": "files.fitted.contents.ModelTrial",
     # Data
     "encoded background": "data.encoded.EncodedBackground",
     "background": "data.background.Background",

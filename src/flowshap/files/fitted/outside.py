@@ -1,7 +1,9 @@
 """The model and the caller's own mechanisms are code, so they stay outside a file. They are passed
 again at load, and must give what they gave at saving."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from flowshap.data.encoded import EncodedBackground
 from flowshap.data.schema import Column
 from flowshap.engine.problem import Problem
 from flowshap.errors import FlowshapError, listing, require_known
-from flowshap.files.fitted.contents import MechanismTrial, SavedExplainer
+from flowshap.files.fitted.contents import MechanismTrial, ModelTrial, SavedExplainer
 from flowshap.graph import CausalGraph
 from flowshap.graph.fitting import Fit, is_ready
 from flowshap.graph.mechanism import plain_column
@@ -115,7 +117,9 @@ def _trials(
         node = columns.setdefault(name, plain_column(name))
         parents = tuple(columns[cause] for cause in fit.inputs)
         inputs = np.column_stack([cells[cause] for cause in fit.inputs])
-        if not (usable := _usable(fit, node, parents, inputs)).any():
+        usable = ~np.isnan(inputs).any(axis=1)
+        usable[usable] = _usable(partial(_predicted, fit, node, parents), inputs[usable])
+        if not usable.any():
             continue
         rule, drawn = fit.rule(node, parents, inputs[usable]), np.full(_TRIAL_ROWS, np.nan)
         outputs = rule.predict(inputs[usable])
@@ -125,33 +129,63 @@ def _trials(
             yield MechanismTrial(node, parents, inputs[usable], outputs)
 
 
-def _usable(fit: Fit, node: Column, parents: Sequence[Column], inputs: FloatArray) -> BoolArray:
-    """Sources are drawn apart, so a row may be one that a function has a right to refuse."""
+def model_trials(problem: Problem) -> Iterator[ModelTrial]:
+    """Rows near those of a small background: half of the cells are relabelled or scaled."""
+    rows, segments = problem.background.rows, problem.schema.segments
+    if len(rows) >= _TRIAL_ROWS or (segments and segments.contents):
+        return
+    random = generator(0, _TRIAL_STREAM)
+    inputs = rows[random.integers(len(rows), size=_TRIAL_ROWS)]
+    for cells, column in zip(inputs.T, problem.schema.columns, strict=True):
+        if column.labels or column.kind == "unordered" or column.storage.quantity:
+            choices = np.arange(len(column.labels)) if column.labels else cells
+            moved = random.choice(choices, len(cells))
+        else:
+            moved = np.where(cells == 0, 1, cells) * random.lognormal(0, 0.7, len(cells))
+            moved = moved if (cells % 1).any() else moved.round()
+        np.copyto(cells, moved, where=random.random(len(cells)) < 0.5)
+    with warnings.catch_warnings(action="ignore"):
+        inputs = inputs[_usable(problem.model.predict, inputs)]
+        outputs = problem.model.predict(inputs)
+    if len(inputs):
+        yield ModelTrial(inputs, outputs)
+
+
+def _predicted(fit: Fit, node: Column, parents: Sequence[Column], rows: FloatArray) -> FloatArray:
+    return fit.rule(node, parents, rows).predict(rows)
+
+
+def _usable(predict: Callable[[FloatArray], FloatArray], inputs: FloatArray) -> BoolArray:
+    """A made-up row may be one that a function has a right to refuse."""
 
     def works(rows: FloatArray) -> bool:
         try:
             with np.errstate(all="ignore"):
-                fit.rule(node, parents, rows).predict(rows)
+                predict(rows)
         except Exception:  # the caller's own code
             return False
         return True
 
-    usable = np.asarray(~np.isnan(inputs).any(axis=1))
-    if usable.any() and not works(inputs[usable]):
-        usable[usable] = [works(row[None]) for row in inputs[usable]]
-    return usable
+    if not len(inputs) or works(inputs):
+        return np.ones(len(inputs), dtype=bool)
+    return np.array([works(row[None]) for row in inputs])
 
 
-def check_mechanisms(graph: CausalGraph, trials: Iterable[MechanismTrial], file: Path) -> None:
-    for trial in trials:
-        name, inputs = trial.node.name, trial.inputs
-        try:
-            fit = _model_with_own(graph, name).fits[name]
-            outputs = fit.rule(trial.node, trial.parents, inputs).predict(inputs)
-            fault = _difference(trial.outputs, outputs, "trial rows")
-        except Exception as error:  # the caller's own code
-            fault = f"it fails on rows that the saved one took ({error})"
-        if fault:
+def _fault(
+    trial: MechanismTrial | ModelTrial, predict: Callable[[FloatArray], FloatArray]
+) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _difference(trial.outputs, predict(trial.inputs), "trial rows")
+    except Exception as error:  # the caller's own code
+        return f"it fails on rows that the saved one took ({error})"
+
+
+def check_mechanisms(graph: CausalGraph, trials: Iterable[object], file: Path) -> None:
+    for trial in (trial for trial in trials if isinstance(trial, MechanismTrial)):
+        name = trial.node.name
+        fit = _model_with_own(graph, name).fits[name]
+        if fault := _fault(trial, partial(_predicted, fit, trial.node, trial.parents)):
             raise FlowshapError(
                 f"The mechanism of {name!r} is not the one that {file} was saved with: {fault}. "
                 "Pass that one, or fit and save again."
@@ -180,6 +214,9 @@ def check_predictions(saved: SavedExplainer, problem: Problem, file: Path) -> No
     fault, names = _difference(saved.predictions, problem.predictions), output_names(problem)
     if not fault and names and saved.output_names and names != saved.output_names:
         fault = f"its outputs are {listing(names)}, and were {listing(saved.output_names)}"
+    for trial in saved.trials:
+        if not fault and isinstance(trial, ModelTrial):
+            fault = _fault(trial, problem.model.predict)
     if fault:
         raise _another_model(saved, file, fault)
 
