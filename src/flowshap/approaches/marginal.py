@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from flowshap.approaches.base import Approach, Dependence, Donors, Training, Weigher
+from flowshap.approaches.base import Approach, BatchWeigher, Dependence, Donors, Training, Weighers
 from flowshap.data.background import Background
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,12 @@ class Marginal(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _WholeBackground(Dependence, Weigher):
+class _WholeBackground(BatchWeigher, Weighers):
     background: Background
     coalition_cost = 64
 
-    def given(self, known: BoolArray) -> Weigher:
+    def given_batch(self, known: BoolArray) -> Weighers:
         return self
 
-    def weigh(self, rows: FloatArray) -> Donors:
-        return Donors.everyone(self.background, len(rows))
+    def weigh(self, rows: FloatArray, coalitions: IntArray, which: IntArray) -> Donors:
+        return Donors.everyone(self.background, len(which))
