@@ -262,3 +262,14 @@ def test_a_pipeline_that_picks_columns_by_name_takes_two_arrays():
     )
     np.testing.assert_allclose(found.values, expected.values)
     assert found.feature_names == ["job", "age"]
+
+
+def test_arrows_string_views_reach_the_model_as_they_are():
+    table = pa.table({"job": pa.array(["vet", None, "cook"], pa.string_view()), "age": [1, 2, 3]})
+
+    def model(rows):
+        assert rows.schema == table.schema
+        return [len(job or "") for job in rows["job"].to_pylist()]
+
+    result = fs.Explainer(model, table, approach="marginal")(table)
+    np.testing.assert_allclose(result.values, np.array([[2, 0], [-7, 0], [5, 0]]) / 3, atol=1e-12)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import cloudpickle
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -32,6 +32,7 @@ def credit_of(ensemble, rows, background, weights, players):
 
 @settings(max_examples=30)
 @given(st.integers(0, 2**32), st.sampled_from([2, 9, 400]), st.sampled_from([1, 64, 300]))
+@example(579, 2, 1)  # thresholds that overflow the grid of bins
 def test_random_trees_against_enumeration(seed, leaves, n_background):
     rng = np.random.default_rng(seed)
     ensemble = naive.random_ensemble(rng, [1, leaves, 3, leaves], 9, n_outputs=2)

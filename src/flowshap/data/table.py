@@ -4,11 +4,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from flowshap import limits
 from flowshap.data.columns import STORED_ZERO, RawColumn, Storage, read_column
@@ -255,8 +255,7 @@ def _from_polars(series: Any) -> Any:
 
 def _from_arrow(column: Any) -> Any:
     """pandas' own dtypes would round large integers that have gaps, and make objects of dates."""
-    dtype = pd.ArrowDtype(column.type)
-    if dtype.kind in "iuMm" or dtype.type is Decimal:
+    if pd.ArrowDtype(column.type).kind in "iuMm" or pa.types.is_decimal(column.type):
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
     return column.to_pandas()
 

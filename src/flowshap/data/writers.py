@@ -217,6 +217,8 @@ class ArrowWriter:
         )
 
     def take(self, levels: Any, positions: IntArray) -> Any:
+        if pa.types.is_string_view(levels.type):  # Arrow cannot take from these
+            return levels.cast(pa.large_string()).take(positions).cast(levels.type)
         return levels.take(positions)
 
     def frame(self, names: Sequence[Name], columns: Sequence[Any]) -> Frame:

@@ -56,7 +56,8 @@ class Bins(NamedTuple):
             if len(tame):  # the first place is left to minus infinity
                 scale[plane] = (GRID - 3) / (tame[-1] - tame[0] + 1e-9 * abs(tame[0]) + 1e-30)
                 low[plane] = tame[0] - 1.5 / scale[plane]
-            places = ((ends - low[plane]) * scale[plane]).clip(0, GRID - 1).astype(np.intp)
+            with np.errstate(over="ignore"):  # a wild edge takes the first or last place
+                places = ((ends - low[plane]) * scale[plane]).clip(0, GRID - 1).astype(np.intp)
             counts = np.bincount(places, minlength=GRID)
             grid[plane, :GRID] = counts.cumsum() - counts
             strides[plane] = 1 << int(counts.max()).bit_length() - 1
