@@ -60,7 +60,10 @@ def main(data: Path, output: Path) -> None:
 
     output.mkdir(parents=True, exist_ok=True)
     flow[38].plot(output / "nhanes-flow.svg")
-    flow.plot(output / "nhanes-mean-flow.png")
+    flow[38].plot(output / "nhanes-focus.svg", focus="Age", size="column")
+    flow[38].plot(output / "nhanes-cut.svg", cut=["Blood pressure", "Blood protein"])
+    flow.plot(output / "nhanes-mean-flow.svg")
+    graph.plot(output / "nhanes-graph.svg", size="column")
     fs.report(flow, output / "nhanes-report.html", check=graph.check(filled))
     print(f"\nWrote the pictures and the report to {output}")
 

@@ -100,14 +100,15 @@ def test_what_cannot_fit_is_refused_with_a_size_that_does():
             chain.plot(**settings)
 
 
-def test_a_cut_has_its_nodes_on_either_side_and_adds_up():
+@pytest.mark.parametrize(("cut", "after"), [("", "bcd"), ("b", "cd"), ("cd", "")])
+def test_a_cut_has_its_nodes_on_either_side_and_adds_up(cut, after):
     result = linear_flow(1)
-    ax = result.plot(cut=["b"])
+    ax = result.plot(cut=list(cut))
     (border,) = (p for p in ax.findobj(PathPatch) if p.get_linestyle() == "dashed")
     x, y = border.get_path().vertices[1]
     place = {text.get_text(): text.get_position() for text in ax.texts}
-    assert all(place[name][0] < x and place[name][1] < y for name in "abe")
-    assert all(place[name][1] > y for name in "cd")
+    assert all(place[name][0] < x and place[name][1] < y for name in {*"abcde"} - {*after})
+    assert all(place[name][1] > y for name in after)
     whole = re.search(r"add up to (\S+)\.", " ".join(texts(ax)))[1]
     assert as_float(whole) == pytest.approx(result.output[0, 0] - result.base[0], abs=0.01)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -84,7 +84,8 @@ class Drawing:
     heading: str = ""
     key: Sequence[tuple[str, str]] = ()
     """Colours, with their meanings."""
-    caption: Sequence[str] = field(default_factory=list)
+    caption: Sequence[str] = ()
+    cut: bool = False
 
 
 def draw_diagram(

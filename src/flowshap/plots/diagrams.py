@@ -1,7 +1,7 @@
 """The flow picture: what its cards, arrows and caption say."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from matplotlib.axes import Axes
@@ -130,13 +130,14 @@ class _Picture:
         cards = [self._card(node, style) for node in nodes]
         reaches_model = not self.indirect
         parts = cards, arrows + stubs, words.plain(model.name) if reaches_model else None
+        bare = Drawing(*parts, self._ends(), cut=self.view.before_cut is not None)
         if not self.captioned:
-            return Drawing(*parts, self._ends())
+            return bare
         key = [(look.POSITIVE, words.raising(self.result)), (look.NEGATIVE, "lowers it")]
         if not self.signed:
             key = [(look.INDIRECT, "to another node"), (look.NEUTRAL, "into the model")]
             key = key if reaches_model else []
-        return Drawing(*parts, self._ends(), self._heading(), key, self._notes(style, stubs))
+        return replace(bare, heading=self._heading(), key=key, caption=self._notes(style, stubs))
 
     def _card(self, node: ShownNode, style: Style) -> Card:
         result, name, before = self.result, node.name, self.view.before_cut
@@ -176,7 +177,7 @@ class _Picture:
         """The sums of the edges that are not drawn. Only one row's whole routes add up."""
         if not self.signed or self.indirect:
             return
-        for node in self.view.nodes[-1 if self.view.before_cut else 0 :]:
+        for node in self.view.nodes:
             at = place[node.name]
             for ends, credit in (((REST, at), node.other_in), ((at, REST), node.other_out)):
                 if credit:
@@ -227,7 +228,7 @@ class _Picture:
             left_out = words.count(view.edges_left_out, "more edge")
             most = self.amount(view.strongest_left_out)
             notes.append(NOTES["left out"].format(edges=left_out, amount=most))
-        if stubs and not view.before_cut:
+        if stubs:
             notes.append(NOTES["stubs"].format(amount=self.amount(QUIET * self.strongest)))
         if graphs := graphs_note(result):
             notes.append(graphs)

@@ -126,7 +126,12 @@ class _Lane:
 
 
 def lay_out(
-    nodes: Sequence[Slot], links: Sequence[Link], room: float, model: bool, fill: bool = False
+    nodes: Sequence[Slot],
+    links: Sequence[Link],
+    room: float,
+    model: bool,
+    fill: bool = False,
+    cut: bool = False,
 ) -> Layout:
     """`links` come strongest first. The columns stand as far apart as fits in a width of `room`;
     the result is wider only if nothing fits. With `fill`, the model's bar ends at `room`."""
@@ -135,7 +140,7 @@ def lay_out(
     order = _ordered(rows, links)
     _assign_lanes(order)
     for tenths in range(10, -1, -1):
-        reach, width = _place_across(order, links, tenths / 10, model)
+        reach, width = _place_across(order, links, tenths / 10, model, cut)
         if width <= room:
             break
     ends = {row.column: row.box.right for row in sorted(order, key=lambda row: row.box.right)}
@@ -151,11 +156,11 @@ def lay_out(
             height += _height_of(link) + 2 * _GAP
     if bar:
         bar.height = height = max(height, 4 * LINE)
-    cut = None if cut_y is None else (reach + _GAP, cut_y)
+    corner = (reach + _GAP, height + _GAP if cut_y is None else cut_y) if cut else None
     for link in links:
         if min(link.start, link.end) >= 0 and rows[link.start].place > rows[link.end].place:
             routes[link].points.reverse()
-    return Layout([row.box for row in rows], bar, [routes[k] for k in links], cut, width, height)
+    return Layout([row.box for row in rows], bar, [routes[k] for k in links], corner, width, height)
 
 
 def _connect(rows: list[_Row], links: Sequence[Link]) -> None:
@@ -228,7 +233,7 @@ def _assign_lanes(order: list[_Row]) -> None:
 
 
 def _place_across(
-    order: list[_Row], links: Sequence[Link], spread: float, model: bool
+    order: list[_Row], links: Sequence[Link], spread: float, model: bool, cut: bool
 ) -> tuple[float, float]:
     """Returns where the last box ends, and the whole width. At a `spread` of 1, no column starts
     before the last has ended."""
@@ -256,8 +261,7 @@ def _place_across(
         if row.noise:
             ends[row] = max(ends[row], row.box.left + _INSET + _run_of(row.noise))
     reach = max(ends.values(), default=0.0)
-    is_cut = any(row.node.after_cut for row in order)
-    runs = [(reach if is_cut else ends[r]) + _run_of(link) for r in order for link in r.leaving]
+    runs = [(reach if cut else ends[r]) + _run_of(link) for r in order for link in r.leaving]
     if not model:
         return reach, max([reach, *runs])
     runs += [_run_of(link) for link in links if (link.start, link.end) == (REST, MODEL)]

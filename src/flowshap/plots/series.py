@@ -8,7 +8,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 
 from flowshap.errors import FlowshapError, require_known
 from flowshap.plots import dots, look, rows, words
@@ -87,7 +87,7 @@ def grouped_bars(
     label += words.interval_note(halves[:, shown], first) + rows.rest_note(
         len(shown), credit.shape[1]
     )
-    colors = list(look.CATEGORIES)
+    colors = sorted(look.CATEGORIES, key=lambda c: sum(to_rgb(c)) < 1)  # dark ones hide whiskers
     if len(results) > len(colors):
         colors = [to_hex(c) for c in mpl.colormaps["turbo"](np.linspace(0.05, 0.95, len(results)))]
     key = [(rows.row_label(name), color) for name, color in zip(series, colors, strict=False)]

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Literal
 
@@ -72,7 +73,8 @@ def draw_fitted(
             drawing = version(style)
             limits.DRAWN_EDGES.check(sum(a.start >= 0 for a in drawing.arrows), "The picture")
             nodes, links = [c.node for c in drawing.cards], [a.link for a in drawing.arrows]
-            layout = lay_out(nodes, links, room, drawing.model is not None, fill=bool(inches))
+            place = partial(lay_out, nodes, links, model=drawing.model is not None, cut=drawing.cut)
+            layout = place(room, fill=bool(inches))
             narrowest = min(narrowest, layout.width)
             if layout.width <= room:
                 break
@@ -83,7 +85,7 @@ def draw_fitted(
             least = min(_LEAST_TEXT_WIDTH, room) * bool(drawing.caption)
             width = max(layout.width, least, min(max(ends) + 12, room))
             if width > layout.width:
-                layout = lay_out(nodes, links, width, drawing.model is not None, fill=True)
+                layout = place(width, fill=True)
             return draw_diagram(drawing, layout, width, 1.0, path, ax)
     needed = math.ceil(10 * (narrowest + 2 * MARGIN) * scale / look.POINTS_PER_INCH) / 10
     raise FlowshapError(

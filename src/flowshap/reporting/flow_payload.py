@@ -10,7 +10,7 @@ from flowshap.plots.sizing import STYLES
 from flowshap.reporting.packing import Json, column_of, packed
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.intervals import half_width
-from flowshap.types import FloatArray, Name
+from flowshap.types import Name
 
 _BYTES_PER_NUMBER = 4 * 4 / 3
 
@@ -19,7 +19,6 @@ def flow_payload(flow: FlowExplanation, n_rows: int) -> Json:
     """The first `n_rows` rows, and means over all. `nodes` and `edges` follow `flow.diagram`."""
     diagram = flow.diagram
     place = {name: position for position, name in enumerate(diagram.nodes)}
-    terms = [_terms(one_class(flow, label)) for label in flow.output_labels]
     return {
         "nodes": [_node(flow, name, n_rows) for name in diagram.nodes],
         "edges": [[place[cause], place[effect]] for cause, effect in diagram.edges],
@@ -28,8 +27,8 @@ def flow_payload(flow: FlowExplanation, n_rows: int) -> Json:
             for position, (cause, effect) in enumerate(diagram.edges)
             if effect in diagram.groups.get(cause, ())
         ],
-        "nTerms": terms[0]["credit"].shape[1],
-        "outputs": [_output(own, n_rows) for own in terms],
+        "nTerms": _n_terms(flow),
+        "outputs": [_output(one_class(flow, label), n_rows) for label in flow.output_labels],
         "ends": [words.plain(end) for end in flow.ends],
         "raising": words.raising(flow),
         "graphs": diagrams.graphs_note(flow),
@@ -45,9 +44,8 @@ def flow_payload(flow: FlowExplanation, n_rows: int) -> Json:
 
 
 def flow_bytes_per_row(flow: FlowExplanation) -> float:
-    n_terms = len(flow.edges) + flow.diagram.n_share_terms + len(flow.diagram.nodes)
     n_amounts = 1 + flow.coverage.has_intervals + 2 * (flow.diagram.n_graphs > 1)
-    return _BYTES_PER_NUMBER * n_terms * n_amounts * len(flow.base)
+    return _BYTES_PER_NUMBER * _n_terms(flow) * n_amounts * len(flow.base)
 
 
 def _node(flow: FlowExplanation, name: Name, n_rows: int) -> Json:
@@ -71,8 +69,14 @@ def _node(flow: FlowExplanation, name: Name, n_rows: int) -> Json:
     return node
 
 
-def _terms(flow: FlowExplanation) -> dict[str, FloatArray]:
-    """Rows x terms: the edges, the nodes' shares of them, and the nodes' totals."""
+def _n_terms(flow: FlowExplanation) -> int:
+    """The edges, the nodes' shares of them, and the nodes' totals."""
+    diagram = flow.diagram
+    return len(diagram.edges) + diagram.n_share_terms + len(diagram.nodes) - len(diagram.noise) - 1
+
+
+def _output(flow: FlowExplanation, n_rows: int) -> Json:
+    """The terms' amounts in the first rows, less those that are all zero, and their summary."""
     total = flow.total()
     shares = half_width(flow.share_error, flow.share_fit_error)
     parts = {
@@ -81,14 +85,11 @@ def _terms(flow: FlowExplanation) -> dict[str, FloatArray]:
         "below": (flow.below, flow.share_below, total.below),
         "above": (flow.above, flow.share_above, total.above),
     }
-    return {name: np.hstack(arrays)[..., 0] for name, arrays in parts.items()}
-
-
-def _output(terms: dict[str, FloatArray], n_rows: int) -> Json:
-    credit = terms["credit"]
-    summary = {name: np.abs(array).mean(axis=0) for name, array in terms.items()}
-    summary |= {"mean": credit.mean(axis=0), "spread": credit.std(axis=0)}
+    rows = {name: np.hstack([array[:n_rows] for array in own]) for name, own in parts.items()}
+    summary = {name: [np.abs(array).mean(axis=0) for array in own] for name, own in parts.items()}
+    summary["mean"] = [array.mean(axis=0) for array in parts["credit"]]
+    summary["spread"] = [array.std(axis=0) for array in parts["credit"]]
     return {
-        "rows": {name: packed(own[:n_rows], "<f4") for name, own in terms.items() if own.any()},
-        "summary": {name: packed(line, "<f4") for name, line in summary.items()},
+        "rows": {name: packed(own, "<f4") for name, own in rows.items() if own.any()},
+        "summary": {name: packed(np.concatenate(own), "<f4") for name, own in summary.items()},
     }
