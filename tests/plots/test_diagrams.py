@@ -109,7 +109,7 @@ def test_a_cut_has_its_nodes_on_either_side_and_adds_up(cut, after):
     place = {text.get_text(): text.get_position() for text in ax.texts}
     assert all(place[name][0] < x and place[name][1] < y for name in {*"abcde"} - {*after})
     assert all(place[name][1] > y for name in after)
-    whole = re.search(r"add up to (\S+)\.", " ".join(texts(ax)))[1]
+    whole = re.search(r"add up to (\S+\d)", " ".join(texts(ax)))[1]
     assert as_float(whole) == pytest.approx(result.output[0, 0] - result.base[0], abs=0.01)
 
 
