@@ -60,3 +60,5 @@ def test_a_forecast_from_a_file_that_runs_backwards_in_time(rows, flowshap):
     table, first = pd.read_csv("f.csv"), rows.a[157] / 2 + rows.b[158]
     np.testing.assert_allclose(table.prediction, [first, first / 2 + rows.b[159]])
     assert table.row.tolist() == ["2024-06-06"] * 2
+    unordered = flowshap("forecast --model lagged:f --data days.csv --series a --lags 1", 1)
+    assert "--time 'day'" in unordered.err

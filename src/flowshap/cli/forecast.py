@@ -15,8 +15,10 @@ from flowshap.cli.requests import Forecast, View
 from flowshap.cli.tables import Summary
 from flowshap.errors import FlowshapError, require_distinct
 from flowshap.files.data import infer_together, open_source
+from flowshap.files.data.source import Source
 from flowshap.files.model_inputs import NUMBERS
 from flowshap.files.models import load_model
+from flowshap.types import Name
 
 
 def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None:
@@ -30,9 +32,9 @@ def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None
     specs = dict.fromkeys(series, NUMBERS) | stated_types(request, names)
     table = infer_together([(source, names)], specs, dialect_of(request))[0].read()
     if request.time:
-        if table[request.time].dtype.kind != "M":
-            table[request.time] = _times(table[request.time])
-        table = table.set_index(request.time)
+        table.index = pd.Index(_times(table.pop(request.time)))
+    elif others := [name for name in source.names if name not in names]:
+        _refuse_newest_first(source, others, request)
 
     def times(rows: str | None) -> Any:
         return rows and table.index[row_range(rows, len(table), source.title)]
@@ -74,9 +76,27 @@ def _lags(text: str | None, option: str) -> int | list[int] | None:
     return [int(part) for part in parts] if "," in text else int(parts[0])
 
 
+def _refuse_newest_first(source: Source, others: Sequence[Name], request: Forecast) -> None:
+    """In the order of its lines, such a file would be forecast backwards."""
+    try:
+        table = infer_together([(source, others)], {}, dialect_of(request))[0].read()
+    except FlowshapError:  # about a column that the forecast does not need
+        return
+    for name, column in table.items():
+        if _holds_dates(column) and (pd.to_datetime(column).diff()[1:] < pd.Timedelta(0)).all():
+            raise FlowshapError(
+                f"The dates in {name!r} run from the newest to the oldest. Pass --time {name!r} to "
+                "put the lines in order."
+            )
+
+
+def _holds_dates(column: Any) -> bool:
+    return pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64")
+
+
 def _times(column: Any) -> Any:
     """The reader has settled the order of day and month in what it took for dates."""
-    if pd.api.types.infer_dtype(column) not in ("date", "datetime"):
+    if not _holds_dates(column):
         raise FlowshapError(
             f"--time {column.name!r} must hold dates. Leave it out to go by the rows' order."
         )

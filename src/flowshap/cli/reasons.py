@@ -34,7 +34,7 @@ def write_reasons(
     with connected(request.scheduler) as on_cluster:
         reference, options = inputs.background()
         rows = inputs.labelled(inputs.data.cursor().take(inputs.rows))
-        console.say(f"Comparing {len(rows):,} rows with {len(reference):,} in the reference")
+        console.say(f"Comparing with {len(reference):,} reference rows")
         options["progress"] = False if request.quiet else None
         adverse = _adverse(request.adverse, inputs, rows, options.get("times"))
         if not rows.index.is_unique:
