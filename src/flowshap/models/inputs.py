@@ -39,7 +39,7 @@ def takes_text(model: Any) -> bool:
 def documents_as_rows(model: Any, data: Frame, columns: Any = None) -> Frame:
     """A flat sequence is one row to any other model, but is a column to one that takes text.
     It is named as the first of `columns`, if those are known."""
-    if isinstance(data, pd.DataFrame) or not takes_text(model):
+    if not takes_text(model):
         return data
     name = (as_names(columns) or ("text",))[0]
     if isinstance(data, pd.Series):

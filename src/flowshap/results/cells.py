@@ -105,9 +105,6 @@ class Cells:
     def select(self, names: Sequence[Name]) -> Self:
         """The named columns. A name with no column, such as a group's, is missing throughout."""
         position = {name: index for index, name in enumerate(self.names)}
-        if self.all_floats and not self.valueless and position.keys() >= set(names):
-            codes = self.codes.take([position[name] for name in names], axis=1)
-            return type(self)(tuple(names), codes, (None,) * len(names))
         absent = Shown(np.full(len(self.codes), np.nan))
         columns = [self.column(position[name]) if name in position else absent for name in names]
         valueless = tuple(name for name in names if name not in position or name in self.valueless)

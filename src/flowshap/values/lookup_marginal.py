@@ -21,6 +21,7 @@ from flowshap.models.trees.lookups import FACTOR, CompiledLookups
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.parallel import stop_if_abandoned
 from flowshap.types import AnyArray, FloatArray, IntArray
+from flowshap.values.offset_credit import OffsetCredit
 from flowshap.values.orderings import Nested
 from flowshap.values.pairs import WithPairs
 
@@ -65,10 +66,10 @@ class LookupMarginal:
 
         n_terms = int(player_of_column.max()) + 1 + comb(len(pair_terms), 2)
         self._shape = (len(ensemble.intercept), n_terms)
-        self._model, self._player_of_column = problem.model, player_of_column
+        self._player_of_column = player_of_column
         self._first = background.rows[0]
         self._varies = differ(background.rows, self._first).any(axis=0)
-        self._mean_offsets = [weights @ added for _, added in self._offsets(background.rows)]
+        self._offset = OffsetCredit(problem.model, player_of_column, background)
         self.chunk_rows = int(np.clip(BATCH_CELLS // np.prod(self._shape), 1, _CHUNK_ROWS))
 
     def solve(self, rows: FloatArray) -> Estimate:
@@ -82,13 +83,8 @@ class LookupMarginal:
         n_players = self._player_of_column.max() + 1
         membership = self._player_of_column == np.arange(n_players)[:, None]
         credit[:, :n_players] *= membership @ (differ(rows, self._first) | self._varies).T
-        for (column, added), mean in zip(self._offsets(rows), self._mean_offsets, strict=True):
-            credit[:, self._player_of_column[column]] += added - mean
+        self._offset.add(credit.T, rows)
         return Estimate.exact(credit.T)
-
-    def _offsets(self, rows: FloatArray) -> list[tuple[int, FloatArray]]:
-        offset = self._model.offset
-        return offset.parts(self._model.schema, rows) if offset else []
 
 
 def _tree(

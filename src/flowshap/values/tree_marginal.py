@@ -14,6 +14,7 @@ from flowshap.models.trees.lone_rows import add_lone_credit
 from flowshap.models.trees.terms import MOST_PLAYERS_ON_A_PATH, Counts, Terms
 from flowshap.sampling.estimate import Estimate
 from flowshap.types import FloatArray, IntArray
+from flowshap.values.offset_credit import OffsetCredit
 from flowshap.values.pairs import NO_PAIRS
 
 _PATTERNS_PER_PART = 1 << 22
@@ -47,8 +48,8 @@ class TreeMarginal:
         self._pair_terms, n_players = pair_terms, int(player_of_column.max()) + 1
         self._shape = (len(self._ensemble.intercept), n_players + comb(len(pair_terms), 2))
 
-        self._model, self._player_of_column = problem.model, player_of_column
-        self._mean_offsets = [self._weights @ added for _, added in self._offsets(background.rows)]
+        self._player_of_column = player_of_column
+        self._offset = OffsetCredit(problem.model, player_of_column, background)
 
         sizes = ensemble.leaf_counts[ensemble.roots] - 1
         n_terms = int(sizes.sum())
@@ -81,8 +82,7 @@ class TreeMarginal:
                 terms.add_credit(
                     counts or terms.tally(*background), cells, self._pair_terms, credit
                 )
-        for (column, added), mean in zip(self._offsets(rows), self._mean_offsets, strict=True):
-            credit[:, self._player_of_column[column]] += added - mean
+        self._offset.add(credit.T, rows)
         return Estimate.exact(credit.T)
 
     def _plan(self) -> list[tuple[Terms, Counts | None]]:
@@ -100,11 +100,6 @@ class TreeMarginal:
                     parts.append((part, counts))
                 self._parts, self._planning = parts, 0
             return self._parts
-
-    def _offsets(self, rows: FloatArray) -> list[tuple[int, FloatArray]]:
-        """A term of the offset adds the same in every ordering."""
-        offset = self._model.offset
-        return offset.parts(self._model.schema, rows) if offset else []
 
     def _cells(self, rows: FloatArray) -> FloatArray:
         return np.array(self._ensemble.recode(rows).T, dtype=np.float64, order="C")

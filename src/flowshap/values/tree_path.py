@@ -26,6 +26,7 @@ from flowshap.models.wrappers import unwrap
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
 from flowshap.types import FloatArray, Frame, IntArray, Name
+from flowshap.values.offset_credit import OffsetCredit
 from flowshap.values.pairs import NO_PAIRS, pairs_of
 from flowshap.values.players import Groups, Players
 
@@ -73,7 +74,9 @@ class PathSolver:
     def __init__(self, problem: Problem, players: Players, interactions: bool) -> None:
         from flowshap.models.trees.paths import Paths
 
-        self.players, self._model, self._ensemble = players, problem.model, _ensemble(problem)
+        self.players, self._ensemble, model = players, _ensemble(problem), problem.model
+        # The trees keep no record of the offset's mean.
+        self._offset = OffsetCredit(model, players.of_column, background=None)
         self._pair_terms = pairs_of(players).pair_terms if interactions else NO_PAIRS
         self._n_terms = len(players) + comb(len(self._pair_terms), 2)
         trees, of_input, self._combinations = self._ensemble, players.of_column, None
@@ -84,7 +87,7 @@ class PathSolver:
             trees, of_input = sets.ensemble, sets.player_of_input
             self._pair_terms, self._n_terms = sets.pair_terms, sets.n_terms
         self._paths = Paths.of(trees, of_input)
-        self.base = self._paths.base + (self._model.offset.constant if self._model.offset else 0)
+        self.base = self._paths.base + (model.offset.constant if model.offset else 0)
         held = BATCH_CELLS // max(self._n_terms * len(self.base), len(of_input))
         self.chunk_rows = max(32, min(held, _STEPS_PER_CHUNK // len(trees.feature)))
 
@@ -93,9 +96,7 @@ class PathSolver:
         inputs = np.hstack([inputs, sets.inputs(rows)]) if sets else inputs
         credit = self._paths.credit(inputs, self._n_terms, self._pair_terms)
         credit = sets.shared(credit) if sets else credit
-        if offset := self._model.offset:  # the trees keep no record of its mean
-            for column, added in offset.parts(self._model.schema, rows):
-                credit[:, self.players.of_column[column]] += added[:, None]
+        self._offset.add(credit, rows)
         return Estimate.exact(credit)
 
 
