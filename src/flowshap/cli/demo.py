@@ -64,4 +64,6 @@ def _explain_diabetes(paths: list[Path], console: Console) -> None:
     for files, shown in ((paths[:2], patient), (paths[2:], flow)):
         outputs = Outputs(files, View.edges, TableLayout.wide, console, settings)
         outputs.write(partial(iter, [shown]), summary.coverage.has_intervals)
-    console.say(f"Open {paths[0]} for that patient's flow, and {paths[-1]} for each patient's.")
+    console.say(
+        f"Open {paths[-1].resolve().as_uri()}#row={_PATIENT} to explore it, and the others."
+    )

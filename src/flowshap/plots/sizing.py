@@ -24,6 +24,7 @@ PRINT_POINTS = 7.0
 
 _USUAL_ROOM = 640.0
 _LEAST_TEXT_WIDTH = 330.0
+_LONGEST_WORD = 14
 _LEAST_INCHES, _MOST_INCHES = 2.0, 100.0
 
 
@@ -38,7 +39,9 @@ class Style:
     def wrapped(self, text: str) -> list[str]:
         if self.wordy:
             return words.wrapped(text, self.characters)
-        return textwrap.wrap(text, self.characters) or [""]
+        lines = textwrap.wrap(text, self.characters, break_long_words=False)
+        longest = max(self.characters, _LONGEST_WORD)
+        return [part for line in lines for part in textwrap.wrap(line, longest)] or [""]
 
 
 STYLES = (Style(24, 13, wordy=True), Style(20, 9), Style(14, 8), Style(10, 7))

@@ -38,6 +38,7 @@ const drawFlow = (() => {
   const { layOut, MODEL, NOISE, REST, LINE, HEAD_LENGTH, FLARE } = flowLayout;
   const [FONT, PADDING, MARGIN, SPACE] = [8, 5, 4, 2.5]; // in the layout's units
   const [LEAST_WIDTH, MORE, FEWEST_EDGES, MOST_EDGES] = [440, 4, 6, 200];
+  const [LEAST_PIXELS, LONGEST_WORD] = [10, 14];
   const ZOOMS = [0.75, 1, 1.25, 1.5, 2, 3];
 
   // Measured large, as browsers round the widths of small text.
@@ -55,8 +56,8 @@ const drawFlow = (() => {
 
   function lines(text, { characters, wordy }) {
     const found = [];
-    const pieces = new RegExp(wordy ? "\\S{1,64}\\s*" : `[^\\s_-]{1,${characters}}[_-]?\\s*|\\S`, "gu");
-    for (const piece of text.match(pieces) ?? []) {
+    const word = wordy ? "\\S{1,64}" : `[^\\s_-]{1,${Math.max(characters, LONGEST_WORD)}}[_-]?|\\S`;
+    for (const piece of text.match(new RegExp(`(?:${word})\\s*`, "gu")) ?? []) {
       const fits = found.length && (found.at(-1) + piece).trimEnd().length <= characters;
       found.push((fits ? found.pop() : "") + piece);
     }
@@ -162,11 +163,11 @@ const drawFlow = (() => {
     return ["", `all through ${flow.nodes[view.focus].name} ${total}`];
   }
 
-  // The roomiest style that fits in `pixels`. If none does, the reader pans: text keeps its size.
+  // The roomiest style that fits in `pixels`. If none does, the reader pans: text stays legible.
   function drawPicture(subject, pixels, zoom, onChange) {
     const { flow, view } = subject;
-    const scale = pixels < 600 ? 1.35 : 1.6;
-    const room = pixels / scale - 2 * MARGIN;
+    const usual = pixels < 600 ? 1.35 : 1.6;
+    const room = pixels / usual - 2 * MARGIN;
     let style, cards, links, layout;
     for (style of flow.styles) {
       ({ cards, links } = compose(subject, style));
@@ -214,6 +215,8 @@ const drawFlow = (() => {
     }
     const top = -MARGIN - LINE * start.length;
     const size = [width + 2 * MARGIN, height + MARGIN + LINE * end.length - top];
+    const fits = pixels / size[0] >= LEAST_PIXELS / FONT;
+    const scale = fits ? Math.min(usual, pixels / size[0]) : usual;
     const picture = svg(
       "svg",
       {
@@ -225,7 +228,7 @@ const drawFlow = (() => {
       ...arrows,
       svg("g", { class: "model" }, ...model),
     );
-    return { picture, style, fits: width <= room, hasStubs: links.some((link) => !link.edge) };
+    return { picture, style, fits, hasStubs: links.some((link) => !link.edge) };
   }
 
   function drawControls({ flow, view }, zoom, onChange) {
