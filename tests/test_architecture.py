@@ -12,7 +12,7 @@ import flowshap as fs
 LAYERS = [
     {"types", "errors", "jit", "seeds"},
     {"limits", "options"},
-    {"data"},
+    {"data", "vectors"},
     {"sampling"},
     {"models"},
     {"learn", "results"},

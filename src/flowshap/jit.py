@@ -52,7 +52,7 @@ def special_function(name: str) -> Callable[[float, int], float]:
 
 def _compile(function: Function, fastmath: set[str] | bool, **more: bool) -> Function:
     # numba's cache outlives an upgrade, and fails to load if it names a class that has moved.
-    function.__qualname__ += f"_{crc32(repr(function.__annotations__).encode()):x}"
+    function.__qualname__ += f"_{crc32(repr(function.__annotations__ | more).encode()):x}"
     settings = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, **more}
     try:
         return cast(Function, numba.njit(cache=True, **settings)(function))

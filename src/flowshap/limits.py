@@ -6,6 +6,8 @@ from flowshap.errors import FlowshapError
 
 BATCH_CELLS = 1 << 21
 """The most cells (rows x columns) to hand a model, or to hold as one working array."""
+VECTOR_WIDTH = 32
+"""The numbers that a kernel loads at once from a plain array; see `vectors`."""
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+import flowshap.vectors as vectors
 from flowshap.approaches.base import Draws
-from flowshap.approaches.shared import vectors
 from flowshap.approaches.shared.layout import (
     AFFINE,
     CURVE_CELLS,
@@ -29,10 +29,10 @@ from flowshap.approaches.shared.layout import (
     Proposal,
     Transforms,
 )
-from flowshap.approaches.shared.vectors import below, load, maximum, minimum, store
 from flowshap.approaches.shared.workspace import Workspace
 from flowshap.jit import bare_kernel, inlined_kernel, kernel
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.vectors import below, load, maximum, minimum, store
 
 _SINGLE = np.float32
 _INDEX = np.uint32

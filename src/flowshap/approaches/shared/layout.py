@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from flowshap.limits import VECTOR_WIDTH
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 AFFINE, LEVELS, RANKS, OBSERVED = range(4)
@@ -12,8 +13,8 @@ GRID_END, GRID_CELLS = 5.0, 4096
 CURVE_END, CURVE_CELLS, CURVE_SPREADS = 4.0, 128, 20
 """The control variate is a step function of each score. Spreads are counted in its steps."""
 
-WIDTH = 32
-"""The numbers in a vector. For the kernels, components are padded to a multiple of this."""
+WIDTH = VECTOR_WIDTH
+"""For the kernels, components are padded to a multiple of this."""
 SPAN = 32
 """The most draws whose states and noise are held at once."""
 

@@ -19,8 +19,8 @@ import numpy as np
 
 from flowshap.jit import strict_kernel
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
-from flowshap.models.trees.lanes import lane_zeros, load, multiply_add, store, where
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.vectors import lane_zeros, load, multiply_add, store, where
 
 _FEW_LANES, _LANES = 8, 32
 _LEAST_SHARE = 1e-30
