@@ -7,6 +7,7 @@ An optional effect is in the model only while it raises the evidence clearly.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Protocol, Self
 
@@ -34,6 +35,7 @@ _DOUBT = 1.25
 """The prior log odds against an optional effect. More would narrow the intervals of a truth with
 slight bends too far, and less would widen those of a straight one."""
 _LARGEST_VARIANCE = 1e4
+_JITTERS = 10.0 ** np.arange(-12, 1, 2)
 
 Layout = dict[tuple[str, Term], slice]
 """Where each table lies among a likelihood's parameters."""
@@ -208,13 +210,11 @@ class _Quadratic:
         self._own = dict(zip(chosen, _spans(chosen), strict=True))
         self._inside = inside = np.concatenate([self._spans[effect] for effect in chosen])
         self._precision = precision = _precision(chosen, self.variances)
-        self._covariance, log_determinant = _inverse(
-            self._information[np.ix_(inside, inside)] + np.diag(precision)
-        )
+        self._joint = _Cholesky(self._information[inside][:, inside] + np.diag(precision))
         self.mean = np.zeros(len(self._target))
-        self.mean[inside] = self._covariance @ self._target[inside]
+        self.mean[inside] = self._joint.solve(self._target[inside])
         prices = sum(_PRICE + effect.price for effect in chosen if effect.variance == "optional")
-        self._complexity = (log_determinant - np.log(precision).sum()) / 2 + prices
+        self._complexity = (self._joint.log_determinant - np.log(precision).sum()) / 2 + prices
 
     def log_occam(self, beta: FloatArray) -> float:
         """What the priors add to the log-likelihood at `beta` to make the log evidence."""
@@ -227,7 +227,7 @@ class _Quadratic:
         inside, pull = np.ix_(self._inside, self._inside), self._target + damping @ beta
         found = np.zeros(len(beta))
         precision = (self._information + damping)[inside] + np.diag(self._precision)
-        found[self._inside] = _inverse(precision)[0] @ pull[self._inside]
+        found[self._inside] = _Cholesky(precision).solve(pull[self._inside])
         return found - beta
 
     def drawn_variances(self, n: int, random: np.random.Generator) -> list[dict[Hashable, float]]:
@@ -251,7 +251,7 @@ class _Quadratic:
         span = self._spans[effect]
         if len(span) > _LARGE and effect.variance == "learnt":  # MacKay's fixed point
             own, least = self._own[effect], 1 / self._information[span, span].max()
-            freedom = len(own) - self._covariance[own, own].sum() / self.variances[effect.key]
+            freedom = len(own) - self._joint.inverse[own, own].sum() / self.variances[effect.key]
             return max(self.mean[span] @ self.mean[span] / freedom, least), 0.0
         # A label's levels keep a variance under which they could show, so their intervals hold.
         variances, gains = (
@@ -265,13 +265,13 @@ class _Quadratic:
         span = self._spans[effect]
         if effect in self._own:
             own = self._own[effect]
-            spreads, axes = np.linalg.eigh(self._covariance[np.ix_(own, own)])
+            spreads, axes = _eigh(self._joint.inverse[own][:, own])
             known = 1 / np.maximum(spreads, 1e-15 * spreads[-1])
             known, pull = known - 1 / self.variances[effect.key], known * (self.mean[span] @ axes)
         else:
-            shared = self._information[span][:, self._inside]
-            left = self._information[np.ix_(span, span)] - shared @ self._covariance @ shared.T
-            known, axes = np.linalg.eigh(left)
+            lines = self._information[span]
+            shared = lines[:, self._inside]
+            known, axes = _eigh(lines[:, span] - shared @ self._joint.inverse @ shared.T)
             pull = (self._target[span] - shared @ self.mean[self._inside]) @ axes
         # What the other effects already span is no more than rounding.
         real = known > 1e-9 * self._information[span, span].max() + 1e-12
@@ -306,15 +306,34 @@ def _precision(effects: Sequence[Effect], variances: dict[Hashable, float]) -> F
     return np.repeat([1 / variances[e.key] for e in effects], [e.basis.shape[1] for e in effects])
 
 
-def _inverse(matrix: FloatArray) -> tuple[FloatArray, float]:
-    """Of a positive matrix, with the log of its determinant."""
-    from scipy.linalg.lapack import dpotrf, dpotri
+def _eigh(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Most effects have one coefficient."""
+    return (matrix[0], np.ones((1, 1))) if len(matrix) == 1 else np.linalg.eigh(matrix)
 
-    size = np.sqrt(np.abs(matrix.diagonal()))
-    for jitter in 10.0 ** np.arange(-12, 1, 2):
-        factor, failed = dpotrf(matrix / np.outer(size, size) + jitter * np.eye(len(size)))
-        if not failed:
-            break
-    upper = dpotri(factor)[0]
-    inverse = (upper + np.triu(upper, 1).T) / np.outer(size, size)
-    return inverse, 2 * float(np.log(factor.diagonal() * size).sum())
+
+class _Cholesky:
+    """Of a positive matrix. Most are only solved with, which costs a third of inverting."""
+
+    def __init__(self, matrix: FloatArray) -> None:
+        from scipy.linalg.lapack import dpotrf
+
+        self._size = size = np.sqrt(np.abs(matrix.diagonal()))
+        for jitter in _JITTERS:
+            scaled = matrix / size / size[:, None]
+            scaled.flat[:: len(size) + 1] += jitter
+            self._factor, failed = dpotrf(scaled)
+            if not failed:
+                break
+        self.log_determinant = 2 * float(np.log(self._factor.diagonal() * size).sum())
+
+    def solve(self, vector: FloatArray) -> FloatArray:
+        from scipy.linalg.lapack import dpotrs
+
+        return np.asarray(dpotrs(self._factor, vector / self._size)[0] / self._size)
+
+    @cached_property
+    def inverse(self) -> FloatArray:
+        from scipy.linalg.lapack import dpotri
+
+        upper = dpotri(self._factor)[0]
+        return np.asarray((upper + np.triu(upper, 1).T) / np.outer(self._size, self._size))

@@ -41,7 +41,7 @@ class Effect:
     stays: bool = True
     """Whether it remains a candidate once a fit has turned it down."""
 
-    @property
+    @cached_property
     def key(self) -> Hashable:
         return self.part, self.term, self.name
 
