@@ -110,6 +110,16 @@ def test_sampled_values_have_honest_intervals(n_words, budget):
     assert np.linalg.norm(errors) < 2 * np.linalg.norm(gaps)  # and not by being too wide
 
 
+@pytest.mark.parametrize("least", [5, 7])
+def test_a_rule_that_counts_keywords_has_honest_intervals(least):
+    def rule(texts):
+        return [len(text.split()) >= least for text in texts]
+
+    assert fs.explain_text(rule, " ".join("abcdefghijkl"))[0].method.startswith("exact")
+    results = [fs.explain_text(rule, " ".join("abcdefghijklm"), seed=s)[0] for s in range(6)]
+    assert np.mean([np.abs(r.values - 1 / 13) <= 1.96 * r.error_std for r in results]) >= 0.9
+
+
 def test_chosen_coalitions_are_exact_for_pairs_of_words():
     def pairs(texts):
         return [len(text.split()) + 3 * ("c" in text and "j" in text) for text in texts]

@@ -25,7 +25,7 @@ from flowshap.values import kriging
 from flowshap.values.estimator import CoalitionCosts, CoalitionEstimator
 from flowshap.values.orderings import Nested
 
-_EXACT_UP_TO = 1 << 10
+_EXACT_UP_TO = 1 << 12
 _BUDGET, _BUDGET_WITH_FILL, _BUDGET_PER_PLAYER = 4096, 1024, 32
 _TOL_WITH_FILL = 0.2
 _LONGEST_PLAN_KEPT = 64

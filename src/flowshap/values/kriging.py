@@ -17,7 +17,8 @@ from flowshap.seeds import generator
 from flowshap.types import FloatArray, IntArray
 from flowshap.values.coalitions import CoalitionSample
 
-MOST_PLAYERS, MOST_COALITIONS = 14, 4096
+MOST_PLAYERS, MOST_COALITIONS = 14, 256
+"""Later choices crowd into a few sizes, and then miss the error of a rule that counts words."""
 
 _NAMES_STREAM = 41
 _DECAY = 0.5
@@ -25,8 +26,6 @@ _DECAY = 0.5
 _WIDENING = 1.1
 """Real games are rougher in some places than in others, which the process does not foresee. This
 factor on the errors was set on other sentences and games than the benchmark's."""
-_CHOSEN_PAIRS = 512
-"""Later ones keep the rank that they then have, as choosing would cost more than it saves."""
 _TREND = 100.0
 """While pairs are chosen, this much variance stands in for an unknown linear trend."""
 
@@ -85,9 +84,9 @@ def _chosen(n: int, n_pairs: int) -> FloatArray:
     signs = signs[np.argsort(np.minimum(n - np.abs(signs.sum(axis=1)), 3), kind="stable")]
     shared = _with_values(signs) + 2 * _TREND * signs
     variance = np.full(len(signs), _covariance(np.array(n), n) + _TREND * n)
-    factors, turn = np.zeros((min(_CHOSEN_PAIRS, n_pairs), len(signs))), np.zeros(len(signs))
-    for step in range(len(factors)):
-        gains = np.einsum("cj,cj->c", shared, shared) / np.where(turn < 0, np.inf, variance)
+    factors, chosen = np.zeros((n_pairs, len(signs))), []
+    for step in range(n_pairs):
+        gains = np.einsum("cj,cj->c", shared, shared) / variance
         # Many pairs tie, and rounding must not decide between them.
         best = int((gains >= gains.max() * (1 - 1e-6)).argmax()) if step > n else step
         overlap = signs @ signs[best]
@@ -95,8 +94,9 @@ def _chosen(n: int, n_pairs: int) -> FloatArray:
         factors[step] = own / np.sqrt(own[best])
         shared -= np.outer(own, shared[best] / own[best])
         variance -= factors[step] ** 2
-        turn[best] = step - len(factors)
-    return np.asarray(signs[np.lexsort((-(gains / gains.max()).round(4), turn))[:n_pairs]])
+        variance[best] = np.inf
+        chosen.append(best)
+    return np.asarray(signs[chosen])
 
 
 def _covariance(overlap: FloatArray, n: int) -> FloatArray:
