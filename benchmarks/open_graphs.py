@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -80,23 +79,24 @@ def approximations(data: Path) -> Table:
         "so that each graph's flow is exact. Errors are RMSEs, over the true credits' RMS. "
         f"Drawing is against all 120 orders of one tier, over {SEEDS} seeds. Thinning is against "
         "the graph with every edge, over 4 random orders within the tiers above, without the two "
-        "features that others determine. Both are fitted on 5,000 rows.",
+        "features that others determine. Both are fitted on 5,000 rows. The allowance for thinning "
+        "was tuned on other rows and orders of these data.",
         ["step", "error", "held by the 95% intervals"],
     )
     features, survival = nhanes.load(data)
     rows = features.dropna().drop(columns=["Pulse pressure", "TS"]).sample(5_000, random_state=0)
     rows[["Race", "Sex"]] += np.random.default_rng(0).normal(0, 1e-6, (len(rows), 2))  # as numbers
 
-    def sources(graph: fs.CausalGraph) -> np.ndarray:
+    def sources(graph: fs.CausalGraph) -> fs.Explanation:
         own = rows[sorted(graph.nodes)]
         model = LinearRegression().fit(own, survival[own.index])
         fitted = graph if graph.columns else graph.fit(own, refits=0)
         flow = fs.explain_flow(model, own[:100], own[:500], fitted)
-        return flow.sources()[:, list(own)].credit
+        return flow.sources()[:, list(own)]
 
     tier = ["Age", "BMI", "Diastolic BP", "Serum Cholesterol", "Systolic BP"]
     graph = fs.CausalGraph(tiers=[tier], mechanisms="linear")
-    each = {tuple(g.edges): sources(g) for g in graph.fit(rows, refits=0, graphs=120).graphs}
+    each = {tuple(g.edges): sources(g).credit for g in graph.fit(rows, refits=0, graphs=120).graphs}
     truth, means = np.mean(list(each.values()), axis=0), []
     for members in (graph.pick_members(None, seed) for seed in range(SEEDS)):
         values = np.array([each[tuple(own.edges)] for own in members.graphs])
@@ -108,10 +108,12 @@ def approximations(data: Path) -> Table:
     random, pairs = np.random.default_rng(0), []
     for _ in range(4):
         order = [str(name) for own in tiers_of(list(rows)) for name in random.permutation(own)]
-        statements = {"tiers": order}, {"edges": list(combinations(order, 2))}
-        pairs.append([sources(fs.CausalGraph(mechanisms="linear", **s)) for s in statements])
-    thinned, whole = np.swapaxes(pairs, 0, 1)
-    table.add("tiers thinned", f"{rmse(thinned, whole) / rmse(whole):.1%}", None)
+        graph = fs.CausalGraph(tiers=order, mechanisms="linear")
+        thin, whole = sources(graph.fit(rows)), sources(graph.fit(rows, refits=0, thin=False))
+        pairs.append([thin.values, whole.values, thin.half_width])
+    thinned, whole, width = np.swapaxes(pairs, 0, 1)
+    held = np.mean(np.abs(thinned - whole) <= width)
+    table.add("tiers thinned", f"{rmse(thinned, whole) / rmse(whole):.1%}", f"{held:.1%}")
     return table
 
 

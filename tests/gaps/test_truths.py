@@ -53,9 +53,8 @@ def test_a_linear_gap_is_the_oaxaca_blinder_decomposition():
 
     # With the second group's coefficients, from a graph that was fitted on it.
     own = smf.wls("c ~ a + b", second, weights=weights[1]).fit().params
-    gap = fs.explain_gap(
-        model, first, second, graph.fit(second, weights=weights[1]), weights=weights
-    )
+    fitted = graph.fit(second, weights=weights[1])
+    gap = fs.explain_gap(model, first, second, fitted, weights=weights, keep_fit=True)
     assert gap.edge("b", "c") == pytest.approx(3 * own.b * shift.b)
 
 
@@ -160,6 +159,27 @@ def test_groups_chosen_by_a_node_leave_its_causes_their_effect():
     )
     shift = everyone.a[high].mean() - everyone.a[~high].mean()
     assert gap.edge("a", "b") == pytest.approx(shift * np.polyfit(everyone.a, everyone.b, 1)[0])
+
+
+def test_groups_chosen_by_the_model_leave_the_causes_their_effect():
+    _, everyone = groups(sizes=(5, 2000))
+    model, high = line(everyone[["b", "c"]], [1, 1]), everyone.b + everyone.c > 0
+    graph = fs.CausalGraph([("a", "b")], mechanisms="linear")
+    gap = fs.explain_gap(model, everyone[high], everyone[~high], graph, refits=0)
+    shift = everyone.a[high].mean() - everyone.a[~high].mean()
+    assert gap.edge("a", "b") == pytest.approx(shift * np.polyfit(everyone.a, everyone.b, 1)[0])
+
+
+def test_a_fit_on_the_pooled_rows_does_not_pass_a_shift_off_as_an_effect():
+    people = groups()
+    model, graph = line(people[0], [0, 1, 0]), fs.CausalGraph([("a", "b")], mechanisms="linear")
+    gap = fs.explain_gap(model, *people, graph.fit(pd.concat(people)))
+    unfitted = fs.explain_gap(model, *people, graph)
+    np.testing.assert_allclose(gap.interval(), unfitted.interval())
+    low, high = gap.sources()["b"].interval()
+    assert low < 1 < high
+    with pytest.raises(fs.FlowshapError, match="`keep_fit` is for"):
+        fs.explain_gap(model, *people, graph, keep_fit=True)
 
 
 def test_an_open_graph_gives_the_mean_and_range_of_its_graphs_gaps():

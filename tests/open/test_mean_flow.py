@@ -246,3 +246,21 @@ def test_pictures_and_the_report_take_edges_both_ways(tmp_path, graph, flow):
     assert any("either way" in text.get_text() for text in graph.plot(tmp_path / "b.svg").texts)
     fs.report(flow, tmp_path / "report.html")
     assert "mean of 6 graphs" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_intervals_of_thinned_tiers_hold_the_flow_with_every_edge():
+    names = list("abcdefghi")
+    data = linear_data(4_000, dict.fromkeys(combinations(names, 2), 0.06))
+    line = LinearRegression().fit(data, data.sum(axis=1))
+    graph = fs.CausalGraph(tiers=names, mechanisms="linear")
+    thin, whole = graph.fit(data), graph.fit(data, refits=0, thin=False)
+    assert len(thin.edges) < len(whole.edges) == 36
+    flow, truth = (fs.explain_flow(line, data[:30], data[30:90], g) for g in (thin, whole))
+    for view in (lambda own: own.sources()[:, names], lambda own: own.total()[:, names]):
+        low, high = view(flow).interval()
+        assert (
+            np.mean((low - 1e-9 <= view(truth).values) & (view(truth).values <= high + 1e-9)) > 0.9
+        )
+    assert flow.direct().fit_std.max() < 1e-9
+    with pytest.raises(fs.FlowshapError, match="thin=False"):
+        fs.explain_gap(line, data[:50], data[50:100], thin, keep_fit=True)

@@ -71,17 +71,12 @@ def _flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> No
 
 def _planned_flow(request: requests.Flow, outputs: Outputs) -> _Plan:
     given = given_mechanisms(request)
-    saved = saved_graph(request.graph, given) if is_saved(request.graph) else None
-    if saved is None and given:
-        raise FlowshapError(f"--given is for a saved graph, and {request.graph} is not one.")
-    settled: dict[str, Any] = {"mechanisms": request.mechanisms, "ranks": request.ranks or None}
-    settled["equivalent"] = request.equivalent or None
-    if saved and saved.columns:
-        settled["graphs"] = request.graphs
-        settled |= {"refits": request.refits, "fit": None if request.check else request.fit}
-    for option, value in settled.items():
-        if saved and value is not None:
-            raise FlowshapError(f"{request.graph} was saved with its own --{option}. Leave it out.")
+    of_the_fit = {
+        "graphs": request.graphs,
+        "refits": request.refits,
+        "no-thin": request.no_thin or None,
+    }
+    saved = _saved_graph(request, given, fit=None if request.check else request.fit, **of_the_fit)
     inputs, files = _open(request, outputs.paths, request.graph, request.fit, saved)
     if outputs.picture:
         graph = saved or inputs.graph()
@@ -98,6 +93,37 @@ def _planned_flow(request: requests.Flow, outputs: Outputs) -> _Plan:
         return fs.FlowExplainer(inputs.model, background, graph, **options)
 
     return inputs, files | _files_of(given, outputs.paths), build
+
+
+def _saved_graph(
+    request: requests.FitsGraph, given: dict[Name, Loaded], **of_the_fit: Any
+) -> fs.CausalGraph | None:
+    """What --graph names, if that is a saved graph. It settles some options, and if it is fitted
+    those `of_the_fit` too."""
+    path = next(filter(is_saved, request.graph or ()), None)
+    if path is None:
+        if given:
+            raise FlowshapError("--given is for a saved graph, and --graph names none.")
+        return None
+    if len(request.graph) > 1:
+        raise FlowshapError(
+            f"{path} is a saved graph, and so cannot be one of several. Pass the candidates' own "
+            "files, here or to `flowshap fit graph`."
+        )
+    saved = saved_graph(path, given)
+    settled: dict[str, Any] = {"mechanisms": request.mechanisms, "ranks": request.ranks or None}
+    settled |= {"equivalent": request.equivalent or None} | (of_the_fit if saved.columns else {})
+    for option, value in settled.items():
+        if value is not None:
+            raise FlowshapError(f"{path} was saved with its own --{option}. Leave it out.")
+    return saved
+
+
+def _sketch_of(paths: Sequence[Path], equivalent: bool = False) -> Sketch:
+    sketches = list(map(read_sketch, paths))
+    for sketch in sketches:
+        sketch.equivalent |= equivalent
+    return Sketch(candidates=sketches) if len(sketches) > 1 else sketches[0]
 
 
 def _fitted_graph(
@@ -129,7 +155,8 @@ def _fitted(
 ) -> fs.CausalGraph:
     console.say(f"Fitting the graph on {len(rows):,} rows")
     refits = DEFAULT_REFITS if request.refits is None else request.refits
-    return graph.fit(rows, seed=request.seed, refits=refits, graphs=request.graphs, **settings)
+    settings |= {"seed": request.seed, "graphs": request.graphs, "thin": not request.no_thin}
+    return graph.fit(rows, refits=refits, **settings)
 
 
 def _explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
@@ -139,7 +166,7 @@ def _explain(request: requests.Explain, paths: Sequence[Path], console: Console)
 
 
 def _planned_explain(request: requests.Explain, outputs: Outputs) -> _Plan:
-    inputs, files = _open(request, outputs.paths, request.asymmetric)
+    inputs, files = _open(request, outputs.paths, _order_file(request))
     players, approach = _players(request, inputs), chosen_approach(request, inputs.spell)
 
     players |= {"loss": request.loss, "interactions": request.interactions}
@@ -174,10 +201,9 @@ def _fit_explainer(
 
 
 def _fit_graph(request: requests.FitGraph, paths: Sequence[Path], console: Console) -> None:
-    sketch = read_sketch(request.graph)
-    sketch.equivalent |= request.equivalent
+    sketch = _sketch_of(request.graph, request.equivalent)
     source = open_source(request.data, sketch.names)
-    protect([request.graph, source.path], paths)
+    protect([*request.graph, source.path], paths)
     spell = Spelling(source.names).of  # as a model that was trained on the file will have them
     graph = sketch.respelt(spell).graph(str(request.mechanisms or "auto"), request.ranks)
     weights = [spell(request.weights)] if request.weights else []
@@ -211,17 +237,11 @@ def _gap(request: requests.Gap, paths: Sequence[Path], console: Console) -> None
     require_target(request.loss, request.target)
     require_two_groups(request)
     picture = picture_settings(request, paths)
-    given, path = given_mechanisms(request), request.graph
-    graph = saved_graph(path, given) if path and is_saved(path) else None
-    if graph is None and given:
-        raise FlowshapError(f"--given is for a saved graph, and {path} is not one.")
-    if graph is not None and (request.mechanisms or request.ranks or request.equivalent):
-        raise FlowshapError(
-            f"{path} was saved with its own --mechanisms, --ranks and --equivalent."
-        )
-    inputs, _ = _open(request, paths, path, saved=graph)
+    given = given_mechanisms(request)
+    graph = _saved_graph(request, given)
+    inputs, _ = _open(request, paths, request.graph or (), saved=graph)
     _files_of(given, paths)
-    if path and graph is None:
+    if request.graph and graph is None:
         graph = inputs.graph(str(request.mechanisms or "auto"), request.ranks)
     nodes = None if graph is None else [*inputs.columns, *graph.nodes, *graph.groups]
     for_nodes(picture, None if request.through else nodes)
@@ -230,12 +250,12 @@ def _gap(request: requests.Gap, paths: Sequence[Path], console: Console) -> None
 
 
 def _reasons(request: requests.Reasons, paths: Sequence[Path], console: Console) -> None:
-    inputs, _ = _open(request, paths, request.asymmetric)
+    inputs, _ = _open(request, paths, _order_file(request))
     write_reasons(request, inputs, _players(request, inputs), paths, console)
 
 
 def _compare(request: requests.Compare, paths: Sequence[Path], console: Console) -> None:
-    inputs, _ = _open(request, paths, request.asymmetric)
+    inputs, _ = _open(request, paths, _order_file(request))
     players = _players(request, inputs)
     scored, approaches = inputs.rows, typed_approaches(request.approach, request) or None
     if inputs.shares_file:
@@ -258,9 +278,9 @@ def _compare(request: requests.Compare, paths: Sequence[Path], console: Console)
 
 def _check(request: requests.Check, paths: Sequence[Path], console: Console) -> None:
     picture = picture_settings(request, paths)
-    graph = fs.read_graph(request.graph, mechanisms=request.mechanisms.value, ranks=request.ranks)
+    graph = _sketch_of(request.graph).graph(request.mechanisms.value, request.ranks)
     source = open_source(request.data, graph.nodes)
-    protect([request.graph, source.path], paths)
+    protect([*request.graph, source.path], paths)
     data, categorical = _graph_data(request, source, graph.nodes)
     console.say(f"Checking the graph on {data.n_rows:,} rows")
     found = graph.check(
@@ -323,7 +343,7 @@ _COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
 def _open(
     request: requests.UsesModel,
     paths: Sequence[Path],
-    graph: Path | None,
+    graphs: Sequence[Path],
     fit: str | None = None,
     saved: fs.CausalGraph | None = None,
 ) -> tuple[RunInputs, dict[str, Any]]:
@@ -332,13 +352,13 @@ def _open(
     if saved:
         learnt = saved.measured_nodes
         sketch = Sketch(dict.fromkeys([column.name for column in described] or learnt))
-    elif graph is not None:
-        sketch = read_sketch(graph)
-        sketch.equivalent |= isinstance(request, requests.FitsGraph) and request.equivalent
+    elif graphs:
+        sketch = _sketch_of(graphs, isinstance(request, requests.FitsGraph) and request.equivalent)
         sketch.graph()  # a cycle is refused before a model library is imported
     loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
     inputs = RunInputs(request, loaded, sketch, fit, described)
-    read = {**inputs.files, "graph": graph and graph.expanduser()}
+    named = {f"graph {n}" if n > 1 else "graph": p.expanduser() for n, p in enumerate(graphs, 1)}
+    read = {**inputs.files, "graph": None, **named}
     return inputs, _files(loaded, read, inputs.sheets.values(), paths)
 
 
@@ -384,6 +404,10 @@ def _explain_file(
         outputs.write(checkpoints.chunks, summary.coverage.has_intervals)
         checkpoints.discard()
     print(summary.text(request.top))
+
+
+def _order_file(request: requests.HasPlayers) -> list[Path]:
+    return [request.asymmetric] if request.asymmetric else []
 
 
 def _players(request: requests.HasPlayers, inputs: RunInputs) -> dict[str, Any]:

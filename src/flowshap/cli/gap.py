@@ -28,8 +28,12 @@ def require_two_groups(request: Gap) -> None:
         raise FlowshapError("--names takes the two groups' names, as in --names women,men.")
     on_graph: dict[str, Any] = {"view": request.view is not View.edges, "through": request.through}
     on_graph |= {"mechanisms": request.mechanisms, "ranks": request.ranks, "given": request.given}
-    on_graph |= {"graphs": request.graphs, "equivalent": request.equivalent}
-    for option in filter(on_graph.get, on_graph) if request.graph is None else ():
+    on_graph |= {
+        "graphs": request.graphs,
+        "equivalent": request.equivalent,
+        "keep-fit": request.keep_fit,
+    }
+    for option in filter(on_graph.get, on_graph) if not request.graph else ():
         raise FlowshapError(f"--{option} is for a gap on a graph. Give one with --graph.")
     if request.through and request.view is not View.edges:
         raise FlowshapError("--through is a view of its own, so leave --view out.")
@@ -62,6 +66,7 @@ def write_gap(
             loss=request.loss,
             refits=request.refits,
             graphs=request.graphs,
+            keep_fit=request.keep_fit,
             **options,
         )
     shown = gap.through(through) if through else gap

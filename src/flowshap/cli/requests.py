@@ -28,8 +28,8 @@ View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
 Names = list[str] | None
 Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
-_GRAPHS = "`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV."
-Graph = Annotated[Path, _option(_GRAPHS, "FILE")]
+_GRAPHS = "`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV. Repeat it for candidates."
+Graph = Annotated[list[Path], _option(_GRAPHS, "FILE")]
 Budget = Annotated[int | None, _option("Most model rows per explained row.", "N", min=1)]
 MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their causes.")]
 Ranks = Annotated[bool, _option("Keep ranks under linear and trees too.", None, "--ranks")]
@@ -185,8 +185,13 @@ class TakesMechanisms(LoadsModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChoosesGraph(TakesMechanisms, FitsGraph):
-    graph: Annotated[Path, _option(f"A saved graph, {_GRAPHS}", "FILE")]
+class ThinsTiers:
+    no_thin: Annotated[bool, _option("Keep every edge of large tiers.", None, "--no-thin")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoosesGraph(TakesMechanisms, ThinsTiers, FitsGraph):
+    graph: Annotated[list[Path], _option(f"A saved graph, {_GRAPHS}", "FILE")]
     fit: Annotated[
         str | None, _option("Rows to fit the graph on. [default: the background's file]", "FILE")
     ] = None
@@ -245,8 +250,11 @@ class Gap(DrawsFlow, HasTarget, TakesMechanisms, FitsGraph, UsesModel):
     by: Annotated[str | None, _option("Or a column of --data with the groups.", "COLUMN")] = None
     names: Annotated[Names, _option("The groups' names, or two values of --by.", "A,B")] = None
     graph: Annotated[
-        Path | None, _option("Credit this graph's edges, and not the features.", "FILE")
+        list[Path] | None, _option("Credit this graph's edges, and not the features.", "FILE")
     ] = None  # type: ignore[assignment]
+    keep_fit: Annotated[
+        bool, _option("Use a saved graph's mechanisms for both groups.", None, "--keep-fit")
+    ] = False
     loss: Annotated[
         str | None, _option("Compare a loss: squared, absolute, log, poisson, tweedie:1.5.", "NAME")
     ] = None
@@ -357,7 +365,7 @@ class Saves:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitGraph(Saves, FitsGraph, ReadsData):
+class FitGraph(Saves, ThinsTiers, FitsGraph, ReadsData):
     """Fit a causal graph on --data, and save it for `flow --graph`."""
 
     weights: Annotated[str | None, _option("A column of weights.", "COLUMN")] = None

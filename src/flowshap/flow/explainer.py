@@ -15,6 +15,7 @@ from flowshap.flow.average import FittedEstimate
 from flowshap.flow.choice import choose_method
 from flowshap.flow.incidence import FlowEstimate
 from flowshap.flow.open.solver import MeanFlowEstimate, MeanFlowSolver, MeanWhatIf, RangedEstimate
+from flowshap.flow.open.thinning import with_thinning_error
 from flowshap.flow.open.union import union_of
 from flowshap.flow.solver import FlowSolver
 from flowshap.flow.what_if import BrokenLinks
@@ -92,6 +93,8 @@ class FlowExplainer(BaseExplainer):
         fields["method"] = (
             methods[0] if len(methods) == 1 else f"mixed (by row: {', '.join(methods)})"
         )
+        if self._members.thinned and equations.n_refits:
+            estimate = with_thinning_error(estimate, diagram, self._members.thinned)
         fields |= estimate.flow_fields()
         return FlowExplanation(**fields, diagram=diagram, baseline=baseline)
 

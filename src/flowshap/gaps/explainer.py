@@ -18,6 +18,8 @@ from flowshap.gaps.populations import Populations, pair_of, pooled, resamplings
 from flowshap.gaps.solver import GapSolver
 from flowshap.graph import CausalGraph
 from flowshap.graph.causal_graph import DEFAULT_REFITS, checked_graphs, checked_refits
+from flowshap.graph.fitting import is_ready
+from flowshap.graph.mechanism import plain_column
 from flowshap.graph.shape import unused_name
 from flowshap.models.categories import coded_columns
 from flowshap.models.inputs import documents_as_rows
@@ -45,6 +47,7 @@ def explain_gap(
     ids: Any = None,
     refits: int | None = None,
     graphs: int | None = None,
+    keep_fit: bool = False,
     **options: Unpack[CommonOptions],
 ) -> Any:
     """Credit the first group's mean prediction less the second's to the edges of `graph`, as a
@@ -52,13 +55,14 @@ def explain_gap(
     intervals cover the sampling of both groups' people, the fit and the orderings.
 
     Args:
-        graph: A `CausalGraph`, or the edges to make one from. Best left unfitted: it is then fitted
-            on both groups, and a mechanism that differs between them credits its node's noise.
+        graph: A `CausalGraph`, or the edges to make one from. Fitted or not, its mechanisms are
+            learnt from both groups, and one that differs between them credits its node's noise.
         names: The two groups' names.
         y: With `loss`, the labels of each group, to explain the gap in the mean loss.
         ids: Each group's labels for its rows' people, where a person has several rows.
         refits: How often learnt mechanisms are refitted for their error; 0 turns that off.
         graphs: The most graphs that stand for an open one, as in `CausalGraph.fit`.
+        keep_fit: Use a fitted graph's mechanisms as they are, for both groups.
         **options: Those of `explain_flow`. `weights` is a pair too, and `budget` is per person.
     """
     require_both(loss, y)
@@ -67,11 +71,13 @@ def explain_gap(
         raise FlowshapError('A gap is always sampled. Leave method="exact" out, or lower `tol`.')
     on_edges, seed = graph is not None, settings.seed
     graph = graph if isinstance(graph, CausalGraph) else CausalGraph(graph if on_edges else ())
-    factors = resamplings(_count_refits(graph, refits, loss is not None), seed)
-    if (graphs := checked_graphs(graphs)) and (graph.columns or not graph.is_open):
-        raise FlowshapError("`graphs` is for an open graph that is not yet fitted. Leave it out.")
+    if keep_fit:
+        _require_fit_to_keep(graph)
+    factors = resamplings(_count_refits(graph, refits, keep_fit, loss is not None), seed)
+    if (graphs := checked_graphs(graphs)) and (keep_fit or not graph.is_open):
+        raise FlowshapError("`graphs` is for an open graph that explain_gap fits. Leave it out.")
     weights = options.pop("weights", None)
-    tables, rows, problem = _read(model, first, second, graph, options)
+    tables, rows, problem = _read(model, first, second, graph, keep_fit, options)
     scoring, targets = _labels(tables, rows, problem, loss, y)
     people = Populations.of(tables, rows, targets, weights, ids, seed)
     schema, features = problem.schema, [*problem.model.features]
@@ -86,7 +92,9 @@ def explain_gap(
         outcome: Predictions = Losses(problem.predictor, people, scoring, factors, seed)
     else:
         outcome = Predictions(problem.predictor, people)
-    solver = GapSolver(graph, graphs, schema, people, features, factors, settings)
+    learn = bool(graph.nodes) and not keep_fit
+    selected = any(people.is_split_by(plain_column("output"), cells) for cells in own.T)
+    solver = GapSolver(graph, graphs, schema, people, features, factors, settings, learn, selected)
     estimate = solver.solve(outcome)
     if not estimate.converged.all():
         warn(
@@ -129,13 +137,25 @@ def explain_gap(
     return replace(on_features, info=info)
 
 
-def _count_refits(graph: CausalGraph, refits: int | None, for_loss: bool) -> int:
+def _require_fit_to_keep(graph: CausalGraph) -> None:
+    if not graph.columns:
+        raise FlowshapError("`keep_fit` is for a graph that graph.fit(data) returned.")
+    if graph.allowed.thinned:
+        raise FlowshapError(
+            "This fit left out the tiers' weak edges, and a gap needs them. Leave `keep_fit` out, "
+            "or fit with graph.fit(data, thin=False)."
+        )
+
+
+def _count_refits(graph: CausalGraph, refits: int | None, keep_fit: bool, for_loss: bool) -> int:
     if refits is None:
         fitted = [own.model.n_refits for own in graph.graphs] if graph.columns else []
         if len({*fitted} - {0}) > 1:
             raise FlowshapError("The candidate graphs have different `refits`. Fit them at once.")
         return max(fitted, default=DEFAULT_REFITS)
-    if graph.columns or (graph.fitted and not for_loss):
+    if keep_fit or (
+        all(map(is_ready, graph.mechanisms.values())) and not graph.ranks and not for_loss
+    ):
         raise FlowshapError(
             "`refits` is for mechanisms that explain_gap learns, and there are none here. Leave it "
             "out, or give it to graph.fit."
@@ -144,7 +164,12 @@ def _count_refits(graph: CausalGraph, refits: int | None, for_loss: bool) -> int
 
 
 def _read(
-    model: Any, first: Frame, second: Frame, graph: CausalGraph, options: CommonOptions
+    model: Any,
+    first: Frame,
+    second: Frame,
+    graph: CausalGraph,
+    keep_fit: bool,
+    options: CommonOptions,
 ) -> tuple[list[Table], FloatArray, Problem]:
     """Both tables, their encoded rows, and the problem that has all of those as its background."""
     for role, rows in zip(_ROLES, (first, second), strict=True):
@@ -156,7 +181,7 @@ def _read(
     offset = Offset.of(model, options, lower.names)
     inputs = [*features, *(offset.columns if offset else ())]
     relevant = set(graph.nodes)
-    if graph.columns:
+    if keep_fit:
         relevant = {name for own in graph.graphs for name in own.model.needed_for(inputs)}
     observed = graph.observed(lower, [node for node in graph.nodes if node in relevant])
     categorical = {*as_names(options.get("categorical", ())), *coded_columns(model, features)}

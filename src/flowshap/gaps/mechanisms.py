@@ -50,9 +50,12 @@ class GapMechanisms:
         resamplings: FloatArray,
         seed: int,
         shared: dict[Hashable, Fit],
+        selected: bool,
     ) -> Self:
-        """`shared` holds the fits of other graphs on the same people."""
-        shape, shifting = graph.shape, _may_shift(graph, splitting_columns(schema, people))
+        """`shared` holds the fits of other graphs on the same people. Groups that were `selected`
+        by their predictions share all mechanisms."""
+        shape, splitting = graph.shape, splitting_columns(schema, people)
+        shifting = [] if selected and not splitting else _may_shift(graph, splitting)
         taken = {*schema.names, *shape.parents, *shape.groups}
         units = dict.fromkeys(shape.outermost[node] for node in shifting)
         copies = {unit: unused_name(f"group for {unit!r}", taken) for unit in units}

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from flowshap.gaps.populations import Populations
 from flowshap.graph import CausalGraph
 from flowshap.graph.fitting import Fit
 from flowshap.graph.open.members import mean_scores
-from flowshap.graph.open.selection import CauseSelection
 from flowshap.options import Options
 from flowshap.results.shares import shares_for, with_shares
 from flowshap.types import FloatArray, Name
@@ -38,16 +36,21 @@ class GapSolver:
         features: Sequence[Name],
         resamplings: FloatArray,
         options: Options,
+        learn: bool,
+        selected: bool,
     ) -> None:
+        """Unless it is to `learn` the mechanisms, it takes the graph's own. `selected` says that
+        the groups were chosen by their predictions."""
         self._schema, self._people, self._features = schema, people, features
         self._resamplings, self._options, self.n_refits = resamplings, options, 0
-        if graph.columns or not graph.nodes:
+        if not learn:
             self._members = graph.allowed.map(lambda own: GapMechanisms(own.model, {}))
         else:
             shared: dict[Hashable, Fit] = {}
-            settings = schema, people, resamplings, options.seed, shared
-            selection = partial(CauseSelection, schema, people.rows, people.fitting_weights)
-            members = graph.pick_members(n_graphs, options.seed, selection)
+            settings = schema, people, resamplings, options.seed, shared, selected
+            # Tiers keep every edge: however weak, one from the group's own node is the question.
+            kept = None if n_graphs or (graph.members and graph.members.thinned) else graph.members
+            members = kept or graph.pick_members(n_graphs, options.seed)
             self._members = members.map(lambda own: GapMechanisms.fit(own, *settings))
         diagrams = self._members.map(lambda own: own.diagram(schema, features))
         self._is_mean = len(diagrams.graphs) > 1

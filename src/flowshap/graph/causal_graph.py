@@ -306,13 +306,15 @@ class CausalGraph:
         seed: int = 0,
         refits: int = DEFAULT_REFITS,
         graphs: int | None = None,
+        thin: bool = True,
     ) -> Self:
         """A new graph whose mechanisms are learnt from `data`, but for those that were given.
 
         `categorical` names numeric columns that hold codes. Each learnt mechanism is also fitted on
         `refits` resamplings of the rows, from which a flow takes its `fit_std`; 0 turns that off.
         An open graph fits all that it allows if they are at most `graphs`, and else draws that
-        many. By default it lists up to 32, and beyond that draws 16.
+        many. By default it lists up to 32, and beyond that draws 16. Tiers of more than eight
+        nodes lose their weak edges, which `fit_std` allows for; `thin=False` keeps them all.
         """
         table = data if isinstance(data, Table) else Table(data, "the data")
         seed = whole_number(seed, "seed", least=0)
@@ -332,9 +334,8 @@ class CausalGraph:
 
         if not (self.knowledge or self.candidates):
             return cast(Self, fit_one(self))
-        members = self.pick_members(
-            graphs, seed, partial(CauseSelection, schema, rows, row_weights)
-        )
+        selection = partial(CauseSelection, schema, rows, row_weights) if thin else None
+        members = self.pick_members(graphs, seed, selection)
         for member in members.graphs:
             member.observed(table, member.nodes)
         fitted = copy.copy(self)

@@ -227,7 +227,7 @@ def _checked(specification: Any, node: Column, task: Task) -> Task:
         raise FlowshapError(
             f"Too few rows ({len(task.target)}) have a value of {node.name!r} to fit its "
             "mechanism. Fit the graph on more with graph.fit(data), and pass the graph that this "
-            "returns."
+            "returns; for a gap, with keep_fit=True."
         )
     for column in (node, *task.parents):
         limits.LEVELS.check(len(column.levels), f"Column {column.name!r}")

@@ -97,9 +97,7 @@ def read_graph(
         return sketch
 
     if isinstance(source, list) and source and not any(map(_is_row, source)):
-        return CausalGraph(
-            [completed(own).graph() for own in source], None, mechanisms, ranks=ranks
-        )
+        return Sketch(candidates=list(map(completed, source))).graph(mechanisms, ranks)
     return completed(source).graph(mechanisms, ranks)
 
 

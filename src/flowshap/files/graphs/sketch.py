@@ -38,6 +38,8 @@ class Sketch:
     tiers: dict[float, list[Name]] = field(default_factory=dict)
     equivalent: bool = False
     latent: list[Name] = field(default_factory=list)
+    candidates: list["Sketch"] = field(default_factory=list)
+    """If there are any, it stands for them, and has nothing else."""
 
     def add_nodes(self, nodes: Iterable[Name]) -> None:
         self.nodes.update(dict.fromkeys(nodes))
@@ -73,7 +75,8 @@ class Sketch:
     def names(self) -> list[Name]:
         """Every node but the groups."""
         members = (member for members in self.groups.values() for member in members)
-        named = dict.fromkeys([*self.statement().names, *members])
+        theirs = (name for own in self.candidates for name in own.names)
+        named = dict.fromkeys([*self.statement().names, *members, *theirs])
         return [name for name in named if name not in self.groups]
 
     def respelt(self, spell: Callable[[Name], Name]) -> "Sketch":
@@ -87,6 +90,7 @@ class Sketch:
             {number: own(tier) for number, tier in self.tiers.items()},
             self.equivalent,
             own(self.latent),
+            [candidate.respelt(spell) for candidate in self.candidates],
         )
 
     def named(self, names: Sequence[Name]) -> "Sketch":
@@ -115,6 +119,9 @@ class Sketch:
         return Statement(nodes, tiers=tuple(map(tuple, tiers)), equivalent=self.equivalent, **roles)
 
     def graph(self, mechanisms: Any = "auto", ranks: Any = False) -> CausalGraph:
+        if self.candidates:
+            graphs = [own.graph() for own in self.candidates]
+            return CausalGraph(graphs, None, mechanisms, ranks=ranks)
         if not self.names:
             raise FlowshapError("The graph is empty. Write one `cause -> effect` on each line.")
         return CausalGraph(self.statement(), self.groups, mechanisms, ranks=ranks)

@@ -1,7 +1,7 @@
 """The complete graphs that stand for an open one: all that it allows, or a sample of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -34,8 +34,9 @@ class MemberGraphs(Generic[Graph]):
     choices: Mapping[Edge, tuple[int, ...]]
     """For each two nodes or groups that the graphs link in different ways, the way in each graph.
     `HIDDEN` stands for no edge."""
-    thinned: bool = False
-    """Whether the edges that only tiers allow, and that are weak, were left out."""
+    thinned: Mapping[Edge, float] = field(default_factory=dict)
+    """The weak edges that were left out of large tiers. Each has the mean over the graphs of its
+    partial correlation, which counts as 0 in those that did not drop it."""
 
     def map(self, change: Callable[[Graph], Other]) -> "MemberGraphs[Other]":
         changed: Any = tuple(map(change, self.graphs))
@@ -103,7 +104,8 @@ def joined(
     graphs = tuple(graph for part in parts for graph in part.graphs)
     weights = np.concatenate([part.weights for part in parts]) / len(parts)
     choices = choices_among([shape_of(graph) for graph in graphs])
-    return MemberGraphs(graphs, weights, False, len(graphs), choices, any(p.thinned for p in parts))
+    dropped = _mean_of([part.thinned for part in parts], np.full(len(parts), 1 / len(parts)))
+    return MemberGraphs(graphs, weights, False, len(graphs), choices, dropped)
 
 
 def choices_among(shapes: Sequence[Shape]) -> dict[Edge, tuple[int, ...]]:
@@ -132,16 +134,22 @@ def thinned(
     largest = max(count_paths(own.graph.shape.parents) for own in members.graphs)
     if largest <= MOST_PATHS or not any(optional):
         return members
-    chooser = selection()
+    chooser, dropped = selection(), []
 
     def thin(own: Picked) -> Picked:
-        thin = chooser.thinned(own.graph.shape, optional[own.candidate])
+        thin, weak = chooser.thinned(own.graph.shape, optional[own.candidate])
+        dropped.append(weak)
         return own._replace(graph=own.graph._replace(shape=thin))
 
     members = members.map(thin)
     arcs = set().union(*(arcs_of(own.graph.shape) for own in members.graphs))
     choices = {pair: ways for pair, ways in members.choices.items() if arcs & {pair, pair[::-1]}}
-    return replace(members, choices=choices, thinned=True)
+    return replace(members, choices=choices, thinned=_mean_of(dropped, members.weights))
+
+
+def _mean_of(parts: Sequence[Mapping[Edge, float]], weights: FloatArray) -> dict[Edge, float]:
+    edges = dict.fromkeys(edge for part in parts for edge in part)
+    return {edge: float(weights @ [part.get(edge, 0.0) for part in parts]) for edge in edges}
 
 
 def mean_scores(records: MemberGraphs[list[dict[str, Any]]]) -> list[dict[str, Any]]:

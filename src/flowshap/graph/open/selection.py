@@ -39,13 +39,20 @@ class CauseSelection:
         self._correlations = cells.T @ cells + _RIDGE * np.eye(cells.shape[1])
         self._n_rows = 1 / (shares @ shares)
 
-    def thinned(self, shape: Shape, optional: Collection[Edge]) -> Shape:
+    def thinned(self, shape: Shape, optional: Collection[Edge]) -> tuple[Shape, dict[Edge, float]]:
         """Without the `optional` edges whose partial correlation is not clearly more than
         negligible. While paths are still too many, weak edges go too, first those that explain
-        least for the paths that they add. A node in no column cannot be judged."""
+        least for the paths that they add. A node in no column cannot be judged.
+
+        Also returns how large each dropped edge's partial correlation may be."""
         causes = {node: list(own) for node, own in shape.parents.items()}
         judged = {edge for edge in optional if self._places.keys() >= set(edge)}
         strengths: dict[Edge, float] = {}
+        dropped: dict[Edge, float] = {}
+
+        def drop(edge: Edge, strength: float) -> None:
+            causes[edge[1]].remove(edge[0])
+            dropped[edge] = float(np.sqrt(max(strength, 0) + 1 / self._n_rows))
 
         def weigh(effect: Name) -> dict[Edge, float]:
             known = [cause for cause in causes[effect] if cause in self._places]
@@ -58,18 +65,17 @@ class CauseSelection:
         least = (NEGLIGIBLE + _STANDARD_ERRORS / np.sqrt(self._n_rows)) ** 2
         for node in causes:
             while (own := weigh(node)) and min(own.values()) < least:
-                causes[node].remove(min(own, key=own.__getitem__)[0])
+                drop(*min(own.items(), key=lambda item: item[1]))
             strengths |= own
         while count_paths(causes) > MOST_PATHS:
             into, onward = _path_counts(causes)
             weak = [edge for edge, strength in strengths.items() if strength < WEAK**2]
             if not weak:
                 break
-            cause, effect = min(weak, key=lambda e: strengths[e] / (into[e[0]] * onward[e[1]]))
-            causes[effect].remove(cause)
-            del strengths[cause, effect]
-            strengths |= weigh(effect)
-        return Shape.of(causes, shape.groups, ())
+            edge = min(weak, key=lambda e: strengths[e] / (into[e[0]] * onward[e[1]]))
+            drop(edge, strengths.pop(edge))
+            strengths |= weigh(edge[1])
+        return Shape.of(causes, shape.groups, ()), dropped
 
     def _strengths(self, effect: Name, causes: Sequence[Name]) -> list[float]:
         """Each cause's partial R², less what chance gives, for the function of the effect that it
