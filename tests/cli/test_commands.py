@@ -183,7 +183,7 @@ def test_check(rows, flowshap):
         (f"{EXPLAIN} --features a", "names its own features"),
         (f"{EXPLAIN} --data nothing.csv", "nothing.csv does not exist"),
         (f"{EXPLAIN} --model scorer:os.getcwd --features a", "TypeError: "),
-        (f"{FLOW} --graph rows.csv", "Line 1 of the graph"),
+        (f"{FLOW} --graph rows.csv", "no edge list and no adjacency matrix"),
         (f"{FLOW} --background one.csv", "--fit"),
         ("compare --model scorer:predict --data rows.csv", "flatter"),
         ("report rows.csv", "not a saved flowshap file"),
