@@ -307,13 +307,20 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
     result = load_result(holding(request.result, "result"))
     if request.view is not View.edges and not isinstance(result, fs.FlowExplanation):
         raise FlowshapError(f"--view is for flows, and {request.result} credits features.")
+    extras = {
+        "reasons": request.reasons and request.reasons.value,
+        "output_names": listed(request.output_names) or None,
+    }
+    is_text = isinstance(result, fs.TextExplanation | fs.TextExplanations)
+    if any(extras.values()) and (is_text or all(p.suffix.lower() != ".html" for p in paths)):
+        raise FlowshapError("--reasons and --output-names are for a table's report: -o FILE.html.")
     if isinstance(result, fs.TextExplanation | fs.TextExplanations):
         report_texts(request, result, paths, console)
         return
     rows = row_range(request.rows, result.n_rows, request.result)
     if len(rows) < result.n_rows:
         result = result.rows(slice(rows.start, rows.stop))
-    settings = {"title": request.title, "max_rows": request.max_rows}
+    settings = {"title": request.title, "max_rows": request.max_rows, **extras}
     outputs = Outputs(paths, request.view, request.layout, console, settings, picture)
     outputs.check_size(result, result.n_rows)
     summary = Summary(request.view)

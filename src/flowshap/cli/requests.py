@@ -23,6 +23,7 @@ ScaleChoice = StrEnum("ScaleChoice", ["prediction", "probability", "raw"])
 MethodChoice = StrEnum("MethodChoice", ["auto", "exact", "sampled"])
 Mechanisms = StrEnum("Mechanisms", ["auto", "linear", "trees"])
 PlayerChoice = StrEnum("PlayerChoice", ["words", "sentences"])
+Adverse = StrEnum("Adverse", ["higher", "lower"])
 TableLayout = StrEnum("TableLayout", ["wide", "long"])
 View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
@@ -417,6 +418,10 @@ class Report(DrawsFlow):
     max_rows: Annotated[
         int | None, _option("Rows whose data the report holds; 0 for none.", "N", min=0)
     ] = None
+    reasons: Annotated[
+        Adverse | None, _option("List adverse reasons: which outputs are worse for a row.")
+    ] = None
+    output_names: Annotated[Names, _option("What the report calls the outputs.", "A,B")] = None
     top: Top = 15
     quiet: Quiet = False
 

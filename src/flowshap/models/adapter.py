@@ -87,7 +87,8 @@ class Model:
         """What a result records of the model."""
         offset = {"offset": str(self.offset)} if self.offset else {}
         times = {"survival": True} if self.output.survival else {}
-        return {"model": type(self.source).__name__, **offset, **times}
+        classes = {"classes": list(map(str, own))} if (own := self.output.classes) else {}
+        return {"model": type(self.source).__name__, **offset, **times, **classes}
 
     @cached_property
     def known_labels(self) -> Known:

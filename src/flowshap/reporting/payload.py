@@ -1,150 +1,127 @@
 """The data that the page's script reads."""
 
-from typing import Any
+import json
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from flowshap.plots import words
 from flowshap.plots.amounts import adds_up, one_class
-from flowshap.reporting.flow_payload import flow_bytes_per_row, flow_payload
-from flowshap.reporting.packing import Json, column_of, packed
+from flowshap.reporting.flow_payload import flow_payload
+from flowshap.reporting.outputs import (
+    distinct,
+    key_figures,
+    names_of_outputs,
+    predicted_classes,
+    scale_phrase,
+)
+from flowshap.reporting.packing import Json, packed
+from flowshap.reporting.reasons import Reasons
+from flowshap.reporting.views import groups_of, paths_payload, views_payload
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
-from flowshap.results.intervals import half_width
 
 FEWEST_SUMMARISED = 5
 """Fewer rows than this could be worked out from the summary and the rows that are shown."""
 
-_MOST_ROWS = 5_000
-_MOST_BYTES = 7_500_000
-"""For the rows. The rest of 10 MB is left for the summary and its pictures."""
-
-_PATHS_PER_ROW = 10
-_BYTES_PER_PATH = 40
+_MOST_ROWS, _TRIAL_ROWS = 5_000, 100
+_MOST_BYTES = 9_200_000
+"""The rest of 10 MB is left for the page itself."""
 
 
-def views_of(result: Result) -> dict[str, Result]:
-    if not isinstance(result, FlowExplanation):
-        return {"features": result}
-    return {
-        "direct": result.direct(),
-        "total": result.total(),
-        "sources": result.sources(),
-    }
+def fitting_payload(result: Result, names: Sequence[str], reasons: Reasons | None) -> Json:
+    """With as many rows as fit. The first few tell how many those are, unless later ones have
+    longer labels."""
+    n_rows = min(result.n_rows, _TRIAL_ROWS)
+    data = payload(result.rows(slice(n_rows)), n_rows, names, reasons)
+    most = min(result.n_rows, _MOST_ROWS)
+    while True:
+        fitting = max(1, min(most, n_rows * _MOST_BYTES // _size(data)))
+        if fitting < result.n_rows:
+            fitting = max(1, min(fitting, result.n_rows - FEWEST_SUMMARISED))
+        if fitting == n_rows and data["nRows"] == result.n_rows:
+            return data
+        n_rows = most = fitting
+        data = payload(result, n_rows, names, reasons)
 
 
-def rows_to_embed(result: Result, max_rows: int | None) -> int:
-    if max_rows is not None:
-        return min(result.n_rows, max_rows)
-    fitting = _rows_that_fit(result, views_of(result))
-    if result.n_rows <= fitting:
-        return result.n_rows
-    return max(1, min(fitting, result.n_rows - FEWEST_SUMMARISED))
+def _size(data: Json) -> int:
+    """In the page, where each of these characters takes an escape of six."""
+    text = json.dumps(data)
+    return len(text) + 5 * sum(map(text.count, "<>&'"))
 
 
-def payload(result: Result, n_rows: int) -> Json:
+def payload(
+    result: Result,
+    n_rows: int,
+    names: Sequence[str] | None = None,
+    reasons: Reasons | None = None,
+) -> Json:
     """The first `n_rows` rows, and means and standard deviations over all."""
-    views = views_of(result)
-    cells = _times_as_text(result.cells.take(slice(n_rows)))
+    names = names or names_of_outputs(result, None)
+    ids = pd.Index(result.index[:n_rows], tupleize_cols=False)
     return {
-        "noInterval": _no_interval(result),
         "nRows": result.n_rows,
         "isGap": bool(result.compared),
-        "rows": [words.plain(label) for label in result.index[:n_rows]],
+        "noun": "gap" if result.coverage.people else "row",
+        "rows": distinct(words.plain(words.time(label)) for label in ids),
         "unconverged": np.flatnonzero(~result.row_converged[:n_rows]).tolist(),
-        "codes": packed(cells.codes[:n_rows], "<f8"),
-        "labels": [_labels_in_use(cells, column, n_rows) for column in range(len(cells.names))],
-        "views": {key: _terms(view, cells) for key, view in views.items()},
-        "outputs": [_output(result, views, label, n_rows) for label in result.output_labels],
+        "predicted": predicted_classes(result, names, n_rows),
+        **_cells(result.cells.take(slice(n_rows))),
+        "groups": groups_of(result),
+        "views": views_payload(result, n_rows),
+        "firstOutput": int(result.output.mean(axis=0).argmax()),
+        "outputs": [_output(result, place, name, n_rows) for place, name in enumerate(names)],
+        "reasons": reasons and reasons.payload(n_rows),
         "flow": flow_payload(result, n_rows) if isinstance(result, FlowExplanation) else None,
     }
 
 
-def _no_interval(result: Result) -> str | None:
-    """What stands in a table for each interval of a result that has none."""
-    coverage = result.coverage
-    return None if coverage.has_intervals else "exact" if coverage.exact else "not measured"
-
-
-def _rows_that_fit(result: Result, views: dict[str, Result]) -> int:
-    singles = sum(view.credit[0].size * (1 + view.half_width.any()) for view in views.values())
-    doubles = len(result.cells.names) + len(result.base) * (1 + (result.row_base is not None))
-    per_row = (4 * singles + 8 * doubles) * 4 / 3
-    per_row += 4 + max(len(ascii(str(label))) for label in result.index[:_MOST_ROWS])
-    if isinstance(result, FlowExplanation):
-        per_row += flow_bytes_per_row(result)
-        per_row += _BYTES_PER_PATH * result.path_numbers[0, :_PATHS_PER_ROW].size
-    return int(np.clip(_MOST_BYTES // per_row, 1, _MOST_ROWS))
-
-
-def _times_as_text(cells: Cells) -> Cells:
-    """The script knows numbers and labels."""
-    codes, labels = cells.codes.copy(), list(cells.labels)
-    for column, name in enumerate(cells.names):
+def _cells(cells: Cells) -> Json:
+    """The script knows numbers and labels. A time is a label that has a place on an axis."""
+    codes = cells.codes.copy()
+    labels, places = list[dict[int, str] | None](), {}
+    for column, (name, own) in enumerate(zip(cells.names, cells.labels, strict=True)):
+        present = np.flatnonzero(~np.isnan(codes[:, column]))
         if name in cells.quantities:
-            labels[column] = tuple(words.cell(cells, name, row) for row in range(len(codes)))
-            codes[:, column] = np.where(np.isnan(codes[:, column]), np.nan, range(len(codes)))
-    return Cells(cells.names, codes, tuple(labels), cells.valueless)
+            found, first, inverse = np.unique(codes[present, column], True, True)
+            labels.append(dict(enumerate(words.cell(cells, name, row) for row in present[first])))
+            codes[present, column], places[column] = inverse, found.tolist()
+        elif own is None:
+            labels.append(None)
+        else:
+            used = np.unique(codes[present, column]).astype(int).tolist()
+            labels.append({code: words.plain(own[code]) for code in used})
+    return {"codes": packed(codes, "<f8"), "labels": labels, "places": places}
 
 
-def _labels_in_use(cells: Cells, column: int, n_rows: int) -> dict[int, str] | None:
-    """By code. Labels that only other rows hold stay out of the file."""
-    labels = cells.labels[column]
-    if labels is None:
-        return None
-    codes = np.unique(cells.codes[:n_rows, column])
-    return {int(code): words.plain(labels[int(code)]) for code in codes[~np.isnan(codes)]}
-
-
-def _terms(view: Result, cells: Cells) -> list[Json]:
-    return [
-        {"name": words.plain(name), "column": column_of(cells, name)} for name in view.cells.names
-    ]
-
-
-def _output(result: Result, views: dict[str, Result], label: Any, n_rows: int) -> Json:
-    one = one_class(result, label)
+def _output(result: Result, place: int, name: str, n_rows: int) -> Json:
+    one = one_class(result, result.output_labels[place])
     output = {
-        "scale": words.scale_name(one),
+        "name": name,
+        "scale": scale_phrase(result, place, name),
+        "figures": key_figures(one, n_rows == result.n_rows),
         "base": float(one.base[0]),
         "bases": None if one.row_base is None else packed(one.row_base[:n_rows], "<f8"),
+        "atBase": _rows_at_base(one.rows(slice(n_rows))),
         "outcome": one.outcome,
         "ends": [words.plain(name) for name in one.ends],
         "raising": words.raising(one),
         "wholeHalfWidth": float(min(one.whole_half_width[0], np.finfo(float).max)),
         "meanPrediction": float(one.output.mean()),
         "predictions": packed(one.output[:n_rows], "<f8"),
-        "views": {key: _credit(one_class(view, label), n_rows) for key, view in views.items()},
     }
-    if isinstance(one, FlowExplanation):
-        output["paths"] = _paths(one, n_rows)
+    if isinstance(result, FlowExplanation):
+        output["paths"] = paths_payload(result, n_rows, place)
     return output
 
 
-def _credit(view: Result, n_rows: int) -> Json:
-    """The first rows' credit, and a summary of all rows."""
-    credit, half = view.credit[..., 0], view.half_width[..., 0]
-    summary = [np.abs(credit).mean(0), half.mean(0), credit.mean(0), credit.std(0)]
-    return {
-        "credit": packed(credit[:n_rows], "<f4"),
-        "halfWidth": packed(half[:n_rows], "<f4") if half.any() else None,
-        "addsUp": adds_up(view),
-        "summary": packed(np.array(summary), "<f4"),
-    }
-
-
-def _paths(flow: FlowExplanation, n_rows: int) -> Json:
-    """Each row's strongest paths. `which` points into `routes`, which are lists of nodes."""
-    kept = np.s_[:n_rows, :_PATHS_PER_ROW, 0]
-    if flow.diagram.n_graphs > 1:
-        return {"perRow": 0}
-    numbers, which = np.unique(flow.path_numbers[kept], return_inverse=True)
-    place = {name: position for position, name in enumerate(flow.diagram.nodes)}
-    return {
-        "perRow": flow.path_numbers[kept].shape[1],
-        "routes": [[place[name] for name in flow.diagram.path(int(n))] for n in numbers],
-        "which": packed(which, "<f4"),
-        "credit": packed(flow.path_credit[kept], "<f4"),
-        "halfWidth": packed(half_width(flow.path_error[kept], flow.path_fit_error[kept]), "<f4"),
-    }
+def _rows_at_base(one: Result) -> list[int]:
+    """Those that differ from the base only by the model's rounding, as the background's does."""
+    view = one.direct() if isinstance(one, FlowExplanation) else one
+    gap, credited = (view.output - view.bases)[:, 0], view.credit[..., 0].sum(axis=1)
+    tiny = (gap != 0) & (np.abs(gap) <= 1e-6 * np.abs(view.output[:, 0]))
+    rounding = tiny & (np.abs(gap - credited) > np.abs(gap) / 2)
+    return np.flatnonzero(rounding & adds_up(view)).tolist()

@@ -19,7 +19,8 @@ from flowshap.results.texts import TextExplanation, TextExplanations
 Kind = TypeVar("Kind", bound=Result)
 
 _NUMERIC_SETTINGS = ("seed", "tol", "budget", "refits")
-_MAY_DIFFER = ("versions", "pooled")
+_MAY_DIFFER = ("versions", "pooled", "classes", "groups")
+"""Results that were saved by 0.1.0 lack the last two."""
 
 
 def concat(results: Iterable[Kind]) -> Kind:

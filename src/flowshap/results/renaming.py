@@ -25,6 +25,9 @@ def renamed_fields(result: Any, names: NewNames) -> dict[str, Any]:
     if "mechanisms" in info:
         records = info["mechanisms"]
         info["mechanisms"] = [{**r, "node": new.get(r["node"], r["node"])} for r in records]
+    if "groups" in info:
+        texts = {str(name): str(label) for name, label in new.items()}
+        info["groups"] = {texts.get(name, name): own for name, own in info["groups"].items()}
     return {key: value.renamed(new) for key, value in named.items()} | {"info": info}
 
 

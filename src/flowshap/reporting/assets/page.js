@@ -1,144 +1,102 @@
-// Reads the controls, and redraws what depends on them.
+// Draws the page from the address, and turns the reader's actions into addresses.
 
-const MOST_DRAWN = 200;
-const SHORT_TABLE = 15;
-const NOUNS = {
-  edges: "Edge",
-  direct: "Feature",
-  total: "Node",
-  sources: "Source",
-  features: "Feature",
-};
+const VIEWS = { overview, rows: rowList, row: oneRow, feature: oneFeature, trust: () => ({}) };
+const TITLE = document.title;
+let onPaper = false;
 
-const state = {
-  view: data.flow ? "edges" : "features",
-  count: 12,
-  flow: { node: null, edge: null, mode: "all", detail: null, zoom: 1 },
-  wholeTable: false,
-  tableOrder: {},
-  pathsOrder: {},
-};
+Object.setPrototypeOf(data.groups, null); // a feature may be called "constructor"
 
-const chosen = () => ({ row: Number(byId("row").value), output: Number(byId("output").value) });
-const flowState = () => ({ ...state.flow, ...chosen() });
-
-function termsOf(scene, view) {
-  if (view === "edges")
-    return flowEdges(data, flowState()).map((edge) => ({ ...edge, value: scene.cell(null) }));
-  const [terms, packed] = [data.views[view], scene.output.views[view]];
-  const line = (text, index) => (text ? unpack(text, index, terms.length) : []);
-  const [credit, halfWidth, mean = [], spread = []] = scene.signed
-    ? [line(packed.credit, scene.row), line(packed.halfWidth, scene.row)]
-    : [0, 1, 2, 3].map((index) => line(packed.summary, index));
-  return terms.map(({ name, column }, i) => {
-    const amounts = {
-      credit: credit[i],
-      halfWidth: halfWidth[i] ?? 0,
-      mean: mean[i],
-      spread: spread[i],
-    };
-    return { name, value: scene.cell(column), ...amounts };
+function tabsOf({ view, row }) {
+  const rows = row === null && data.nRows > 1 ? "rows" : "row";
+  const tabs = [
+    data.nRows > 1 && ["overview", "What drives the model"],
+    data.rows.length && [rows, data.isGap ? "What makes the gap" : `Why this ${data.noun}`],
+    ["feature", "How a feature acts"],
+    ["trust", "How far to trust it"],
+  ];
+  const known = row === null ? { row: null } : {};
+  return tabs.filter(Boolean).map(([to, text]) => {
+    const tab = link(toView(to, known), text, `tab ${text}`);
+    if (to === view || (to === rows && view.startsWith("row"))) tab.ariaCurrent = "page";
+    return tab;
   });
 }
 
-// Lists the row's strongest paths, or those of them that visit the nodes `through` in a row.
-function showPaths(scene, through) {
-  const paths = scene.output.paths;
-  byId("paths").hidden = !(state.view === "edges" && scene.signed && paths.perRow);
-  if (byId("paths").hidden) return;
-  const [which, credit, halfWidth] = ["which", "credit", "halfWidth"].map((key) =>
-    unpack(paths[key], scene.row, paths.perRow),
-  );
-  const named = (route) => route.map((id) => data.flow.nodes[id].name).join(" → ");
-  const terms = Array.from(which, (index, i) => ({
-    route: paths.routes[index],
-    credit: credit[i],
-    halfWidth: halfWidth[i],
-  }))
-    .filter((path) => path.credit)
-    .map((path) => ({
-      ...path,
-      name: named(path.route),
-      lit: through && `,${path.route},`.includes(`,${through},`),
-    }));
-  const note = through ? `, with those through ${named(through)} marked` : "";
-  byId("paths-title").textContent = `The strongest paths${note}`;
-  fillTable(byId("paths-table"), columnsFor("Path", terms, true), terms, state.pathsOrder);
-}
-
-function showPicture(scene, terms) {
-  const isFlow = state.view === "edges";
-  const { node, edge } = state.flow;
-  showPaths(scene, edge !== null ? data.flow.edges[edge] : node !== null ? [node] : null);
-  byId("view-note").textContent = data.notes[state.view];
-  byId("count").parentElement.hidden = byId("key").hidden = isFlow;
-  if (isFlow) {
-    drawFlow(byId("picture"), data, flowState(), (changes) => {
-      Object.assign(state.flow, changes);
-      show();
-    });
-    return;
-  }
-  const most = Math.min(terms.length, MOST_DRAWN);
-  const count = Math.min(state.count, most);
-  Object.assign(byId("count"), { max: most, value: count });
-  byId("count-text").textContent =
-    `${count} of ${plural(terms.length, NOUNS[state.view].toLowerCase())}`;
-  const addsUp = scene.signed && scene.output.views[state.view].addsUp;
-  const whole = addsUp ? scene.output.wholeHalfWidth : Infinity;
-  byId("picture").replaceChildren(drawBars(terms, count, scene.signed, whole));
-  const key = scene.signed
-    ? { positive: scene.output.raising, negative: "lowers it" }
-    : { neutral: "mean absolute credit" };
-  byId("key").replaceChildren(
-    ...Object.entries(key).map(([look, text]) => html("span", { class: look }, text)),
-  );
+function unknownNotes({ unknown, view }) {
+  const nouns = { row: data.noun, edge: "arrow", feature: "feature", output: "class or output" };
+  return unknown
+    .filter((field) => field !== "row" || view !== "row")
+    .map((field) => caution(`The address names the ${nouns[field]} “${state[field]}”, which is not on this page.`));
 }
 
 function show() {
-  const scene = sceneOf(data, chosen());
-  const terms = termsOf(scene, state.view);
-  const subject = scene.signed ? `Row ${data.rows[scene.row]}` : `All ${plural(data.nRows, "row")}`;
-  const [base, prediction] = levels(scene.base, scene.prediction);
-  const [second, first] = scene.output.ends;
-  byId("headline").replaceChildren(
-    html("strong", {}, data.isGap ? "The gap. " : `${subject}. `),
-    data.isGap
-      ? `The mean ${scene.scale} is ${prediction} for ${first}, against ${base} for ${second}.`
-      : `The ${scene.signed ? "" : "mean "}${scene.scale} is ${prediction}, against a ${scene.baseName} of ${base}.`,
-  );
-  byId("unconverged").hidden = !data.unconverged.includes(scene.row);
-  byId("previous").disabled = byId("row").selectedIndex === 0;
-  byId("next").disabled = byId("row").selectedIndex === byId("row").length - 1;
-  for (const tab of document.querySelectorAll("#views button")) {
-    tab.setAttribute("aria-pressed", tab.value === state.view);
-  }
-  showPicture(scene, terms);
+  const key = document.activeElement?.dataset?.key;
+  const choice = chosen();
+  const { title = "", lead = "", steps = "", above = [], flowOf } = VIEWS[choice.view](choice);
+  document.body.dataset.view = choice.view;
+  document.title = title && choice.view !== "overview" ? `${title} · ${TITLE}` : TITLE;
+  byId("tabs").replaceChildren(...tabsOf(choice));
+  byId("output").selectedIndex = choice.output;
+  const search = choice.view === "rows" ? (state.q ?? "") : "";
+  if (byId("search").value !== search) byId("search").value = search;
+  for (const anchor of document.querySelectorAll("a.to-trust")) anchor.href = addressOf(toView("trust"));
 
-  const noun = NOUNS[state.view];
-  byId("table-title").textContent = `Credit by ${noun.toLowerCase()}`;
-  const most = state.wholeTable ? Infinity : SHORT_TABLE;
-  fillTable(byId("table"), columnsFor(noun, terms, scene.signed), terms, state.tableOrder, most);
-  byId("whole-table").hidden = terms.length <= SHORT_TABLE;
-  byId("whole-table").textContent = state.wholeTable ? "Show fewer" : `Show all ${terms.length}`;
+  byId("unknown").replaceChildren(...unknownNotes(choice));
+  byId("title").textContent = title;
+  byId("headline").textContent = lead;
+  byId("steps").replaceChildren(steps);
+  byId("above").replaceChildren(...above);
+  const hasFlow = Boolean(data.flow && flowOf);
+  byId("routes-part").hidden = !hasFlow;
+  if (hasFlow) drawFlow(byId("picture"), data, flowState(flowOf, choice), changeFlow);
+  else byId("picture").replaceChildren();
+  byId("below").replaceChildren(...(hasFlow ? flowTables(flowOf, choice) : []));
+  if (key && document.activeElement === document.body)
+    [...document.querySelectorAll("[data-key]")].find((item) => item.dataset.key === key)?.focus();
 }
 
-function on(element, event, change) {
-  element.addEventListener(event, () => {
-    change?.();
-    show();
-  });
+// A new subject is read from its top.
+function navigate(address) {
+  const subject = () => JSON.stringify([chosen().view, state.row, state.feature]);
+  const before = subject();
+  visit(address);
+  if (subject() === before) return;
+  if (!document.activeElement.dataset?.key)
+    byId(chosen().view === "trust" ? "trust-title" : "title").focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
-if (data.nRows > 1 || !data.rows.length) byId("row").add(new Option("All rows", ALL_ROWS));
-byId("row").append(...data.rows.map((label, row) => new Option(label, row)));
-if (!data.flow && data.rows.length) byId("row").value = 0; // the summary already shows all rows' bars
-on(byId("row"), "change");
-on(byId("output"), "change");
-on(byId("previous"), "click", () => byId("row").selectedIndex--);
-on(byId("next"), "click", () => byId("row").selectedIndex++);
-on(byId("count"), "input", () => (state.count = Number(byId("count").value)));
-on(byId("whole-table"), "click", () => (state.wholeTable = !state.wholeTable));
-for (const tab of document.querySelectorAll("#views button"))
-  on(tab, "click", () => (state.view = tab.value));
+function readAddress() {
+  state = fieldsOf(location.hash);
+  show();
+}
+
+function setPaper(isPaper) {
+  onPaper = document.body.classList.toggle("paper", isPaper);
+  show();
+}
+
+document.addEventListener("click", (event) => {
+  const anchor = event.target.closest("a[href^='#']");
+  if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  navigate(anchor.getAttribute("href"));
+});
+byId("output").onchange = ({ target }) => change({ output: data.outputs[target.selectedIndex].name });
+byId("search").oninput = ({ target }) =>
+  change({ view: "rows", q: target.value || null, row: null, page: null }, "q" in state);
+byId("search").onkeydown = ({ key, target }) => {
+  const row = [target.value, target.value.trim()].map((id) => data.rows.indexOf(id)).find((i) => i >= 0);
+  if (key === "Enter" && row !== undefined) navigate(addressOf(toRow(row)));
+};
+
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (width !== innerWidth && !byId("routes-part").hidden) show();
+  width = innerWidth;
+});
+addEventListener("popstate", readAddress);
+addEventListener("pageshow", (event) => event.persisted && readAddress());
+addEventListener("beforeprint", () => setPaper(true));
+addEventListener("afterprint", () => setPaper(false));
 show();

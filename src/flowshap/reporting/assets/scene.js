@@ -7,9 +7,8 @@ function unpack(text, line, length, Type = Float32Array) {
   const size = length * Type.BYTES_PER_ELEMENT;
   const start = line * size;
   const chunk = atob(text.slice(4 * Math.floor(start / 3), 4 * Math.ceil((start + size) / 3)));
-  const bytes = Uint8Array.from(chunk.slice(start % 3, (start % 3) + size), (byte) =>
-    byte.charCodeAt(0),
-  );
+  const bytes = new Uint8Array(size);
+  for (let i = 0; i < size; i++) bytes[i] = chunk.charCodeAt(i + (start % 3));
   return new Type(bytes.buffer);
 }
 
@@ -29,8 +28,18 @@ function sceneOf(data, { row, output: index }) {
   const prediction = signed
     ? unpack(output.predictions, row, 1, Float64Array)[0]
     : output.meanPrediction;
-  const base = signed && output.bases ? unpack(output.bases, row, 1, Float64Array)[0] : output.base;
+  const own = signed && output.bases ? unpack(output.bases, row, 1, Float64Array)[0] : output.base;
+  const base = output.atBase.includes(row) ? prediction : own;
   const baseName = !signed && output.bases !== null ? "mean base" : output.ends[0];
   const { scale, outcome } = output;
   return { row, output, signed, cell, prediction, base, baseName, scale, outcome };
+}
+
+// The sum of some terms. Its half-width follows `half_width_of_sum` in results/intervals.py.
+function sumOf(summed, others, whole) {
+  const total = (terms, key) => sum(terms.map((term) => term[key]));
+  return {
+    credit: total(summed, "credit"),
+    halfWidth: Math.min(total(summed, "halfWidth"), whole + total(others, "halfWidth")),
+  };
 }

@@ -1,116 +1,222 @@
-// Bars and tables of terms: features, nodes, edges or paths, each with a credit and half of its
-// 95% interval.
+// Tables that sort, fold, and say what they leave out.
 
-const ends = (term) => [term.credit - term.halfWidth, term.credit + term.halfWidth];
-const bySize = (a, b) => Math.abs(b.credit) - Math.abs(a.credit);
+const SHORT_TABLE = 12;
+const LONGEST_ON_PAPER = 300;
 
-// The sum of some terms. Its half-width follows `half_width_of_sum` in results/intervals.py.
-function sumOf(summed, others, whole) {
-  const total = (terms, key) => sum(terms.map((term) => term[key]));
-  return {
-    credit: total(summed, "credit"),
-    halfWidth: Math.min(total(summed, "halfWidth"), whole + total(others, "halfWidth")),
-  };
+const note = (...children) => html("p", { class: "note" }, ...children);
+const caution = (...children) => html("p", { class: "alert" }, ...children);
+const heading = (text) => html("h3", {}, text);
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const whole = (count) => count.toLocaleString("en");
+const collator = new Intl.Collator("en", { numeric: true });
+
+// A column has a `heading`, a `cell` for each line, and perhaps a `key` to sort lines by.
+function sorted(id, columns, lines) {
+  const asked = state[`sort.${id}`] ?? "";
+  const column = columns.find(({ heading, key }) => key && heading === asked.replace(/^-/, ""));
+  if (!column) return { lines };
+  const sign = asked.startsWith("-") ? -1 : 1;
+  const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
+  const order = (a, b) => sign * compare(column.key(a), column.key(b));
+  return { lines: [...lines].sort(order), column, sign };
 }
 
-function drawBars(terms, count, signed, whole) {
-  const ranked = [...terms].sort(bySize);
-  const [bars, rest] = [ranked.slice(0, count), ranked.slice(count)];
-  if (rest.length) {
-    bars.push({ name: `sum of ${plural(rest.length, "other")}`, ...sumOf(rest, bars, whole) });
-  }
-  const low = Math.min(0, ...bars.flatMap(ends));
-  const span = Math.max(0, ...bars.flatMap(ends)) - low || 1;
-  const piece = (look, from, to) => {
-    const [left, width] = [Math.min(from, to) - low, Math.abs(to - from)].map(
-      (x) => (100 * x) / span,
-    );
-    return html("span", { class: look, style: `left: ${left}%; width: ${width}%` });
+function headingCell(id, column, order) {
+  const attributes = { scope: "col", class: column.look ?? "" };
+  if (!column.key) return html("th", attributes, column.heading);
+  const isSorted = column === order.column;
+  const descends = isSorted ? order.sign > 0 : column.look === "number";
+  const changes = { [`sort.${id}`]: (descends ? "-" : "") + column.heading };
+  if (id === "rows") changes.page = null;
+  if (isSorted) attributes["aria-sort"] = order.sign > 0 ? "ascending" : "descending";
+  const control = html("span", { role: "button", tabindex: 0 }, column.heading);
+  // A real button would be missing from the headings that are repeated on paper.
+  control.dataset.key = `${id} ${column.heading}`;
+  control.onclick = () => change(changes, true);
+  control.onkeydown = (event) => {
+    if (!["Enter", " "].includes(event.key)) return;
+    event.preventDefault();
+    control.click();
   };
-  const lines = bars.flatMap((bar) => [
-    html("div", { class: "name" }, bar.name + (bar.value?.text ? ` = ${bar.value.text}` : "")),
+  return html("th", attributes, control);
+}
+
+function grid(id, columns, lines, order = {}) {
+  const line = (item) =>
     html(
-      "div",
-      { class: `track ${tone(bar.credit, signed)}` },
-      piece("bar", 0, bar.credit),
-      piece("zero", 0, 0),
-      bar.halfWidth ? piece("interval", ...ends(bar)) : "",
-    ),
-    html("div", { class: "amount" }, amount(bar.credit, bar.halfWidth, signed)),
-  ]);
-  return html("div", { class: "bars" }, ...lines);
+      "tr",
+      { class: item.look ?? "" },
+      ...columns.map((column) => html("td", { class: column.look ?? "" }, column.cell(item))),
+    );
+  const headings = columns.map((column) => headingCell(id, column, order));
+  const body = html("tbody", {});
+  for (const item of lines) body.append(line(item));
+  const attributes = { id, class: "listing", style: `--others: ${columns.length - 1}` };
+  return html("table", attributes, html("thead", {}, html("tr", {}, ...headings)), body);
 }
 
-// A column has a heading, a `text` for each term, and a `key` to sort terms by.
-function columnsFor(noun, terms, signed) {
-  const numeric = (heading, key, text) => ({ heading, key, text, look: "number" });
-  const range = (low, high) =>
-    `${amount(signed ? low : Math.max(low, 0), 0, signed)} to ${amount(high, 0, signed)}`;
-  const name = { heading: noun, key: (term) => term.name, text: (term) => term.name, look: "" };
-  const size = numeric(
-    signed ? "Size" : "Mean absolute credit",
-    (term) => Math.abs(term.credit),
-    (term) => number(Math.abs(term.credit)),
-  );
-  const interval = numeric(
-    "95% interval",
-    (term) => term.halfWidth,
-    (term) => data.noInterval ?? range(...ends(term)),
-  );
-  if (!signed) {
-    const mean = numeric(
-      "Mean credit",
-      (term) => term.mean,
-      (term) => amount(term.mean, term.halfWidth),
-    );
-    const spread = numeric(
-      "Standard deviation",
-      (term) => term.spread,
-      (term) => number(term.spread),
-    );
-    return [name, size, interval, mean, spread];
+// The first lines, and the selected one. `closing(hidden, shown)` gives lines to end with.
+function foldingTable(id, columns, all, { closing = () => [], wholeOnPaper = false } = {}) {
+  const order = sorted(id, columns, all);
+  const isOpen = state[`all.${id}`] === "1";
+  const short = onPaper && wholeOnPaper ? LONGEST_ON_PAPER : SHORT_TABLE;
+  const most = isOpen || all.length <= short + 2 ? Infinity : short;
+  const isShown = (line, place) => place < most || line.look === "lit";
+  const shown = order.lines.filter(isShown);
+  const hidden = order.lines.filter((line, place) => !isShown(line, place));
+  const parts = [grid(id, columns, [...shown, ...closing(hidden, shown)], order)];
+  if (all.length > short + 2) {
+    const text = isOpen ? "Show fewer" : `Show all ${whole(all.length)}`;
+    const toggle = button({ [`all.${id}`]: isOpen ? null : 1 }, text, `all ${id}`);
+    parts.push(note(`${whole(shown.length)} of ${whole(all.length)} lines are listed. `, toggle));
   }
-  const value = numeric(
-    "Value",
-    (term) => term.value.key,
-    (term) => term.value.text,
-  );
-  const credit = numeric(
-    "Credit",
-    (term) => term.credit,
-    (term) => amount(term.credit),
-  );
-  return [name, ...(terms.some((term) => term.value?.text) ? [value] : []), credit, interval, size];
+  return html("div", {}, ...parts);
 }
 
-// Numbers come before text.
-function compare(a, b) {
-  if (typeof a !== typeof b) return typeof a === "number" ? -1 : 1;
-  return typeof a === "number" ? a - b : a.localeCompare(b, undefined, { numeric: true });
-}
-
-// `order` is changed by clicks on the headings, and outlives the table.
-function fillTable(table, columns, terms, order, most = Infinity) {
-  const sorting = columns.find((column) => column.heading === order.heading);
-  const lines = [...terms].sort(bySize);
-  if (sorting) lines.sort((a, b) => order.sign * compare(sorting.key(a), sorting.key(b)));
-  const headings = columns.map((column, index) => {
-    const button = html("button", {}, column.heading);
-    button.onclick = () => {
-      order.sign = column === sorting ? -order.sign : column.look ? -1 : 1;
-      order.heading = column.heading;
-      fillTable(table, columns, terms, order, most);
-      table.querySelectorAll("button")[index].focus();
-    };
-    const direction = column !== sorting ? "none" : order.sign > 0 ? "ascending" : "descending";
-    return html("th", { scope: "col", class: column.look, "aria-sort": direction }, button);
-  });
-  const line = (term) => {
-    const cells = columns.map((column) => html("td", { class: column.look }, column.text(term)));
-    return html("tr", { class: term.lit ? "lit" : "" }, ...cells);
+// Draws each line's bar and interval, on one scale for all the lines.
+function barsOf(lines, signed) {
+  const ends = ({ credit, halfWidth = 0 }) => [
+    signed ? credit - halfWidth : Math.max(credit - halfWidth, 0),
+    credit + halfWidth,
+  ];
+  const [low, high] = extent([0, ...lines.flatMap(ends)]);
+  const percent = (x) => (100 * (x - low)) / (high - low || 1);
+  const piece = (look, ...span) => {
+    const [left, right] = extent(span.map(percent));
+    return html("span", { class: look, style: `left: ${left}%; width: ${right - left}%` });
   };
-  table.replaceChildren(
-    html("thead", {}, html("tr", {}, ...headings)),
-    html("tbody", {}, ...lines.slice(0, most).map(line)),
+  return (line) => {
+    const track = html("div", { class: `track ${tone(line.credit, signed)}` }, piece("zero", 0));
+    if (line.look === "total") return track;
+    track.append(piece("bar", 0, line.credit), line.halfWidth ? piece("whisker", ...ends(line)) : "");
+    return track;
+  };
+}
+
+// A number is never broken, but its interval may go on the next line.
+function figure(value, halfWidth = 0, signed = true) {
+  const [text, half] = estimate(value, halfWidth, signed);
+  const interval = half ? [" ", html("span", { class: "half" }, half.trim())] : [];
+  return html("span", {}, html("span", { class: "whole" }, text), ...interval);
+}
+
+function nameCell(line) {
+  const members = data.groups[line.name]?.map(nameOf).join(", ");
+  return html(
+    "span",
+    {},
+    line.to ? link(line.to, line.name) : html("bdi", {}, line.name),
+    line.value ? html("span", { class: "value" }, " = ", html("bdi", {}, line.value)) : "",
+    members ? html("span", { class: "members" }, `group: ${members}`) : "",
   );
+}
+
+function creditColumns(noun, lines, signed, bars) {
+  const numeric = (heading, key, cell) => ({ heading, key, cell, look: "number" });
+  const spans = lines.some((line) => line.span || line.below || line.above);
+  const first = [
+    { heading: noun, key: nameOf, cell: nameCell },
+    { heading: "", cell: bars, look: "drawn" },
+  ];
+  const credit = numeric(
+    signed ? "Credit" : "Mean size",
+    (line) => line.credit,
+    (line) => figure(line.credit, line.halfWidth, signed),
+  );
+  if (signed) {
+    const range = ({ credit, below, above }) => {
+      if (!below && !above) return below === undefined ? "" : "the same";
+      return html("span", {}, figure(credit - below), " to ", figure(credit + above));
+    };
+    const across = numeric("Across the graphs", (line) => line.below + line.above, range);
+    return [...first, credit, ...(spans ? [across] : [])];
+  }
+  const unsigned = (heading, key) =>
+    numeric(heading, (line) => line[key], (line) => figure(line[key], 0, false));
+  return [
+    ...first,
+    credit,
+    numeric("Mean credit", (line) => line.mean, (line) => figure(line.mean, line.halfWidth)),
+    spans ? unsigned("Span across the graphs", "span") : unsigned("Standard deviation", "spread"),
+  ];
+}
+
+// `sums` says whether hidden lines may be summed. Sizes never are, as they do not add up.
+function creditTable(id, noun, lines, { signed, sums, wholeHalfWidth, last = [], ...more }) {
+  const ranked = [...lines].sort(bySize);
+  const rest = (hidden, shown) => {
+    if (!signed || !sums || !hidden.length) return [];
+    const summed = sumOf(hidden, shown, wholeHalfWidth ?? Infinity);
+    return [{ name: `${plural(hidden.length, "other")}, summed`, look: "rest", ...summed }];
+  };
+  let bars;
+  const closing = (hidden, shown) => {
+    const added = [...rest(hidden, shown), ...last];
+    bars = barsOf([...shown, ...added.filter((line) => line.look !== "total")], signed);
+    return added;
+  };
+  const columns = creditColumns(noun, lines, signed, (line) => bars(line));
+  return foldingTable(id, columns, ranked, { closing, ...more });
+}
+
+// The two terms that every view rests on.
+function glossary(scene) {
+  if (data.noun === "gap") return note("A feature's credit is the part of the gap that is due to it.");
+  return note(
+    `The base is the ${scene.outcome} to expect before anything is known of a row. ` +
+      `A feature's credit is how far it moves the ${scene.outcome} from there.`,
+  );
+}
+
+function signKey(output) {
+  const entry = (look, text) => html("span", { class: `swatch ${look}` }, text);
+  return note(entry("positive", output.raising), " ", entry("negative", "lowers it"));
+}
+
+function kindTabs(kinds, current) {
+  if (kinds.length < 2) return "";
+  const tab = (kind) =>
+    button({ credit: kind }, KINDS[kind], `kind ${kind}`, { "aria-pressed": kind === current });
+  const attributes = { id: "kinds", class: "switch", role: "group", "aria-label": "Kind of credit" };
+  return html("div", attributes, ...kinds.map(tab));
+}
+
+// The credit of each feature, for one row or over all, with the choice of its kind.
+function featureTable(scene, choice) {
+  const kind = kindAmong(Object.keys(KINDS));
+  const view = data.views[kind];
+  const known = new Set(FEATURES);
+  const lines = linesOf(scene, choice.output, kind).map((line) => ({
+    ...line,
+    to: known.has(line.name) && toFeature(line.name),
+    look: line.name === choice.feature ? "lit" : "",
+  }));
+  const [last, gap] = [[], scene.prediction - scene.base];
+  const half = scene.output.wholeHalfWidth;
+  if (scene.signed && view.sums === "part") {
+    const credit = gap - sum(lines.map((line) => line.credit));
+    const halfWidth = sum(lines.map((line) => line.halfWidth)) + (data.isGap ? half : 0);
+    last.push({ name: "Features that this result leaves out", look: "rest", credit, halfWidth });
+  }
+  if (scene.signed && view.sums !== "overlap") {
+    const name = data.noun === "gap" ? "The whole gap" : `${capital(scene.outcome)} less base`;
+    last.push({ name, look: "total", credit: gap, halfWidth: data.isGap ? half : 0 });
+  }
+  const sizes =
+    "Mean size is how far it moves the result in either direction; sizes do not add up. " +
+    "In the mean credit, rises and falls cancel. ";
+  return [
+    glossary(scene),
+    kindTabs(Object.keys(KINDS), kind),
+    view.note && note(view.note),
+    scene.signed ? signKey(scene.output) : "",
+    creditTable("credit", kind === "pairs" ? "Feature or pair" : "Feature", lines, {
+      signed: scene.signed,
+      sums: view.sums !== "overlap",
+      wholeHalfWidth: view.sums === "whole" ? half : Infinity,
+      last,
+      wholeOnPaper: kind !== "pairs",
+    }),
+    html("p", { class: "note", id: "interval-note" }, scene.signed ? "" : sizes, data.intervalNote),
+  ];
 }

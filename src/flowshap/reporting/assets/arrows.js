@@ -1,0 +1,101 @@
+// By which routes? The flow picture's state, and the tables that go with it.
+
+const ROUTES_NOTE =
+  "A feature acts directly when the model reads it, and indirectly when it changes other " +
+  "features that the model reads. Each route is named after the last feature on it.";
+const FLOW_NUMBERS = ["detail", "zoom"];
+
+function routesOf(name, scene, choice, id) {
+  if (data.views.routes.unknown.includes(name))
+    return [note("This result does not hold its routes: it is too large, or from an older version.")];
+  const own = (kind) => linesOf(scene, choice.output, kind).filter((line) => line.name === name);
+  const indirect = linesOf(scene, choice.output, "routes")
+    .filter((line) => line.node === name)
+    .map((line) => ({ ...line, name: `via ${line.name}`, to: toFeature(line.name) }));
+  const lines = [...own("direct").map((line) => ({ ...line, name: "Directly", value: "" })), ...indirect];
+  const last = own("total").map((line) => ({ ...line, name: "Total", value: "", look: "total" }));
+  const settings = { signed: scene.signed, sums: true, last, wholeOnPaper: true };
+  const cancel = "Routes can cancel each other, so their sizes do not add up to the total's.";
+  return [
+    creditTable(id, "Route", lines, { ...settings, wholeHalfWidth: last[0].halfWidth }),
+    scene.signed || lines.length < 2 ? "" : note(cancel),
+  ];
+}
+
+function flowState(scene, choice) {
+  const node = data.flow.nodes.findIndex((item) => item.name === choice.feature);
+  const positive = (field) => [field, Number(state[field]) > 0 ? Number(state[field]) : null];
+  return {
+    row: scene.row,
+    output: choice.output,
+    node: node < 0 ? null : node,
+    edge: choice.edge,
+    mode: state.mode === "indirect" ? "indirect" : "all",
+    ...Object.fromEntries(FLOW_NUMBERS.map(positive)),
+  };
+}
+
+function changeFlow({ node, edge, ...others }) {
+  const changes = { ...others };
+  if (node !== undefined) changes.feature = data.flow.nodes[node]?.name ?? null;
+  if (edge !== undefined) changes.edge = EDGES[edge] ?? null;
+  if (changes.mode === "all") changes.mode = null;
+  // A selection can lengthen the table above, and the picture must stay under the pointer.
+  const top = () => byId("picture").getBoundingClientRect().top;
+  const before = top();
+  change(changes, Object.keys(changes).every((field) => FLOW_NUMBERS.includes(field)));
+  scrollBy(0, top() - before);
+}
+
+// Like the picture, it ranks the arrows between features, and leaves noise to the source credit.
+function edgeTable(scene, flow) {
+  const isSelected = flow.node !== null || flow.edge !== null;
+  const ranges = data.views.edges && !isSelected ? linesOf(scene, flow.output, "edges") : [];
+  const lines = flowEdges(data, flow)
+    .filter((edge) => data.flow.nodes[data.flow.edges[edge.id][0]].role !== "noise")
+    .map((edge) => ({ ...ranges[edge.id], ...edge, look: edge.id === flow.edge ? "lit" : "" }));
+  const selected = flow.edge !== null ? EDGES[flow.edge] : data.flow.nodes[flow.node]?.name;
+  return [
+    heading(isSelected ? `Credit by arrow, for ${selected}` : "Credit by arrow"),
+    note(
+      "Credit counts on every arrow that it passes, so these do not add up. What a feature's " +
+        "causes do not explain has no arrow, and is its source credit.",
+    ),
+    creditTable("edges", "Arrow", lines, { signed: scene.signed }),
+  ];
+}
+
+// The row's strongest paths, with those through the selection marked.
+function pathTable(scene, { node, edge }) {
+  const paths = scene.output.paths;
+  if (!scene.signed || !paths.perRow) return [];
+  const through = edge !== null ? data.flow.edges[edge] : node;
+  const [which, credit, halfWidth] = ["which", "credit", "halfWidth"].map((key) =>
+    unpack(paths[key], scene.row, paths.perRow),
+  );
+  const lines = Array.from(which, (index, i) => ({
+    name: paths.routes[index].map((id) => data.flow.nodes[id].name).join(" → "),
+    look: `,${paths.routes[index]},`.includes(`,${through},`) ? "lit" : "",
+    credit: credit[i],
+    halfWidth: halfWidth[i],
+  })).filter((path) => path.credit);
+  if (!lines.length) return [];
+  return [
+    heading("The strongest paths"),
+    note(
+      "A path runs from where credit starts to the model. Weaker paths are not listed.",
+      through === null ? "" : " Those through the selection are marked.",
+    ),
+    creditTable("paths", "Path", lines, { signed: true }),
+  ];
+}
+
+function flowTables(scene, choice) {
+  const flow = flowState(scene, choice);
+  const routes = flow.node !== null && [
+    heading(`The routes of ${choice.feature}`),
+    note(`${ROUTES_NOTE} `, link(toFeature(choice.feature), "More on this feature.")),
+    ...routesOf(choice.feature, scene, choice, "routes"),
+  ];
+  return [...(routes || []), ...edgeTable(scene, flow), ...pathTable(scene, flow)];
+}
