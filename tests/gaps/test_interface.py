@@ -106,7 +106,12 @@ def test_the_groups_are_named_wherever_a_gap_is_shown(tmp_path):
         fs.plots.save_picture(view, path := tmp_path / f"{number}.svg")
         assert "&lt;b&gt;new" in path.read_text("utf-8") and "$old$" in path.read_text("utf-8")
     page = fs.report(gap, tmp_path / "gap.html").read_text("utf-8")
-    assert "Mean of &lt;b&gt;new" in page and "<b>new" not in page and "holds the data" not in page
+    assert (
+        "mean prediction of $old$" in page
+        and "&lt;b&gt;new" in page
+        and "<b>new" not in page
+        and "holds the data" not in page
+    )
     joined = fs.concat([gap, gap_of(FIRST[:20])])
     assert "2 gaps" in repr(joined) and joined.index[1] == "first group - second group"
 

@@ -100,7 +100,7 @@ function oneFeature(choice) {
     return `${where} ${line.value && `value is ${line.value} and its `}${credit} is ${text}.`;
   };
   const ranking = `It ranks ${rank + 1} of ${whole(ranked.length)} in moving the ${scenes[0].scale}.`;
-  const cautions = Object.hasOwn(data.cautions, name) ? data.cautions[name].join(" ") : "";
+  const cautions = data.cautions[name]?.join(" ") ?? "";
   const above = [
     cautions && caution(`${cautions} `, link(toView("trust"), "See how far to trust it.")),
     ...membership(name, scenes.find((scene) => scene.signed)),

@@ -4,7 +4,8 @@ const VIEWS = { overview, rows: rowList, row: oneRow, feature: oneFeature, trust
 const TITLE = document.title;
 let onPaper = false;
 
-Object.setPrototypeOf(data.groups, null); // a feature may be called "constructor"
+// A feature may be called "constructor".
+for (const byName of [data.groups, data.cautions]) Object.setPrototypeOf(byName, null);
 
 function tabsOf({ view, row }) {
   const rows = row === null && data.nRows > 1 ? "rows" : "row";

@@ -103,9 +103,10 @@ function stepper({ row, output }) {
   if (data.nRows === 1) return "";
   const order = listed(rowColumns(output), [...data.rows.keys()]).lines.map((line) => line.row);
   const place = order.indexOf(row);
-  const step = (by, text) => (place + by in order ? link(toRow(order[place + by]), text, text) : "");
+  const step = (by, text, key) =>
+    place + by in order ? link(toRow(order[place + by]), text, key) : "";
   const list = link(toView("rows", { page: Math.floor(place / PAGE_LENGTH) + 1 }), `All ${data.noun}s`);
-  return html("p", { class: "steps" }, list, step(-1, "‹ Previous"), step(1, "Next ›"));
+  return html("p", { class: "steps" }, list, step(-1, "‹ Previous", "previous"), step(1, "Next ›", "next"));
 }
 
 function rowLead(scene) {
