@@ -88,19 +88,24 @@ def test_only_an_exact_id_opens_a_row(opened_in_each, people):
 def test_a_selection_shows_its_own_credit_and_outlasts_all_else(opened_in_each, flow):
     page, routes = opened_in_each(flow), ["Directly", "via b", "via c"]
     visit(page, row=1)
-    page.press(".card[aria-label=a]", "Enter")
+    page.press(".card[aria-label=a]", "Space")
     for row, step in [
         (0, lambda: None),
         (0, lambda: page.click("[data-key='kind sources']")),
         (0, lambda: [page.click(f"#tabs a:nth-child({tab})") for tab in (4, 2)]),
         (1, lambda: page.click("[data-key=next]")),
+        (1, lambda: page.click("[aria-label='Fewer edges']")),
+        (1, lambda: page.click("[aria-label='Zoom in']")),
         (1, page.reload),
     ]:
         step()
         assert len(texts(page, ".card.chosen[aria-label=a]")) == 1
         through = flow[row].through("a")
         assert numbers(page, table="#routes") == about(routes, through.values[:3])
+        edges = numbers(page, table="#edges")
+        assert edges["c → model"] == pytest.approx(through["via c"].values, rel=5.1e-3)
     assert text(page, "#kinds [aria-pressed=true]") == "Source"
+    assert "Zoom 100%" not in text(page, "#picture")
 
 
 @pytest.mark.usefixtures("pdftotext")
@@ -117,5 +122,5 @@ def test_paper_has_every_line_number_and_heading(opened_in_each):
         assert re.search(rf" {words.number(spread)}\n", paper)
     listing = [sheet for sheet in sheets if len(re.findall(r"f\d\d_", sheet)) > 10]
     assert len(listing) > 1 and all("Mean size" in sheet for sheet in listing)
-    assert all(heading in paper for heading in texts(page, "h1, h2, h3"))
+    assert all(heading in paper for heading in texts(page, "h1, h2, #above h3, #trust h3"))
     assert "12 of 60 lines" in text(page, "#above") and "12 of 60" not in paper

@@ -211,7 +211,7 @@ def test_a_real_flow_with_its_paths_group_routes_and_check(opened, data):
     through, routes = result.through("a"), ["Directly", "via b", "via c"]
     sizes = np.abs(through.values).mean(axis=0)
     assert numbers(page, "Mean size", "#routes-all") == about(routes, sizes[:3], 2)
-    assert numbers(page, table="#routes-row") == about(routes, through.values[1, :3], 2)
+    assert numbers(page, table="#routes-row") == about(routes, through.values[1, :3], 3, 5e-5)
     assert "The data link it with d" in text(page, "#above .alert")
 
 

@@ -12,8 +12,6 @@ from flowshap.results.flow import FlowExplanation
 from flowshap.results.intervals import half_width
 from flowshap.types import Name
 
-_BYTES_PER_NUMBER = 4 * 4 / 3
-
 
 def flow_payload(flow: FlowExplanation, n_rows: int) -> Json:
     """The first `n_rows` rows, and means over all. `nodes` and `edges` follow `flow.diagram`."""
@@ -41,11 +39,6 @@ def flow_payload(flow: FlowExplanation, n_rows: int) -> Json:
         "quiet": diagrams.QUIET,
         "thinnest": diagrams.THINNEST,
     }
-
-
-def flow_bytes_per_row(flow: FlowExplanation) -> float:
-    n_amounts = 1 + flow.coverage.has_intervals + 2 * (flow.diagram.n_graphs > 1)
-    return _BYTES_PER_NUMBER * _n_terms(flow) * n_amounts * len(flow.base)
 
 
 def _node(flow: FlowExplanation, name: Name, n_rows: int) -> Json:

@@ -18,7 +18,7 @@ from flowshap.reporting.outputs import (
 )
 from flowshap.reporting.packing import Json, packed
 from flowshap.reporting.reasons import Reasons
-from flowshap.reporting.views import groups_of, paths_payload, views_payload
+from flowshap.reporting.views import groups_of, paths_payload, routes_payload, views_payload
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells
 from flowshap.results.flow import FlowExplanation
@@ -75,6 +75,7 @@ def payload(
         "firstOutput": int(result.output.mean(axis=0).argmax()),
         "outputs": [_output(result, place, name, n_rows) for place, name in enumerate(names)],
         "reasons": reasons and reasons.payload(n_rows),
+        "routes": routes_payload(result) if isinstance(result, FlowExplanation) else None,
         "flow": flow_payload(result, n_rows) if isinstance(result, FlowExplanation) else None,
     }
 

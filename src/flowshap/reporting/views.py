@@ -1,11 +1,9 @@
 """The kinds of credit that the page can list: their terms, and their amounts by row."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from flowshap.errors import FlowshapError
 from flowshap.plots import words
 from flowshap.plots.amounts import adds_up, counts_twice
 from flowshap.reporting.packing import Json, column_of, packed
@@ -14,19 +12,18 @@ from flowshap.results.base import Result
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
 from flowshap.results.intervals import half_width
-from flowshap.types import AnyArray
 
 _PATHS_PER_ROW = 10
 
 
 def views_payload(result: Result, n_rows: int) -> Json:
     """By kind of credit: its terms, how they sum, and the amounts for each output."""
-    payload = {
+    payload: Json = {
         key: {
             "terms": _terms(view, result),
             "note": view_note(result, result.info.get("view", key)),
             "sums": "overlap" if counts_twice(view) else "whole" if adds_up(view) else "part",
-            "outputs": _packed([_amounts(view, n_rows)]),
+            "outputs": _amounts(view, n_rows),
         }
         for key, view in _views(result).items()
     }
@@ -35,11 +32,6 @@ def views_payload(result: Result, n_rows: int) -> Json:
         pairs = np.transpose(np.triu_indices(n_features, 1)).tolist()
         for term, pair in zip(payload["pairs"]["terms"][n_features:], pairs, strict=True):
             term["pair"] = pair
-    if isinstance(result, FlowExplanation):
-        payload["routes"] = _routes(result, n_rows)
-        if "graphs" in result.info:  # for their ranges; the picture has the edges' credit
-            ranges = _packed([_amounts(result, n_rows)])
-            payload["edges"] = {"terms": [{}] * len(result.edges), "outputs": ranges}
     return payload
 
 
@@ -57,6 +49,22 @@ def groups_of(result: Result) -> dict[str, list[Json]]:
         ]
         for name, members in groups.items()
     }
+
+
+def routes_payload(flow: FlowExplanation) -> dict[str, list[tuple[str, int]] | None]:
+    """By node: each feature by which it reaches the model, and the term of the flow's payload that
+    holds that credit, as `through` reads it. None where the flow does not hold them."""
+    diagram = flow.diagram
+    exits = {diagram.edge_positions[name, diagram.sink]: name for name in diagram.features}
+    terms = {(s.node, s.edge): s.term for s in diagram.shares if s.edge in exits}
+    routes: dict[str, Any] = {}
+    for place, node in enumerate(diagram.nodes[:-1]):
+        if node not in diagram.noise:
+            reached = diagram.descendants(node) - {node}
+            vias = [(e, words.plain(name)) for e, name in exits.items() if name in reached]
+            held = all((place, edge) in terms for edge, _ in vias)
+            routes[words.plain(node)] = [(n, terms[place, e]) for e, n in vias] if held else None
+    return routes
 
 
 def paths_payload(flow: FlowExplanation, n_rows: int, output: int) -> Json:
@@ -90,48 +98,20 @@ def _terms(view: Result, result: Result) -> list[Json]:
     ]
 
 
-def _routes(flow: FlowExplanation, n_rows: int) -> Json:
-    """The "via" terms of `through`, for each node that has any. Its other two are in the views."""
-    terms, parts, unknown = list[Json](), [], []
-    for node in _nodes_with_routes(flow):
-        try:
-            through = flow.through(node)
-        except FlowshapError:
-            unknown.append(words.plain(node))
-            continue
-        vias = [i for i, name in enumerate(through.feature_names) if str(name).startswith("via ")]
-        names = (words.plain(through.feature_names[i]).removeprefix("via ") for i in vias)
-        terms += [{"node": words.plain(node), "name": name} for name in names]
-        parts.append({key: part[:, vias] for key, part in _amounts(through, n_rows).items()})
-    return {"terms": terms, "unknown": unknown, "outputs": _packed(parts) if parts else None}
-
-
-def _nodes_with_routes(flow: FlowExplanation) -> Iterator[Any]:
-    diagram = flow.diagram
-    for node in diagram.nodes[:-1]:
-        if node not in diagram.noise and diagram.children[node] != [diagram.sink]:
-            yield node
-
-
-def _amounts(view: Result, n_rows: int) -> dict[str, AnyArray]:
-    """The first rows' amounts, and a summary of all rows."""
+def _amounts(view: Result, n_rows: int) -> list[Json]:
+    """For each output: the first rows' amounts, and a summary of all rows. What is zero throughout
+    takes no room."""
     credit, half = view.credit, view.half_width
     summary = [np.abs(credit).mean(0), half.mean(0), credit.mean(0), credit.std(0)]
-    by_row = {"credit": credit, "halfWidth": half}
+    arrays = {"credit": credit[:n_rows], "halfWidth": half[:n_rows]}
     if "graphs" in view.info:
-        by_row |= {"below": view.below, "above": view.above}
+        arrays |= {"below": view.below[:n_rows], "above": view.above[:n_rows]}
         summary.append((view.below + view.above).mean(0))
-    first = {key: array[:n_rows].astype(np.float32) for key, array in by_row.items()}
-    return first | {"summary": np.array(summary)}
-
-
-def _packed(parts: Sequence[dict[str, AnyArray]]) -> list[Json]:
-    """For each output. What is zero throughout takes no room."""
-    joined = {key: np.hstack([part[key] for part in parts]) for key in parts[0]}
+    arrays["summary"] = np.array(summary)
     return [
         {
             key: packed(array[..., output], "<f4") if array[..., output].any() else None
-            for key, array in joined.items()
+            for key, array in arrays.items()
         }
-        for output in range(joined["summary"].shape[2])
+        for output in range(credit.shape[2])
     ]

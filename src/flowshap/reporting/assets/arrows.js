@@ -5,13 +5,16 @@ const ROUTES_NOTE =
   "features that the model reads. Each route is named after the last feature on it.";
 const FLOW_NUMBERS = ["detail", "zoom"];
 
+const withSpan = (line) => ({ ...line, span: line.below + line.above });
+
 function routesOf(name, scene, choice, id) {
-  if (data.views.routes.unknown.includes(name))
+  if (!data.routes[name])
     return [note("This result does not hold its routes: it is too large, or from an older version.")];
   const own = (kind) => linesOf(scene, choice.output, kind).filter((line) => line.name === name);
-  const indirect = linesOf(scene, choice.output, "routes")
-    .filter((line) => line.node === name)
-    .map((line) => ({ ...line, name: `via ${line.name}`, to: toFeature(line.name) }));
+  const read = flowTerms(data.flow, { row: scene.row, output: choice.output });
+  const indirect = data.routes[name].map(([via, term]) =>
+    withSpan({ ...read(term), name: `via ${via}`, to: toFeature(via) }),
+  );
   const lines = [...own("direct").map((line) => ({ ...line, name: "Directly", value: "" })), ...indirect];
   const last = own("total").map((line) => ({ ...line, name: "Total", value: "", look: "total" }));
   const settings = { signed: scene.signed, sums: true, last, wholeOnPaper: true };
@@ -47,21 +50,20 @@ function changeFlow({ node, edge, ...others }) {
   scrollBy(0, top() - before);
 }
 
-// Like the picture, it ranks the arrows between features, and leaves noise to the source credit.
+// Like the picture, it ranks the edges between features, and leaves noise to the source credit.
 function edgeTable(scene, flow) {
-  const isSelected = flow.node !== null || flow.edge !== null;
-  const ranges = data.views.edges && !isSelected ? linesOf(scene, flow.output, "edges") : [];
   const lines = flowEdges(data, flow)
     .filter((edge) => data.flow.nodes[data.flow.edges[edge.id][0]].role !== "noise")
-    .map((edge) => ({ ...ranges[edge.id], ...edge, look: edge.id === flow.edge ? "lit" : "" }));
-  const selected = flow.edge !== null ? EDGES[flow.edge] : data.flow.nodes[flow.node]?.name;
+    .map((edge) => withSpan({ ...edge, look: edge.id === flow.edge ? "lit" : "" }));
+  const title = flow.mode === "indirect" ? "Indirect credit by edge" : "Credit by edge";
   return [
-    heading(isSelected ? `Credit by arrow, for ${selected}` : "Credit by arrow"),
+    heading(flow.node === null ? title : `${title}, through ${data.flow.nodes[flow.node].name}`),
     note(
-      "Credit counts on every arrow that it passes, so these do not add up. What a feature's " +
-        "causes do not explain has no arrow, and is its source credit.",
+      "An edge is an arrow of the graph. Credit counts on every edge that it passes, so these do " +
+        "not add up. Noise, the part of a feature that its causes do not explain, is listed as " +
+        "source credit instead.",
     ),
-    creditTable("edges", "Arrow", lines, { signed: scene.signed }),
+    creditTable("edges", "Edge", lines, { signed: scene.signed }),
   ];
 }
 

@@ -21,7 +21,6 @@ const kindAmong = (kinds) => (kinds.includes(state.credit) ? state.credit : kind
 // A line for each term: the scene's row's credit or, over all rows, its mean size.
 function linesOf(scene, index, kind) {
   const { terms, outputs } = data.views[kind];
-  if (!terms.length) return [];
   const packed = outputs[index];
   const read = (key, line) =>
     packed[key] ? unpack(packed[key], line, terms.length) : new Float32Array(terms.length);

@@ -1,4 +1,4 @@
-// The flow picture. The page uses two functions, and neither keeps any state:
+// The flow picture. The page uses `flowTerms` (routes.js) and two functions, which keep no state:
 //
 //   drawFlow(element, data, state, onChange)
 //     Fills `element` with the picture, its own controls (focus, indirect only, amount of detail,

@@ -5,7 +5,7 @@ const TITLE = document.title;
 let onPaper = false;
 
 // A feature may be called "constructor".
-for (const byName of [data.groups, data.cautions]) Object.setPrototypeOf(byName, null);
+for (const byName of [data.groups, data.cautions, data.routes ?? {}]) Object.setPrototypeOf(byName, null);
 
 function tabsOf({ view, row }) {
   const rows = row === null && data.nRows > 1 ? "rows" : "row";
@@ -24,7 +24,7 @@ function tabsOf({ view, row }) {
 }
 
 function unknownNotes({ unknown, view }) {
-  const nouns = { row: data.noun, edge: "arrow", feature: "feature", output: "class or output" };
+  const nouns = { row: data.noun, edge: "edge", feature: "feature", output: "class or output" };
   return unknown
     .filter((field) => field !== "row" || view !== "row")
     .map((field) => caution(`The address names the ${nouns[field]} “${state[field]}”, which is not on this page.`));

@@ -1,18 +1,18 @@
 // Chooses the edges that the flow picture shows. It is the twin of plots/view.py, which says why,
 // and tests/reporting/test_flow_picture.py holds the two together.
 
-const flowView = (() => {
-  // Reads a term's amounts: one row's, or the means over all.
-  function termReader(flow, state) {
-    const { rows, summary } = flow.outputs[state.output];
-    const [packed, line] = state.row === ALL_ROWS ? [summary, 0] : [rows, state.row];
-    const lines = Object.entries(packed).map(([key, text]) => [key, unpack(text, line, flow.nTerms)]);
-    return (term) => ({
-      ...{ credit: 0, halfWidth: 0, below: 0, above: 0 },
-      ...Object.fromEntries(lines.map(([key, amounts]) => [key, amounts[term]])),
-    });
-  }
+// Reads a term's amounts: one row's, or the means over all.
+function flowTerms(flow, state) {
+  const { rows, summary } = flow.outputs[state.output];
+  const [packed, line] = state.row === ALL_ROWS ? [summary, 0] : [rows, state.row];
+  const lines = Object.entries(packed).map(([key, text]) => [key, unpack(text, line, flow.nTerms)]);
+  return (term) => ({
+    ...{ credit: 0, halfWidth: 0, below: 0, above: 0 },
+    ...Object.fromEntries(lines.map(([key, amounts]) => [key, amounts[term]])),
+  });
+}
 
+const flowView = (() => {
   function routes(ranked, seeds, most, telling) {
     const edges = ranked.filter((edge) => !edge.isNoise);
     const noisy = new Set(ranked.filter((edge) => edge.isNoise).map((edge) => edge.effect));
@@ -50,7 +50,7 @@ const flowView = (() => {
     const { nodes } = flow;
     const model = nodes.length - 1;
     const focus = nodes[state.node]?.own ? Number(state.node) : null;
-    const read = termReader(flow, state);
+    const read = flowTerms(flow, state);
     const held = focus === null ? flow.edges.map((_, id) => [id, id]) : nodes[focus].own;
     let all = held.map(([id, term]) => {
       const [cause, effect] = flow.edges[id];

@@ -34,12 +34,3 @@ function sceneOf(data, { row, output: index }) {
   const { scale, outcome } = output;
   return { row, output, signed, cell, prediction, base, baseName, scale, outcome };
 }
-
-// The sum of some terms. Its half-width follows `half_width_of_sum` in results/intervals.py.
-function sumOf(summed, others, whole) {
-  const total = (terms, key) => sum(terms.map((term) => term[key]));
-  return {
-    credit: total(summed, "credit"),
-    halfWidth: Math.min(total(summed, "halfWidth"), whole + total(others, "halfWidth")),
-  };
-}

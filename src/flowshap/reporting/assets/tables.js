@@ -141,6 +141,15 @@ function creditColumns(noun, lines, signed, bars) {
   ];
 }
 
+// The sum of some terms. Its half-width follows `half_width_of_sum` in results/intervals.py.
+function sumOf(summed, others, whole) {
+  const total = (terms, key) => sum(terms.map((term) => term[key]));
+  return {
+    credit: total(summed, "credit"),
+    halfWidth: Math.min(total(summed, "halfWidth"), whole + total(others, "halfWidth")),
+  };
+}
+
 // `sums` says whether hidden lines may be summed. Sizes never are, as they do not add up.
 function creditTable(id, noun, lines, { signed, sums, wholeHalfWidth, last = [], ...more }) {
   const ranked = [...lines].sort(bySize);

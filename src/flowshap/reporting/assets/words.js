@@ -50,13 +50,3 @@ function datum(value) {
   while (digits < 14 && Number.isInteger(Number(value.toPrecision(digits)))) digits++;
   return number(value, digits, true);
 }
-
-function wrapped(text, width) {
-  const lines = [];
-  for (const word of text.match(/\S{1,64}/gu) ?? []) {
-    if (lines.length && lines.at(-1).length + word.length < width)
-      lines.push(`${lines.pop()} ${word}`);
-    else lines.push(word);
-  }
-  return lines;
-}
