@@ -49,7 +49,7 @@ def test_flow_equals_python_and_writes_every_kind_of_output(rows, flowshap):
     table = pd.read_csv("a.tsv", sep="\t", index_col="row")
     assert table.loc[38, "a -> b"] == pytest.approx(truth.edge("a", "b")[0])
     assert "<svg" in Path("a.svg").read_text()
-    assert "held-out" in Path("a.html").read_text()
+    assert "The graph against the data" in Path("a.html").read_text()
     assert "Missing edges" in run.out
     assert not run.err
 
@@ -60,6 +60,13 @@ def test_flow_equals_python_and_writes_every_kind_of_output(rows, flowshap):
     assert pd.read_csv("paths.csv")["path"].tolist() == truth.paths()["path"].tolist()
     flowshap("report a.flowshap --title 'For the board'")
     assert "For the board" in Path("a.html").read_text()
+
+
+def test_a_report_takes_reasons_and_names_for_the_outputs(rows, flowshap):
+    fs.explain(predict, rows[:6], rows[100:110], approach="marginal").save("a.flowshap")
+    flowshap("report a.flowshap --reasons lower --output-names score -o a.html")
+    page = Path("a.html").read_text("utf-8")
+    assert "A lower output is worse" in page and "prediction for score" in page
 
 
 def test_an_untidy_file_gives_the_clean_file_s_values(rows, flowshap):
