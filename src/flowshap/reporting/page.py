@@ -18,8 +18,8 @@ from flowshap.plots.arrays import plot_over_input
 from flowshap.reporting.findings import Findings
 from flowshap.reporting.outputs import names_of_outputs, output_kind
 from flowshap.reporting.payload import FEWEST_SUMMARISED, fitting_payload, payload
-from flowshap.reporting.reasons import Reasons
-from flowshap.reporting.statement import interval_note, record, statement
+from flowshap.reporting.reasons import ListedReasons
+from flowshap.reporting.statement import glossary, interval_note, record, statement
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
@@ -66,7 +66,7 @@ def render(
     if max_rows == 0 and asked_reasons is not None:
         raise FlowshapError("Reasons belong to single rows, which max_rows=0 leaves out. Drop one.")
     names = names_of_outputs(result, output_names)
-    reasons = None if asked_reasons is None else Reasons.of(result, asked_reasons)
+    reasons = None if asked_reasons is None else ListedReasons.of(result, asked_reasons)
     data = None if max_rows is not None else fitting_payload(result, names, reasons)
     n_embedded = len(data["rows"]) if data else min(result.n_rows, max_rows or 0)
     n_withheld = result.n_rows - n_embedded
@@ -77,6 +77,7 @@ def render(
         data = payload(result, n_embedded, names, reasons)
 
     findings = Findings(result, check)
+    notes = {"glossary": glossary(result), "intervalNote": interval_note(result)}
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_assets),
         autoescape=True,
@@ -89,7 +90,7 @@ def render(
     return environment.get_template("page.html").render(
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
         result=result,
-        data=data | {"intervalNote": interval_note(result), "cautions": findings.cautions()},
+        data=data | notes | {"cautions": findings.cautions()},
         kind=output_kind(result),
         n_dropped=n_dropped,
         overlay=_overlay(likeliest_class(result)) if n_embedded else None,

@@ -17,7 +17,7 @@ from flowshap.reporting.outputs import (
     scale_phrase,
 )
 from flowshap.reporting.packing import Json, packed
-from flowshap.reporting.reasons import Reasons
+from flowshap.reporting.reasons import ListedReasons
 from flowshap.reporting.views import groups_of, paths_payload, routes_payload, views_payload
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells
@@ -31,7 +31,7 @@ _MOST_BYTES = 9_200_000
 """The rest of 10 MB is left for the page itself."""
 
 
-def fitting_payload(result: Result, names: Sequence[str], reasons: Reasons | None) -> Json:
+def fitting_payload(result: Result, names: Sequence[str], reasons: ListedReasons | None) -> Json:
     """With as many rows as fit. The first few tell how many those are, unless later ones have
     longer labels."""
     n_rows = min(result.n_rows, _TRIAL_ROWS)
@@ -57,7 +57,7 @@ def payload(
     result: Result,
     n_rows: int,
     names: Sequence[str] | None = None,
-    reasons: Reasons | None = None,
+    reasons: ListedReasons | None = None,
 ) -> Json:
     """The first `n_rows` rows, and means and standard deviations over all."""
     names = names or names_of_outputs(result, None)

@@ -22,7 +22,7 @@ _UNITS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Reasons:
+class ListedReasons:
     lines: Frame
     """A table of reasons, whose `row` is a position in the result."""
     note: str

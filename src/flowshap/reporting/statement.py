@@ -110,6 +110,17 @@ def statement(result: Result, names: Sequence[str]) -> dict[str, list[str]]:
     }
 
 
+def glossary(result: Result) -> str:
+    """The two terms that every view rests on."""
+    if result.coverage.people:
+        return "A feature's credit is the part of the gap that is due to it."
+    wrong = "A loss measures how wrong a prediction is. " * (result.scale == "loss")
+    return (
+        f"{wrong}Each row is compared with the base, which is {_base_meaning(result)}. A feature's "
+        f"credit is how far it moves the {result.outcome} from there."
+    )
+
+
 def view_note(result: Result, view: str) -> str:
     return _reworded(result, _NOTES["pairs" if result.info.get("terms") == "pairs" else view])
 
@@ -165,18 +176,10 @@ def _method(result: Result) -> list[str]:
     return [_reworded(result, text) for text in sentences] + [_PAIRS] * result.coverage.people
 
 
-def _baseline(result: Result, names: Sequence[str]) -> list[str]:
-    if result.coverage.people:
-        second = result.compared[1] if result.compared else "each gap's second group"
-        return [f"The base is the mean {result.outcome} of {second}. All credit is relative to it."]
+def _base_meaning(result: Result) -> str:
     n_rows = result.info.get("background_rows")
-    closing = (
-        "The background is the data that the analyst chose to compare with. All credit is relative "
-        "to it, and another background gives other credit."
-    )
     if n_rows == 0:
         meaning = "the trees' mean output over their training rows, as the model records it"
-        closing = "All credit is relative to it. No other data were used for comparison."
     elif n_rows == 1:
         meaning = "the prediction for a single background row"
     else:
@@ -186,6 +189,20 @@ def _baseline(result: Result, names: Sequence[str]) -> list[str]:
         meaning = f"the loss, for the row's own true outcome, of {meaning}"
     if result.info.get("pooled"):
         meaning += ", for the model and background that the row was explained with"
+    return meaning
+
+
+def _baseline(result: Result, names: Sequence[str]) -> list[str]:
+    if result.coverage.people:
+        second = result.compared[1] if result.compared else "each gap's second group"
+        return [f"The base is the mean {result.outcome} of {second}. All credit is relative to it."]
+    closing = (
+        "The background is the data that the analyst chose to compare with. All credit is relative "
+        "to it, and another background gives other credit."
+    )
+    if result.info.get("background_rows") == 0:
+        closing = "All credit is relative to it. No other data were used for comparison."
+    meaning = _base_meaning(result)
     if result.row_base is not None:
         meaning += ". So it differs between rows, and this is its mean"
     means = zip(result.base, result.output.mean(axis=0), strict=True)
@@ -205,7 +222,7 @@ def _scale(result: Result, names: Sequence[str]) -> list[str]:
         subject += " Each is the probability of surviving past the time that names it."
     if offset := result.info.get("offset"):
         subject += f" The model's score includes the offset {offset}."
-    return [subject, _SCALES[result.scale]]
+    return [subject, _SCALES[result.scale], f"In a small number, 3e{words.MINUS}5 means 0.00003."]
 
 
 def _precision(result: Result) -> list[str]:

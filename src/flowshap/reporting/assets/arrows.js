@@ -11,6 +11,8 @@ function routesOf(name, scene, choice, id) {
   if (!data.routes[name])
     return [note("This result does not hold its routes: it is too large, or from an older version.")];
   const own = (kind) => linesOf(scene, choice.output, kind).filter((line) => line.name === name);
+  if (!data.routes[name].length)
+    return [note(own("direct").length ? "It acts only directly." : "No route leads to the model.")];
   const read = flowTerms(data.flow, { row: scene.row, output: choice.output });
   const indirect = data.routes[name].map(([via, term]) =>
     withSpan({ ...read(term), name: `via ${via}`, to: toFeature(via) }),
@@ -50,18 +52,17 @@ function changeFlow({ node, edge, ...others }) {
   scrollBy(0, top() - before);
 }
 
-// Like the picture, it ranks the edges between features, and leaves noise to the source credit.
+// The picture's own amounts, with the edges that it leaves out.
 function edgeTable(scene, flow) {
-  const lines = flowEdges(data, flow)
-    .filter((edge) => data.flow.nodes[data.flow.edges[edge.id][0]].role !== "noise")
-    .map((edge) => withSpan({ ...edge, look: edge.id === flow.edge ? "lit" : "" }));
+  const lines = flowEdges(data, flow).map((edge) =>
+    withSpan({ ...edge, look: edge.id === flow.edge ? "lit" : "" }),
+  );
   const title = flow.mode === "indirect" ? "Indirect credit by edge" : "Credit by edge";
   return [
     heading(flow.node === null ? title : `${title}, through ${data.flow.nodes[flow.node].name}`),
     note(
       "An edge is an arrow of the graph. Credit counts on every edge that it passes, so these do " +
-        "not add up. Noise, the part of a feature that its causes do not explain, is listed as " +
-        "source credit instead.",
+        "not add up. Noise is the part of a feature that its causes do not explain.",
     ),
     creditTable("edges", "Edge", lines, { signed: scene.signed }),
   ];

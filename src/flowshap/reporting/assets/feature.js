@@ -107,8 +107,9 @@ function oneFeature(choice) {
     ...againstValue(name, choice),
   ];
   if (data.flow) {
+    const routed = data.routes[name]?.length ? scenes : scenes.slice(0, 1);
     const routes = (scene, id) => routesOf(name, scene, choice, `routes-${id}`);
-    above.push(...forEachScene("Its routes", ROUTES_NOTE, scenes, routes));
+    above.push(...forEachScene("Its routes", ROUTES_NOTE, routed, routes));
   }
   if (data.views.pairs) {
     const explanation = `${data.views.pairs.note} Half of a pair's counts in each one's credit.`;

@@ -36,6 +36,7 @@ function show() {
   const { title = "", lead = "", steps = "", above = [], flowOf } = VIEWS[choice.view](choice);
   document.body.dataset.view = choice.view;
   document.title = title && choice.view !== "overview" ? `${title} · ${TITLE}` : TITLE;
+  document.documentElement.style.setProperty("--subject", JSON.stringify(document.title));
   byId("tabs").replaceChildren(...tabsOf(choice));
   byId("output").selectedIndex = choice.output;
   const search = choice.view === "rows" ? (state.q ?? "") : "";
@@ -53,7 +54,7 @@ function show() {
   else byId("picture").replaceChildren();
   byId("below").replaceChildren(...(hasFlow ? flowTables(flowOf, choice) : []));
   if (key && document.activeElement === document.body)
-    [...document.querySelectorAll("[data-key]")].find((item) => item.dataset.key === key)?.focus();
+    document.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
 // A new subject is read from its top.

@@ -68,6 +68,7 @@ function foldingTable(id, columns, all, { closing = () => [], wholeOnPaper = fal
   if (all.length > short + 2) {
     const text = isOpen ? "Show fewer" : `Show all ${whole(all.length)}`;
     const toggle = button({ [`all.${id}`]: isOpen ? null : 1 }, text, `all ${id}`);
+    toggle.addEventListener("click", () => isOpen && byId(id).scrollIntoView({ block: "nearest" }));
     parts.push(note(`${whole(shown.length)} of ${whole(all.length)} lines are listed. `, toggle));
   }
   return html("div", {}, ...parts);
@@ -168,15 +169,6 @@ function creditTable(id, noun, lines, { signed, sums, wholeHalfWidth, last = [],
   return foldingTable(id, columns, ranked, { closing, ...more });
 }
 
-// The two terms that every view rests on.
-function glossary(scene) {
-  if (data.noun === "gap") return note("A feature's credit is the part of the gap that is due to it.");
-  return note(
-    `The base is the ${scene.outcome} to expect before anything is known of a row. ` +
-      `A feature's credit is how far it moves the ${scene.outcome} from there.`,
-  );
-}
-
 function signKey(output) {
   const entry = (look, text) => html("span", { class: `swatch ${look}` }, text);
   return note(entry("positive", output.raising), " ", entry("negative", "lowers it"));
@@ -212,10 +204,10 @@ function featureTable(scene, choice) {
     last.push({ name, look: "total", credit: gap, halfWidth: data.isGap ? half : 0 });
   }
   const sizes =
-    "Mean size is how far it moves the result in either direction; sizes do not add up. " +
-    "In the mean credit, rises and falls cancel. ";
+    "Mean size, or mean absolute credit, counts a move in either direction, so sizes do not add " +
+    "up. In the mean credit, rises and falls cancel. ";
   return [
-    glossary(scene),
+    note(data.glossary),
     kindTabs(Object.keys(KINDS), kind),
     view.note && note(view.note),
     scene.signed ? signKey(scene.output) : "",
