@@ -110,7 +110,7 @@ def approximations(data: Path) -> Table:
         order = [str(name) for own in tiers_of(list(rows)) for name in random.permutation(own)]
         graph = fs.CausalGraph(tiers=order, mechanisms="linear")
         thin, whole = sources(graph.fit(rows)), sources(graph.fit(rows, refits=0, thin=False))
-        pairs.append([thin.values, whole.values, thin.half_width])
+        pairs.append([thin.credit, whole.credit, thin.half_width])
     thinned, whole, width = np.swapaxes(pairs, 0, 1)
     held = np.mean(np.abs(thinned - whole) <= width)
     table.add("tiers thinned", f"{rmse(thinned, whole) / rmse(whole):.1%}", f"{held:.1%}")
