@@ -25,6 +25,7 @@ class Verdict(NamedTuple):
     status: Literal["good", "caution", "unknown"]
     headline: str
     detail: str
+    of_some_rows: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +139,7 @@ class Findings:
                 f"{subject} did not converge.",
                 "Sampling stopped before it reached the precision that was asked for. The "
                 "intervals are wider, and still hold.",
+                of_some_rows=True,
             )
         if coverage.fit_left_out:
             yield Verdict(

@@ -44,7 +44,8 @@ class ListedReasons:
                 '`reasons` takes "higher" or "lower", for the outputs that are adverse, or the '
                 "whole table that fs.reasons returns."
             )
-        return cls(_matched(result, asked), _note(asked.attrs))
+        apart = " They were computed apart from the credit below, and may have another base."
+        return cls(_matched(result, asked), _note(asked.attrs) + apart)
 
     def payload(self, n_rows: int) -> Json:
         kept = self.lines[self.lines["row"] < n_rows].sort_values(["row", "rank"])

@@ -112,9 +112,10 @@ def statement(result: Result, names: Sequence[str]) -> dict[str, list[str]]:
 
 def glossary(result: Result) -> str:
     """The two terms that every view rests on."""
-    if result.coverage.people:
-        return "A feature's credit is the part of the gap that is due to it."
     wrong = "A loss measures how wrong a prediction is. " * (result.scale == "loss")
+    if result.coverage.people:
+        labels = f" {_LABELS}" * bool(wrong)
+        return f"{wrong}A feature's credit is the part of the gap that is due to it.{labels}"
     return (
         f"{wrong}Each row is compared with the base, which is {_base_meaning(result)}. A feature's "
         f"credit is how far it moves the {result.outcome} from there."
@@ -128,10 +129,11 @@ def view_note(result: Result, view: str) -> str:
 def interval_note(result: Result) -> str:
     """To stand under a table of credit."""
     coverage = result.coverage
-    if coverage.exact:
-        return "The credits are exact."
-    notes = coverage.notes(coverage.has_intervals) + [words.WIDE_SIDE] * coverage.has_intervals
-    return " ".join(notes)
+    notes = ["The credits are exact."] * coverage.exact + coverage.notes(coverage.has_intervals)
+    notes += [words.WIDE_SIDE] * coverage.has_intervals
+    if "graphs" in result.info:
+        notes.append("“Across the graphs” is how far the credit differs among the possible graphs.")
+    return " ".join(notes).replace(" and orderings", "")
 
 
 def settings(result: Result) -> dict[str, Any]:

@@ -72,13 +72,13 @@ function valueTicks(column, x, place, most) {
 }
 
 // Credit against value. Missing values get a place of their own, on the right.
-function scatter(name, column, rows, marked, y = scaleOf([0, ...rows.map((item) => item.credit)])) {
+function scatter(name, column, rows, marked, y) {
   const position = (code) => data.places[column]?.[code] ?? code;
   const x = scaleOf(rows.filter(isPresent).map((item) => position(item.code)));
   const place = (code) => x(position(code));
   const points = (some, across) =>
     some.map((item) => ({ ...item, x: across(item), y: 100 - y(item.credit) }));
-  const levels = ticksOf(y.low, y.high, 5);
+  const levels = ticksOf(y.low, y.high, 6);
   const at = (look, side, percent, text = "") =>
     html("span", { class: look, style: `${side}: ${percent}%` }, text);
   const panel = (look, dots, ticks) =>

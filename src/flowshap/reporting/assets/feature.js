@@ -20,8 +20,9 @@ function membership(name, rowScene) {
   );
   const parts = owner ? [note("It belongs to the group ", link(toFeature(owner), owner), ".")] : [];
   if (!data.groups[name]) return parts;
+  const hasValues = rowScene && data.groups[name].some(({ column }) => column !== null);
   const list = html("ul", { id: "members" }, ...data.groups[name].map(member));
-  return [...parts, heading("The members of this group"), list];
+  return [...parts, heading(`The members of this group${hasValues ? whereOf(rowScene) : ""}`), list];
 }
 
 function againstValue(name, choice) {
@@ -31,10 +32,9 @@ function againstValue(name, choice) {
   );
   const kind = kindAmong(kinds);
   const { column } = data.views[kind].terms[termIn(kind)];
-  if (data.noun === "gap" || data.nRows === 1) return [];
+  if (data.noun === "gap" || data.nRows === 1 || column === null) return [];
   const title = heading("Its credit against its value");
   if (!data.rows.length) return [title, heldRows()];
-  if (column === null) return [title, note("It has no single value to draw its credit against.")];
   const rows = rowsOf(choice.output, kind, termIn(kind));
   const scale = scaleOf([0, ...rows.map((item) => item.credit)]);
   const bands = inReadingOrder(column, bandsOf(column, rows));
@@ -94,13 +94,15 @@ function oneFeature(choice) {
   const standing = (scene) => {
     const line = linesOf(scene, choice.output, WHOLE_KIND).find((item) => item.name === name);
     const credit = `${data.flow ? "total " : ""}credit`;
-    const text = amount(line.credit, line.halfWidth, scene.signed);
+    const text = amount(line.credit, line.halfWidth, scene.signed).replaceAll(" ", "\u00a0");
     if (!scene.signed) return `The mean size of its ${credit} is ${text}.`;
     const where = data.nRows > 1 ? `In ${data.noun} ${data.rows[scene.row]} its` : "Its";
     return `${where} ${line.value && `value is ${line.value} and its `}${credit} is ${text}.`;
   };
   const ranking = `It ranks ${rank + 1} of ${whole(ranked.length)} in moving the ${scenes[0].scale}.`;
-  const cautions = data.cautions[name]?.join(" ") ?? "";
+  const ofMember = (member) => data.cautions[member.name]?.map((text) => `${member.name}: ${text}`);
+  const members = data.groups[name]?.flatMap((member) => ofMember(member) ?? []) ?? [];
+  const cautions = [...(data.cautions[name] ?? []), ...members].join(" ");
   const above = [
     cautions && caution(`${cautions} `, link(toView("trust"), "See how far to trust it.")),
     ...membership(name, scenes.find((scene) => scene.signed)),
@@ -112,7 +114,7 @@ function oneFeature(choice) {
     above.push(...forEachScene("Its routes", ROUTES_NOTE, routed, routes));
   }
   if (data.views.pairs) {
-    const explanation = `${data.views.pairs.note} Half of a pair's counts in each one's credit.`;
+    const explanation = `${data.views.pairs.note} Each of the two gets half of it as credit.`;
     const pairs = (scene, id) => interactionsOf(name, scene, choice, `pairs-${id}`);
     above.push(...forEachScene("Its interactions", explanation, scenes, pairs));
   }

@@ -45,7 +45,7 @@ function show() {
 
   byId("unknown").replaceChildren(...unknownNotes(choice));
   byId("title").textContent = title;
-  byId("headline").textContent = lead;
+  byId("headline").replaceChildren(...[lead].flat());
   byId("steps").replaceChildren(steps);
   byId("above").replaceChildren(...above);
   const hasFlow = Boolean(data.flow && flowOf);

@@ -119,13 +119,12 @@ function rowLead(scene) {
   return `The ${scene.scale} is ${prediction}, against a base of ${base}.`;
 }
 
-function classLine({ row, output }) {
-  if (!data.predicted) return "";
+function classSentence({ row, output }) {
+  if (!data.predicted) return [];
   const name = predictedClass(row);
   const isOther = data.outputs.length > 1 && data.predicted.rows[row] !== output;
-  const other = html("span", { class: "on-screen" }, " ", link({ output: name }, "Explain that class."));
-  const text = ["The predicted class is ", html("strong", {}, name), "."];
-  return html("p", { id: "predicted" }, ...text, isOther ? other : "");
+  const other = html("span", { class: "on-screen" }, " ", link({ output: name }, "Explain it."));
+  return [" The predicted class is ", html("strong", {}, name), ".", isOther ? other : ""];
 }
 
 function reasonsOf(scene, choice) {
@@ -134,10 +133,11 @@ function reasonsOf(scene, choice) {
   const values = new Map(linesOf(scene, choice.output, MAIN_KIND).map((x) => [x.name, x.value]));
   const lines = data.reasons.rows[scene.row];
   if (!lines) return [title, note("No reason is given for this row.")];
-  const described = ([, , feature]) => feature + (values.get(feature) ? ` = ${values.get(feature)}` : "");
+  const described = ([, name, feature]) =>
+    [name !== feature && feature, values.get(feature)].filter(Boolean).join(" = ");
   const columns = [
     { heading: "Reason", cell: ([rank, name, , , , tied]) => `${rank}. ${name}${tied ? " (tied)" : ""}` },
-    { heading: "Feature", cell: described },
+    { heading: "Value", cell: described },
     { heading: "Points", cell: ([, , , points, half]) => figure(points, half, false), look: "number" },
   ];
   const ties = lines.some((line) => line.at(-1)) ? " A tied reason is within error of another feature." : "";
@@ -151,10 +151,10 @@ function oneRow(choice) {
   return {
     title: data.isGap ? "What makes the gap" : `${capital(data.noun)} ${data.rows[choice.row]}`,
     steps: stepper(choice),
-    lead: rowLead(scene),
+    lead: [rowLead(scene), ...classSentence(choice)],
     above: [
-      data.isGap ? keyFigures(scene.output) : classLine(choice),
-      UNCONVERGED.has(choice.row) && !data.isGap ? caution(unfinished) : "",
+      data.isGap ? keyFigures(scene.output) : "",
+      UNCONVERGED.has(choice.row) ? caution(unfinished) : "",
       ...reasonsOf(scene, choice),
       heading("What each feature adds"),
       ...featureTable(scene, choice),
