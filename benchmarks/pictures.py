@@ -1,5 +1,6 @@
 """How long the plots take to write, and the report to write and open."""
 
+import re
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,12 +36,15 @@ def plots(flow: fs.FlowExplanation, folder: Path) -> Table:
 def reports(flow: fs.FlowExplanation, folder: Path) -> Table:
     note = (
         "The NHANES flow. Opening is the first load in a new tab of headless Chromium, until the "
-        "page is drawn. Past 5,000 rows the summary covers all and the first are embedded."
+        "page is drawn. The summary covers all rows, and as many as fit are embedded."
     )
-    table = Table("The report", note, ["rows", "MB", "seconds to write", "seconds to open"])
+    table = Table(
+        "The report", note, ["rows", "embedded", "MB", "seconds to write", "seconds to open"]
+    )
     for n_rows in (1_000, len(flow)):
         seconds, path = timed(partial(fs.report, flow[:n_rows], folder / "report.html"))
-        table.add(n_rows, path.stat().st_size / 1e6, seconds, seconds_to_open(path))
+        held = re.search(r"holds the data of ([\d,]+)", path.read_text("utf-8"))[1]
+        table.add(n_rows, held, path.stat().st_size / 1e6, seconds, seconds_to_open(path))
     return table
 
 

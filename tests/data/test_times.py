@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -159,3 +160,5 @@ def test_pictures_and_the_report_write_dates():
     for place, text in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True):
         assert pd.Timestamp(text.get_text(), tz="Asia/Kolkata").timestamp() == place
     assert payload(result, 1)["labels"][0] == {0: day}
+    dated = replace(result, index=np.array([np.datetime64("2021-03-04", "us")] * len(result)))
+    assert payload(dated, 1)["rows"] == ["2021-03-04"]

@@ -103,12 +103,15 @@ def test_the_list_sorts_pages_and_leads_through_the_rows_in_its_order(opened):
     page.click("#rows a")
     page.click("[data-key=previous]")
     assert text(page, "#title") == f"Row {order[24]}"
+    page.click("#tabs a")
     page.click("#cautions a")
     page.get_by_text("List them.").click()
     assert column(page, "Row", "#rows")[:2] == ["7", "33"]
     assert column(page, "Converged", "#rows")[:3] == ["no", "no", "yes"]
     page.click("#rows a")
     assert "This row did not converge" in text(page, "#above")
+    visit(page, row=8)
+    assert "converge" not in page.inner_text("main")
 
 
 def test_a_feature_shows_its_credit_by_value_and_a_dot_opens_its_row(opened):
@@ -171,6 +174,14 @@ def test_no_number_is_rounded_into_another(opened):
     page = opened(replace(result, output=result.output + 6e-8))
     assert "is 0.844, which is the base" in text(page, "#headline")
     assert column(page, "Credit")[-1] == "0"
+
+
+def test_rounding_does_not_pass_for_credit(opened, data):
+    rows = data[:10] + 150.1
+    result = fs.explain(lambda x: x.a + x.b * x.c, rows, rows, approach="marginal")
+    page = opened(replace(result, credit=result.credit + np.c_[[0, 0, 0, 4e-17]]))
+    assert [column(page, heading)[-1] for heading in ("Mean size", "Mean credit")] == ["0", "0"]
+    assert texts(page, ".figures dd")[1:3] == [f"{result.base[0]:,.0f}"] * 2
 
 
 def test_a_slice_says_what_it_leaves_out(opened):

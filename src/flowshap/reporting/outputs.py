@@ -12,6 +12,9 @@ from flowshap.plots.amounts import one_class
 from flowshap.reporting.packing import Json
 from flowshap.results.base import Result
 
+SINGLE_PRECISION = 5e-7
+"""How far, relative to its size, a model's own rounding may move an output."""
+
 
 def distinct(names: Iterable[str]) -> list[str]:
     """Names that an address can tell apart. No repeated one stays bare, so none opens by chance."""
@@ -27,7 +30,7 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 def output_kind(result: Result) -> str:
     if result.info.get("survival") or result.info.get("forecast"):
-        return "time"
+        return "time" if result.info.get("survival") else "forecast"
     named_by_class = result.info.get("classes") or (result.classes and result.scale != "prediction")
     return "class" if named_by_class else "output"
 
@@ -73,9 +76,18 @@ def predicted_classes(result: Result, names: Sequence[str], n_rows: int) -> Json
     return {"names": [other, names[0]], "rows": chosen.astype(int).tolist()}
 
 
+def base_and_mean(result: Result, output: int) -> tuple[str, str]:
+    """With the digits that the rows' spread calls for. Where the rows are the background, the two
+    differ only by rounding, which would call for a dozen."""
+    base, mean = float(result.base[output]), float(result.output[:, output].mean())
+    step = max(abs(mean - base), float(result.output[:, output].std()))
+    step *= step > SINGLE_PRECISION * abs(base)
+    return words.levels(base, base + step)[0], words.levels(mean, mean + step)[0]
+
+
 def key_figures(one: Result, all_embedded: bool) -> list[tuple[str, str]]:
     """Of a result with one output."""
-    base, mean = words.levels(one.base[0], float(one.output.mean()))
+    base, mean = base_and_mean(one, 0)
     if one.compared:
         first, second = (f"Mean of {words.plain(name)}" for name in one.compared)
         return [(first, mean), (second, base), ("Gap", words.gap(one))]

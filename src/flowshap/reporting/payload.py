@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from flowshap.plots import words
 from flowshap.plots.amounts import adds_up, one_class
 from flowshap.reporting.flow_payload import flow_payload
 from flowshap.reporting.outputs import (
+    SINGLE_PRECISION,
     distinct,
     key_figures,
     names_of_outputs,
@@ -61,12 +63,11 @@ def payload(
 ) -> Json:
     """The first `n_rows` rows, and means and standard deviations over all."""
     names = names or names_of_outputs(result, None)
-    ids = pd.Index(result.index[:n_rows], tupleize_cols=False)
     return {
         "nRows": result.n_rows,
         "isGap": bool(result.compared),
         "noun": "gap" if result.coverage.people else "row",
-        "rows": distinct(words.plain(words.time(label)) for label in ids),
+        "rows": distinct(map(_id, result.index[:n_rows])),
         "unconverged": np.flatnonzero(~result.row_converged[:n_rows]).tolist(),
         "predicted": predicted_classes(result, names, n_rows),
         **_cells(result.cells.take(slice(n_rows))),
@@ -78,6 +79,12 @@ def payload(
         "routes": routes_payload(result) if isinstance(result, FlowExplanation) else None,
         "flow": flow_payload(result, n_rows) if isinstance(result, FlowExplanation) else None,
     }
+
+
+def _id(label: object) -> str:
+    if isinstance(label, np.datetime64 | datetime):
+        return words.time(pd.Timestamp(label))
+    return words.plain(label)
 
 
 def _cells(cells: Cells) -> Json:
@@ -122,7 +129,7 @@ def _output(result: Result, place: int, name: str, n_rows: int) -> Json:
 def _rows_at_base(one: Result) -> list[int]:
     """Those that differ from the base only by the model's rounding, as the background's does."""
     view = one.direct() if isinstance(one, FlowExplanation) else one
-    gap, credited = (view.output - view.bases)[:, 0], view.credit[..., 0].sum(axis=1)
-    tiny = (gap != 0) & (np.abs(gap) <= 1e-6 * np.abs(view.output[:, 0]))
-    rounding = tiny & (np.abs(gap - credited) > np.abs(gap) / 2)
-    return np.flatnonzero(rounding & adds_up(view)).tolist()
+    gap, credit = (view.output - view.bases)[:, 0], view.credit[..., 0]
+    tiny = (gap != 0) & (np.abs(gap) <= SINGLE_PRECISION * np.abs(view.output[:, 0]))
+    unexplained = np.abs(gap - credit.sum(axis=1)) > np.abs(gap) / 2
+    return np.flatnonzero(tiny & unexplained & (adds_up(view) | ~credit.any(axis=1))).tolist()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from flowshap.plots import words
-from flowshap.reporting.outputs import output_kind, scale_phrase
+from flowshap.reporting.outputs import base_and_mean, output_kind, scale_phrase
 from flowshap.results.base import Result
 from flowshap.results.choices import graphs_used
 from flowshap.results.coverage import THINNED
@@ -207,8 +207,7 @@ def _baseline(result: Result, names: Sequence[str]) -> list[str]:
     meaning = _base_meaning(result)
     if result.row_base is not None:
         meaning += ". So it differs between rows, and this is its mean"
-    means = zip(result.base, result.output.mean(axis=0), strict=True)
-    bases = [words.levels(base, mean)[0] for base, mean in means]
+    bases = [base_and_mean(result, output)[0] for output in range(len(names))]
     if len(bases) > 1:
         bases = [f"{base} for {name}" for base, name in zip(bases, names, strict=True)]
     return [f"The base is {meaning}: {', '.join(bases)}.", closing]

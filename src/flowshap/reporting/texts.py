@@ -11,6 +11,7 @@ from flowshap.plots.amounts import require_count
 from flowshap.plots.text import coloured_texts
 from flowshap.reporting.payload import FEWEST_SUMMARISED
 from flowshap.reporting.statement import settings
+from flowshap.reporting.views import without_rounding
 from flowshap.results.texts import TextExplanations
 
 _MOST_CREDITS, _MOST_TEXTS = 60_000, 5_000
@@ -30,6 +31,8 @@ def render_texts(result: TextExplanations, title: str | None, max_rows: int | No
     shown, summary = result.parts[:max_rows], result.by_word()
     if len(shown) < len(result):
         summary = summary[summary.texts >= FEWEST_SUMMARISED]
+    means = without_rounding(summary["credit"].to_numpy(), summary["credit"].abs().max())
+    summary = summary.assign(high=summary["high"] - summary["credit"] + means, credit=means)
     lines = [
         (line["word"], line.get("class"), line["texts"], words.amount(mean, line["high"] - mean))
         for line in summary.head(_WORDS_IN_SUMMARY).to_dict("records")

@@ -6,12 +6,14 @@ import numpy as np
 
 from flowshap.plots import words
 from flowshap.plots.amounts import adds_up, counts_twice
+from flowshap.plots.view import NEGLIGIBLE
 from flowshap.reporting.packing import Json, column_of, packed
 from flowshap.reporting.statement import view_note
 from flowshap.results.base import Result
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
 from flowshap.results.intervals import half_width
+from flowshap.types import FloatArray
 
 _PATHS_PER_ROW = 10
 
@@ -83,6 +85,11 @@ def paths_payload(flow: FlowExplanation, n_rows: int, output: int) -> Json:
     }
 
 
+def without_rounding(amounts: FloatArray, largest: Any) -> FloatArray:
+    """So that a credit of nothing reads 0, and not 4e-17."""
+    return np.where(np.abs(amounts) > NEGLIGIBLE * largest, amounts, 0.0)
+
+
 def _views(result: Result) -> dict[str, Result]:
     if isinstance(result, FlowExplanation):
         return {"direct": result.direct(), "sources": result.sources(), "total": result.total()}
@@ -101,8 +108,12 @@ def _terms(view: Result, result: Result) -> list[Json]:
 def _amounts(view: Result, n_rows: int) -> list[Json]:
     """For each output: the first rows' amounts, and a summary of all rows. What is zero throughout
     takes no room."""
-    credit, half = view.credit, view.half_width
-    summary = [np.abs(credit).mean(0), half.mean(0), credit.mean(0), credit.std(0)]
+    credit, half = (
+        without_rounding(view.credit, np.abs(view.credit).max(1)[:, None]),
+        view.half_width,
+    )
+    size = np.abs(credit).mean(0)
+    summary = [size, half.mean(0), without_rounding(credit.mean(0), size), credit.std(0)]
     arrays = {"credit": credit[:n_rows], "halfWidth": half[:n_rows]}
     if "graphs" in view.info:
         arrays |= {"below": view.below[:n_rows], "above": view.above[:n_rows]}

@@ -93,7 +93,7 @@ class Explainer(ApproachExplainer):
         run.check(slice(len(players)))
         fields = run.result_fields(**self._info)
         fields["cells"] = fields["cells"].select(players.shown_names)
-        if groups := players.groups(problem.schema.names):
+        if not problem.schema.segments and (groups := players.groups(problem.schema.names)):
             fields["info"]["groups"] = {str(g): list(map(str, own)) for g, own in groups.items()}
         if self._interactions:
             paired = InteractionExplanation(**credit_fields(run.estimate, players.shown), **fields)

@@ -62,7 +62,7 @@ function edgeTable(scene, flow) {
     heading(flow.node === null ? title : `${title}, through ${data.flow.nodes[flow.node].name}`),
     note(
       "An edge is an arrow of the graph. Credit counts on every edge that it passes, so these do " +
-        "not add up. Noise is the part of a feature that its causes do not explain.",
+        "not add up. Noise, the part of a feature that its causes do not explain, is listed too.",
     ),
     creditTable("edges", "Edge", lines, { signed: scene.signed }),
   ];

@@ -35,7 +35,7 @@ function previews(scene, choice) {
   if (data.rows.length < 2 || data.noun === "gap" || !lines.length) return [];
   const rows = lines.map((line) => rowsOf(choice.output, kind, line.term));
   const scale = scaleOf([0, ...rows.flat().map((item) => item.credit)]);
-  return [
+  const parts = [
     heading("In which direction"),
     note(
       `${data.flow ? `${KINDS[kind]} credit` : "Credit"} against value for the strongest features, ` +
@@ -44,6 +44,7 @@ function previews(scene, choice) {
     signKey(scene.output),
     html("div", { class: "previews" }, ...lines.map((line, i) => preview(line, rows[i], scale, null))),
   ];
+  return [html("div", { class: "together" }, ...parts)];
 }
 
 function reasonCounts() {

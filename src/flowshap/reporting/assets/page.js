@@ -41,7 +41,8 @@ function show() {
   byId("output").selectedIndex = choice.output;
   const search = choice.view === "rows" ? (state.q ?? "") : "";
   if (byId("search").value !== search) byId("search").value = search;
-  for (const anchor of document.querySelectorAll("a.to-trust")) anchor.href = addressOf(toView("trust"));
+  for (const anchor of document.querySelectorAll("a[data-to]"))
+    anchor.href = addressOf({ q: null, ...fieldsOf(anchor.dataset.to) });
 
   byId("unknown").replaceChildren(...unknownNotes(choice));
   byId("title").textContent = title;

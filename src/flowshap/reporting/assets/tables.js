@@ -1,6 +1,7 @@
 // Tables that sort, fold, and say what they leave out.
 
 const SHORT_TABLE = 12;
+const MEMBERS_NAMED = 6;
 const LONGEST_ON_PAPER = 300;
 
 const note = (...children) => html("p", { class: "note" }, ...children);
@@ -102,7 +103,9 @@ function figure(value, halfWidth = 0, signed = true) {
 }
 
 function nameCell(line) {
-  const members = data.groups[line.name]?.map(nameOf).join(", ");
+  const all = data.groups[line.name]?.map(nameOf) ?? [];
+  const rest = all.length > MEMBERS_NAMED ? ` and ${whole(all.length - MEMBERS_NAMED)} more` : "";
+  const members = all.slice(0, MEMBERS_NAMED).join(", ") + rest;
   return html(
     "span",
     {},
