@@ -327,6 +327,9 @@ class Result(ABC):
             lines.append("  mean absolute credit:")
             amounts = [f"{size:11.4g}" for size in sizes]
         strongest = np.argsort(-sizes, kind="stable")[:_ROWS_IN_REPR]
+        if self.info.get("view") == "through":  # the total stands under its parts
+            last = [self.term_labels[term] == "total" for term in strongest]
+            strongest = strongest[np.argsort(last, kind="stable")]
         labels = [str(self.term_labels[term]) for term in strongest]
         width = max(map(len, labels), default=0)
         for label, term in zip(labels, strongest, strict=True):

@@ -134,6 +134,7 @@ def _traits(result: Result) -> dict[str, Any]:
         "types of column": [_sort(result.cells.column(i)) for i in range(len(result.cells.names))],
         "scale": result.scale,
         "classes": result.output_labels,
+        "`gap`": "gap" in result.info,
     }
     if isinstance(result, ArrayExplanation):
         traits["segments"] = result.segments.shape, result.segments.tobytes()
