@@ -27,7 +27,8 @@ function unknownNotes({ unknown, view }) {
   const nouns = { row: data.noun, edge: "edge", feature: "feature", output: "class or output" };
   return unknown
     .filter((field) => field !== "row" || view !== "row")
-    .map((field) => caution(`The address names the ${nouns[field]} “${state[field]}”, which is not on this page.`));
+    .map((field) => `the ${nouns[field]} “${state[field]}”`)
+    .map((named) => caution(`The address names ${named}, which is not on this page.`));
 }
 
 function show() {

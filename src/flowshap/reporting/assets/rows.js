@@ -1,6 +1,9 @@
 // Why this row? The list of rows, and one row's explanation.
 
 const PAGE_LENGTH = 25;
+const THRESHOLD_NOTE =
+  "The predicted class is the model's likeliest; a decision may use another threshold. ";
+const ROUNDING_NOTE = "Their last digits differ only by the model's own rounding.";
 const UNCONVERGED = new Set(data.unconverged);
 const predictedClass = (row) => data.predicted.names[data.predicted.rows[row]];
 
@@ -80,7 +83,7 @@ function rowList(choice) {
     grid("rows", columns, lines, order),
     note(range, turn(page - 1, "Previous"), " ", turn(page + 1, "Next")),
     note(
-      data.predicted ? "The predicted class is the model's likeliest; a decision may use another threshold. " : "",
+      data.predicted ? THRESHOLD_NOTE : "",
       "Converged means that the credit reached the precision that was asked for.",
     ),
   ];
@@ -90,11 +93,11 @@ function rowList(choice) {
 
 function nobody() {
   const similar = data.nRows > 1 ? matching(state.row).length : 0;
-  const search = link(toView("rows", { row: null, q: state.row }), `List the ${plural(similar, "id")} like it.`);
+  const search = toView("rows", { row: null, q: state.row, page: null });
   return {
     title: `No such ${data.noun}`,
     lead: `No ${data.noun} on this page has the id “${state.row}”.`,
-    above: [heldRows(), similar ? note(search) : ""],
+    above: [heldRows(), similar ? note(link(search, `List the ${plural(similar, "id")} like it.`)) : ""],
   };
 }
 
@@ -115,7 +118,7 @@ function rowLead(scene) {
   if (data.noun === "gap")
     return `The mean ${scene.scale} is ${prediction} for ${first}, against ${base} for ${second}.`;
   if (scene.output.atBase.includes(scene.row))
-    return `The ${scene.scale} is ${prediction}, which is the base. Their last digits differ only by the model's own rounding.`;
+    return `The ${scene.scale} is ${prediction}, which is the base. ${ROUNDING_NOTE}`;
   return `The ${scene.scale} is ${prediction}, against a base of ${base}.`;
 }
 
