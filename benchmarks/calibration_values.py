@@ -110,7 +110,7 @@ CASES = [
     Case("mixture, labels", fs.Mixture(8), discrete=True),
     Case("mixture, sampled coalitions", fs.Mixture(8), **WIDE),
     Case("copula", "copula"),
-    Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False])),
+    Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False], "gaussian")),
     Case("empirical", "empirical"),
     Case("ctree", "ctree"),
     Case("categorical", "categorical", discrete=True),

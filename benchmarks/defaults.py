@@ -179,7 +179,8 @@ def feature_values(data: Path) -> Table:
         "`TreeExplainer(model)`, which takes no background and ignores dependence. Rows alone are "
         f"the first {SINGLE_ROWS} calls of a new explainer. The last columns take {PRECISE_ROWS} "
         "rows, at `tol=0.01` and with the model's own `predict` as a plain function. The defaults "
-        "were tuned on the first three data sets.",
+        "were tuned on Adult, NHANES, bikes and breast cancer, and the flow's on California too. "
+        "Insurance led to one change in the flow's stop; marriages led to none.",
         ["data", *COLUMNS, "`tol=0.01`, ms per row", "converged", "plain function, ms per row"],
     )
     for name, load in JOBS.items():

@@ -52,8 +52,8 @@ def test_a_gap_study_goes_from_data_to_a_report(study, shared, tmp_path, capsys)
     assert {".png", ".html"} <= {path.suffix for path in tmp_path.iterdir()}
 
 
-@pytest.mark.parametrize("study", ["nhanes", "adult"])
-def test_an_example_writes_its_pictures_and_report(study, shared, tmp_path, capsys):
+@pytest.mark.parametrize(("study", "picture"), [("nhanes", ".svg"), ("adult", ".png")])
+def test_an_example_writes_its_pictures_and_report(study, picture, shared, tmp_path, capsys):
     runpy.run_path(ROOT / "examples" / f"{study}.py")["main"](shared / "data", tmp_path)
     assert "-> model" in capsys.readouterr().out
-    assert {".png", ".html"} <= {path.suffix for path in tmp_path.iterdir()}
+    assert {picture, ".html"} <= {path.suffix for path in tmp_path.iterdir()}

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
@@ -25,11 +26,11 @@ def second(rows):
 )
 def test_closed_forms_for_a_pair(components, confounding, order, first_share):
     truth = np.array([first_share, 2 - first_share])
-    gaussian = fs.Causal(components, confounding)
+    gaussian = fs.Causal(components, confounding, "gaussian")
     assert_close(fs.explain(second, ROW, PAIR, approach=gaussian, order=order), truth)
     linear = LinearRegression().fit(PAIR, PAIR[:, 1])
     assert_close(fs.explain(linear, ROW, PAIR, approach=gaussian, order=order), truth)
-    for inner in ("copula", "empirical", "ctree"):
+    for inner in ("mixture", "copula", "empirical", "ctree"):
         approach = fs.Causal(components, confounding, inner)
         result = fs.explain(second, ROW, PAIR, approach=approach, order=order)
         np.testing.assert_allclose(result.values[0], truth, atol=0.12)
@@ -44,7 +45,9 @@ def test_an_intervention_runs_down_a_chain_of_three():
         b = row[1] if 1 in known else 0.8 * a
         return a + b + (row[2] if 2 in known else 0.5 * b)
 
-    result = fs.explain(lambda r: r.sum(axis=1), row, data, approach=fs.Causal([0, 1, 2]))
+    result = fs.explain(
+        lambda r: r.sum(axis=1), row, data, approach=fs.Causal([0, 1, 2], approach="gaussian")
+    )
     assert_close(result, over_orderings(game, range(3)))
 
 
@@ -62,3 +65,13 @@ def test_an_intervention_runs_down_a_chain_of_three():
 def test_refusals(arguments, message):
     with pytest.raises(fs.FlowshapError, match=message):
         fs.explain(second, ROW, PAIR, approach=fs.Causal(*arguments))
+
+
+def test_the_default_takes_labels_and_passes_a_cause_on():
+    """The job sets the pay, so it gets half of what the model makes of the pay."""
+    job = np.tile(["baker", "clerk", "nurse"], 200)
+    data = pd.DataFrame({"job": job, "pay": np.tile([1.0, 2.0, 6.0], 200)})
+    data["pay"] += np.random.default_rng(0).normal(0, 0.1, len(data))
+    row = pd.DataFrame({"job": ["nurse"], "pay": [6.0]})
+    result = fs.explain(lambda rows: rows["pay"], row, data, approach=fs.Causal(["job", "pay"]))
+    np.testing.assert_allclose(result.values[0], [1.5, 1.5], atol=0.1)

@@ -120,7 +120,7 @@ SAMPLES = {
     "mixture": _explainer("a count job north south", fs.Mixture(components=2, members=1)),
     "causal": _explainer(
         "a b count",
-        fs.Causal(["a", ["b", "count"]], True),
+        fs.Causal(["a", ["b", "count"]], True, "gaussian"),
         order=fs.Asymmetric(["a", ["b", "count"]]),
     ),
     "gaussian": lambda: fs.Explainer(

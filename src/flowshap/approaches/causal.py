@@ -32,7 +32,7 @@ class Causal(Approach):
         self,
         components: Sequence[Name | Sequence[Name]],
         confounding: bool | Sequence[bool] = False,
-        approach: str | Approach = "gaussian",
+        approach: str | Approach = "mixture",
     ) -> None:
         chain = as_components(components)
         flags = np.atleast_1d(confounding)

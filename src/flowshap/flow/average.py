@@ -187,7 +187,8 @@ def _sizes(context: FlowContext, affordable: int, nanoseconds: float) -> list[in
     if not n_refits:
         return []
     free = _FREE_NANOSECONDS / ((_SETS + n_refits) * nanoseconds)
-    sizes = [1 << int(np.log2(np.clip(free, _USUAL_SAMPLES, _MOST_SAMPLES)))]
+    first = 1 << int(np.log2(np.clip(free, _USUAL_SAMPLES, _MOST_SAMPLES)))
+    sizes = [max(min(first, affordable), _FEWEST_SAMPLES + 2 * context.n_outputs)]
     while 3 * sum(sizes) <= min(max(16 * _USUAL_SAMPLES, 4 * free), _MOST_SAMPLES, affordable):
         sizes.append(2 * sum(sizes))
-    return [max(min(sizes[0], affordable), _FEWEST_SAMPLES + 2 * context.n_outputs), *sizes[1:]]
+    return sizes
