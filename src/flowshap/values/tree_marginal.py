@@ -25,7 +25,7 @@ _STEPS_PER_CHUNK = 1 << 31
 _CHUNK_ROWS = (512, 8192)
 """Longer chunks share more work between rows with one pattern, until they outgrow the cache."""
 
-_PLANNED_AT_ONCE_NANOSECONDS = 1e8
+_PLANNED_AT_ONCE_NANOSECONDS = 2e7
 """A plan that takes longer waits until there are enough rows to repay it."""
 _planning_lock = threading.Lock()
 
