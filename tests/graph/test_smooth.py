@@ -250,3 +250,21 @@ def test_a_model_that_takes_logs_of_real_lab_values_can_be_explained(shared):
     assert flow.converged.all() and np.isfinite(flow.interval()).all()
     with pytest.raises(FloatingPointError):
         fs.explain_flow(model, features[:10], features, fs.CausalGraph(causes, None, "linear"))
+
+
+def test_the_fit_runs_on_one_blas_thread_and_restores_the_limit(monkeypatch):
+    """With two pools of threads at once, it took eight times as long."""
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from flowshap.learn.smooth import penalised
+
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, fit = [], penalised.fit
+    monkeypatch.setattr(penalised, "fit", lambda *given: seen.append(threads()) or fit(*given))
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+    fs.CausalGraph([("a", "b")]).fit(data)  # loads the libraries
+    with threadpool_limits(2, "blas"):
+        fs.CausalGraph([("a", "b")]).fit(data)
+        assert seen[-1] == {1} and threads() == {2}

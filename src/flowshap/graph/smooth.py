@@ -18,6 +18,7 @@ from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit, distr
 from flowshap.learn.smooth.priors import Causes, far_out
 from flowshap.learn.smooth.tables import Tables
 from flowshap.learn.smooth.transformation import TransformationFit
+from flowshap.sampling.parallel import one_blas_thread
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -91,6 +92,7 @@ class NearlyLinear:
         return replace(self.smooth.bind(node, parents, sample), slopes=slopes)
 
 
+@one_blas_thread()
 def fit_gaps(task: Task) -> tuple[Dichotomies, ...]:
     """The chance of being missing, then its refits; nothing if the causes do not bear on it."""
     fit = DichotomiesFit(_causes_of(task), task.target.astype(int), sparing=True)
@@ -113,6 +115,7 @@ def _bootstrap_of(task: Task, held: BoolArray) -> Bootstrap:
     )
 
 
+@one_blas_thread()
 def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMechanism], bool]:
     """The fit, the fit without the `held` rows, and the refits. And whether least squares is as
     good, and gives only values that could occur."""

@@ -6,8 +6,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -72,20 +74,34 @@ def _backend_is_chosen() -> bool:
     return not isinstance(backend, joblib.parallel.LokyBackend) and not backend.nesting_level
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy and SciPy each bring a pool of threads, which fight over small matrices."""
+    with ExitStack() as stack:
+        # The limit is global, so of several callers only the first sets and restores it.
+        if _blas_lock.acquire(blocking=False):
+            stack.callback(_blas_lock.release)
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    import_module("scipy.linalg")  # only libraries that are loaded are found
+    return ThreadpoolController()
+
+
 def _in_threads(
     work: Callable[[Chunk], Outcome], chunks: Sequence[Chunk], n_workers: int
 ) -> Iterator[Outcome]:
-    from threadpoolctl import threadpool_limits
-
     abandoned = threading.Event()
     pool = ThreadPoolExecutor(n_workers, initializer=_abandoned.set, initargs=(abandoned,))
     with ExitStack() as stack:
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         stack.callback(abandoned.set)
-        # The limit is global, so of several callers only the first sets and restores it.
-        if _blas_lock.acquire(blocking=False):
-            stack.callback(_blas_lock.release)
-            stack.enter_context(threadpool_limits(1, "blas"))
+        stack.enter_context(one_blas_thread())
         pending = deque(pool.submit(work, chunk) for chunk in chunks)
         while pending:
             # Once polars is imported, Ctrl-C no longer breaks a wait that has no end.
