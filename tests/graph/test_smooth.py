@@ -259,7 +259,7 @@ def test_the_fit_runs_on_one_blas_thread_and_restores_the_limit(monkeypatch):
     from flowshap.learn.smooth import penalised
 
     def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        return {pool["num_threads"] for pool in threadpool_info() if "scipy" in pool["filepath"]}
 
     seen, fit = [], penalised.fit
     monkeypatch.setattr(penalised, "fit", lambda *given: seen.append(threads()) or fit(*given))

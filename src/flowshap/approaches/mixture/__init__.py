@@ -10,6 +10,7 @@ from flowshap.approaches.mixture.sample import FOLDS, Observations, mixture_codi
 from flowshap.approaches.shared.layout import Components
 from flowshap.approaches.shared.normal_mixture import NormalMixture
 from flowshap.options import whole_number
+from flowshap.sampling.parallel import one_blas_thread
 from flowshap.seeds import generator
 from flowshap.types import FloatArray, IntArray
 
@@ -43,6 +44,7 @@ class Mixture(Approach):
             if value is not None:
                 object.__setattr__(self, name, whole_number(value, name, least=1))
 
+    @one_blas_thread()
     def fit(self, training: Training) -> NormalMixture:
         random = generator(training.seed, _MIXTURE_STREAM)
         coding = mixture_coding(training, few_states=False)
