@@ -68,10 +68,12 @@ def test_refusals(arguments, message):
 
 
 def test_the_default_takes_labels_and_passes_a_cause_on():
-    """The job sets the pay, so it gets half of what the model makes of the pay."""
+    """With a model that reads only the effect, setting its cause is the same as observing it."""
     job = np.tile(["baker", "clerk", "nurse"], 200)
     data = pd.DataFrame({"job": job, "pay": np.tile([1.0, 2.0, 6.0], 200)})
     data["pay"] += np.random.default_rng(0).normal(0, 0.1, len(data))
     row = pd.DataFrame({"job": ["nurse"], "pay": [6.0]})
     result = fs.explain(lambda rows: rows["pay"], row, data, approach=fs.Causal(["job", "pay"]))
-    np.testing.assert_allclose(result.values[0], [1.5, 1.5], atol=0.1)
+    observed = fs.explain(lambda rows: rows["pay"], row, data, approach="mixture")
+    error = np.hypot(result.error_std, observed.error_std)
+    assert (np.abs(result.values - observed.values) <= 4 * error).all() and error.max() < 0.05
