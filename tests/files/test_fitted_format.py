@@ -22,7 +22,7 @@ from tests.files.fitted_samples import FOLDER, ROWS, answer_of, explainer_from, 
 
 SAMPLES = sorted(Path(__file__).parent.glob("fitted_*/*.flowshap"))
 HOW = (
-    "Raise VERSION in files/fitted/kinds.py, add a step to `upgraded`, and run `python -m "
+    "Raise VERSION in files/fitted/kinds.py, let `make` read the old fields, and run `python -m "
     "tests.files.fitted_samples`. While the version is unreleased, the last alone will do."
 )
 
@@ -90,7 +90,7 @@ def test_only_what_the_format_names_is_made(tmp_path, entry):
     # The entry itself was refused, before it could put the later ones out of step.
     assert "this" not in sys.modules
     with pytest.raises(type(refusal.value.__cause__)):
-        Unpacker(b"", [], VERSION).last_of([entry])
+        Unpacker(b"", []).last_of([entry])
 
 
 def test_a_cut_or_damaged_file_is_refused_or_unharmed(tmp_path):

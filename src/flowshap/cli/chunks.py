@@ -23,7 +23,7 @@ from flowshap.files.atomic import UNFINISHED, replacing
 from flowshap.files.data.reader import Cursor
 from flowshap.files.saved import SUFFIX, load_result
 from flowshap.flow.explainer import FlowExplainer
-from flowshap.models.adapter import ROUNDING
+from flowshap.models.outputs import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.concat import first_difference
 from flowshap.results.flow import FlowExplanation

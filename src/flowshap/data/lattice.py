@@ -28,15 +28,8 @@ class Lattice:
             return None
         return cls(column.step, float(np.nanmin(cells)), float(np.nanmax(cells)))
 
-    def nearest(self, cells: FloatArray) -> FloatArray:
-        inside = np.clip(cells, self.low, self.high)
-        if self.step >= 1:
-            return np.asarray(np.rint(inside / self.step) * self.step)
-        per_unit = round(1 / self.step)  # dividing by 100 gives 0.07, where times 0.01 does not
-        return np.asarray(np.rint(inside * per_unit) / per_unit)
-
     def mean_of_normal(self, means: FloatArray, spread: float) -> FloatArray:
-        """The mean of `nearest` over normal draws: `low`, and a step for each midpoint passed."""
+        """The mean of normal draws rounded to it: `low`, and a step for each midpoint passed."""
         from scipy.special import ndtr
 
         n_steps = round((self.high - self.low) / self.step)

@@ -16,8 +16,8 @@ from flowshap.data.encoded import EncodedBackground
 from flowshap.data.table import Table
 from flowshap.engine.problem import Problem, Solver
 from flowshap.errors import FlowshapError, warn
-from flowshap.models.adapter import ROUNDING
 from flowshap.models.inputs import documents_as_rows
+from flowshap.models.outputs import ROUNDING
 from flowshap.models.unknown_labels import check_labels
 from flowshap.options import Options
 from flowshap.results.cells import Cells

@@ -22,8 +22,6 @@ from flowshap.models.returned import as_numbers, names_of
 from flowshap.models.wrappers import owner_of
 from flowshap.types import FloatArray, Frame, Name
 
-__all__ = ["ROUNDING", "Model"]
-
 _TRIAL_ROWS = 24
 
 

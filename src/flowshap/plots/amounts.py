@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from flowshap.errors import FlowshapError, listing
-from flowshap.models.adapter import ROUNDING
+from flowshap.models.outputs import ROUNDING
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation

@@ -80,9 +80,9 @@ def load_fitted(
 def read(file: Path, mechanisms: Mapping[Name, Any]) -> SavedGraph | SavedExplainer:
     with container.reading(file) as archive:
         header = container.read_json(archive, container.HEADER, file)
-        version = container.checked_version(header, VERSION, file)
+        container.checked_version(header, VERSION, file)
         given = outside.taken_again(header["mechanisms"], mechanisms, file)
-        unpacker = Unpacker(archive.read(archive.NameToInfo[_ARRAYS]), given, version)
+        unpacker = Unpacker(archive.read(archive.NameToInfo[_ARRAYS]), given)
         saved: SavedGraph | SavedExplainer = unpacker.last_of(
             container.read_json(archive, _ENTRIES, file)
         )

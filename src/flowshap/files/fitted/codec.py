@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from flowshap.files.fitted.kinds import fields_of, kind_of, make, upgraded
+from flowshap.files.fitted.kinds import fields_of, kind_of, make
 from flowshap.files.fitted.plain import BUILDERS, parts_of
 from flowshap.files.layout import require
 from flowshap.types import AnyArray
@@ -70,8 +70,8 @@ class Packer:
 
 
 class Unpacker:
-    def __init__(self, arrays: bytes, outside: Sequence[Any], version: int) -> None:
-        self._arrays, self._start, self._version = arrays, 0, version
+    def __init__(self, arrays: bytes, outside: Sequence[Any]) -> None:
+        self._arrays, self._start = arrays, 0
         self._made: list[Any] = []
         self._builders: dict[str, Callable[..., Any]] = BUILDERS | {
             "entry": self._made.__getitem__,
@@ -99,4 +99,4 @@ class Unpacker:
 
     def _object(self, entry: dict[str, Any]) -> Any:
         stored = {name: self._unpack(value) for name, value in entry["fields"].items()}
-        return make(*upgraded(entry["kind"], stored, self._version))
+        return make(entry["kind"], stored)

@@ -4,8 +4,8 @@ The loader makes these and no others. Names and fields belong to the format, and
 class may move or be renamed freely. A dataclass or a named tuple is stored as the fields that its
 constructor takes, and any other class as its attributes.
 
-Once a version is released, a new kind or a change of fields takes a new `VERSION` and, for fields,
-a step in `upgraded`. tests/files/test_fitted_format.py fails until then.
+Once a version is released, a new kind or a change of fields takes a new `VERSION`, and `make` must
+still read the old fields. tests/files/test_fitted_format.py fails until then.
 """
 
 from dataclasses import fields, is_dataclass
@@ -118,11 +118,6 @@ KINDS = {
 }
 
 _NAMES = {f"flowshap.{place}": kind for kind, place in KINDS.items()}
-
-
-def upgraded(kind: str, stored: dict[str, Any], version: int) -> tuple[str, dict[str, Any]]:
-    """An object from a file of any version, as the current version has it."""
-    return kind, stored
 
 
 def kind_of(item: object) -> str | None:

@@ -1,7 +1,7 @@
 """What a caller or a file says of a graph, and the links between nodes that follow from it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, NamedTuple, Self
 
@@ -78,13 +78,6 @@ class Statement:
         lists = (self.nodes, *self.edges, *self.tiers, *self.undirected, *self.confounded)
         lists += (*self.half_open, *self.wide_open, *self.contested)
         return list(dict.fromkeys(name for names in lists for name in names))
-
-    def renamed(self, new: Mapping[Name, Name]) -> Self:
-        def each(item: Any) -> Any:
-            return tuple(map(each, item)) if isinstance(item, tuple) else new.get(item, item)
-
-        fields = {key: each(item) for key, item in vars(self).items() if isinstance(item, tuple)}
-        return replace(self, **fields)
 
 
 def as_pairs(given: Any, role: str) -> tuple[Edge, ...]:
