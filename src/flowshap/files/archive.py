@@ -14,7 +14,6 @@ from typing import Any
 from flowshap import limits
 from flowshap.errors import FlowshapError
 from flowshap.files.atomic import replacing
-from flowshap.files.layout import require
 
 HEADER = "flowshap.json"
 
@@ -77,3 +76,9 @@ def content_of(file: Path) -> str:
     """Whether it holds a "result", a "graph" or an "explainer"."""
     with reading(file) as archive:
         return str(read_json(archive, HEADER, file).get("holds", "result"))
+
+
+def require(condition: object, fault: str) -> None:
+    """For use inside `reading`, which reports the file as damaged."""
+    if not condition:
+        raise ValueError(f"it has {fault}")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.files import quantities
+from flowshap.files.archive import require
 from flowshap.files.labels import from_json, to_json
 from flowshap.results.arrays import ArrayExplanation
 from flowshap.results.base import Result, all_zero
@@ -145,11 +146,6 @@ def put_together(description: dict[str, Any], read: ReadArray) -> Result:
     if description["kind"] == "text":
         return TextExplanation(**common, **fit_errors, **_text_fields(description, credit))
     return kind(**common, **fit_errors, single_feature=single_feature)
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(f"it has {fault}")
 
 
 def _fit_errors(

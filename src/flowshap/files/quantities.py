@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from flowshap.data.quantities import Quantity
 from flowshap.data.units import Unit, objects
+from flowshap.files.archive import require
 
 _TICKS = ("s", "ms", "us", "ns")
 _DTYPES = {
@@ -40,8 +41,7 @@ def from_json(value: dict[str, Any]) -> Quantity:
     unit = Unit(dtype, None if zone is None else pa.lib.string_to_tzinfo(zone), frequency)
     cells = np.array([cell for cell, _ in value["exact"]], dtype=np.float64)
     ticks = objects([int(tick) for _, tick in value["exact"]])
-    if not (np.diff(cells) > 0).all():
-        raise ValueError("it has exact values out of order")
+    require((np.diff(cells) > 0).all(), "exact values out of order")
     originals = ticks.astype(np.int64).view(dtype) if unit.is_time else ticks
     return Quantity(unit, cells=cells, originals=originals)
 

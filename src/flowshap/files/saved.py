@@ -21,11 +21,12 @@ from flowshap.files.archive import (
     content_of,
     read_json,
     reading,
+    require,
     write_json,
     writing,
 )
 from flowshap.files.fitted import load_fitted
-from flowshap.files.layout import VERSION, Shape, put_together, require, take_apart, upgraded
+from flowshap.files.layout import VERSION, Shape, put_together, take_apart, upgraded
 from flowshap.files.paths import existing_file
 from flowshap.results.base import Result
 from flowshap.results.concat import concat

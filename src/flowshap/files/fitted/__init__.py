@@ -25,11 +25,11 @@ from flowshap.data.schema import Column
 from flowshap.engine.explainer import BaseExplainer
 from flowshap.errors import FlowshapError, require_known
 from flowshap.files import archive as container
+from flowshap.files.archive import require
 from flowshap.files.fitted import outside
 from flowshap.files.fitted.codec import Packer, Unpacker, Unsavable
 from flowshap.files.fitted.contents import SavedExplainer, SavedGraph
 from flowshap.files.fitted.kinds import VERSION
-from flowshap.files.layout import require
 from flowshap.flow.explainer import FlowExplainer
 from flowshap.graph import CausalGraph
 from flowshap.types import Name

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from flowshap.files.archive import require
 from flowshap.files.fitted.kinds import fields_of, kind_of, make
 from flowshap.files.fitted.plain import BUILDERS, parts_of
-from flowshap.files.layout import require
 from flowshap.types import AnyArray
 
 _ARRAY_KINDS = "biufcmMSU"

@@ -13,6 +13,8 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
+from flowshap.files.archive import require
+
 VERSION = 1
 
 KINDS = {
@@ -150,8 +152,8 @@ def make(kind: str, stored: dict[str, Any]) -> Any:
     cls = class_of(kind)
     if declared_fields(cls) is not None:
         return cls(**stored)
-    if any(callable(getattr(cls, name, None)) for name in stored):
-        raise ValueError(f"it has an unknown field of a {kind}")
+    methods = [name for name in stored if callable(getattr(cls, name, None))]
+    require(not methods, f"an unknown field of a {kind}")
     item = object.__new__(cls)
     vars(item).update(stored)
     return item

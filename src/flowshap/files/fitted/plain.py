@@ -20,6 +20,7 @@ import pyarrow as pa
 
 from flowshap.data.table import library_of
 from flowshap.data.units import objects
+from flowshap.files.archive import require
 
 Parts = tuple[str, Sequence[Any]]
 """A tag, and the arguments of its entry in `BUILDERS`."""
@@ -151,8 +152,7 @@ _POLARS: dict[str, tuple[str, ...]] = {
 def _polars(name: str, *arguments: Any) -> Any:
     import polars as pl
 
-    if len(arguments) != len(_POLARS[name]):
-        raise ValueError("it has a wrong dtype")
+    require(len(arguments) == len(_POLARS[name]), "a wrong dtype")
     return getattr(pl, name)(*arguments)
 
 
