@@ -6,7 +6,6 @@ can have it. So the lists are matched to the columns by the range of values that
 each, and by the cells of the data.
 """
 
-import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from flowshap.files.data import ColumnSpec
 from flowshap.files.data.numbers import MISSING_WORDS
 from flowshap.files.data.source import Source
 from flowshap.files.names import loosely
+from flowshap.models.libraries.lightgbm import LightGBM
 from flowshap.types import Name
 
 _CLEAR_LEAD = 0.1
@@ -49,16 +49,16 @@ class _Feature:
 
 
 def category_columns(
-    booster: Any,
+    model: LightGBM,
     names: Sequence[Name],
     sources: Sequence[Source],
     categorical: Collection[Name],
     numeric: Collection[Name],
 ) -> dict[Name, ColumnSpec]:
-    lists = booster.pandas_categorical or []
+    lists = model.booster.pandas_categorical or []
     if not lists:
         return {}
-    features = _features(booster, names, sources)
+    features = _features(model, names, sources)
     # The user's word settles a tie, and the mark chooses among matchings that predict alike.
     leanings = [
         np.inf if name in numeric else -2 * _CLEAR_LEAD * (name in categorical) - 1e-4 * own.marked
@@ -98,12 +98,10 @@ def category_columns(
     }
 
 
-def _features(booster: Any, names: Sequence[Name], sources: Sequence[Source]) -> list[_Feature]:
-    line = re.search(r"(?m)^feature_infos=(.*)", booster.model_to_string(num_iteration=1))
-    assert line is not None
+def _features(model: LightGBM, names: Sequence[Name], sources: Sequence[Source]) -> list[_Feature]:
     samples = [source.first_cells(names) for source in sources]
     features = []
-    for name, info in zip(names, line[1].split(), strict=True):
+    for name, info in zip(names, model.feature_infos, strict=True):
         marked = not info.startswith("[")
         values = [] if info == "none" else [float(text) for text in info.strip("[]").split(":")]
         seen = (0 if marked else min(values), max(values)) if values else None

@@ -18,7 +18,10 @@ from flowshap.files.data.source import Source
 from flowshap.files.lightgbm_columns import category_columns
 from flowshap.models.categories import readers
 from flowshap.models.libraries import library_for
-from flowshap.models.wrappers import made_by, unwrap
+from flowshap.models.libraries.catboost import CatBoost
+from flowshap.models.libraries.lightgbm import LightGBM
+from flowshap.models.libraries.xgboost import XGBoost
+from flowshap.models.wrappers import unwrap
 from flowshap.types import Name
 
 NUMBERS = ColumnSpec("numbers")
@@ -34,25 +37,19 @@ class Hints:
     xgboost_file: bool = False
 
 
-def expected_inputs(
-    model: Any,
-    names: Sequence[Name],
-    hints: Hints,
-) -> dict[Name, ColumnSpec]:
+def expected_inputs(model: Any, names: Sequence[Name], hints: Hints) -> dict[Name, ColumnSpec]:
     """`names` are the model's features, in its order. Those it says nothing about are left out."""
     steps, final = unwrap(model)
     if steps:
         return _through_scikit_learn(model, names)
-    if made_by(final, "xgboost"):
-        wrapped = hasattr(final, "get_booster")
-        booster = final.get_booster() if wrapped else final
-        return _xgboost(booster, names, knows_missing=wrapped and not hints.xgboost_file)
-    if made_by(final, "lightgbm"):
-        booster = getattr(final, "booster_", final)
+    library = library_for(final)
+    if isinstance(library, XGBoost):
+        return _xgboost(library.booster, names, library.wrapped and not hints.xgboost_file)
+    if isinstance(library, LightGBM):
         return dict.fromkeys(names, NUMBERS) | category_columns(
-            booster, names, hints.sources, hints.categorical, hints.numeric
+            library, names, hints.sources, hints.categorical, hints.numeric
         )
-    if made_by(final, "catboost"):
+    if isinstance(library, CatBoost):
         labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
         return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
     return _through_scikit_learn(model, names)

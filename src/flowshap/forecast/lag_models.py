@@ -13,9 +13,7 @@ from flowshap.forecast.forecaster import Stage, in_stages, linear_model
 from flowshap.forecast.history import History, Lagged, Lags
 from flowshap.models.choice import choose_output
 from flowshap.models.inputs import feature_names
-from flowshap.models.libraries import library_for
-from flowshap.models.linear import is_affine
-from flowshap.models.links import identity
+from flowshap.models.linear import is_said_to_be_linear
 from flowshap.models.outputs import Output
 from flowshap.models.returned import as_numbers
 from flowshap.models.wrappers import owner_of, unwrap
@@ -81,9 +79,11 @@ def lag_stages(
     read = (cell.after(step) for cell in reader.inputs for step in range(horizon))
     cells = history.in_order(c for c in read if c.offset < 1 or c.column not in series)
 
+    is_linear = is_said_to_be_linear(owner_of(model), reader.output)
+
     def stage(own: list[Lagged], steps: list[int]) -> Stage:
         recursion = Recursion(reader, series, own, steps)
-        linear = _as_linear(recursion, _trial(history, own)) if _is_linear(model, reader) else None
+        linear = _as_linear(recursion, _trial(history, own)) if is_linear else None
         return Stage(recursion if linear is None else linear, own, steps)
 
     return in_stages(cells, horizon, stage)
@@ -199,12 +199,6 @@ def _require_better_fit(reader: LagReader, reverse: LagReader, history: History)
             "The model forecasts this series better with its lags from the oldest to the newest "
             "than with lag 1 first. Say which it takes: oldest_first=True or oldest_first=False."
         )
-
-
-def _is_linear(model: Any, reader: LagReader) -> bool:
-    steps, final = unwrap(owner_of(model))
-    plain = reader.output.link is identity and all(map(is_affine, steps))
-    return plain and library_for(final).is_linear()
 
 
 def _as_linear(recursion: Recursion, trial: Frame) -> Any:

@@ -17,8 +17,8 @@ from flowshap.models.libraries import library_for
 from flowshap.models.libraries.base import PlainFunction
 from flowshap.models.libraries.torch import OnTensors
 from flowshap.models.offset import Offset
-from flowshap.models.outputs import ROUNDING, Labels, Output
-from flowshap.models.returned import as_numbers, names_of
+from flowshap.models.outputs import ROUNDING, Labels, Output, last_digits
+from flowshap.models.returned import as_matrix, as_numbers, names_of
 from flowshap.models.wrappers import owner_of
 from flowshap.types import FloatArray, Frame, Name
 
@@ -112,9 +112,7 @@ class Model:
         """Noise is measured against how much each output varies, as its level may be any size.
         Only the last digits may change in a second call, and a few more in another batch."""
         size, spread = np.abs(first).max(axis=0), np.ptp(first, axis=0)
-        with np.errstate(over="ignore"):
-            single = np.array_equal(first.astype(np.float32), first)
-        again = ROUNDING * spread + (4e-7 if single else 1e-10) * size
+        again = ROUNDING * spread + last_digits(first) * size
         elsewhere = ROUNDING * np.where(spread > 0, spread + 0.04 * size, size)
         fewer = slice(None, _TRIAL_ROWS // 3, -1)
         for chosen, allowed in ((slice(None), again), (fewer, elsewhere)):
@@ -143,14 +141,11 @@ class Model:
         return self._checked(self._returned(rows), rows)
 
     def _checked(self, returned: Any, rows: FloatArray) -> FloatArray:
-        result = as_numbers(returned, self.output.names, self.subject)
-        shape = result.shape
-        if result.ndim < 2:
-            result = result.reshape((1, -1) if len(rows) == 1 else (-1, 1))
-        if result.shape != (len(rows), self.n_outputs or result.shape[1]) or not result.size:
+        given = as_numbers(returned, self.output.names, self.subject)
+        if (result := as_matrix(given, len(rows), self.n_outputs)) is None:
             raise FlowshapError(
-                f"{self.subject} returned shape {shape} for {len(rows)} rows; it must return one "
-                "number, or one per class, for each. The first row was: "
+                f"{self.subject} returned shape {given.shape} for {len(rows)} rows; it must return "
+                "one number, or one per class, for each. The first row was: "
                 f"{self.schema.describe_row(rows[0])}."
             )
         if not np.isfinite(result).all():

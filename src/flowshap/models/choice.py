@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.models.libraries import library_for
 from flowshap.models.libraries.base import PlainFunction
@@ -109,7 +110,7 @@ def _of_method(method: str, estimator: Any, outputs: list[Output]) -> list[Outpu
 def _has_own_method(estimator: Any) -> bool:
     """An offset goes round `predict`, and so would skip what a subclass adds to it."""
     boosters_and_glms = ("xgboost", "lightgbm", "catboost", "sklearn")
-    stock = type(estimator).__module__.startswith("sksurv.") or not hasattr(estimator, "__dict__")
+    stock = library_of(estimator) == "sksurv" or not hasattr(estimator, "__dict__")
     return not stock and overridden(estimator, *boosters_and_glms) is not None
 
 

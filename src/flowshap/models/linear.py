@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from flowshap.data.columns import STORED_ZERO
+from flowshap.data.table import library_of
 from flowshap.models.adapter import Model
 from flowshap.models.libraries import library_for
 from flowshap.models.links import identity
+from flowshap.models.outputs import Output
 from flowshap.models.wrappers import unwrap
 from flowshap.types import FloatArray
 
@@ -27,15 +29,12 @@ class Linear:
 
 
 def read_linear(model: Model, sample: FloatArray) -> Linear | None:
-    """The model as weights, if it is linear by its library's word, after nothing but scalers,
-    and those weights reproduce it. A plain function is never assumed linear from a few rows."""
-    steps, final = unwrap(model.source)
+    """The model as weights, if it is said to be linear and those weights reproduce it. A plain
+    function is never assumed linear from a few rows."""
     columns = [model.schema.columns[position] for position in model.inputs]
     if (
-        model.output.link is not identity
-        or not library_for(final).is_linear()
+        not is_said_to_be_linear(model.source, model.output)
         or (model.offset and model.offset.has_exposure)
-        or not all(is_affine(step) for step in steps)
         or any(column.labels not in (None, (False, True)) for column in columns)
     ):
         return None
@@ -59,6 +58,12 @@ def read_linear(model: Model, sample: FloatArray) -> Linear | None:
     return linear if np.abs(gaps).max() <= 1e-6 * np.abs(expected).max() else None
 
 
+def is_said_to_be_linear(estimator: Any, output: Output) -> bool:
+    """By its library's word, and after nothing but scalers."""
+    steps, final = unwrap(estimator)
+    return output.link is identity and library_for(final).is_linear() and all(map(is_affine, steps))
+
+
 def is_affine(step: Any) -> bool:
-    known = type(step).__module__.startswith("sklearn.") and type(step).__name__ in _AFFINE_STEPS
+    known = library_of(step) == "sklearn" and type(step).__name__ in _AFFINE_STEPS
     return known and not getattr(step, "clip", False)

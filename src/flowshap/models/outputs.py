@@ -106,6 +106,17 @@ def sum_to_one(chances: FloatArray) -> bool:
     return not (np.abs(chances.sum(axis=1) - 1) > ROUNDING).any()
 
 
+def fits_float32(numbers: FloatArray) -> bool:
+    """As they do if a model computed them in single precision."""
+    with np.errstate(over="ignore"):
+        return np.array_equal(numbers.astype(np.float32), numbers)
+
+
+def last_digits(*outputs: FloatArray) -> float:
+    """The share of their size by which two runs of one computation may differ."""
+    return 4e-7 if any(map(fits_float32, outputs)) else 1e-10
+
+
 def second_if_complementary(returned: Any) -> Any:
     """For probabilities whose classes are not named: two that sum to 1 are of one label."""
     chances = np.asarray(returned)

@@ -44,6 +44,14 @@ def as_numbers(returned: Any, names: Labels | None, subject: str) -> FloatArray:
         ) from error
 
 
+def as_matrix(numbers: FloatArray, n_rows: int, n_outputs: int) -> FloatArray | None:
+    """Rows x outputs, or None if they have another shape. With `n_outputs` 0, any count will do."""
+    if numbers.ndim < 2:
+        numbers = numbers.reshape((1, -1) if n_rows == 1 else (-1, 1))
+    fits = numbers.size and numbers.shape == (n_rows, n_outputs or numbers.shape[1])
+    return numbers if fits else None
+
+
 def _as_table(returned: Any) -> Any:
     if isinstance(returned, Mapping):
         return pd.DataFrame({name: np.ravel(from_tensor(own)) for name, own in returned.items()})

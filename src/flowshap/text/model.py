@@ -13,7 +13,7 @@ from flowshap.models.choice import choose_output
 from flowshap.models.inputs import documents_as_rows
 from flowshap.models.libraries.torch import evaluating
 from flowshap.models.outputs import ROUNDING, Labels, Output, of_classes, sum_to_one
-from flowshap.models.returned import as_numbers, names_of
+from flowshap.models.returned import as_matrix, as_numbers, names_of
 from flowshap.models.wrappers import is_a, made_by
 from flowshap.types import FloatArray
 
@@ -67,8 +67,7 @@ class TextModel:
 
     def _checked(self, returned: Any, texts: Sequence[str]) -> FloatArray:
         given = as_numbers(returned, self.output.names, "The model")
-        result = given if given.ndim > 1 else given.reshape((1, -1) if len(texts) == 1 else (-1, 1))
-        if result.shape != (len(texts), self.n_outputs or result.shape[1]) or not result.size:
+        if (result := as_matrix(given, len(texts), self.n_outputs)) is None:
             raise FlowshapError(
                 f"The model returned shape {given.shape} for a list of {len(texts)} texts; it "
                 "must return one number, or one per class, for each."

@@ -19,7 +19,7 @@ from flowshap.graph.fitting import Fit, is_ready
 from flowshap.graph.mechanism import plain_column
 from flowshap.graph.structure import StructuralModel
 from flowshap.models.inputs import feature_names
-from flowshap.models.outputs import ROUNDING
+from flowshap.models.outputs import ROUNDING, last_digits
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, Name
 
@@ -233,10 +233,7 @@ def _difference(old: FloatArray, new: FloatArray, rows: str = "background rows")
     if old.shape != new.shape:
         return f"it has {new.shape[1]} outputs in place of {old.shape[1]}"
     size, spread = np.abs(old).max(axis=0), np.ptp(old, axis=0)
-    with np.errstate(over="ignore"):
-        single = any(np.array_equal(side.astype(np.float32), side) for side in (old, new))
-    allowed = ROUNDING * np.where(spread > 0, spread, 0.04 * size)
-    allowed += (4e-7 if single else 1e-10) * size
+    allowed = ROUNDING * np.where(spread > 0, spread, 0.04 * size) + last_digits(old, new) * size
     gaps = np.abs(new - old)
     if not (n_wrong := np.count_nonzero(~(gaps <= allowed).all(axis=1))):
         return None

@@ -30,6 +30,11 @@ class LightGBM(Library):
         found = re.search(f"\n{key}=(.*)", self._first_round)
         return found[1] if found else ""
 
+    @property
+    def feature_infos(self) -> list[str]:
+        """For each input, what training saw: "[low:high]", codes joined by ":", or "none"."""
+        return self._line("feature_infos").split()
+
     def _parameter(self, key: str) -> str:
         found = re.search(rf"\n\[{key}: (.*)\]", self._first_round)
         return found[1] if found else ""
@@ -77,12 +82,10 @@ class LightGBM(Library):
         return [spelling.get(name, name) for name in names]
 
     def categories(self, names: Sequence[Name | None], typed: Collection[int]) -> Categories:
-        """A number's range is saved in brackets. A frame's category columns take, in order, the
-        lists of categories met in training."""
-        ranges = self._line("feature_infos").split()
+        """A frame's category columns take, in order, the lists of categories met in training."""
         found: Categories = {
             i: Unlisted.UNRECORDED
-            for i, own in enumerate(ranges)
+            for i, own in enumerate(self.feature_infos)
             if own[0] != "[" and own != "none"
         }
         lists = self.booster.pandas_categorical or ()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError
 from flowshap.models.libraries.base import Categories, Library, Unlisted
 from flowshap.models.links import Link, identity, sigmoid, softmax
@@ -197,9 +198,7 @@ def members_of(model: Any) -> list[Any]:
 def _has_no_link(model: Any) -> bool:
     """Whether a regressor's prediction is known to be its margin too."""
     model = unwrap(model)[1]
-    stock = type(model).__module__.startswith("sklearn.") or is_a(
-        model, "sklearn", *_AVERAGED_TREES
-    )
+    stock = library_of(model) == "sklearn" or is_a(model, "sklearn", *_AVERAGED_TREES)
     if not stock or overridden(model, "sklearn"):
         return False
     if is_a(model, "sklearn", "TransformedTargetRegressor"):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.data.table import library_of
 from flowshap.models.libraries.base import Categories, Library, Unlisted, beyond_chance
 from flowshap.models.links import Link, identity, sigmoid, softmax
 from flowshap.models.outputs import (
@@ -34,29 +35,29 @@ class XGBoost(Library):
 
     @property
     def booster(self) -> Any:
-        return self.estimator.get_booster() if self._wrapped else self.estimator
+        return self.estimator.get_booster() if self.wrapped else self.estimator
 
     @property
-    def _wrapped(self) -> bool:
+    def wrapped(self) -> bool:
         return hasattr(self.estimator, "get_booster")
 
     @cached_property
-    def _learner(self) -> Any:
+    def learner(self) -> Any:
         return json.loads(self.booster.save_config())["learner"]
 
     @property
     def takes_matrix(self) -> bool:
         """A subclass may expect a frame. For any other booster, a wrapper insists on names."""
-        stock = type(self.estimator).__module__.startswith("xgboost.")
+        stock = library_of(self.estimator) == "xgboost"
         own_method = {"predict", "predict_proba"} & vars(self.estimator).keys()
-        plain = self._learner["gradient_booster"]["name"] == "gbtree"
+        plain = self.learner["gradient_booster"]["name"] == "gbtree"
         return stock and plain and not own_method and "c" not in (self.booster.feature_types or ())
 
     def outputs(self, trial: Frame) -> list[Output]:
-        objective, sizes = self._learner["objective"]["name"], self._learner["learner_model_param"]
+        objective, sizes = self.learner["objective"]["name"], self.learner["learner_model_param"]
         classifier = hasattr(self.estimator, "predict_proba")
         # A regressor with the logistic objective predicts a share, and has no classes.
-        regressor = self._wrapped and not classifier and objective in LOGISTIC
+        regressor = self.wrapped and not classifier and objective in LOGISTIC
         if regressor or not (classifier or objective.startswith(("binary:", "multi:"))):
             link: Link = np.exp if objective in LOGARITHMIC else identity
             link = sigmoid if objective in LOGISTIC else link
@@ -86,13 +87,13 @@ class XGBoost(Library):
         return [replace(chances, call=own or chances.call), margin]
 
     def _quantiles(self) -> Labels | None:
-        listed = self._learner["objective"].get("quantile_loss_param", {}).get("quantile_alpha", "")
+        listed = self.learner["objective"].get("quantile_loss_param", {}).get("quantile_alpha", "")
         levels = tuple(round(float(level), 6) for level in listed.strip("[]()").split(",") if level)
-        several = int(self._learner["learner_model_param"]["num_target"]) == len(levels) > 1
+        several = int(self.learner["learner_model_param"]["num_target"]) == len(levels) > 1
         return levels if several else None
 
     def _predict(self, frame: Frame, margin: bool = False) -> Any:
-        if self._wrapped:
+        if self.wrapped:
             return self.estimator.predict(frame, **({"output_margin": True} if margin else {}))
         import xgboost
 
@@ -135,7 +136,7 @@ class XGBoost(Library):
     def shows_signs_of_offset(self) -> bool:
         """Boosting begins at the target's mean, so the first tree has no level to make up, unless
         a `base_margin` took the mean's place. Subsampling leaves one no larger than chance."""
-        learner, booster = self._learner, self.booster
+        learner, booster = self.learner, self.booster
         sizes = learner["learner_model_param"]
         if (
             learner["objective"]["name"] not in _START_AT_THE_MEAN

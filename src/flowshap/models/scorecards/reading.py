@@ -10,6 +10,7 @@ import numpy as np
 from flowshap.models.adapter import Model
 from flowshap.models.choice import choose_output
 from flowshap.models.links import identity
+from flowshap.models.outputs import fits_float32
 from flowshap.models.scorecards.curve import Curve
 from flowshap.models.scorecards.scorecard import Margin, Scorecard
 from flowshap.models.scorecards.structure import Pieces, term_forms
@@ -60,7 +61,7 @@ def _tabulated(model: Model, forms: dict[int, Pieces | None], rows: FloatArray) 
 def _agrees(scorecard: Scorecard, forms: dict[int, Pieces | None], sample: FloatArray) -> bool:
     model = scorecard.model
     margins = scorecard.margin.model.predict(sample)
-    single = np.array_equal(margins.astype(np.float32), margins) or any(
+    single = fits_float32(margins) or any(
         model.schema.columns[column].storage.single_precision for column in forms
     )
     share = 1e-5 if single else 1e-10

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.data.table import library_of
 from flowshap.models.adapter import Model
 from flowshap.models.libraries import library_for
 from flowshap.models.linear import is_affine
@@ -74,7 +75,7 @@ class _Trace:
         return feeds
 
     def _step(self, step: Any, feeds: list[Feed]) -> list[Feed]:
-        kind = type(step).__name__ if type(step).__module__.startswith("sklearn.") else None
+        kind = type(step).__name__ if library_of(step) == "sklearn" else None
         if kind == "Pipeline":
             return self.through([inner for _, inner in step.steps], feeds)
         if kind == "FeatureUnion":

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowshap.data.table import library_of
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed, as_key
 from flowshap.models.trees.reading import require_small_table
@@ -36,7 +37,7 @@ def _find_rule(step: Any) -> Callable[[Any, list[Feed]], list[Feed]]:
     kind = type(step)
     if kind.__module__.startswith("sklearn.feature_selection."):
         return _select
-    if not kind.__module__.startswith("sklearn.") or kind.__name__ not in _RULES:
+    if library_of(step) != "sklearn" or kind.__name__ not in _RULES:
         raise UnsupportedTrees(f"the transformer {kind.__name__}")
     return _RULES[kind.__name__]
 

@@ -7,7 +7,7 @@ from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.readers import catboost, lightgbm, sklearn, xgboost
 from flowshap.models.trees.reading import Reading
-from flowshap.models.wrappers import overridden
+from flowshap.models.wrappers import is_a, overridden
 
 Reader = Callable[[Any, Sequence[Feed]], Reading]
 """Takes the estimator and its inputs. The trees that it finds sum to the margin."""
@@ -27,9 +27,8 @@ _READERS: dict[tuple[str, str], Reader] = {
 
 
 def find_reader(estimator: Any) -> Reader | None:
-    for base in type(estimator).__mro__:
-        library = base.__module__.partition(".")[0]
-        if reader := _READERS.get((library, base.__name__)):
+    for (library, kind), reader in _READERS.items():
+        if is_a(estimator, library, kind):
             # No check on a few rows could show that someone's own method changes nothing.
             if method := overridden(estimator, library, "sklearn"):
                 raise UnsupportedTrees(f"{type(estimator).__name__} has its own {method}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.models.libraries.lightgbm import LightGBM
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed, as_numbers, below
 from flowshap.models.trees.reading import CodeSets, Reading, by_output, join_trees
@@ -18,7 +19,7 @@ _ON_SET, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 
 
 def read(model: Any, feeds: Sequence[Feed]) -> Reading:
-    booster = getattr(model, "booster_", model)
+    booster = LightGBM(model).booster
     text = booster.model_to_string().partition("\nend of trees")[0]
     if "\nis_linear=1" in text:
         raise UnsupportedTrees("linear leaves")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.models.libraries.xgboost import LOGARITHMIC, LOGISTIC, trained_categories
+from flowshap.models.libraries.xgboost import LOGARITHMIC, LOGISTIC, XGBoost, trained_categories
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed, below
 from flowshap.models.trees.reading import CodeSets, Reading, by_output, join_trees
@@ -18,9 +18,8 @@ _NUMBER_TYPES = {b"d": ">f4", b"D": ">f8", b"U": "u1", b"i": "i1", b"I": ">i2", 
 
 
 def read(model: Any, feeds: Sequence[Feed]) -> Reading:
-    wrapped = hasattr(model, "get_booster")
-    booster = model.get_booster() if wrapped else model
-    learner = json.loads(booster.save_config())["learner"]
+    library = XGBoost(model)
+    booster, learner, wrapped = library.booster, library.learner, library.wrapped
     if learner["gradient_booster"]["name"] == "gblinear":
         raise UnsupportedTrees("a linear booster")
     if wrapped and booster.attr("best_iteration") is not None:
