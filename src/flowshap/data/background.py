@@ -1,5 +1,6 @@
 """The rows that explanations are measured against."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from flowshap.data.schema import differ
 from flowshap.errors import FlowshapError
-from flowshap.types import FloatArray
+from flowshap.types import AnyArray, FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,3 +58,8 @@ def checked_weights(weights: Any, n_rows: int, name: str = "weights") -> FloatAr
     if not np.isfinite(given).all() or (given < 0).any() or not given.any():
         raise FlowshapError(f"`{name}` must be finite, not negative, and not all zero.")
     return np.asarray(given / given.max())
+
+
+def evenly_spaced(rows: AnyArray, most: int) -> AnyArray:
+    """Every nth row from the first, and no more than `most`."""
+    return rows[:: math.ceil(len(rows) / most)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowshap.data.background import evenly_spaced
 from flowshap.errors import FlowshapError, listing, require_distinct
 from flowshap.forecast.forecaster import Stage, in_stages, linear_model
 from flowshap.forecast.history import History, Lagged, Lags
@@ -181,7 +182,7 @@ def _trial(history: History, cells: Sequence[Lagged]) -> Frame:
     origins = np.flatnonzero(history.complete(cells))
     if not len(origins):
         raise FlowshapError("No time has all the lags that the model reads. Give a longer series.")
-    return history.table(cells, origins[:: -(-len(origins) // _TRIAL_ROWS)])
+    return history.table(cells, evenly_spaced(origins, _TRIAL_ROWS))
 
 
 def _require_better_fit(reader: LagReader, reverse: LagReader, history: History) -> None:

@@ -20,7 +20,7 @@ from flowshap.learn.estimators import fit_estimator
 from flowshap.models.adapter import Model
 from flowshap.models.links import softmax
 from flowshap.models.predictor import Predictor
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 _SINGULAR = 1e-13
 
@@ -42,7 +42,7 @@ class Task:
     def values(self) -> FloatArray:
         return self.target if self.levels is None else self.levels[self.target.astype(int)]
 
-    def rows(self, chosen: BoolArray) -> Self:
+    def rows(self, chosen: BoolArray | IntArray) -> Self:
         names = ("cells", "target", "weights", "resamplings")
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 

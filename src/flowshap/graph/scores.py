@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowshap.data.background import evenly_spaced
 from flowshap.data.encoding import commonest
 from flowshap.graph.learners import Task
 from flowshap.graph.mechanism import Rule
@@ -48,9 +49,7 @@ def explained(rule: Rule, task: Task, fitted_on: Task) -> tuple[float | None, st
     """One minus the loss, relative to that of a guess that ignores the causes; and its name."""
     if task.levels is None:
         if not isinstance(rule.law, AdditiveNoise):
-            task = task.rows(
-                np.arange(len(task.target)) % -(-len(task.target) // _ROWS_FOR_MEANS) == 0
-            )
+            task = task.rows(evenly_spaced(np.arange(len(task.target)), _ROWS_FOR_MEANS))
         guesses = _means(rule, task.cells), np.average(fitted_on.target, weights=fitted_on.weights)
         losses = [(task.target - guess) ** 2 for guess in guesses]
     else:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from flowshap.data.background import evenly_spaced
 from flowshap.models.adapter import Model
 from flowshap.models.linear import Linear, read_linear
 from flowshap.models.scorecards import Scorecard, read_scorecard
@@ -30,7 +31,7 @@ class Predictor:
         real = rows if also is None else np.vstack([rows, also])
         if model.schema.segments and model.schema.segments.contents:  # the columns hold codes
             return cls(model)
-        sample = rows[:: -(-len(rows) // _ROWS_TO_CHECK)]
+        sample = evenly_spaced(rows, _ROWS_TO_CHECK)
         try:
             linear, trees = read_linear(model, sample), compile_trees(model, real, sample)
         except UnsupportedTrees as obstacle:

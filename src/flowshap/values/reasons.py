@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from flowshap.approaches.names import require_approach
+from flowshap.data.background import evenly_spaced
 from flowshap.data.groups import read_groups
 from flowshap.engine.problem import Problem, background_table, for_rows
 from flowshap.errors import FlowshapError, listing, require_known, warn
@@ -105,7 +106,7 @@ def _margin_serves(problem: Problem) -> bool:
     model, rows = problem.model, problem.background.rows
     if model.n_outputs > 1:
         return False
-    frame = model.frame(rows[:: -(-len(rows) // _ROWS_TO_COMPARE)])
+    frame = model.frame(evenly_spaced(rows, _ROWS_TO_COMPARE))
     outputs = choose_output(model.source, None, frame), model.output
     usual, margin = (np.ravel(output.call(frame)).astype(np.float64) for output in outputs)
     return bool((usual - usual.mean()) @ (margin - margin.mean()) >= 0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowshap.approaches.names import require_approach
-from flowshap.data.background import Background
+from flowshap.data.background import Background, evenly_spaced
 from flowshap.data.encoded import EncodedBackground
 from flowshap.data.labels import is_missing
 from flowshap.data.schema import Column, Schema
@@ -192,7 +192,7 @@ class TreePath:
         known = known_labels(model, [schema.columns[position] for position in reads])
         own = [known.get(name) for name in schema.names]
         schema = replace(schema, columns=tuple(map(_with_labels, schema.columns, own)))
-        sample = Background.of(rows[:: -(-len(rows) // _ROWS_TO_CHECK)])
+        sample = Background.of(evenly_spaced(rows, _ROWS_TO_CHECK))
         if options.get("output") is None:
             usual = choose_output(model, None, schema.decode(sample.rows, reads))
             options = options | {"output": None if usual.link in (identity, None) else "raw"}
