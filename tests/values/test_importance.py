@@ -119,3 +119,14 @@ def test_a_margin_is_not_compared_with_counts():
     data, counts = correlated(20, 2), np.arange(20)
     with pytest.raises(fs.FlowshapError, match="margin"):
         fs.sage(PoissonRegressor().fit(data, counts), data, counts, data, output="raw")
+
+
+def test_the_background_is_predicted_once():
+    background, rows, sizes = correlated(1_234, 3), correlated(30, 3, seed=1), []
+
+    def model(batch):
+        sizes.append(len(batch))
+        return bumpy(batch)
+
+    fs.sage(model, rows, bumpy(rows), background, approach="marginal")
+    assert sizes.count(len(background)) == 1

@@ -11,7 +11,7 @@ from flowshap.data.background import checked_weights
 from flowshap.engine.problem import Problem, for_rows
 from flowshap.errors import FlowshapError
 from flowshap.games.losses import Loss, LossLike, loss_for, require_loss
-from flowshap.options import CommonOptions, Options
+from flowshap.options import CommonOptions
 from flowshap.results.intervals import interval
 from flowshap.sampling.parallel import count_workers, map_chunks, progress_bar
 from flowshap.sampling.replicates import batch_contrasts, standard_error, unseen_error
@@ -60,11 +60,10 @@ def sage(
     require_loss(loss)
     background, options = for_rows(model, X, background, options)
     context = ValuesContext.of(model, background, order, groups, options)
-    if options.get("budget") is None:
-        options["budget"] = max(
-            _LEAST_DEFAULT_BUDGET, _DEFAULT_BUDGET_PER_PLAYER * len(context.players)
-        )
-    problem = replace(context.problem, options=Options.of(options | {"tol": 0}))
+    problem = context.problem.with_options(tol=0.0)
+    if not problem.options.budget_given:
+        budget = max(_LEAST_DEFAULT_BUDGET, _DEFAULT_BUDGET_PER_PLAYER * len(context.players))
+        problem = problem.with_options(budget=budget)
     return _Sage(replace(context, problem=problem), approach).table(X, y, loss, sample_weight)
 
 
@@ -105,8 +104,8 @@ class _Sage(ApproachExplainer):
         self, problem: Problem, loss: Loss, fold: tuple[int, FloatArray, FloatArray]
     ) -> FloatArray:
         number, rows, targets = fold
-        options = replace(problem.options, seed=problem.options.seed * _FOLDS + number)
-        solver = self._build_solver(replace(problem, options=options))
+        seed = problem.options.seed * _FOLDS + number
+        solver = self._build_solver(problem.with_options(seed=seed))
         assert isinstance(solver, ConditionalSolver)
         step = solver.chunk_rows
         chunks = [slice(start, start + step) for start in range(0, len(rows), step)]
