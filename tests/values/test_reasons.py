@@ -81,7 +81,11 @@ def test_one_applicant_gets_the_reasons_that_a_batch_gives(scale):
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [({"interactions": True}, "not an option"), ({"approach": "tree_path"}, "only by itself")],
+    [
+        ({"interactions": True}, "not an option"),
+        ({"approach": "tree_path"}, "only by itself"),
+        ({"groups": np.arange(len(WEIGHTS))}, "Groups are a dict"),
+    ],
 )
 def test_what_only_explain_takes_is_refused(option, message):
     with pytest.raises(fs.FlowshapError, match=message):

@@ -21,7 +21,6 @@ from flowshap.values.adverse_side import adverse_side
 from flowshap.values.auto import ApproachLike
 from flowshap.values.explainer import Explainer
 from flowshap.values.orders import Order
-from flowshap.values.players import Groups
 
 _TOL = 0.01
 """Finer than `explain`'s, as ranks hang on the gaps between credits."""
@@ -36,7 +35,7 @@ def reasons(
     *,
     adverse: Hashable | None = None,
     labels: NewNames | None = None,
-    groups: Groups | None = None,
+    groups: Mapping[Name, Any] | None = None,
     approach: ApproachLike = "marginal",
     order: Order | None = None,
     **options: Unpack[CommonOptions],
@@ -58,6 +57,7 @@ def reasons(
     whole_number(k, "k", least=1)
     Options.of(options)  # or Explainer would take those of its own that mean nothing here
     require_approach(approach)
+    group_names = list(read_groups({} if groups is None else groups))
     reference, options = for_rows(model, declined, reference, options)
     if options.get("tol") is None and options.get("method") != "exact":
         options["tol"] = _TOL
@@ -65,7 +65,7 @@ def reasons(
     explainer = _on_additive_scale(model, reference, players, options)
     problem, names = explainer._problem, explainer._context.players.shown_names
     columns = background_table(model, reference, options.get("features")).names
-    labels = _of_players(labels, names, [*columns, *read_groups(groups or {})])
+    labels = _of_players(labels, names, [*columns, *group_names])
     direction, chosen = _direction(adverse, problem, explainer.predictions_for(declined))
 
     def explained(explainer: Explainer) -> Explanation:
