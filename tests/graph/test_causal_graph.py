@@ -214,3 +214,10 @@ def test_memory_does_not_go_with_rows_times_levels(kind):
     tracemalloc.stop()
     assert peak < 8 * n * 900 / 3
     assert fitted.scores.score[0] > (0.9999 if kind == "linear" else 0.95)
+
+
+def test_refits_are_checked_before_the_fit(data):
+    graph = fs.CausalGraph([("a", "line")], mechanisms="linear")
+    assert graph.fit(data, refits=0.0).model.n_refits == 0
+    with pytest.raises(fs.FlowshapError, match="`refits` must be a whole number"):
+        graph.fit(data, refits=None)

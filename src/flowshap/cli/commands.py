@@ -41,7 +41,7 @@ from flowshap.files.graphs.sketch import Sketch
 from flowshap.files.models import Loaded, load_model
 from flowshap.files.names import Spelling
 from flowshap.files.saved import SUFFIX, load_result
-from flowshap.graph.causal_graph import DEFAULT_REFITS
+from flowshap.graph.settings import DEFAULT_REFITS
 from flowshap.models.categories import coded_columns
 from flowshap.types import Frame, Name
 

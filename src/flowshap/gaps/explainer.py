@@ -17,9 +17,9 @@ from flowshap.gaps.outcomes import Losses, Predictions
 from flowshap.gaps.populations import Populations, pair_of, pooled, resamplings
 from flowshap.gaps.solver import GapSolver
 from flowshap.graph import CausalGraph
-from flowshap.graph.causal_graph import DEFAULT_REFITS, checked_graphs, checked_refits
 from flowshap.graph.fitting import is_ready
 from flowshap.graph.mechanism import plain_column
+from flowshap.graph.settings import DEFAULT_REFITS, checked_graphs, checked_refits
 from flowshap.graph.shape import unused_name
 from flowshap.models.categories import coded_columns
 from flowshap.models.inputs import documents_as_rows

@@ -8,23 +8,19 @@ from functools import partial
 from itertools import product
 from typing import Any, Self, cast
 
-import numpy as np
 import pandas as pd
 
-from flowshap import limits
-from flowshap.data.background import checked_weights
 from flowshap.data.labels import name_order
 from flowshap.data.schema import Column, Schema
 from flowshap.data.table import Table, as_name, as_names
 from flowshap.errors import FlowshapError, listing, require_known, suggestion
 from flowshap.graph.check import GraphCheck, check_graph, require_checkable
-from flowshap.graph.fitting import WORDS, Fit, as_given, is_ready
-from flowshap.graph.learning import GraphFit
+from flowshap.graph.fitting import Fit, as_given, is_ready
+from flowshap.graph.learning import GraphFit, in_fixed_order
 from flowshap.graph.open.candidates import shared_columns, shared_shape
 from flowshap.graph.open.drawing import drawing
 from flowshap.graph.open.knowledge import AllowedGraph, Knowledge
 from flowshap.graph.open.members import (
-    FEWEST_DRAWN,
     MemberGraphs,
     Picked,
     joined,
@@ -36,13 +32,17 @@ from flowshap.graph.open.selection import CauseSelection
 from flowshap.graph.open.statement import Statement, as_pairs
 from flowshap.graph.replay import Replay
 from flowshap.graph.scores import COLUMNS
+from flowshap.graph.settings import (
+    DEFAULT_REFITS,
+    checked_graphs,
+    checked_refits,
+    require_mechanisms,
+)
 from flowshap.graph.shape import Shape, leaves
 from flowshap.graph.structure import StructuralModel
 from flowshap.options import whole_number
 from flowshap.results.choices import graph_count
-from flowshap.types import Edge, FloatArray, Frame, Name
-
-DEFAULT_REFITS, _FEWEST_REFITS = 16, 4
+from flowshap.types import Edge, Frame, Name
 
 
 class CausalGraph:
@@ -103,19 +103,20 @@ class CausalGraph:
         )
         if isinstance(mechanisms, Mapping):
             mechanisms = {as_name(node): mechanism for node, mechanism in mechanisms.items()}
-        named = () if isinstance(ranks, bool) else (ranks := as_names(ranks))
+        ranks = ranks if isinstance(ranks, bool) else as_names(ranks)
         if several:
             self._take_candidates(edges, statement, groups, mechanisms, ranks)
         else:
             self._take(statement, groups, mechanisms, ranks)
         given = mechanisms if isinstance(mechanisms, Mapping) else ()
+        named = () if isinstance(ranks, bool) else ranks
         require_known(given, self.mechanisms, "a node with causes, so it can have no mechanism")
         require_known(named, self.mechanisms, "a node with causes, so it has no rank to keep")
 
     def _take(self, statement: Statement, groups: Any, mechanisms: Any, ranks: Any) -> None:
         """`mechanisms` and `ranks` may name nodes that have no causes here."""
         given = mechanisms if isinstance(mechanisms, Mapping) else {}
-        _check_mechanisms(mechanisms)
+        require_mechanisms(mechanisms)
         ready = {node for node, mechanism in given.items() if is_ready(mechanism)}
         doubted: set[Name] = set()
         self.columns = self.confounded = self.candidates = ()
@@ -126,7 +127,8 @@ class CausalGraph:
             self.knowledge = Knowledge.of(statement, groups, ready)
             self.shape, self.confounded = self.knowledge.common
             doubted = {effect for _, effect in self.knowledge.open_edges}
-        for node in filter(ready.__contains__, sorted(doubted, key=name_order)):
+        if ready & doubted:
+            node = min(ready & doubted, key=name_order)
             raise FlowshapError(
                 f"{node!r} was given its mechanism, so its causes must be known, but the graph "
                 "leaves some open. Keep it out of `tiers` and `undirected`, and list its causes "
@@ -188,7 +190,7 @@ class CausalGraph:
                 "The candidates are fitted, so their nodes, groups and mechanisms cannot change. "
                 "Pass them unfitted, and fit the list."
             )
-        _check_mechanisms(mechanisms)
+        require_mechanisms(mechanisms)
         if isinstance(mechanisms, str):
             mechanisms = {
                 node: mechanisms for node, own in self.mechanisms.items() if own == "auto"
@@ -284,9 +286,8 @@ class CausalGraph:
                 raise FlowshapError(f"No candidate allows all of {listing(settled)}.")
             return CausalGraph([own.orient(*settled) for own in kept])
         statement = self._statement
-        if not self.knowledge and set(settled) <= set(self.edges):
-            return self._like(statement, self.groups, self.mechanisms, self.ranks)
-        statement = replace(statement, settled=statement.settled + settled)
+        if self.knowledge or not set(settled) <= set(self.edges):
+            statement = replace(statement, settled=statement.settled + settled)
         return self._like(statement, self.groups, self.mechanisms, self.ranks)
 
     def _allows(self, edge: Edge) -> bool:
@@ -322,10 +323,10 @@ class CausalGraph:
         graphs = checked_graphs(graphs)
         observed = self.observed(table, self.nodes)
         schema, rows = Schema.read(table, observed, as_names(categorical))
-        rows, row_weights = _in_fixed_order(rows, table.aligned(weights, "weights"))
+        rows, row_weights = in_fixed_order(rows, table.aligned(weights, "weights"))
         shared: dict[Hashable, Fit] = {}
 
-        def fit_one(graph: Any) -> Any:
+        def fit_one(graph: CausalGraph) -> CausalGraph:
             own = copy.copy(graph)
             own.columns = schema.columns
             settings = schema, rows, row_weights, refits, seed, shared
@@ -371,12 +372,12 @@ class CausalGraph:
         measured = set(self.measured_nodes)
         for node in nodes:
             if node not in table.names and node in measured:
+                naming = " Numbered nodes take their names from read_graph(..., names=list(data))."
+                numbered = str(node).lstrip("X").isdecimal()
                 raise FlowshapError(
                     f"The graph's node {node!r} is not a column of {table.role}. "
                     f"{suggestion(node, table.names)} A node in no column needs causes and a "
-                    "function in `mechanisms`."
-                    + " Numbered nodes take their names from read_graph(..., names=list(data))."
-                    * str(node).lstrip("X").isdecimal()
+                    f"function in `mechanisms`.{naming if numbered else ''}"
                 )
         return [node for node in nodes if node in table.names]
 
@@ -467,17 +468,6 @@ class CausalGraph:
         return f"CausalGraph({len(self.nodes)} nodes, {edges}{groups}, {state})"
 
 
-def checked_graphs(graphs: int | None) -> int | None:
-    if graphs is not None:
-        graphs = whole_number(graphs, "graphs", least=FEWEST_DRAWN)
-        limits.GRAPHS.check(graphs, "The fit")
-    return graphs
-
-
-def checked_refits(refits: int) -> int:
-    return refits and whole_number(refits, "refits", least=_FEWEST_REFITS)
-
-
 def _are_graphs(edges: Any) -> bool:
     """Whether a list holds candidate graphs, and not edges."""
 
@@ -487,21 +477,3 @@ def _are_graphs(edges: Any) -> bool:
         return isinstance(item, list | tuple) and all(isinstance(e, list | tuple) for e in item)
 
     return isinstance(edges, list | tuple) and any(edges) and all(map(is_graph, edges))
-
-
-def _check_mechanisms(mechanisms: Any) -> None:
-    if not isinstance(mechanisms, Mapping):
-        require_known([mechanisms], WORDS, "a kind of mechanism, or a dict of them by node")
-        return
-    for mechanism in mechanisms.values():
-        if not callable(mechanism) and not hasattr(mechanism, "predict"):
-            require_known([mechanism], WORDS, "a function, an estimator or a kind of mechanism")
-
-
-def _in_fixed_order(rows: FloatArray, weights: Any) -> tuple[FloatArray, FloatArray]:
-    """Sorted rows, so that their order cannot matter. A weight never becomes repeated rows: with
-    copies on both sides of the held-out split, learning rows by heart would pass for a good fit."""
-    given = checked_weights(weights, len(rows))
-    order = np.lexsort((given, *rows.T[::-1]))
-    order = order[given[order] > 0]
-    return rows[order], given[order] / given[order].mean()

@@ -31,7 +31,6 @@ from flowshap.models.wrappers import made_by
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, Name
 
-WORDS = ("auto", "linear", "trees")
 _FEWEST_ROWS = 10
 _HELD_OUT_SHARE = 0.2
 _DECIMALS = 6

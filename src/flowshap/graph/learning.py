@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from flowshap import limits
+from flowshap.data.background import checked_weights
 from flowshap.data.schema import Schema
 from flowshap.graph.blocks import BlockMember, collapsed, find_blocks
 from flowshap.graph.completion import CANDIDATES, Completions
@@ -220,3 +221,12 @@ def _hot_deck(cells: FloatArray, random: np.random.Generator) -> FloatArray:
     if missing.all() or not missing.any():
         return cells
     return np.where(missing, random.choice(cells[~missing], len(cells)), cells)
+
+
+def in_fixed_order(rows: FloatArray, weights: Any) -> tuple[FloatArray, FloatArray]:
+    """Sorted rows, so that their order cannot matter. A weight never becomes repeated rows: with
+    copies on both sides of the held-out split, learning rows by heart would pass for a good fit."""
+    given = checked_weights(weights, len(rows))
+    order = np.lexsort((given, *rows.T[::-1]))
+    order = order[given[order] > 0]
+    return rows[order], given[order] / given[order].mean()
