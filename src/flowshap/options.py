@@ -16,7 +16,7 @@ Method = Literal["auto", "exact", "sampled"]
 
 
 class CommonOptions(TypedDict, total=False):
-    """Keyword arguments of both explainers and both functions."""
+    """Keyword arguments of the explainers, and of the functions that build one."""
 
     method: Method
     output: Literal["prediction", "probability", "raw"] | None

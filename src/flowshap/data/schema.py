@@ -219,8 +219,9 @@ class Schema:
         names = [self.names[position] for position in positions]
         if self._all_doubles:
             matrix = rows.T[list(positions)].T
-            plain = self.library == "numpy"
-            return matrix if plain else pd.DataFrame(matrix, columns=names, copy=False)
+            if self.library == "numpy":
+                return matrix
+            return pd.DataFrame(matrix, columns=names, copy=False)
         columns = [self._decode_column(position, rows[:, position]) for position in positions]
         return WRITERS[self.library].frame(names, columns)
 
@@ -251,8 +252,8 @@ class Schema:
     @cached_property
     def _all_doubles(self) -> bool:
         dtypes = [column.storage.dtype for column in self.columns]
-        plain = all(isinstance(dtype, np.dtype) and dtype == np.float64 for dtype in dtypes)
-        return plain and not self.sparse and all(column.labels is None for column in self.columns)
+        doubles = all(isinstance(dtype, np.dtype) and dtype == np.float64 for dtype in dtypes)
+        return doubles and not self.sparse and all(column.labels is None for column in self.columns)
 
 
 def differ(one: FloatArray, other: FloatArray) -> BoolArray:

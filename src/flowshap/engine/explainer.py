@@ -1,4 +1,4 @@
-"""What both explainers do with a call: encode, solve in chunks, check, and report."""
+"""What every explainer does with a call: encode, solve in chunks, check, and report."""
 
 import os
 from abc import ABC, abstractmethod
@@ -89,7 +89,9 @@ class BaseExplainer(ABC):
         self._problem, self._array_names = problem, array_names
         self._solver = self._build_solver(problem)
         # What a call would load, so that the first row is as quick as any.
-        versions(), import_module("joblib"), import_module("tqdm")
+        versions()
+        import_module("joblib")
+        import_module("tqdm")
         self._widened: tuple[Problem, Solver] | None = None
 
     @abstractmethod

@@ -138,7 +138,8 @@ class Problem:
 
 class Solver(Protocol):
     """Credit for a chunk of rows. It can be pickled and called from several threads, and a row's
-    values do not depend on the others in its chunk."""
+    values do not depend on the others in its chunk. It may have a `way_out`: its own advice for
+    rows that use up the budget."""
 
     @property
     def method(self) -> str:

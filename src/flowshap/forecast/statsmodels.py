@@ -158,10 +158,8 @@ class Autoregression:
         zeros = np.zeros((more, x.shape[1])) if x.size else None
         if is_a(results.model, "statsmodels", "VAR"):
             weights = {lag: matrix.T for lag, matrix in enumerate(results.coefs, 1)}
-            slopes, ahead = (
-                params[results.k_trend :][: x.shape[1]],
-                results.forecast(y, more, zeros),
-            )
+            slopes = params[results.k_trend :][: x.shape[1]]
+            ahead = results.forecast(y, more, zeros)
         else:
             lags = results.model.ar_lags or []
             own, slopes = np.split(params[len(params) - x.shape[1] - len(lags) :], [len(lags)])

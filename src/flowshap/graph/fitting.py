@@ -57,11 +57,9 @@ class Fit:
     ) -> Rule:
         mechanism = self.mechanism if refit is None or not self.refits else self.refits[refit]
         rule = mechanism.bind(node, parents, sample)
-        return (
-            replace(rule, law=self.residuals)
-            if self.residuals and isinstance(rule.law, AdditiveNoise)
-            else rule
-        )
+        if self.residuals and isinstance(rule.law, AdditiveNoise):
+            return replace(rule, law=self.residuals)
+        return rule
 
 
 def is_ready(specification: Any) -> bool:
@@ -103,7 +101,7 @@ def fit_node(
     if specification == "auto" and (exact := _exact_line(task)):
         return _scored(Fit(exact, "linear", inputs), node, task, exact, held)
 
-    versions: list[Mechanism]
+    versions: list[Mechanism]  # the fit, the fit without the held rows, and the refits
     whole = task
     if specification == "auto":
         kept: tuple[float, ...] = ()
@@ -113,8 +111,8 @@ def fit_node(
         smooth, linear = fit_smooth(node, task, held)
         kind, versions = "smooth", [version.keeping(kept) for version in smooth]
         if linear and not kept:
-            kind, versions = _additive_versions("linear", node, task, held)
-            versions[2:] = [NearlyLinear(*pair) for pair in zip(smooth, versions, strict=True)][2:]
+            kind, lines = _additive_versions("linear", node, task, held)
+            versions = [*lines[:2], *map(NearlyLinear, smooth[2:], lines[2:])]
     else:
         kind, versions = _additive_versions(specification, node, task, held)
     if ranks and specification != "auto":
@@ -140,11 +138,8 @@ def _additive_versions(
     if isinstance(specification, str):
         kind, learn = "linear", LinearMechanism.fit
     else:
-        fit = (
-            partial(_learn_pipeline, node)
-            if hasattr(specification, "steps")
-            else EstimatorMechanism.fit
-        )
+        is_pipeline = hasattr(specification, "steps")
+        fit = partial(_learn_pipeline, node) if is_pipeline else EstimatorMechanism.fit
         kind, learn = type(specification).__name__, partial(fit, specification)
     own, *resampled = task.resampled()
     return kind, [learn(each) for each in (own, task.rows(~held), *resampled)]
@@ -183,17 +178,13 @@ def _scored(
     else:
         own = trial.bind(node, task.parents, task.cells)
         score, name = explained(own, task.rows(held), task.rows(~held))
-        metric, judged, own = (
-            f"held-out {name}",
-            *((task.rows(held), own) if flexible else (task, rule)),
-        )
+        metric = f"held-out {name}"
+        judged, own = (task.rows(held), own) if flexible else (task, rule)
     if isinstance(rule.law, LabelOverride):
         return replace(fit, scores=Scores(score, metric))
     if isinstance(rule.law, AdditiveNoise):
-        residuals, spread = (
-            judged.values - own.predict(judged.cells)[:, 0],
-            float(task.values.std()),
-        )
+        residuals = judged.values - own.predict(judged.cells)[:, 0]
+        spread = float(task.values.std())
         fit = replace(fit, residuals=AdditiveNoise.of(residuals, judged.weights, spread))
         if np.ptp(residuals) <= _EXACT * spread:
             return replace(fit, scores=Scores(score, metric, True, 0.0))
@@ -230,8 +221,8 @@ def _checked(specification: Any, node: Column, task: Task) -> Task:
         )
     for column in (node, *task.parents):
         limits.LEVELS.check(len(column.levels), f"Column {column.name!r}")
-    words = isinstance(specification, str) or is_ready(specification)
-    if not (node.categorical if words else hasattr(specification, "predict_proba")):
+    node_decides = isinstance(specification, str) or is_ready(specification)
+    if not (node.categorical if node_decides else hasattr(specification, "predict_proba")):
         if node.labels is not None:
             raise FlowshapError(
                 f"{node.name!r} holds labels, so its mechanism must be a classifier with "

@@ -99,12 +99,10 @@ class GraphFit:
                 for v in (*equations.computed, *equations.shown_of)
             }
             for name in imputing:
-                fit = (
-                    self._fit(name, filled)
-                    if self._is_starved(name)
-                    else self._with_gaps(fits[name], name, filled)
-                )
-                fits[name] = fit or fits[name]
+                if self._is_starved(name):
+                    fits[name] = self._fit(name, filled) or fits[name]
+                else:
+                    fits[name] = self._with_gaps(fits[name], name, filled)
         self._shared.update({keys[name]: fit for name, fit in fits.items() if keys[name]})
         return model
 
@@ -186,6 +184,7 @@ class GraphFit:
         return plain and np.bincount(self._present(name), minlength=2).min() >= _FEWEST_GAPS
 
     def _is_starved(self, name: Name) -> bool:
+        """Whether too few of its rows have all its causes to fit it on those alone."""
         if name in self._model.block_of or is_ready(self._specifications[name]):
             return False
         n_usable, n_rows = self._present(name, *self._inputs[name]).sum(), self._present(name).sum()

@@ -54,12 +54,9 @@ def explained(rule: Rule, task: Task, fitted_on: Task) -> tuple[float | None, st
         losses = [(task.target - guess) ** 2 for guess in guesses]
     else:
         lower, upper = rule.law.ranks(task.values, rule.predict(task.cells))
-        shares = (
-            np.bincount(fitted_on.target.astype(int), fitted_on.weights) / fitted_on.weights.sum()
-        )
-        losses = [
-            -np.log(np.maximum(p, 1e-12)) for p in (upper - lower, shares[task.target.astype(int)])
-        ]
+        mass = np.bincount(fitted_on.target.astype(int), fitted_on.weights)
+        usual = mass[task.target.astype(int)] / fitted_on.weights.sum()
+        losses = [-np.log(np.maximum(chances, 1e-12)) for chances in (upper - lower, usual)]
     own, blind = (float(task.weights @ loss) for loss in losses)
     return 1 - own / blind if blind else None, "R²" if task.levels is None else "pseudo-R²"
 
@@ -74,18 +71,14 @@ def calibration(rule: Rule, task: Task) -> tuple[bool, float]:
     below = ((_RANGES[..., None] - lower) / np.maximum(upper - lower, 1e-9)).clip(0, 1)
     inside, due = below[:, 1] - below[:, 0], np.diff(_RANGES)[:, 0]
     slices = _slices(task)
-    weights = (task.weights[rows] / task.weights[rows].sum() for rows in slices)
-    misses, errors = np.transpose(
-        [
-            (np.abs(inside[:, rows] @ share - due), np.sqrt(due * (1 - due) * (share @ share)))
-            for rows, share in zip(slices, weights, strict=True)
-        ],
-        (1, 0, 2),
-    )
+    misses, errors = np.empty((2, len(slices), len(due)))
+    for number, rows in enumerate(slices):
+        share = task.weights[rows] / task.weights[rows].sum()
+        misses[number] = np.abs(inside[:, rows] @ share - due)
+        errors[number] = np.sqrt(due * (1 - due) * (share @ share))
     excess = (misses - _TOLERATED) / errors
-    return bool(excess.max() < -ndtri(_FALSE_ALARMS / excess.size)), float(
-        misses.flat[excess.argmax()]
-    )
+    calibrated = excess.max() < -ndtri(_FALSE_ALARMS / excess.size)
+    return bool(calibrated), float(misses.flat[excess.argmax()])
 
 
 def _slices(task: Task) -> list[BoolArray]:

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from flowshap import limits
 from flowshap.data.schema import Column
 from flowshap.graph.mechanism import Mechanism, Rule
 from flowshap.graph.noise import LevelNoise, NoiseLaw, fingerprint, unmoved
@@ -117,9 +118,8 @@ class _Clipped:
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         values = self.law.apply(fitted[..., :-2], noise[..., 4:])
-        same = unmoved(fitted[..., :-2], noise[..., 1]) & (fitted[..., -2:] == noise[..., 2:4]).all(
-            -1
-        )
+        same_range = (fitted[..., -2:] == noise[..., 2:4]).all(axis=-1)
+        same = unmoved(fitted[..., :-2], noise[..., 1]) & same_range
         return np.where(same, noise[..., 0], values.clip(fitted[..., -2], fitted[..., -1]))
 
     def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -142,6 +142,6 @@ def within_support(
         Envelope.fit(i, cells, member, o) for i, o in zip(beside, ordered, strict=True)
     )
     levels = [inputs[0] for inputs in beside if parents[inputs[0]].categorical and len(inputs) == 1]
-    few = len(np.unique(member)) <= 1_000
+    few = len(np.unique(member)) <= limits.LEVELS.most
     pairings = tuple(Pairings.fit(position, cells, member) for position in levels if few)
     return [WithinSupport(mechanism, envelopes, pairings) for mechanism in mechanisms]

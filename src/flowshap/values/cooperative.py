@@ -31,9 +31,8 @@ class Shares(dict[Player, float]):
     def interval(self) -> tuple[dict[Player, float], dict[Player, float]]:
         """The low and the high end of each player's 95% interval."""
         low, high = interval(np.array([*self.values()]), [self.error_std[name] for name in self])
-        return dict(zip(self, low.tolist(), strict=True)), dict(
-            zip(self, high.tolist(), strict=True)
-        )
+        lows, highs = (dict(zip(self, end.tolist(), strict=True)) for end in (low, high))
+        return lows, highs
 
 
 def shapley(

@@ -7,12 +7,12 @@ from typing import Literal
 
 from flowshap.files.data.dates import readings
 
+Kind = Literal["unknown", "numbers", "labels", "codes", "text", "identifier", "weights"]
+
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    kind: Literal["unknown", "numbers", "labels", "codes", "text", "identifier", "weights"] = (
-        "unknown"
-    )
+    kind: Kind = "unknown"
     """ "codes" are categories that may be written as numbers or as text. "labels" keep a type that
     the file states, and "text" does not."""
     levels: tuple[Hashable, ...] = ()

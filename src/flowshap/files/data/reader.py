@@ -49,7 +49,7 @@ class Dataset:
     n_rows: int
 
     def read(self) -> Frame:
-        return Cursor(self).take(range(self.n_rows))
+        return self.cursor().take(range(self.n_rows))
 
     def cursor(self) -> "Cursor":
         return Cursor(self)

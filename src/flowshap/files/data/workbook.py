@@ -44,8 +44,9 @@ class Workbook(Grid):
         """By column, the first row with a formula that has no result."""
 
     def raw_rows(self, positions: Sequence[int]) -> Iterator[RawRows]:
-        self._all_columns()
-        for position in self._uncalculated.keys() & positions:
+        self._all_columns()  # reading finds the formulas
+        if uncalculated := self._uncalculated.keys() & positions:
+            position = min(uncalculated)
             raise FlowshapError(
                 f"Row {self._uncalculated[position]} of {self.title} has a formula in column "
                 f"{self.header[position]!r} that was never calculated. Open the workbook, "

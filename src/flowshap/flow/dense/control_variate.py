@@ -1,4 +1,4 @@
-"""A cheap control at how a visit's credit flows on: as if everything below it were linear.
+"""A control variate for how a visit's credit flows on: as if everything below it were linear.
 
 Any control that conserves flow leaves the estimator unbiased; a good one leaves little to sample.
 What the linear flow fails to account for takes a fixed shortest route to the model.

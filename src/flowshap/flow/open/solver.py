@@ -100,10 +100,8 @@ class MemberSolvers:
             except FlowshapError as error:
                 if "budget=" not in str(error):
                     raise
-                shared = (
-                    f"budget={options.budget:,} is shared by {n_graphs:,} graphs. For one of them,"
-                )
-                raise FlowshapError(f"{shared} {error}") from None
+                shared = f"budget={options.budget:,} is shared by {n_graphs:,} graphs."
+                raise FlowshapError(f"{shared} For one of them, {error}") from None
         if members.drawn:
             self.way_out = "Raise `budget` or `tol`, or draw more with graph.fit(data, graphs=...)."
         self.compiled = problem.predictor.compiled
@@ -118,9 +116,8 @@ class MemberSolvers:
     ) -> BoolArray:
         """By default, sampling within the graphs need only be small beside the other errors. A
         `tol` that was asked for holds for all sampling."""
-        values, error, inner, fit_error = (
-            np.abs(array[:, watched]).max(axis=(1, 2)) for array in (*mean[:3], fit_error)
-        )
+        arrays = mean.values, mean.error, mean.inner_error, fit_error
+        values, error, inner, fit_error = (np.abs(a[:, watched]).max(axis=(1, 2)) for a in arrays)
         options, allowed = self._options, self._options.tol * values
         if options.tol_given and options.tol and self.members.drawn:
             return np.asarray(error <= allowed)
@@ -224,7 +221,9 @@ class MeanWhatIf(MemberSolvers):
         fit_error = mean_fit_error(self.members, fit_errors, self.measured, self._present)
         spent = np.sum([part.model_rows for part in parts], axis=0)
         converged = self._converged(parts, mean, fit_error, slice(None))
-        return RangedEstimate(*mean[:2], spent, converged, fit_error, mean.below, mean.above)
+        return RangedEstimate(
+            mean.values, mean.error, spent, converged, fit_error, mean.below, mean.above
+        )
 
 
 def _described(members: MemberGraphs[Any], methods: Sequence[str]) -> str:

@@ -152,7 +152,8 @@ class Knowledge:
     def _check(self) -> None:
         marks, units = self._marks(), self._units
         for effect, node in marks.place.items():
-            for cause in (units[other] for other in bits(marks.confounding_ancestors(node))):
+            if ancestors := marks.confounding_ancestors(node):
+                cause = units[next(bits(ancestors))]
                 raise FlowshapError(
                     f"{cause!r} and {effect!r} share a hidden cause, and the graph also has a path "
                     f"from {cause!r} to {effect!r}. A fit would mistake the one for the other. "

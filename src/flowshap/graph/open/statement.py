@@ -134,8 +134,9 @@ class Links:
         settled = {
             key: int(turned) for key, turned in map(self._key, self._plain(statement.settled))
         }
-        for key in settled.keys() - stated.keys():
-            raise FlowshapError(f"The graph has no link between {key[0]!r} and {key[1]!r}.")
+        for key in settled:
+            if key not in stated:
+                raise FlowshapError(f"The graph has no link between {key[0]!r} and {key[1]!r}.")
         links = (
             self._link(key, stated[key], members[key], settled.get(key))
             for key in sorted(stated, key=_pair_order)

@@ -154,10 +154,8 @@ def maximise(likelihood: Likelihood, start: Posterior, n_steps: int = _MOST_STEP
         variances, before = quadratic.variances, value + quadratic.log_occam(beta)
         for attempt in range(_ATTEMPTS):
             step = quadratic.damped(beta, damping * metric) / 2 ** max(0, attempt - 2)
-            curvature, gained = (
-                step @ information @ step,
-                likelihood.value(basis @ (beta + step)) - value,
-            )
+            curvature = step @ information @ step
+            gained = likelihood.value(basis @ (beta + step)) - value
             if gained >= score @ step - 0.9 * curvature - _SETTLED:
                 break
             damping *= 8

@@ -142,13 +142,8 @@ class _IntervalLikelihood:
             basis, weights = np.hstack([e.basis for e in shapes]), self._mass + 1 / len(self._mass)
             gram = basis.T * weights @ basis + 1e-4 * np.eye(basis.shape[1])
             found = np.linalg.solve(gram, basis.T @ (weights * self._to_normal))
-            parts = dict(
-                zip(
-                    (e.key for e in shapes),
-                    np.split(found, [shapes[0].basis.shape[1]]),
-                    strict=False,
-                )
-            )
+            by_shape = np.split(found, [shapes[0].basis.shape[1]])
+            parts = {e.key: own for e, own in zip(shapes, by_shape, strict=False)}
             variances = {key: max(float(np.mean(own**2)), 0.1) for key, own in parts.items()}
             # Steps of their own mass leave no noise to be additive.
             starts = [Posterior(effects, parts, variances), Posterior(straight)][: 3 - len(shapes)]
