@@ -15,6 +15,7 @@ def test_each_option_draws_what_python_draws(tmp_path, monkeypatch, flowshap):
         "--focus A --indirect": {"focus": "a", "indirect": True},
         "--cut b,d --size column": {"cut": ["b", "d"], "size": "column"},
         "--max-edges 3 --size 4.5": {"max_edges": 3, "size": 4.5},
+        "--cut b,d,": {"cut": ["b", "d"]},
     }.items():
         flowshap(f"report a.flowshap --rows 2 -o cli.svg {options}")
         flow[2].plot("python.svg", **settings)

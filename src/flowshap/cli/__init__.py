@@ -11,7 +11,6 @@ import typer
 from flowshap import __version__
 from flowshap.cli import requests
 from flowshap.cli.console import warn
-from flowshap.cli.requests import Check, Compare, Demo, Explain, Flow, Report
 from flowshap.errors import FlowshapError
 
 
@@ -45,17 +44,11 @@ def _flowshap(
     """Shapley values that respect how features depend on each other. Try `flowshap demo`."""
 
 
-for _request in (Flow, Explain, Compare, Check, Report, Demo):
+for _request in requests.COMMANDS:
     app.command(_request.__name__.lower())(_request)
-
-app.command("gap")(requests.Gap)
-app.command("reasons")(requests.Reasons)
-app.command("forecast")(requests.Forecast)
-app.command("text")(requests.Text)
-app.command("apply")(requests.Apply)
 _fit = typer.Typer(no_args_is_help=True, help="Fit a graph or an explainer once, and save it.")
 app.add_typer(_fit, name="fit")
-for _fitting in (requests.FitGraph, requests.FitFlow, requests.FitExplain):
+for _fitting in requests.FIT_COMMANDS:
     _fit.command(_fitting.__name__.removeprefix("Fit").lower())(_fitting)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from flowshap.approaches.base import Approach
 from flowshap.approaches.catalogue import one_approach
 from flowshap.approaches.causal import Causal
-from flowshap.cli.inputs import listed
+from flowshap.cli.arguments import listed
+from flowshap.cli.inputs import load_as_trusted
 from flowshap.cli.requests import ChoosesApproach, LoadsModel
 from flowshap.errors import FlowshapError, require_distinct, require_known
-from flowshap.files.models import load_model
 from flowshap.types import Name
 
 _BEFORE_A_SETTING = re.compile(r":(?=\s*[\w-]+\s*=)")
@@ -20,13 +20,17 @@ _BEFORE_A_SETTING = re.compile(r":(?=\s*[\w-]+\s*=)")
 
 
 def typed_approaches(texts: Sequence[str] | None, request: LoadsModel) -> list[str | Approach]:
-    return [_typed_approach(text, request) for text in listed(texts)]
+    return [_with_settings(text, request) for text in listed(texts)]
+
+
+def typed_approach(text: str, request: LoadsModel) -> Any:
+    """One, or several that serve the sizes of coalition in turn."""
+    several = typed_approaches([text], request) or [""]
+    return several if len(several) > 1 else several[0]
 
 
 def chosen_approach(request: ChoosesApproach, spell: Callable[[Name], Name]) -> Any:
-    """Several approaches serve the sizes of coalition in turn."""
-    several = typed_approaches([request.approach], request) or [""]
-    approach: Any = several if len(several) > 1 else several[0]
+    approach = typed_approach(request.approach, request)
     if request.causal is None:
         if request.confounded:
             raise FlowshapError('--confounded needs --causal, as in --causal "age -> bmi, bp".')
@@ -40,7 +44,7 @@ def chosen_approach(request: ChoosesApproach, spell: Callable[[Name], Name]) -> 
     return Causal(components, flags, *([] if approach == "auto" else [approach]))
 
 
-def _typed_approach(text: str, request: LoadsModel) -> str | Approach:
+def _with_settings(text: str, request: LoadsModel) -> str | Approach:
     name, *pairs = (part.strip() for part in _BEFORE_A_SETTING.split(text))
     if name.lower() == "causal":
         raise FlowshapError('Give the causal approach its order: --causal "age -> bmi, bp".')
@@ -63,7 +67,7 @@ def _typed_approach(text: str, request: LoadsModel) -> str | Approach:
 
 def _value(setting: str, text: str, request: LoadsModel) -> Any:
     if setting == "regressor":
-        return load_model(text, request.run_pickle_code, request.trust or ()).model
+        return load_as_trusted(text, request).model
     for number in (int, float):
         with suppress(ValueError):
             return number(text)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from flowshap import __version__
+from flowshap.cli.arguments import flag_of
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import ExplainedRows
 from flowshap.cli.losses import WithTarget
@@ -62,9 +63,9 @@ class Checkpoints:
         self._manifest = {
             "command": type(request).__name__.lower(),
             "flowshap version": __version__,
-            **{_flag(k): str(v) for k, v in settings.items() if k not in _FREE_OPTIONS},
+            **{flag_of(k): str(v) for k, v in settings.items() if k not in _FREE_OPTIONS},
             **{
-                (_flag(k) if k in settings else k): digests.get(v, str(v))
+                (flag_of(k) if k in settings else k): digests.get(v, str(v))
                 for k, v in inputs.items()
             },
         }
@@ -204,7 +205,3 @@ def _differ(old: FloatArray, new: FloatArray, kept: Result) -> bool:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

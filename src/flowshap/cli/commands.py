@@ -9,36 +9,30 @@ from typing import Any
 import flowshap as fs
 from flowshap.cli import requests
 from flowshap.cli.approaches import chosen_approach, typed_approaches
+from flowshap.cli.arguments import assignments, flag_of, listed, row_range
 from flowshap.cli.chunks import Checkpoints, ChunkedRun
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
 from flowshap.cli.demo import run_demo
 from flowshap.cli.forecast import forecast
 from flowshap.cli.gap import require_two_groups, write_gap
-from flowshap.cli.inputs import (
-    ExplainedRows,
-    RunInputs,
-    dialect_of,
-    listed,
-    row_range,
-    stated_types,
-)
+from flowshap.cli.inputs import ExplainedRows, RunInputs, dialect_of, load_as_trusted, stated_types
 from flowshap.cli.losses import WithTarget, require_target
-from flowshap.cli.outputs import PICTURES, RESULTS, TABLES, Outputs, claimed, protect
-from flowshap.cli.pictures import for_nodes, picture_settings
+from flowshap.cli.outputs import RESULTS, TABLES, Outputs, claimed, protect
+from flowshap.cli.pictures import PICTURES, for_nodes, picture_settings
 from flowshap.cli.reasons import write_reasons
 from flowshap.cli.requests import View
 from flowshap.cli.saved import SavedInputs, given_mechanisms, holding, is_saved, saved_graph
 from flowshap.cli.tables import Summary, as_text
 from flowshap.cli.text import TEXT_RESULTS, explain_texts, report_texts
-from flowshap.errors import FlowshapError, require_distinct
+from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec, Dataset, infer_together, open_source
 from flowshap.files.data.source import Source
 from flowshap.files.export import write_table
 from flowshap.files.fitted import restored
 from flowshap.files.graphs import read_sketch
 from flowshap.files.graphs.sketch import Sketch
-from flowshap.files.models import Loaded, load_model
+from flowshap.files.models import Loaded
 from flowshap.files.names import Spelling
 from flowshap.files.saved import SUFFIX, load_result
 from flowshap.graph.settings import DEFAULT_REFITS
@@ -172,8 +166,8 @@ def _planned_explain(request: requests.Explain, outputs: Outputs) -> _Plan:
     players |= {"loss": request.loss, "interactions": request.interactions}
     for option in ("background", "background_rows", "background_sample", "weights"):
         if approach == "tree_path" and getattr(request, option) is not None:
-            flag = option.replace("_", "-")
-            raise FlowshapError(f"--approach tree_path takes no background. Leave --{flag} out.")
+            flag = flag_of(option)
+            raise FlowshapError(f"--approach tree_path takes no background. Leave {flag} out.")
 
     def build() -> fs.Explainer:
         if approach == "tree_path":
@@ -269,7 +263,7 @@ def _compare(request: requests.Compare, paths: Sequence[Path], console: Console)
         background, options = inputs.background()
         rows = inputs.labelled(inputs.data.cursor().take(scored))
         console.say(f"Scoring on {len(rows):,} rows")
-        options["progress"] = False if request.quiet else None
+        options["progress"] = console.progress
         with on_cluster():
             table = fs.compare(inputs.model, rows, background, approaches, **players, **options)
     print(as_text(table, index=False))
@@ -314,7 +308,7 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
     is_text = isinstance(result, fs.TextExplanation | fs.TextExplanations)
     if any(extras.values()) and (is_text or all(p.suffix.lower() != ".html" for p in paths)):
         raise FlowshapError("--reasons and --output-names are for a table's report: -o FILE.html.")
-    if isinstance(result, fs.TextExplanation | fs.TextExplanations):
+    if is_text:
         report_texts(request, result, paths, console)
         return
     rows = row_range(request.rows, result.n_rows, request.result)
@@ -322,11 +316,7 @@ def _report(request: requests.Report, paths: Sequence[Path], console: Console) -
         result = result.rows(slice(rows.start, rows.stop))
     settings = {"title": request.title, "max_rows": request.max_rows, **extras}
     outputs = Outputs(paths, request.view, request.layout, console, settings, picture)
-    outputs.check_size(result, result.n_rows)
-    summary = Summary(request.view)
-    summary.add(result)
-    print(summary.text(request.top), flush=True)
-    outputs.write(lambda: iter([result]), summary.coverage.has_intervals)
+    outputs.show(result, request.top)
 
 
 _COMMANDS: dict[type, tuple[Callable[..., None], Sequence[str]]] = {
@@ -362,7 +352,7 @@ def _open(
     elif graphs:
         sketch = _sketch_of(graphs, isinstance(request, requests.FitsGraph) and request.equivalent)
         sketch.graph()  # a cycle is refused before a model library is imported
-    loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+    loaded = load_as_trusted(request.model, request)
     inputs = RunInputs(request, loaded, sketch, fit, described)
     named = {f"graph {n}" if n > 1 else "graph": p.expanduser() for n, p in enumerate(graphs, 1)}
     read = {**inputs.files, "graph": None, **named}
@@ -419,13 +409,9 @@ def _order_file(request: requests.HasPlayers) -> list[Path]:
 
 def _players(request: requests.HasPlayers, inputs: RunInputs) -> dict[str, Any]:
     """The `groups` and `order` arguments."""
-    parts = [text.partition("=") for text in request.group or ()]
-    for name, _, members in parts:
-        if not name.strip() or not listed([members]):
-            raise FlowshapError(f"--group {name!r} needs a name and members: weather=temp,hum")
-    require_distinct((name.strip() for name, _, _ in parts), "--group")
+    typed = assignments(request.group, "--group", "a name and members: weather=temp,hum")
     groups: dict[Name, list[Name]] = {
-        name.strip(): [*map(inputs.spell, listed([members]))] for name, _, members in parts
+        name: [*map(inputs.spell, listed([members]))] for name, members in typed.items()
     }
     if request.owen:
         if request.asymmetric or not groups:

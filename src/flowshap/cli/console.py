@@ -8,6 +8,11 @@ from dataclasses import dataclass
 class Console:
     quiet: bool = False
 
+    @property
+    def progress(self) -> bool | None:
+        """The explainers' option."""
+        return False if self.quiet else None
+
     def say(self, message: str) -> None:
         if not self.quiet:
             print(message, file=sys.stderr, flush=True)

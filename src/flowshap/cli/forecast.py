@@ -7,17 +7,16 @@ from typing import Any
 import pandas as pd
 
 import flowshap as fs
-from flowshap.cli.approaches import typed_approaches
+from flowshap.cli.approaches import typed_approach
+from flowshap.cli.arguments import listed, row_range
 from flowshap.cli.console import Console
-from flowshap.cli.inputs import dialect_of, listed, named_columns, row_range, stated_types
+from flowshap.cli.inputs import dialect_of, load_as_trusted, named_columns, stated_types
 from flowshap.cli.outputs import Outputs, protect
 from flowshap.cli.requests import Forecast, View
-from flowshap.cli.tables import Summary
 from flowshap.errors import FlowshapError, require_distinct
 from flowshap.files.data import infer_together, open_source
 from flowshap.files.data.source import Source
 from flowshap.files.model_inputs import NUMBERS
-from flowshap.files.models import load_model
 from flowshap.types import Name
 
 
@@ -27,7 +26,7 @@ def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None
     require_distinct(names, "--series, --exog and --time")
     lags, exog_lags = _lags(request.lags, "--lags"), _lags(request.exog_lags, "--exog-lags")
     source = open_source(request.data, names)
-    loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+    loaded = load_as_trusted(request.model, request)
     protect([source.path, loaded.file, *loaded.also_read.values()], paths)
     specs = dict.fromkeys(series, NUMBERS) | stated_types(request, names)
     table = infer_together([(source, names)], specs, dialect_of(request))[0].read()
@@ -39,7 +38,6 @@ def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None
     def times(rows: str | None) -> Any:
         return rows and table.index[row_range(rows, len(table), source.title)]
 
-    approaches = typed_approaches([request.approach], request) or [""]
     result = fs.explain_forecast(
         loaded.model,
         table[series],
@@ -51,20 +49,16 @@ def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None
         exog_lags=exog_lags,
         group_lags=request.group_lags,
         oldest_first=request.oldest_first,
-        approach=approaches if len(approaches) > 1 else approaches[0],
+        approach=typed_approach(request.approach, request),
         categorical=named_columns(request.categorical, exog),
         method=request.method.value,  # type: ignore[arg-type]
         tol=request.tol,
         budget=request.budget,
         seed=request.seed,
         n_jobs=request.n_jobs,
-        progress=False if request.quiet else None,
+        progress=console.progress,
     )
-    outputs, summary = Outputs(paths, View.edges, request.layout, console), Summary(View.edges)
-    outputs.check_size(result, result.n_rows)
-    summary.add(result)
-    print(summary.text(request.top), flush=True)
-    outputs.write(lambda: iter([result]), summary.coverage.has_intervals)
+    Outputs(paths, View.edges, request.layout, console).show(result, request.top)
 
 
 def _lags(text: str | None, option: str) -> int | list[int] | None:

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 import flowshap as fs
+from flowshap.cli.arguments import flag_of, listed
 from flowshap.cli.cluster import connected
-from flowshap.cli.inputs import RunInputs, listed
+from flowshap.cli.inputs import RunInputs
 from flowshap.cli.outputs import Outputs
 from flowshap.cli.requests import Gap, View
-from flowshap.cli.tables import Summary
 from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.types import Frame, Name
+
+_FOR_GRAPHS = ("through", "mechanisms", "ranks", "given", "graphs", "equivalent", "keep_fit")
 
 
 def require_two_groups(request: Gap) -> None:
@@ -26,15 +28,10 @@ def require_two_groups(request: Gap) -> None:
         )
     if request.names and len(listed(request.names)) != 2:
         raise FlowshapError("--names takes the two groups' names, as in --names women,men.")
-    on_graph: dict[str, Any] = {"view": request.view is not View.edges, "through": request.through}
-    on_graph |= {"mechanisms": request.mechanisms, "ranks": request.ranks, "given": request.given}
-    on_graph |= {
-        "graphs": request.graphs,
-        "equivalent": request.equivalent,
-        "keep-fit": request.keep_fit,
-    }
-    for option in filter(on_graph.get, on_graph) if not request.graph else ():
-        raise FlowshapError(f"--{option} is for a gap on a graph. Give one with --graph.")
+    given = ["view"] if request.view is not View.edges else []
+    given += [option for option in _FOR_GRAPHS if getattr(request, option)]
+    if given and not request.graph:
+        raise FlowshapError(f"{flag_of(given[0])} is for a gap on a graph. Give one with --graph.")
     if request.through and request.view is not View.edges:
         raise FlowshapError("--through is a view of its own, so leave --view out.")
 
@@ -47,7 +44,7 @@ def write_gap(
         (first, second), names = _split(first, inputs.spell(request.by), names)
     else:
         second = inputs.background_rows()
-    options: dict[str, Any] = {**inputs.options(), "progress": False if request.quiet else None}
+    options: dict[str, Any] = {**inputs.options(), "progress": outputs.console.progress}
     for option, given in (("weights", request.weights), ("y", request.target), ("ids", request.id)):
         options[option] = given and [rows[inputs.spell(given)] for rows in (first, second)]
     if request.view is View.paths and graph is not None and graph.is_open:
@@ -69,11 +66,7 @@ def write_gap(
             keep_fit=request.keep_fit,
             **options,
         )
-    shown = gap.through(through) if through else gap
-    summary = Summary(request.view)
-    summary.add(shown)
-    print(summary.text(request.top), flush=True)
-    outputs.write(lambda: iter([shown]), errors=True)
+    outputs.show(gap.through(through) if through else gap, request.top)
 
 
 def _split(rows: Frame, by: Name, names: list[str]) -> tuple[list[Frame], list[str]]:

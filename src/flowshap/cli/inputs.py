@@ -1,6 +1,5 @@
 """From the files that a command names to a model, a graph and frames that fit each other."""
 
-import csv
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -9,13 +8,16 @@ from typing import Any, cast
 
 import numpy as np
 
+from flowshap.cli.arguments import listed, row_range
 from flowshap.cli.requests import (
     ChoosesMethod,
     DecimalMark,
     Gap,
+    LoadsModel,
     ReadsData,
     ReadsFile,
     RunsRows,
+    Text,
     UsesModel,
 )
 from flowshap.data.schema import Column
@@ -29,7 +31,7 @@ from flowshap.files.model_inputs import (
     described_inputs,
     expected_inputs,
 )
-from flowshap.files.models import Loaded
+from flowshap.files.models import Loaded, load_model
 from flowshap.files.names import Spelling
 from flowshap.graph import CausalGraph
 from flowshap.models.choice import choose_output
@@ -39,12 +41,6 @@ from flowshap.options import CommonOptions
 from flowshap.types import Frame, Name
 
 
-def listed(texts: Iterable[str] | None) -> list[str]:
-    """Names from a repeatable option, each a list with commas and, if need be, quotes."""
-    rows = csv.reader(texts or (), skipinitialspace=True)
-    return [name.strip() for row in rows for name in row if name.strip()]
-
-
 def _number(text: str, option: str) -> float:
     try:
         return float(text)
@@ -52,19 +48,9 @@ def _number(text: str, option: str) -> float:
         raise FlowshapError(f"{option} takes numbers, not {text!r}.") from None
 
 
-def row_range(text: str | None, n_rows: int, title: object) -> range:
-    if text is None:
-        return range(n_rows)
-    match = re.fullmatch(r"([0-9]+)|([0-9]*):([0-9]*)", text.strip())
-    if not match:
-        raise FlowshapError(f"{text!r} names no rows. Write one, as 38, or a range, as 0:100.")
-    single, start, stop = match.groups()
-    rows = range(n_rows)[
-        int(single or start or 0) : int(single) + 1 if single else int(stop or n_rows)
-    ]
-    if not rows:
-        raise FlowshapError(f"{title} has rows 0 to {n_rows - 1}, so {text} names none.")
-    return rows
+def load_as_trusted(location: str, request: LoadsModel | Text) -> Loaded:
+    """A model or mechanism, as far as --trust and --run-pickle-code allow."""
+    return load_model(location, request.run_pickle_code, request.trust or ())
 
 
 def dialect_of(request: ReadsFile) -> Dialect:

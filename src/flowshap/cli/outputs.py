@@ -12,10 +12,9 @@ import filelock
 import flowshap as fs
 from flowshap import limits
 from flowshap.cli.console import Console
-from flowshap.cli.pictures import PICTURES as PICTURES
-from flowshap.cli.pictures import for_nodes
+from flowshap.cli.pictures import PICTURES, for_nodes
 from flowshap.cli.requests import TableLayout, View
-from flowshap.cli.tables import table_pieces, viewed
+from flowshap.cli.tables import Summary, table_pieces, viewed
 from flowshap.errors import FlowshapError
 from flowshap.files.atomic import remove_unfinished
 from flowshap.files.export import WRITERS, write_table
@@ -107,6 +106,14 @@ class Outputs:
     def _picture_for(self, result: Result) -> dict[str, Any]:
         nodes = result.diagram.nodes[:-1] if isinstance(result, fs.FlowExplanation) else None
         return for_nodes(self.picture, nodes)
+
+    def show(self, result: Result, top: int) -> None:
+        """Print and write a result that is whole in memory."""
+        self.check_size(result, result.n_rows)
+        summary = Summary(self.view)
+        summary.add(result)
+        print(summary.text(top), flush=True)
+        self.write(lambda: iter([result]), summary.coverage.has_intervals)
 
     def write(self, chunks: Callable[[], Iterator[Result]], errors: bool) -> None:
         """Tables and saved results are streamed. Pictures and reports take all rows at once."""

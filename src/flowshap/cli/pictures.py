@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from flowshap.cli.arguments import flag_of, listed
 from flowshap.cli.requests import DrawsFlow, HasSize, View
 from flowshap.errors import FlowshapError, require_known
 from flowshap.files.names import Spelling
@@ -17,12 +18,10 @@ def picture_settings(request: HasSize, paths: Sequence[Path]) -> dict[str, Any]:
     """Only those that were given."""
     settings: dict[str, Any] = {"size": request.size}
     if isinstance(request, DrawsFlow):
-        cut = [name.strip() for text in request.cut or () for name in text.split(",")]
-        settings |= {"focus": request.focus, "indirect": request.indirect, "cut": cut}
-        settings["max_edges"] = request.max_edges
+        settings |= {"focus": request.focus, "indirect": request.indirect}
+        settings |= {"cut": listed(request.cut), "max_edges": request.max_edges}
     settings = {name: value for name, value in settings.items() if value}
-    for name in settings:
-        flag = f"--{name.replace('_', '-')}"
+    for flag in map(flag_of, settings):
         if not any(path.suffix.lower() in PICTURES for path in paths):
             raise FlowshapError(f"{flag} shapes a picture. Ask for one, as in --out flow.svg.")
         if isinstance(request, DrawsFlow) and request.view not in (View.edges, View.paths):
@@ -41,8 +40,8 @@ def picture_settings(request: HasSize, paths: Sequence[Path]) -> dict[str, Any]:
 def for_nodes(settings: dict[str, Any], nodes: Collection[Name] | None) -> dict[str, Any]:
     """With the names as the `nodes` spell them. There are none if the credit is on features."""
     if settings and nodes is None:
-        flag = next(iter(settings)).replace("_", "-")
-        raise FlowshapError(f"--{flag} is for the picture of a flow, and this picture is not one.")
+        flag = flag_of(next(iter(settings)))
+        raise FlowshapError(f"{flag} is for the picture of a flow, and this picture is not one.")
     spell, spelt = Spelling(list(nodes or ())).of, dict(settings)
     if "focus" in settings:
         spelt["focus"] = spell(settings["focus"])

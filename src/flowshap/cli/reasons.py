@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 import flowshap as fs
+from flowshap.cli.arguments import assignments
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import RunInputs
 from flowshap.cli.requests import Reasons, TableLayout
 from flowshap.cli.tables import as_text
-from flowshap.errors import FlowshapError, require_distinct
+from flowshap.errors import FlowshapError
 from flowshap.files.export import write_table
 from flowshap.models.choice import choose_output
 from flowshap.types import Frame, Name
@@ -35,7 +36,7 @@ def write_reasons(
         reference, options = inputs.background()
         rows = inputs.labelled(inputs.data.cursor().take(inputs.rows))
         console.say(f"Comparing with {len(reference):,} reference rows")
-        options["progress"] = False if request.quiet else None
+        options["progress"] = console.progress
         adverse = _adverse(request.adverse, inputs, rows, options.get("times"))
         if not rows.index.is_unique:
             repeated = rows.index[rows.index.duplicated()][0]
@@ -51,13 +52,9 @@ def write_reasons(
 
 
 def _labels(request: Reasons, inputs: RunInputs) -> dict[Name, Name]:
-    pairs = [text.partition("=")[::2] for text in request.label or ()]
-    if not all(name.strip() and wording.strip() for name, wording in pairs):
-        raise FlowshapError('--label needs a name and its wording: --label "debt=Too much debt".')
-    require_distinct((name.strip() for name, _ in pairs), "--label")
+    typed = assignments(request.label, "--label", 'a name and its wording: "debt=Too much debt"')
     groups = {text.partition("=")[0].strip() for text in request.group or ()}
-    stripped = ((name.strip(), wording.strip()) for name, wording in pairs)
-    return {name if name in groups else inputs.spell(name): text for name, text in stripped}
+    return {name if name in groups else inputs.spell(name): text for name, text in typed.items()}
 
 
 def _adverse(text: str | None, inputs: RunInputs, rows: Frame, times: Any) -> Hashable | None:

@@ -28,6 +28,16 @@ TableLayout = StrEnum("TableLayout", ["wide", "long"])
 View = StrEnum("View", ["edges", "direct", "total", "sources", "paths"])
 
 Names = list[str] | None
+DataFile = Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
+ExplainedRange = Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")]
+IdColumn = Annotated[str | None, _option("A column that labels the rows.", "COLUMN")]
+Seed = Annotated[int, _option("Seed of all sampling.", "N", min=0)]
+Cores = Annotated[int | None, _option("Cores to use; -1 for all.", "N")]
+MethodOption = Annotated[MethodChoice, _option("How the credit is computed.")]
+Trust = Annotated[Names, _option("Allow this type in a skops file.", "TYPE")]
+RunPickleCode = Annotated[
+    bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
+]
 Quiet = Annotated[bool, _option("Show no progress.", None, "--quiet", "-q")]
 _GRAPHS = "`a -> b` lines, DOT, dagitty, GML, GraphML or a CSV. Repeat it for candidates."
 Graph = Annotated[list[Path], _option(_GRAPHS, "FILE")]
@@ -47,7 +57,7 @@ ResultFiles = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ReadsFile:
-    data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
+    data: DataFile
     missing: Annotated[Names, _option("A further text or number that means missing.", "TEXT")] = (
         None
     )
@@ -61,7 +71,7 @@ class ReadsData(ReadsFile):
     categorical: Annotated[Names, _option("Columns whose numbers are codes.", "A,B")] = None
     text: Annotated[Names, _option("Columns to read as text, as they are written.", "A,B")] = None
     numeric: Annotated[Names, _option("Columns to read as plain numbers.", "A,B")] = None
-    seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
+    seed: Seed = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +79,8 @@ class LoadsModel(ReadsFile):
     model: Annotated[
         str, _option("An XGBoost, LightGBM, CatBoost or skops file, or module:name.", "FILE")
     ]
-    trust: Annotated[Names, _option("Allow this type in a skops file.", "TYPE")] = None
-    run_pickle_code: Annotated[
-        bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
-    ] = False
+    trust: Trust = None
+    run_pickle_code: RunPickleCode = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +104,8 @@ class HasBackground(ReadsData, LoadsModel):
 
 @dataclass(frozen=True, kw_only=True)
 class RunsRows(LoadsModel):
-    rows: Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")] = None
-    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
+    rows: ExplainedRange = None
+    n_jobs: Cores = None
     scheduler: Annotated[str | None, _option("Run on this Dask cluster.", "ADDRESS")] = None
 
 
@@ -111,7 +119,7 @@ class UsesModel(HasBackground, RunsRows):
 @dataclass(frozen=True, kw_only=True)
 class WritesRows(RunsRows):
     out: ResultFiles = None
-    id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
+    id: IdColumn = None
     layout: LayoutOption = TableLayout.wide
     top: Top = 15
     chunk_rows: Annotated[int | None, _option("Rows between checkpoints.", "N", min=1)] = None
@@ -120,7 +128,7 @@ class WritesRows(RunsRows):
 
 @dataclass(frozen=True, kw_only=True)
 class ChoosesMethod:
-    method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
+    method: MethodOption = MethodChoice.auto
     tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.03]", "X")] = None
 
 
@@ -281,7 +289,7 @@ class Reasons(HasPlayers, ChoosesMethod, UsesModel):
     ] = None
     label: Annotated[Names, _option("A reason's wording. Repeatable.", "NAME=TEXT")] = None
     tol: Annotated[float | None, _option("Relative error to stop at. [default: 0.01]", "X")] = None
-    id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
+    id: IdColumn = None
     layout: LayoutOption = TableLayout.wide
     out: Annotated[list[Path] | None, _out(_TABLES)] = None
 
@@ -311,7 +319,7 @@ class Forecast(ChoosesMethod, ReadsData, LoadsModel):
     ] = None
     approach: Annotated[str, _option("As for explain.", "NAME")] = "auto"
     budget: Budget = None
-    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
+    n_jobs: Cores = None
     out: ResultFiles = None
     layout: LayoutOption = TableLayout.wide
     top: Top = 15
@@ -321,7 +329,7 @@ class Forecast(ChoosesMethod, ReadsData, LoadsModel):
 class Text:
     """Credit the words or sentences of texts."""
 
-    data: Annotated[str, _option("CSV, TSV, Parquet or xlsx (book.xlsx#Sheet).", "FILE")]
+    data: DataFile
     column: Annotated[str, _option("The column of texts.", "COLUMN", "--column")]
     model: Annotated[str | None, _option("A skops file, or module:name.", "FILE")] = None
     pipeline: Annotated[
@@ -330,23 +338,21 @@ class Text:
     out: Annotated[
         list[Path] | None, _out(f"{_TABLES}, a report (.html) or a result (.flowshap)")
     ] = None
-    rows: Annotated[str | None, _option("Rows to explain, from 0: 38, or 0:100.", "ROWS")] = None
-    id: Annotated[str | None, _option("A column that labels the rows.", "COLUMN")] = None
+    rows: ExplainedRange = None
+    id: IdColumn = None
     players: Annotated[PlayerChoice, _option("What gets credit.")] = PlayerChoice.words
     mask: Annotated[str | None, _option("What stands in for an absent word.", "TEXT")] = None
     fill: Annotated[
         str | None, _option("Draw absent words from this masked language model.", "NAME")
     ] = None
     scale: Annotated[ScaleChoice | None, _option("Which output to explain.")] = None
-    method: Annotated[MethodChoice, _option("How the credit is computed.")] = MethodChoice.auto
+    method: MethodOption = MethodChoice.auto
     tol: Annotated[float | None, _option("Relative error to stop at.", "X")] = None
     budget: Annotated[int | None, _option("Most model calls per text.", "N", min=1)] = None
-    seed: Annotated[int, _option("Seed of all sampling.", "N", min=0)] = 0
-    n_jobs: Annotated[int | None, _option("Cores to use; -1 for all.", "N")] = None
-    trust: Annotated[Names, _option("Allow this type in a skops file.", "TYPE")] = None
-    run_pickle_code: Annotated[
-        bool, _option("Load a pickled model, which runs any code in it.", None, "--run-pickle-code")
-    ] = False
+    seed: Seed = 0
+    n_jobs: Cores = None
+    trust: Trust = None
+    run_pickle_code: RunPickleCode = False
     quiet: Quiet = False
 
 
@@ -429,3 +435,7 @@ class Report(DrawsFlow):
 @dataclass(frozen=True, kw_only=True)
 class Demo:
     """Run an example, and write ./flowshap-demo/."""
+
+
+COMMANDS = (Flow, Explain, Compare, Check, Report, Demo, Gap, Reasons, Forecast, Text, Apply)
+FIT_COMMANDS = (FitGraph, FitFlow, FitExplain)

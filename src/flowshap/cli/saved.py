@@ -6,15 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from flowshap.cli.inputs import ExplainedRows, dialect_of
+from flowshap.cli.arguments import assignments
+from flowshap.cli.inputs import ExplainedRows, dialect_of, load_as_trusted
 from flowshap.cli.requests import Apply, TakesMechanisms
-from flowshap.errors import FlowshapError, require_distinct
+from flowshap.errors import FlowshapError
 from flowshap.files import fitted
 from flowshap.files.archive import content_of
 from flowshap.files.data import ColumnSpec, Dataset, infer_together, open_source
 from flowshap.files.fitted.contents import SavedExplainer
 from flowshap.files.model_inputs import Hints, described_inputs, expected_inputs
-from flowshap.files.models import Loaded, load_model
+from flowshap.files.models import Loaded
 from flowshap.files.names import Spelling
 from flowshap.files.paths import existing_file
 from flowshap.files.saved import SUFFIX, load
@@ -41,13 +42,9 @@ def is_saved(path: Path) -> bool:
 
 
 def given_mechanisms(request: TakesMechanisms) -> dict[Name, Loaded]:
-    pairs = [text.partition("=")[::2] for text in request.given or ()]
-    if not all(node.strip() and place.strip() for node, place in pairs):
-        raise FlowshapError("--given needs a node and its mechanism, as in bmi=module:name.")
-    require_distinct((node.strip() for node, _ in pairs), "--given")
-    trust = request.run_pickle_code, request.trust or ()
-    loaded = {place: load_model(place.strip(), *trust) for _, place in pairs}
-    return {node.strip(): loaded[place] for node, place in pairs}
+    places = assignments(request.given, "--given", "a node and its mechanism: bmi=module:name")
+    loaded = {place: load_as_trusted(place, request) for place in places.values()}
+    return {node: loaded[place] for node, place in places.items()}
 
 
 def saved_graph(path: Path, given: dict[Name, Loaded]) -> CausalGraph:
@@ -64,7 +61,7 @@ class SavedInputs(ExplainedRows):
         assert isinstance(saved, SavedExplainer)
         self.saved, self._schema = saved, saved.arguments["background"].schema
         self.source = open_source(request.data, self._schema.names)
-        self.loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+        self.loaded = load_as_trusted(request.model, request)
         self.request, self._id, self.columns = request, request.id, list(self._schema.names)
         self.spell = Spelling(self.columns).of
         self._dialect = dialect_of(request)

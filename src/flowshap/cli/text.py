@@ -6,13 +6,14 @@ from typing import Any
 
 import flowshap as fs
 from flowshap.cli import requests
+from flowshap.cli.arguments import row_range
 from flowshap.cli.console import Console
-from flowshap.cli.inputs import row_range
-from flowshap.cli.outputs import PICTURES, TABLES, protect
+from flowshap.cli.inputs import load_as_trusted
+from flowshap.cli.outputs import TABLES, protect
+from flowshap.cli.pictures import PICTURES
 from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec, Dialect, infer_together, open_source
 from flowshap.files.export import write_table
-from flowshap.files.models import load_model
 from flowshap.files.saved import SUFFIX
 
 TEXT_RESULTS = (*TABLES, ".html", SUFFIX)
@@ -34,7 +35,7 @@ def explain_texts(request: requests.Text, paths: Sequence[Path], console: Consol
         "players": request.players.value,
         "output": request.scale and request.scale.value,
         "method": request.method.value,
-        "progress": False if request.quiet else None,
+        "progress": console.progress,
     }
     as_given = {n: getattr(request, n) for n in ("mask", "fill", "tol", "budget", "seed", "n_jobs")}
     write_texts(fs.explain_text(model, texts, **chosen, **as_given), paths, console)
@@ -67,7 +68,7 @@ def write_texts(
 
 def _model(request: requests.Text, paths: Sequence[Path]) -> Any:
     if request.model:
-        loaded = load_model(request.model, request.run_pickle_code, request.trust or ())
+        loaded = load_as_trusted(request.model, request)
         protect([loaded.file, *loaded.also_read.values()], paths)
         return loaded.model
     try:
