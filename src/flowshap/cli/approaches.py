@@ -1,17 +1,19 @@
-"""Approaches as they are typed: `empirical:sigma=0.2:eta=0.9`."""
+"""Approaches and players as they are typed: `empirical:sigma=0.2:eta=0.9`, `weather=temp,hum`."""
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
+import flowshap as fs
 from flowshap.approaches.base import Approach
 from flowshap.approaches.catalogue import one_approach
 from flowshap.approaches.causal import Causal
-from flowshap.cli.arguments import listed
-from flowshap.cli.inputs import load_as_trusted
-from flowshap.cli.requests import ChoosesApproach, LoadsModel
+from flowshap.cli.arguments import assignments, listed
+from flowshap.cli.inputs import RunInputs, load_as_trusted
+from flowshap.cli.requests import ChoosesApproach, HasPlayers, LoadsModel
 from flowshap.errors import FlowshapError, require_distinct, require_known
 from flowshap.types import Name
 
@@ -72,3 +74,21 @@ def _value(setting: str, text: str, request: LoadsModel) -> Any:
         with suppress(ValueError):
             return number(text)
     return {"none": None, "true": True, "false": False}.get(text.lower(), text)
+
+
+def order_file(request: HasPlayers) -> list[Path]:
+    return [request.asymmetric] if request.asymmetric else []
+
+
+def chosen_players(request: HasPlayers, inputs: RunInputs) -> dict[str, Any]:
+    """The `groups` and `order` arguments."""
+    typed = assignments(request.group, "--group", "a name and members: weather=temp,hum")
+    groups: dict[Name, list[Name]] = {
+        name: [*map(inputs.spell, listed([members]))] for name, members in typed.items()
+    }
+    if request.owen:
+        if request.asymmetric or not groups:
+            raise FlowshapError("--owen needs --group, and does not combine with --asymmetric.")
+        return {"order": fs.Owen(groups)}
+    order = fs.Asymmetric(inputs.graph()) if request.asymmetric else None
+    return {"groups": groups or None, "order": order}

@@ -20,7 +20,7 @@ from flowshap.files.model_inputs import NUMBERS
 from flowshap.types import Name
 
 
-def forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None:
+def run_forecast(request: Forecast, paths: Sequence[Path], console: Console) -> None:
     series, exog = listed(request.series), listed(request.exog)
     names = [*series, *exog, *([request.time] if request.time else [])]
     require_distinct(names, "--series, --exog and --time")

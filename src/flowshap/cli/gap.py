@@ -1,5 +1,7 @@
 """`flowshap gap`: two groups, from two files or from one column, and the gap between them."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,16 +9,37 @@ import numpy as np
 import flowshap as fs
 from flowshap.cli.arguments import flag_of, listed
 from flowshap.cli.cluster import connected
+from flowshap.cli.console import Console
 from flowshap.cli.inputs import RunInputs
+from flowshap.cli.losses import require_target
+from flowshap.cli.opening import mechanism_files, open_inputs
 from flowshap.cli.outputs import Outputs
-from flowshap.cli.requests import Gap, View
+from flowshap.cli.pictures import for_nodes, picture_settings
+from flowshap.cli.requests import Gap, TableLayout, View
+from flowshap.cli.saved import given_mechanisms, saved_graph_of
 from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.types import Frame, Name
 
 _FOR_GRAPHS = ("through", "mechanisms", "ranks", "given", "graphs", "equivalent", "keep_fit")
 
 
-def require_two_groups(request: Gap) -> None:
+def run_gap(request: Gap, paths: Sequence[Path], console: Console) -> None:
+    require_target(request.loss, request.target)
+    _require_two_groups(request)
+    picture = picture_settings(request, paths)
+    given = given_mechanisms(request)
+    graph = saved_graph_of(request, given)
+    inputs, _ = open_inputs(request, paths, request.graph or (), saved=graph)
+    mechanism_files(given, paths)
+    if request.graph and graph is None:
+        graph = inputs.graph(str(request.mechanisms or "auto"), request.ranks)
+    nodes = None if graph is None else [*inputs.columns, *graph.nodes, *graph.groups]
+    for_nodes(picture, None if request.through else nodes)
+    outputs = Outputs(paths, request.view, TableLayout.long, console, picture=picture)
+    _write_gap(request, inputs, graph, outputs)
+
+
+def _require_two_groups(request: Gap) -> None:
     others = (request.background, request.background_rows, request.background_sample)
     if request.by and any(other is not None for other in others):
         raise FlowshapError(
@@ -36,7 +59,7 @@ def require_two_groups(request: Gap) -> None:
         raise FlowshapError("--through is a view of its own, so leave --view out.")
 
 
-def write_gap(
+def _write_gap(
     request: Gap, inputs: RunInputs, graph: fs.CausalGraph | None, outputs: Outputs
 ) -> None:
     first, names = inputs.data.cursor().take(inputs.rows), listed(request.names)

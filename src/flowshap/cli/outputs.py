@@ -20,6 +20,7 @@ from flowshap.files.atomic import remove_unfinished
 from flowshap.files.export import WRITERS, write_table
 from flowshap.files.saved import SUFFIX, save_parts
 from flowshap.results.base import Result
+from flowshap.types import Frame
 
 TABLES = tuple(WRITERS)
 DRAWN = (*PICTURES, ".html")
@@ -133,3 +134,14 @@ class Outputs:
                 shown: Any = viewed(whole(), View.edges)
                 fs.report(shown, path, **self.report_settings)
             self.console.say(f"Wrote {path}")
+
+
+def write_each(
+    paths: Sequence[Path], table: Frame, draw: Callable[[Path], Any], console: Console
+) -> None:
+    for path in paths:
+        if path.suffix.lower() in TABLES:
+            write_table([table], path)
+        else:
+            draw(path)
+        console.say(f"Wrote {path}")

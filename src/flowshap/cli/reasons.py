@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 import flowshap as fs
+from flowshap.cli.approaches import chosen_players, order_file
 from flowshap.cli.arguments import assignments
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console
 from flowshap.cli.inputs import RunInputs
+from flowshap.cli.opening import open_inputs
 from flowshap.cli.requests import Reasons, TableLayout
 from flowshap.cli.tables import as_text
 from flowshap.errors import FlowshapError
@@ -22,13 +24,9 @@ from flowshap.types import Frame, Name
 _PRINTED_LINES = 20
 
 
-def write_reasons(
-    request: Reasons,
-    inputs: RunInputs,
-    players: dict[str, Any],
-    paths: Sequence[Path],
-    console: Console,
-) -> None:
+def run_reasons(request: Reasons, paths: Sequence[Path], console: Console) -> None:
+    inputs, _ = open_inputs(request, paths, order_file(request))
+    players = chosen_players(request, inputs)
     if inputs.shares_file and request.background_rows is None and request.weights is None:
         raise FlowshapError("Give the reference group, such as the approved, as --background FILE.")
     labels = _labels(request, inputs)

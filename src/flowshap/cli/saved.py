@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import flowshap as fs
 from flowshap.cli.arguments import assignments
 from flowshap.cli.inputs import ExplainedRows, dialect_of, load_as_trusted
-from flowshap.cli.requests import Apply, TakesMechanisms
+from flowshap.cli.requests import Apply, FitsGraph, TakesMechanisms
 from flowshap.errors import FlowshapError
 from flowshap.files import fitted
 from flowshap.files.archive import content_of
@@ -83,3 +84,27 @@ class SavedInputs(ExplainedRows):
 
 def _objects(given: dict[Name, Loaded]) -> dict[Name, Any]:
     return {node: loaded.model for node, loaded in given.items()}
+
+
+def saved_graph_of(
+    request: FitsGraph, given: dict[Name, Loaded], **of_the_fit: Any
+) -> fs.CausalGraph | None:
+    """What --graph names, if that is a saved graph. It settles some options, and if it is fitted
+    those `of_the_fit` too."""
+    path = next(filter(is_saved, request.graph or ()), None)
+    if path is None:
+        if given:
+            raise FlowshapError("--given is for a saved graph, and --graph names none.")
+        return None
+    if len(request.graph) > 1:
+        raise FlowshapError(
+            f"{path} is a saved graph, and so cannot be one of several. Pass the candidates' own "
+            "files, here or to `flowshap fit graph`."
+        )
+    saved = saved_graph(path, given)
+    settled: dict[str, Any] = {"mechanisms": request.mechanisms, "ranks": request.ranks or None}
+    settled |= {"equivalent": request.equivalent or None} | (of_the_fit if saved.columns else {})
+    for option, value in settled.items():
+        if value is not None:
+            raise FlowshapError(f"{path} was saved with its own --{option}. Leave it out.")
+    return saved

@@ -19,7 +19,7 @@ from flowshap.files.saved import SUFFIX
 TEXT_RESULTS = (*TABLES, ".html", SUFFIX)
 
 
-def explain_texts(request: requests.Text, paths: Sequence[Path], console: Console) -> None:
+def run_text(request: requests.Text, paths: Sequence[Path], console: Console) -> None:
     if (request.model is None) == (request.pipeline is None):
         raise FlowshapError("Give either --model or --pipeline.")
     kinds: dict[Any, ColumnSpec] = {request.id: ColumnSpec("identifier")} if request.id else {}
