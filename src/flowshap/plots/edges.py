@@ -8,7 +8,6 @@ from flowshap.errors import FlowshapError, require_known
 from flowshap.plots import words
 from flowshap.plots.amounts import amounts
 from flowshap.results.base import AMOUNTS
-from flowshap.results.cells import Cells
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
 from flowshap.types import Edge, Name
@@ -23,9 +22,7 @@ def edges_as_terms(result: Explanation | FlowExplanation, values: bool = False) 
     if not values:
         return terms
     ends = result.cells.select([_valued_end(result, edge) for edge in result.edges])
-    valueless = tuple(n for n, end in zip(names, ends.names, strict=True) if end in ends.valueless)
-    columns = [ends.column(position) for position in range(len(names))]
-    return replace(terms, cells=Cells.gather(names, columns, valueless))
+    return replace(terms, cells=ends.called(names))
 
 
 def edge_as_feature(flow: FlowExplanation, given: Name | Edge | None) -> tuple[Explanation, Name]:

@@ -84,9 +84,8 @@ def grouped_bars(
     names = [first.cells.names[term] for term in shown]
     labels = [rows.row_label(n, words.cell(first.cells, n) * (signed and by_class)) for n in names]
     label = words.credit_axis(replace(first, classes=None) if by_class else first, not signed)
-    label += words.interval_note(halves[:, shown], first) + rows.rest_note(
-        len(shown), credit.shape[1]
-    )
+    label += words.interval_note(halves[:, shown], first)
+    label += rows.rest_note(len(shown), credit.shape[1])
     colors = sorted(look.CATEGORIES, key=lambda c: sum(to_rgb(c)) < 1)  # dark ones hide whiskers
     if len(results) > len(colors):
         colors = [to_hex(c) for c in mpl.colormaps["turbo"](np.linspace(0.05, 0.95, len(results)))]

@@ -10,7 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, require_known
 from flowshap.plots.amounts import amounts, require_count, require_one_output
 from flowshap.results.base import AMOUNTS
@@ -89,7 +88,12 @@ def flow_view(
         )
     require_count(max_edges, "max_edges")
     diagram = result.diagram
-    before = None if cut is None else _before_cut(diagram, cut, focus is not None or indirect)
+    if cut is not None and (focus is not None or indirect):
+        raise FlowshapError(
+            "A cut divides the whole flow, so it does not combine with `focus` or `indirect`. "
+            "Draw two pictures."
+        )
+    before = None if cut is None else frozenset(diagram.before_cut(cut))
     through = defaultdict[Name, float](lambda: math.inf)
     if focus is not None:
         result = _own_credit(result, focus)
@@ -174,17 +178,6 @@ def _own_credit(result: FlowExplanation, node: Name) -> FlowExplanation:
             held = getattr(result, name if term < n_edges else f"share_{name}")
             part[:, edge] = held[:, term if term < n_edges else term - n_edges]
     return replace(result, **parts)  # type: ignore[arg-type]
-
-
-def _before_cut(diagram: Diagram, cut: Iterable[Name], partial: bool) -> frozenset[Name]:
-    if partial:
-        raise FlowshapError(
-            "A cut divides the whole flow, so it does not combine with `focus` or `indirect`. "
-            "Draw two pictures."
-        )
-    named = as_names(cut)
-    require_known(named, diagram.nodes[:-1], "a node that a cut can follow")
-    return frozenset(diagram.ancestors([*named, *diagram.sources]))
 
 
 def _ranked(diagram: Diagram, edges: list[ShownEdge]) -> list[ShownEdge]:

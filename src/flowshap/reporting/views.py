@@ -108,11 +108,8 @@ def _terms(view: Result, result: Result) -> list[Json]:
 def _amounts(view: Result, n_rows: int) -> list[Json]:
     """For each output: the first rows' amounts, and a summary of all rows. What is zero throughout
     takes no room."""
-    credit, half = (
-        without_rounding(view.credit, np.abs(view.credit).max(1)[:, None]),
-        view.half_width,
-    )
-    size = np.abs(credit).mean(0)
+    credit = without_rounding(view.credit, np.abs(view.credit).max(1)[:, None])
+    half, size = view.half_width, np.abs(credit).mean(0)
     summary = [size, half.mean(0), without_rounding(credit.mean(0), size), credit.std(0)]
     arrays = {"credit": credit[:n_rows], "halfWidth": half[:n_rows]}
     if "graphs" in view.info:

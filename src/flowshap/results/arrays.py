@@ -1,6 +1,6 @@
 """Credit on the segments of rows that are arrays, such as sequences and images."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,7 +46,7 @@ class ArrayExplanation(Explanation):
 
     def by_segment(self) -> Explanation:
         """The same result with one value for each segment."""
-        return Explanation(**{item.name: getattr(self, item.name) for item in fields(Explanation)})
+        return self._plain()
 
     def __getitem__(self, key: Any) -> Any:
         """Rows come first and the class last. A segment is chosen by its name."""

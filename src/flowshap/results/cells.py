@@ -112,12 +112,17 @@ class Cells:
         return selected if columns else replace(selected, codes=np.empty((len(self.codes), 0)))
 
     def renamed(self, new: Mapping[Name, Name]) -> Self:
+        return self.called([new[name] for name in self.names])
+
+    def called(self, names: Sequence[Name]) -> Self:
+        """With a new name for each column in turn, so one that was selected twice can have two."""
+        pairs = list(zip(names, self.names, strict=True))
         return replace(
             self,
-            names=tuple(new[name] for name in self.names),
-            valueless=tuple(new[name] for name in self.valueless),
-            ranks={new[name]: ranks for name, ranks in self.ranks.items()},
-            quantities={new[name]: quantity for name, quantity in self.quantities.items()},
+            names=tuple(names),
+            valueless=tuple(new for new, old in pairs if old in self.valueless),
+            ranks={new: self.ranks[old] for new, old in pairs if old in self.ranks},
+            quantities={new: self.quantities[old] for new, old in pairs if old in self.quantities},
         )
 
     def decoded(self) -> np.ndarray[Any, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, require_known, suggestion
 from flowshap.types import Edge, Name
 
@@ -108,6 +109,12 @@ class Diagram:
         for cause, effect in self.edges:
             parents[effect].append(cause)
         return _reached(nodes, parents)
+
+    def before_cut(self, upstream: Iterable[Name]) -> set[Name]:
+        """The sources, and the named nodes with their causes."""
+        named = as_names(upstream)
+        require_known(named, self.nodes[:-1], "a node that a cut can follow")
+        return self.ancestors([*named, *self.sources])
 
     @property
     def names(self) -> tuple[Name, ...]:

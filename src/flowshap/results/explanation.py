@@ -1,6 +1,6 @@
 """Credit on features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -74,6 +74,10 @@ class Explanation(Result):
             lower_bounds=low,
             upper_bounds=high,
         )
+
+    def _plain(self) -> "Explanation":
+        """Without what a subclass adds."""
+        return Explanation(**{item.name: getattr(self, item.name) for item in fields(Explanation)})
 
     def _shown(self, array: AnyArray) -> AnyArray:
         if self.single_feature and np.ndim(array) == 3:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, require_known
 from flowshap.results.base import AMOUNTS, Result, axis_keys, no_error, objects, positions_of
 from flowshap.results.cells import Cells
@@ -117,9 +116,7 @@ class FlowExplanation(Result):
     def cut(self, upstream: Iterable[Name]) -> Explanation:
         """The credit on the edges that cross a cut, which adds up to the prediction. The sources
         and the named nodes with their causes lie before the cut; all else lies after it."""
-        named = as_names(upstream)
-        require_known(named, self.diagram.nodes[:-1], "a node that a cut can follow")
-        before, edges = self.diagram.ancestors([*named, *self.diagram.sources]), self.diagram.edges
+        before, edges = self.diagram.before_cut(upstream), self.diagram.edges
         chosen = [i for i, (a, b) in enumerate(edges) if a in before and b not in before]
         names = [self.term_labels[i] for i in chosen]
         return self._view("cut", names, self._terms(chosen))
@@ -150,13 +147,7 @@ class FlowExplanation(Result):
         features = [diagram.edges[edge][0] for edge in edges]
         view = replace(self, info=info)._view("through", [*features, node], parts)
         names = ["direct" if name == node else f"via {name}" for name in features] + ["total"]
-        valueless = zip(names, view.cells.names, strict=True)
-        cells = Cells.gather(
-            names,
-            [view.cells.column(position) for position in range(len(names))],
-            tuple(new for new, old in valueless if old in view.cells.valueless),
-        )
-        return replace(view, cells=cells)
+        return replace(view, cells=view.cells.called(names))
 
     def keeping_shares(self, diagram: Diagram) -> Self:
         """With only the shares that `diagram`, an equal one, has."""

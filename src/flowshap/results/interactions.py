@@ -1,7 +1,7 @@
 """Credit on features, with each one's split into a main effect and its pairwise interactions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class InteractionExplanation(Explanation):
             labels[label] = None
         whole = np.where(first == second, 1, 2)[:, None]
         return replace(
-            Explanation(**{item.name: getattr(self, item.name) for item in fields(Explanation)}),
+            self._plain(),
             credit=whole * self.pair_credit[:, first, second],
             error=whole * self.pair_error[:, first, second],
             cells=self.cells.select(list(labels)),

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +40,7 @@ class TextExplanation(Explanation):
         chosen = super().__getitem__(key)
         if chosen.cells.names == self.cells.names and not chosen.single_feature:
             return chosen
-        return Explanation(**{own.name: getattr(chosen, own.name) for own in fields(Explanation)})
+        return chosen._plain()
 
     def _term_columns(self, row: IntArray, term: IntArray) -> dict[str, Any]:
         return {"position": term, "word": objects(self.words)[term]}
@@ -189,9 +189,8 @@ class TextExplanations:
         from flowshap.plots.text import coloured_texts
 
         more = len(self) - _TEXTS_IN_NOTEBOOK
-        return coloured_texts(self.parts[:_TEXTS_IN_NOTEBOOK]) + f"<p>and {more:,} more</p>" * (
-            more > 0
-        )
+        rest = f"<p>and {more:,} more</p>" if more > 0 else ""
+        return coloured_texts(self.parts[:_TEXTS_IN_NOTEBOOK]) + rest
 
 
 def cells_of(text: str, spans: Sequence[tuple[int, int]]) -> Cells:
