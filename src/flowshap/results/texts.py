@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from flowshap.data.units import objects
 from flowshap.errors import FlowshapError
-from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.explanation import Explanation
 from flowshap.types import AnyArray, FloatArray, Frame, IntArray
