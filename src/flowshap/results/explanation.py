@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.results.base import Result, axis_keys, objects, positions_of
+from flowshap.data.units import objects
+from flowshap.results.base import Result, axis_keys, positions_of
 from flowshap.results.reasons import Direction, reasons_table
 from flowshap.results.renaming import NewNames
 from flowshap.types import AnyArray, FloatArray, Frame, IntArray, Name

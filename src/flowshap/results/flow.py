@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
+from flowshap.data.units import objects
 from flowshap.errors import FlowshapError, require_known
-from flowshap.results.base import AMOUNTS, Result, axis_keys, no_error, objects, positions_of
+from flowshap.results.base import AMOUNTS, Result, axis_keys, no_error, positions_of
 from flowshap.results.cells import Cells
 from flowshap.results.choices import choice_notes, choice_table
 from flowshap.results.diagram import Diagram

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.data.units import objects
 from flowshap.errors import FlowshapError
 from flowshap.results import intervals
-from flowshap.results.base import no_error, objects
+from flowshap.results.base import no_error
 from flowshap.results.explanation import Explanation
 from flowshap.types import FloatArray, Frame
 

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from flowshap.data.units import objects
 from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.options import whole_number
-from flowshap.results.base import Result, objects
+from flowshap.results.base import Result
 from flowshap.results.intervals import interval
 from flowshap.results.renaming import NewNames, new_names
 from flowshap.types import BoolArray, FloatArray, Frame, IntArray
