@@ -268,3 +268,14 @@ def test_the_fit_runs_on_one_blas_thread_and_restores_the_limit(monkeypatch):
     with threadpool_limits(2, "blas"):
         fs.CausalGraph([("a", "b")]).fit(data)
         assert seen[-1] == {1} and threads() == {2}
+
+
+def test_no_refit_of_a_mostly_zero_column_loses_its_zeros(shared):
+    """Some refits take the zeros for a cut-off tail, whose likelihood has a long ridge."""
+    names = {0: "age", 3: "education", 5: "married", 11: "loss"}
+    people = pd.read_csv(shared / "data/adult.data", header=None)[26_000:].rename(columns=names)
+    graph = fs.CausalGraph({"loss": ["age", "education", "married"]})
+    sides = (people[people[9] == sex][[*names.values()]] for sex in (" Female", " Male"))
+    gap = fs.explain_gap(lambda rows: 1.0 * (rows["loss"] > 0), *sides, graph)
+    # The gap itself has a standard error of 0.005, and no part of it can be much less sure.
+    assert gap.fit_std.max() < 0.01

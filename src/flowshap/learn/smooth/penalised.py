@@ -22,6 +22,9 @@ from flowshap.types import FloatArray, IntArray
 _PRICE, _HYSTERESIS = 2.5, 0.5
 """The log evidence that an optional effect must add. Chance gives that about 1 time in 200."""
 _MOST_STEPS, _ATTEMPTS, _LEAST_DAMPING = 40, 12, 1.0
+_SHORT_STEP, _WORST_MISS = 0.25, 8.0
+"""A refit whose logs move by more, as a mean square, may lose so many times the likelihood that
+the quadratic foretold."""
 _CHOICES_PER_STEP = 4
 _SETTLED, _PATIENCE = 0.2, 3
 _SCREENINGS = 5
@@ -116,17 +119,29 @@ def refits(likelihood: Likelihood, posterior: Posterior, bootstrap: Bootstrap) -
     basis, found = _arranged(likelihood, effects), [posterior]
     beta = np.concatenate([posterior.coefficients[effect.key] for effect in effects])
     multipliers = np.column_stack([np.ones(len(likelihood.rows)), bootstrap.multipliers])
-    _, scores, information = likelihood.derivatives(basis @ beta, multipliers)
+    value, scores, information = likelihood.derivatives(basis @ beta, multipliers)
     scores, information = basis.T @ scores, basis.T @ information @ basis
     target = scores[:, 0] + information @ beta
     mode = _Quadratic(effects, spans, information, target, posterior.variances)
     drawn = mode.drawn_variances(len(bootstrap.draws_prior), bootstrap.random)
+    metric = _metric_of_logs(effects, spans)
+
+    def holds(step: FloatArray) -> bool:
+        """Along a ridge, as where most rows are cut off at zero, the quadratic fails."""
+        if step @ metric @ step < _SHORT_STEP:
+            return True
+        miss = value + scores[:, 0] @ step - likelihood.value(basis @ (beta + step))
+        return bool(miss <= _WORST_MISS * (1 + step @ information @ step / 2))
+
     for draws, variances, score in zip(bootstrap.draws_prior, drawn, scores.T[1:], strict=True):
         variances = variances if draws else posterior.variances
         precision = _precision(effects, {e.key: np.inf for e in effects} | variances)
         pull = draws * np.sqrt(precision) * bootstrap.random.standard_normal(len(beta))
         refit = _Quadratic(effects, spans, information, target + score + pull, variances)
-        found.append(Posterior.of(effects, refit.mean, variances))
+        for damping in np.r_[0, _LEAST_DAMPING * 8.0 ** np.arange(_ATTEMPTS)]:
+            if holds(step := refit.damped(beta, damping * metric)):
+                break
+        found.append(Posterior.of(effects, beta + step, variances))
     return found
 
 
@@ -140,10 +155,7 @@ def maximise(likelihood: Likelihood, start: Posterior, n_steps: int = _MOST_STEP
     )
     fixed = {e.key: e.variance for e in effects if isinstance(e.variance, float)}
     variances = {e.key: 1.0 for e in effects if e.variance == "learnt"} | fixed | start.variances
-    metric = np.zeros((len(beta), len(beta)))
-    for effect, own in zip(effects, spans, strict=True):
-        if effect.part != "location":
-            metric[np.ix_(own, own)] = effect.basis.T @ effect.basis / len(effect.basis)
+    metric = _metric_of_logs(effects, spans)
     ones, evidences, damping = np.ones((len(likelihood.rows), 1)), [], _LEAST_DAMPING
     for number in range(n_steps):
         value, score, information = likelihood.derivatives(basis @ beta, ones)
@@ -293,6 +305,15 @@ def _arranged(likelihood: Likelihood, effects: Sequence[Effect]) -> Any:
     for effect, span in zip(effects, _spans(effects), strict=True):
         basis[layout[effect.part, effect.term], span] = effect.basis
     return csr_array(basis) if max(sizes.values()) > 3 * _LARGE else basis
+
+
+def _metric_of_logs(effects: Sequence[Effect], spans: Sequence[IntArray]) -> FloatArray:
+    """Gives the mean square by which a step moves the tables, but for the location's."""
+    metric = np.zeros((spans[-1][-1] + 1,) * 2)
+    for effect, own in zip(effects, spans, strict=True):
+        if effect.part != "location":
+            metric[np.ix_(own, own)] = effect.basis.T @ effect.basis / len(effect.basis)
+    return metric
 
 
 def _spans(effects: Sequence[Effect]) -> list[IntArray]:
