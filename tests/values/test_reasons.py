@@ -65,18 +65,16 @@ def test_an_unclear_direction_is_asked_for(rows):
 @pytest.mark.parametrize(
     "scale", [np.positive, np.negative, np.exp, lambda score: 1 / (1 + np.exp(score + 2))]
 )
-def test_one_applicant_gets_the_reasons_that_a_batch_gives(scale):
+def test_only_a_batch_shows_the_direction(scale):
     def model(rows):
         return scale(rows @ WEIGHTS)
 
-    rows = DECLINED.loc[SCORE[DECLINED.index].sort_values().index[[0, 30, -1]]]
-    together = fs.reasons(model, DECLINED, APPROVED).set_index("row")
-    for label in rows.index:
-        alone = fs.reasons(model, rows.loc[[label]], APPROVED).set_index("row")
-        pd.testing.assert_frame_equal(alone, together.loc[[label]])
-    best = SCORE.idxmax()  # declined on other grounds, and better than all the approved
-    with pytest.raises(fs.FlowshapError, match="which way is adverse"):
-        fs.reasons(model, PEOPLE.loc[[best]], APPROVED.drop(best))
+    adverse = fs.reasons(model, DECLINED, APPROVED).attrs["adverse"]
+    assert adverse == ("lower" if scale(1.0) > scale(0.0) else "higher")
+    best = APPROVED.loc[[SCORE.idxmax()]]  # declined on other grounds, and far the best yet
+    for rows in (DECLINED[:1], 3 * best, pd.concat([2 * best] * 9)):
+        with pytest.raises(fs.FlowshapError, match="which way is adverse"):
+            fs.reasons(model, rows, APPROVED)
 
 
 @pytest.mark.parametrize(

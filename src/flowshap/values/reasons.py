@@ -17,7 +17,7 @@ from flowshap.results.explanation import Explanation
 from flowshap.results.reasons import SIGNS, Direction, reasons_table
 from flowshap.results.renaming import NewNames, new_names
 from flowshap.types import FloatArray, Frame, Name
-from flowshap.values.adverse_side import adverse_side
+from flowshap.values.adverse_side import FEWEST_DECLINED, adverse_side
 from flowshap.values.auto import ApproachLike
 from flowshap.values.explainer import Explainer
 from flowshap.values.orders import Order
@@ -48,7 +48,7 @@ def reasons(
 
     Args:
         adverse: "lower" for a score, "higher" for a risk, or a classifier's adverse class. If it
-            is left out, the declined rows must lie clearly to one side of the reference.
+            is left out, ten or more declined rows must lie clearly to one side of the reference.
         labels: The wording of each feature's or group's reason.
         groups: Features that make one reason, by the group's name.
         options: Those of `explain`. By default `output` is the model's margin, if it has one,
@@ -153,6 +153,6 @@ def _direction(
         else 'Pass adverse="lower" for a score where high is good, or adverse="higher" for a risk.'
     )
     raise FlowshapError(
-        "The declined rows do not lie clearly to one side of the reference, so they do not show "
-        f"which way is adverse. {way}"
+        f"The declined rows do not show which way is adverse: that takes {FEWEST_DECLINED} or "
+        f"more, which lie clearly to one side of the reference. {way}"
     )
