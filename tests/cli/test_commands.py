@@ -102,7 +102,7 @@ def test_an_exact_flow_shows_and_exports_the_error_of_its_fit(rows, flowshap):
     one = flowshap("report a.flowshap --view total --rows 2 -o a.csv")
     for text, half in [(run.out, (high - low).mean() / 2), (one.out, (high - low)[2] / 2)]:
         (line,) = (line for line in text.splitlines() if line.startswith("b "))
-        assert line.endswith(f" {half:.4g}")
+        assert line.endswith(f" {half:.2g}")
         assert "given the fitted mechanisms" in text
         assert text.count("± marks a 95% interval for the error from fitting") == 1
 

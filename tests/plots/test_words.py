@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowshap.plots import words
+from flowshap.results.intervals import printed
 from tests.plots.reading import as_float
 from tests.plots.results import features
 
@@ -38,7 +39,15 @@ def test_cells_show_labels_and_gaps_and_nothing_for_a_group():
 
 @pytest.mark.parametrize(
     ("value", "half_width", "text"),
-    [(0.1284, 0.0063, "+0.128 ± 0.006"), (0.4621, 0.123, "+0.46 ± 0.12"), (0, 0.012, "0 ± 0.012")],
+    [
+        (0.1284, 0.0063, "+0.128 ± 0.006"),
+        (0.4621, 0.123, "+0.46 ± 0.12"),
+        (0, 0.012, "0 ± 0.012"),
+        (0.96, 5.0, "+1.0 ± 5.0"),
+        (6e-6, 0.013, "0.000 ± 0.013"),
+        (0.1284, 0.0004, "+0.1284 ± 0.0004"),
+        (0.3, 250, "0 ± 250"),
+    ],
 )
 def test_an_amount_and_its_margin_end_in_the_same_place(value, half_width, text):
     assert words.amount(value, half_width) == text
@@ -65,3 +74,18 @@ def test_a_level_is_never_rounded_up_to_certainty():
     assert words.levels(0.24, 0.99986) == ("0.240", "0.9999")
     assert words.levels(50_000, 99_999.95) == ("50,000", "99,999.9")
     assert words.levels(0, 1) == ("0", "1.00")
+
+
+@given(st.floats(1e-3, 1e3), st.floats(1e-3, 1e3))
+def test_pictures_and_print_give_an_amount_and_its_margin_the_same_decimals(value, ratio):
+    half = max(value * ratio, 1e-3)
+    drawn = words.amount(value, half, signed=False).split(" ± ")
+    for amount, margin in (drawn, printed(value, half)) if half < 1e5 else ():
+        decimals = len(margin.partition(".")[2])
+        assert len(amount.partition(".")[2]) == decimals and as_float(margin) > 0
+        assert abs(as_float(amount) - value) <= 0.51 * 10**-decimals
+
+
+def test_an_edge_that_is_lost_in_its_margin_gets_no_further_digits():
+    assert words.aligned(6e-5, 0.136, True, 0.001) == "0.000"
+    assert words.aligned(2e-4, 0.136, True, 0.0004) == "+0.0002"

@@ -223,7 +223,7 @@ def test_a_real_flow_with_its_paths_group_routes_and_check(opened, data):
     sizes = np.abs(through.values).mean(axis=0)
     assert numbers(page, "Mean size", "#routes-all") == about(routes, sizes[:3], 2)
     assert numbers(page, table="#routes-row") == about(routes, through.values[1, :3], 3, 5e-5)
-    assert "The data link it with d" in text(page, "#above .alert")
+    assert "between it and d" in text(page, "#above .alert")
 
 
 def test_values_with_a_group_interactions_and_reasons(opened, data):

@@ -37,7 +37,9 @@ def labels_of(view, signed):
     edges = [*view.edges, *view.noises]
     largest = max((abs(edge.credit) for edge in edges), default=0)
     return {
-        f"{edge.cause} {words.ARROW} {edge.effect}": words.aligned(edge.credit, largest, signed)
+        f"{edge.cause} {words.ARROW} {edge.effect}": words.aligned(
+            edge.credit, largest, signed, edge.half_width
+        )
         for edge in edges
     }
 

@@ -14,7 +14,7 @@ from flowshap.results.coverage import Coverage
 from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation
 from flowshap.results.interactions import InteractionExplanation
-from flowshap.results.intervals import interval_columns
+from flowshap.results.intervals import interval_columns, printed
 from flowshap.types import Frame
 
 _CREDITS_PER_PIECE = 250_000
@@ -115,6 +115,7 @@ class Summary:
             else f"rows    {self.n_rows:,} explained{against}",
             f"method  {self.coverage.qualified(joined_method(self._methods))}",
             f"scale   {last.scale_label}",
+            *[f"view    {last.view_name}"] * bool(last.view_name),
         ]
         for output, label in enumerate(last.output_labels):
             title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
@@ -125,6 +126,8 @@ class Summary:
             level = self._bases[output] / self.n_rows
             lines += ["", f"{title}{base} {level:.6g}{end}", *self._table(output, top)]
         notes = self.coverage.notes(bool(top and self._sums[2].any()))
+        if top and self._sums[3].any():
+            notes.append("The span is how far a credit differs among the graphs that are allowed.")
         if self._diagram and top:
             notes += choice_notes(choice_table(self._diagram, self._moved / self.n_rows))
         return "\n".join(lines + [""] * bool(notes) + notes)
@@ -132,18 +135,23 @@ class Summary:
     def _table(self, output: int, top: int) -> list[str]:
         last = self._last
         mean, size, half_width, span = self._sums[..., output] / self.n_rows
-        if self.n_rows > 1:
-            columns = {"mean |credit|": size, "mean credit": mean}
-        else:
-            columns = {"credit": mean}
-        if self._sums[2].any():  # the mean of the rows' own, as their errors do not average out
-            columns["±"] = half_width
-        if self._sums[3].any():
-            columns["graphs span"] = span
-        table = pd.DataFrame(columns, [str(label) for label in last.term_labels])
-        strongest = table.iloc[np.argsort(-size, kind="stable")[:top]]
-        rest = [f"and {len(table) - top} more"] * (len(table) > top)
-        return [as_text(strongest), *rest] if top else []
+        parts, total = last.strongest_terms(size, top)
+        labels, lines = last.term_labels, []
+        for term in parts + total:
+            # The ± is the mean of the rows' own, as their errors do not average out.
+            credit, half = printed(mean[term], half_width[term])
+            line = {"credit": credit}
+            if self.n_rows > 1:
+                amount, half = printed(size[term], half_width[term])
+                credit = printed(mean[term], half_width[term], like=size[term])[0]
+                line = {"mean |credit|": amount, "mean credit": credit}
+            line |= {"±": half or "0"} if self._sums[2].any() else {}
+            lines.append(
+                line | {"graphs span": f"{span[term]:.2g}"} if self._sums[3].any() else line
+            )
+        table = pd.DataFrame(lines, [str(labels[term]) for term in parts + total])
+        rest = [f"and {len(labels) - len(table)} more"] * (len(labels) > len(table))
+        return [as_text(table), *rest] if top else []
 
 
 def as_text(table: Frame, index: bool = True) -> str:

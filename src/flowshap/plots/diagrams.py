@@ -114,8 +114,8 @@ class _Picture:
     def strongest(self) -> float:
         return self.sizes[0] or 1.0
 
-    def amount(self, value: float, signed: bool = False) -> str:
-        return words.aligned(value, self.strongest, signed)
+    def amount(self, value: float, signed: bool = False, half_width: float = 0.0) -> str:
+        return words.aligned(value, self.strongest, signed, half_width)
 
     def crosses(self, edge: ShownEdge) -> bool:
         before = self.view.before_cut
@@ -167,7 +167,8 @@ class _Picture:
         if self.signed and (edge.below or edge.above):
             ends = (self.amount(edge.credit + reach, True) for reach in (-edge.below, edge.above))
             margin = f"{margin} [{' to '.join(ends)}]".strip()
-        label = "noise" * is_noise, self.amount(edge.credit, self.signed), margin * style.wordy
+        credit = self.amount(edge.credit, self.signed, edge.half_width)
+        label = "noise" * is_noise, credit, margin * style.wordy
         pale = aside if self.view.before_cut else is_noise
         thickness = self._thickness(edge.credit, style)
         ends_at = place[edge.cause], place[edge.effect]

@@ -9,6 +9,7 @@ import numpy as np
 
 from flowshap.results.base import Result
 from flowshap.results.cells import Cells
+from flowshap.results.intervals import last_place, power_of, rounded_at
 from flowshap.types import FloatArray, Name
 
 MINUS = "\N{MINUS SIGN}"
@@ -72,31 +73,34 @@ def number(value: float, digits: int = 3, *, trim: bool = False) -> str:
 
 
 def estimate(value: float, half_width: float, signed: bool = True) -> tuple[str, str]:
-    """An amount and half of its 95% interval, if it has one. They end in the same decimal place,
-    with at most three digits for the one and two for the other."""
-    sign = "+" if signed and value > 0 else ""
+    """An amount and half of its 95% interval, if it has one. They end in the same decimal place."""
     if not half_width > 0:
-        return sign + number(value), ""
-    last = max(_power(value or half_width) - 2, _power(half_width) - 1)
-    text, half = (
-        number(x, max(_power(x or half_width) - last + 1, 1)) for x in (value, half_width)
-    )
-    return sign + text, f"± {half}"
+        return "+" * bool(signed and value > 0) + number(value), ""
+    place = last_place(value, half_width)
+    half = _ending_at(half_width, place) if rounded_at(half_width, place) else number(half_width, 1)
+    return _ending_at(value, place, signed), f"± {half}"
+
+
+def _ending_at(value: float, place: int, signed: bool = False) -> str:
+    if not (rounded := rounded_at(value, place)):
+        return f"{0:.{-place}f}" if value and -5 <= place < 0 else "0"
+    digits = max(power_of(rounded) - place + 1, 1)
+    return "+" * bool(signed and value > 0) + number(rounded, digits)
 
 
 def amount(value: float, half_width: float = 0.0, signed: bool = True) -> str:
     return " ".join(estimate(value, half_width, signed)).rstrip()
 
 
-def aligned(value: float, largest: float, signed: bool = False) -> str:
-    """It ends in the same decimal place as three digits of `largest`, unless that would be 0."""
-    rounded = _rounded(value, max(3 - _power(largest) + _power(value), 1))
-    digits = max(3 - _power(largest) + _power(rounded), 1)
+def aligned(value: float, largest: float, signed: bool = False, half_width: float = 0.0) -> str:
+    """It ends in the same decimal place as three digits of `largest`. If that would be 0 it keeps
+    one digit, unless its ± reaches that place."""
+    place = power_of(largest) - 2
+    if abs(value) < 10.0**place and rounded_at(half_width, place):
+        return _ending_at(value, place, signed)
+    rounded = _rounded(value, max(3 - power_of(largest) + power_of(value), 1))
+    digits = max(3 - power_of(largest) + power_of(rounded), 1)
     return ("+" if signed and value > 0 else "") + number(rounded, digits)
-
-
-def _power(value: float) -> int:
-    return math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
 
 
 def _rounded(value: float, digits: int) -> float:
@@ -108,7 +112,7 @@ def datum(value: float) -> str:
     ungrouped. A fraction keeps two decimals or more, and never looks whole."""
     if abs(value) < 1e15 and float(value).is_integer():
         return str(int(value)).replace("-", MINUS)
-    digits = max(VALUE_DIGITS, min(_power(value) + 3, _MOST_DIGITS))
+    digits = max(VALUE_DIGITS, min(power_of(value) + 3, _MOST_DIGITS))
     while digits < _MOST_DIGITS and _rounded(value, digits).is_integer():
         digits += 1
     return number(value, digits, trim=True)
@@ -119,9 +123,9 @@ def levels(base: float, prediction: float) -> tuple[str, str]:
     gap = prediction - base
 
     def level(value: float) -> str:
-        extra = _power(value) - _power(gap) if gap and value else 0
+        extra = power_of(value) - power_of(gap) if gap and value else 0
         digits = 3 + min(max(extra, 0), 9)
-        while digits < _MOST_DIGITS and _power(_rounded(value, digits)) > _power(value):
+        while digits < _MOST_DIGITS and power_of(_rounded(value, digits)) > power_of(value):
             digits += 1  # a probability of 0.99986 is not 1.00
         return number(value, digits)
 

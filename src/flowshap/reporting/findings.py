@@ -46,7 +46,8 @@ class Findings:
         for link in self.check.missing_edges.to_dict("records"):
             first, second = words.plain(link["cause"]), words.plain(link["effect"])
             target = second if link["acts_on"] == "value" else f"whether {second} is missing"
-            word = next(word for least, word in _STRENGTHS if abs(link["strength"]) >= least)
+            strength = round(link["strength"], 2)
+            word = next(word for least, word in _STRENGTHS if strength >= least)
             credits = [sizes.get(link[end]) for end in ("cause", "effect")]
             lines.append(
                 {
@@ -56,7 +57,7 @@ class Findings:
                     "direction": "unknown"
                     if link["reversible"]
                     else f"the graph allows only {first} {words.ARROW} {second}",
-                    "strength": f"{word}, {link['strength']:.2f}",
+                    "strength": f"{word}, {strength:.2f}",
                     "chance": _chance(link["p_value"]),
                     "credit": " and ".join(
                         "unknown" if size is None else words.number(size, 2) for size in credits
@@ -94,7 +95,7 @@ class Findings:
         """By feature, what a reader of its credit should know."""
         found: dict[str, list[str]] = {}
         for lines, sentence in (
-            (self.links(), "The data link it with {}, and the graph does not."),
+            (self.links(), "The graph lacks links that the data show, between it and {}."),
             (self.choices(), "The graph leaves open how it is linked with {}."),
         ):
             others: dict[str, list[str]] = {}
@@ -102,7 +103,7 @@ class Findings:
                 others.setdefault(line["first"], []).append(line["second"])
                 others.setdefault(line["second"], []).append(line["first"])
             for name, linked in others.items():
-                found.setdefault(name, []).append(sentence.format(", ".join(linked)))
+                found.setdefault(name, []).append(sentence.format(_listed(linked)))
         for name in dict.fromkeys(line["node"] for line in self.mechanisms() if line["poor"]):
             found.setdefault(name, []).append("Its mechanism fits the data poorly.")
         return found
@@ -152,12 +153,13 @@ class Findings:
         elif coverage.has_intervals:
             sizes, halves = np.abs(view.credit).mean(axis=0), view.half_width.mean(axis=0)
             size, half = sizes.max(), halves.flat[sizes.argmax()]
-            clear = half <= size / 4
+            clear, typically = half <= size / 4, "typically " * (view.n_rows > 1)
+            amount, margin = words.estimate(size, half, signed=False)
             yield Verdict(
                 "good" if clear else "caution",
                 "The credits are estimates, " + ("with intervals." if clear else "and rough ones."),
-                f"The strongest feature's credit is typically {words.number(size, 2)}, give or "
-                f"take {words.number(half, 2)}. Do not rank credits whose intervals overlap.",
+                f"The strongest feature's credit is {typically}of size {amount}, give or take "
+                f"{margin[2:] or 0}. Do not rank credits whose intervals overlap.",
             )
 
     def _graph(self) -> Iterator[Verdict]:
@@ -187,7 +189,7 @@ class Findings:
             detail = f"No link is missing among the {tested}. That does not prove the graph.{rest}"
             yield Verdict("good", "The data do not contradict the graph.", detail)
         else:
-            detail = "No pair that it leaves unlinked could be tested."
+            detail = "It rules out no link that could be tested, so it rests on judgement."
             yield Verdict("unknown", "The data cannot test this graph.", detail)
 
     def _mechanisms(self) -> Iterator[Verdict]:
@@ -219,6 +221,10 @@ def _mechanism(record: Mapping[str, Any]) -> dict[str, Any]:
         "poor": tested and not calibrated and not determined,
         "form": _FORMS.get(kind, words.plain(kind)),
     }
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def _percent(share: float) -> str:

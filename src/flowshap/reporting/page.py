@@ -3,16 +3,13 @@
 import base64
 import os
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import jinja2
-
 from flowshap.errors import FlowshapError
 from flowshap.graph.check import GraphCheck
-from flowshap.plots import look, words
+from flowshap.plots import words
 from flowshap.plots.amounts import likeliest_class, require_count, require_result
 from flowshap.plots.arrays import plot_over_input
 from flowshap.reporting.findings import Findings
@@ -20,6 +17,7 @@ from flowshap.reporting.outputs import names_of_outputs, output_kind
 from flowshap.reporting.payload import FEWEST_SUMMARISED, fitting_payload, payload
 from flowshap.reporting.reasons import ListedReasons
 from flowshap.reporting.statement import glossary, interval_note, record, statement
+from flowshap.reporting.templates import assets, filled
 from flowshap.results.base import Result
 from flowshap.results.explanation import Explanation
 from flowshap.results.flow import FlowExplanation
@@ -30,7 +28,6 @@ _PAGE_SCRIPTS = (
     *("address.js", "credit.js", "tables.js", "dots.js"),
     *("overview.js", "rows.js", "feature.js", "arrows.js", "page.js"),
 )
-_COLORS = ("POSITIVE", "NEGATIVE", "NEUTRAL", "INK", "MUTED", "RULE", "GRID", "PANEL", "PAPER")
 
 
 def require_page(path: str | os.PathLike[str]) -> None:
@@ -78,16 +75,9 @@ def render(
 
     findings = Findings(result, check)
     notes = {"glossary": glossary(result), "intervalNote": interval_note(result)}
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_assets),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"count": words.count, "plain": words.plain, "number": words.number}
     is_flow = isinstance(result, FlowExplanation)
-    return environment.get_template("page.html").render(
+    return filled(
+        "page.html",
         title=title or ("Shapley Flow report" if is_flow else "Shapley value report"),
         result=result,
         data=data | notes | {"cautions": findings.cautions()},
@@ -100,16 +90,10 @@ def render(
         statement=statement(result, names),
         record=record(result),
         scores=sorted(result.info.get("approach_scores", {}).items(), key=lambda item: item[1]),
-        colors={name.lower(): getattr(look, name) for name in _COLORS},
-        style=_assets("page.css", "flow.css"),
-        shared_script=_assets(*_SHARED_SCRIPTS, *_FLOW_SCRIPTS),
-        page_script=_assets(*_PAGE_SCRIPTS),
+        style=assets("page.css", "flow.css"),
+        shared_script=assets(*_SHARED_SCRIPTS, *_FLOW_SCRIPTS),
+        page_script=assets(*_PAGE_SCRIPTS),
     )
-
-
-def _assets(*names: str) -> str:
-    folder = files("flowshap.reporting") / "assets"
-    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
 
 
 def _overlay(result: Explanation | FlowExplanation) -> dict[str, str] | None:

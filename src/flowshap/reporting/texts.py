@@ -1,23 +1,20 @@
 """The report of explained texts."""
 
-from importlib.resources import files
-
-import jinja2
 import numpy as np
 
 from flowshap.errors import FlowshapError
-from flowshap.plots import look, words
+from flowshap.plots import words
 from flowshap.plots.amounts import require_count
 from flowshap.plots.text import coloured_texts
 from flowshap.reporting.payload import FEWEST_SUMMARISED
 from flowshap.reporting.statement import settings
+from flowshap.reporting.templates import assets, filled
 from flowshap.reporting.views import without_rounding
 from flowshap.results.texts import TextExplanations
 
 _MOST_CREDITS, _MOST_TEXTS = 60_000, 5_000
 """By default, which keeps the page under 10 MB."""
 _WORDS_IN_SUMMARY = 20
-_COLORS = ("POSITIVE", "NEGATIVE", "INK", "MUTED", "RULE", "GRID", "PANEL", "PAPER")
 
 
 def render_texts(result: TextExplanations, title: str | None, max_rows: int | None) -> str:
@@ -38,10 +35,9 @@ def render_texts(result: TextExplanations, title: str | None, max_rows: int | No
         for line in summary.head(_WORDS_IN_SUMMARY).to_dict("records")
         for mean in [line["credit"]]
     ]
-    first, assets = result.parts[0], files("flowshap.reporting") / "assets"
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"count": words.count, "plain": words.plain}
-    return environment.from_string((assets / "texts.html").read_text("utf-8")).render(
+    first = result.parts[0]
+    return filled(
+        "texts.html",
         title=title or "Shapley value report",
         n_texts=len(result),
         n_shown=len(shown),
@@ -55,6 +51,5 @@ def render_texts(result: TextExplanations, title: str | None, max_rows: int | No
         n_sampled=sum(part.coverage.sampling for part in result.parts),
         n_unfinished=np.count_nonzero(~result.converged),
         settings={key: value for key, value in settings(first).items() if key != "budget"},
-        colors={name.lower(): getattr(look, name) for name in _COLORS},
-        style=(assets / "page.css").read_text("utf-8"),
+        style=assets("page.css"),
     )

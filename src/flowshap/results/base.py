@@ -187,16 +187,17 @@ class Result(ABC):
         errors = [self.info["gap"]["error_std"][str(label)] for label in self.output_labels]
         return np.asarray(intervals.half_width(np.array(errors)))
 
-    def gap_interval(self) -> tuple[FloatArray, FloatArray]:
+    def gap_interval(self) -> tuple[Any, Any]:
         """For a gap, the 95% interval of the whole: the first group's mean less the second's."""
         if not self.compared:
             raise FlowshapError("Only one result of explain_gap has a `gap_interval`.")
         gap, half = self.output - self.base, self.whole_half_width
-        return self._shown(gap - half), self._shown(gap + half)
+        low, high = self._shown(gap - half), self._shown(gap + half)
+        return (low, high) if low.ndim else (float(low), float(high))
 
     def gap_text(self, output: int = 0) -> str:
         gap = self.output[0, output] - self.base[output]
-        return f"{gap:+.4g} ± {self.whole_half_width[output]:.2g}"
+        return " ± ".join(filter(None, intervals.printed(gap, self.whole_half_width[output], "+")))
 
     @property
     def ends(self) -> tuple[str, str]:
@@ -211,6 +212,21 @@ class Result(ABC):
             return "the gap, " + " less ".join(f"{name} ({n:,} rows)" for name, n in sizes)
         noun = "gap" if self.info.get("people") else "row"
         return f"{self.n_rows:,} {noun}{'' if self.n_rows == 1 else 's'}"
+
+    @property
+    def view_name(self) -> str:
+        """Which view of a flow it is, as the call that gives it; else nothing."""
+        view = self.info.get("view", "")
+        if view in ("through", "share"):
+            return f"through({self.info['through']!r})"
+        return f"{view}()" if view in ("direct", "sources", "total") else ""
+
+    def strongest_terms(self, sizes: FloatArray, most: int) -> tuple[list[int], list[int]]:
+        """The terms to print, and the total of a node's routes, which stands under its parts."""
+        order: list[int] = np.argsort(-sizes, kind="stable").tolist()
+        through = self.info.get("view") == "through"
+        total = [term for term in order if through and self.term_labels[term] == "total"]
+        return [term for term in order if term not in total][:most], total
 
     @property
     def output_labels(self) -> tuple[Hashable, ...]:
@@ -310,6 +326,7 @@ class Result(ABC):
             f"{type(self).__name__} of {self.subject}",
             f"  method  {coverage.qualified(self.method)}",
             f"  scale   {self.scale_label}{classes}",
+            *[f"  view    {self.view_name}"] * bool(self.view_name),
         ]
         if not self.row_converged.all():
             lines.append(f"  {np.count_nonzero(~self.row_converged):,} did not converge")
@@ -322,21 +339,21 @@ class Result(ABC):
             start, end = self.ends
             lines.append(f"  {start} {self.base[0]:.6g} -> {end} {self.output[0, 0]:.6g}")
             lines[-1] += f", a gap of {self.gap_text()}" if self.compared else ""
-            amounts = [f"{credit:+11.4g}" for credit in self.credit.ravel()]
+            amounts, sign = self.credit.ravel(), "+"
         else:
             lines.append("  mean absolute credit:")
-            amounts = [f"{size:11.4g}" for size in sizes]
-        strongest = np.argsort(-sizes, kind="stable")[:_ROWS_IN_REPR]
-        if self.info.get("view") == "through":  # the total stands under its parts
-            last = [self.term_labels[term] == "total" for term in strongest]
-            strongest = strongest[np.argsort(last, kind="stable")]
-        labels = [str(self.term_labels[term]) for term in strongest]
-        width = max(map(len, labels), default=0)
-        for label, term in zip(labels, strongest, strict=True):
-            half = f" ± {halves[term]:.2g}" if halves[term] else ""
-            lines.append(f"    {label:<{width}} {amounts[term]}{half}{self._range_text(term)}")
-        if n_terms > _ROWS_IN_REPR:
-            lines.append(f"    and {n_terms - _ROWS_IN_REPR} more")
+            amounts, sign = sizes, ""
+        parts, total = self.strongest_terms(sizes, _ROWS_IN_REPR)
+        strongest, labels = parts + total, self.term_labels
+        width = max((len(str(labels[term])) for term in strongest), default=0)
+
+        def line(term: int) -> str:
+            amount, half = intervals.printed(amounts[term], halves[term], sign)
+            margin = f" ± {half}" * bool(half) + self._range_text(term)
+            return f"    {labels[term]!s:<{width}} {amount:>11}{margin}"
+
+        n_more = n_terms - len(strongest)
+        lines += [*map(line, parts), *[f"    and {n_more} more"] * bool(n_more), *map(line, total)]
         lines += [f"  {note}" for note in coverage.notes(halves[strongest].any())]
         return "\n".join(lines + [f"  {note}" for note in self._notes()])
 
@@ -347,7 +364,8 @@ class Result(ABC):
         if below.size > 1:
             return f"  (graphs span {np.mean(below + above):.2g})"
         credit = self.credit[:, term]
-        return f"  (graphs: {(credit - below).item():+.3g} to {(credit + above).item():+.3g})"
+        ends = (f"{end.item():+.3g}" if end else "0" for end in (credit - below, credit + above))
+        return f"  (graphs: {' to '.join(ends)})"
 
     def _notes(self) -> list[str]:
         return []

@@ -36,3 +36,32 @@ def half_width_of_sum(summed: Any, others: Any = (), whole: float = math.inf) ->
     they make up together with some `others`, plus the others' own.
     """
     return float(min(np.sum(summed), whole + np.sum(others)))
+
+
+def power_of(value: float) -> int:
+    return math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+
+
+def last_place(value: float, half: float) -> int:
+    """The power of ten at which both an amount and its ± end. That leaves the ± two digits and the
+    amount three at most, or five if the ± would else have none."""
+    own = power_of(value or half)
+    return max(min(max(own - 2, power_of(half) - 1), power_of(half)), own - 4)
+
+
+def rounded_at(value: float, place: int) -> float:
+    """Whole digits all stay."""
+    scale = 10.0 ** min(max(-place, 0), 300)
+    return math.copysign(float(np.floor(abs(value) * scale + 0.5)) / scale, value) + 0.0
+
+
+def printed(value: float, half: float, sign: str = "", like: float = 0.0) -> tuple[str, str]:
+    """An amount and its ±, if it has one, for a terminal. `sign` is "+" to show that of a gain.
+    It ends in the same place as an amount that it is `like`."""
+    if not half > 0:
+        return f"{value:{sign}.4g}", ""
+    place = last_place(like or value, half)
+    if abs(place) > 7 or not rounded_at(half, place):
+        return f"{value:{sign}.4g}", f"{half:.2g}"
+    decimals = max(-place, 0)
+    return f"{value:{sign}z.{decimals}f}", f"{half:.{decimals}f}"

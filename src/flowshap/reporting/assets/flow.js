@@ -47,8 +47,10 @@ const drawFlow = (() => {
   const say = (note, fields = {}) => note.replace(/\{(\w+)\}/g, (_, key) => fields[key]);
 
   // As `words.aligned`.
-  function aligned(value, largest, signed) {
+  function aligned(value, largest, signed, halfWidth) {
     const power = (x) => (x ? Math.floor(Math.log10(Math.abs(x))) : 0);
+    const place = power(largest) - 2;
+    if (Math.abs(value) < 10 ** place && roundedAt(halfWidth, place)) return endingAt(value, place, signed);
     const digits = (x) => Math.min(Math.max(3 - power(largest) + power(x), 1), 20);
     const rounded = Number(value.toPrecision(digits(value)));
     return (signed && value > 0 ? "+" : "") + number(rounded, digits(rounded));
@@ -86,7 +88,7 @@ const drawFlow = (() => {
     });
     const links = [...view.shown, ...view.noises].map((edge) => {
       const [start, end] = [edge.isNoise ? NOISE : place.get(edge.cause), place.get(edge.effect)];
-      const [credit, margin] = [text(edge.credit, signed), marginOf(edge, signed, text)];
+      const [credit, margin] = [text(edge.credit, signed, edge.halfWidth), marginOf(edge, signed, text)];
       const parts = [edge.isNoise ? "noise" : "", credit, style.wordy ? margin : ""];
       const look = signed ? tone(edge.credit, true) : edge.isNoise || end < 0 ? "neutral" : "indirect";
       return link(start, end, edge.credit, parts, { edge, look, told: `${credit} ${margin}`.trim() });
@@ -312,7 +314,7 @@ const drawFlow = (() => {
     const through = focus === null ? " by route" : ` through ${flow.nodes[focus].name}`;
     const hint = focus === null ? "Choose a node to follow its credit." : "Choose it again for all.";
     const told = (edge) =>
-      `${edge.name}: ${text(edge.credit, scene.signed)} ${marginOf(edge, scene.signed, text)}`;
+      `${edge.name}: ${text(edge.credit, scene.signed, edge.halfWidth)} ${marginOf(edge, scene.signed, text)}`;
     return html(
       "p",
       { class: "flow-heading" },
@@ -344,7 +346,7 @@ const drawFlow = (() => {
     const drawn = [...view.shown, ...view.noises].map((edge) => Math.abs(edge.credit));
     const sizes = [...drawn.sort((a, b) => b - a), 0, 0];
     sizes[0] ||= 1;
-    const text = (value, signed = false) => aligned(value, sizes[0], signed);
+    const text = (value, signed = false, halfWidth = 0) => aligned(value, sizes[0], signed, halfWidth);
     return { flow, view, sizes, text, scene: sceneOf(data, state) };
   }
 

@@ -129,7 +129,7 @@ function creditColumns(noun, lines, signed, bars) {
   );
   if (signed) {
     const range = ({ credit, below, above }) => {
-      if (!below && !above) return below === undefined ? "" : "the same";
+      if (!below && !above) return below === undefined ? "" : "no clear difference";
       return html("span", {}, figure(credit - below), " to ", figure(credit + above));
     };
     const across = numeric("Across the graphs", (line) => line.below + line.above, range);

@@ -17,14 +17,24 @@ function number(value, digits = 3, trim = false) {
 
 const powerOf = (value) => Math.floor(Math.log10(Math.abs(value)));
 
+function roundedAt(value, place) {
+  const scale = 10 ** Math.min(Math.max(-place, 0), 300);
+  return (Math.sign(value) * Math.floor(Math.abs(value) * scale + 0.5)) / scale;
+}
+
+function endingAt(value, place, signed = false) {
+  const rounded = roundedAt(value, place);
+  if (!rounded) return value && place >= -5 && place < 0 ? (0).toFixed(-place) : "0";
+  const digits = Math.max(powerOf(rounded) - place + 1, 1);
+  return (signed && value > 0 ? "+" : "") + number(rounded, digits);
+}
+
 function estimate(value, halfWidth, signed = true) {
-  const sign = signed && value > 0 ? "+" : "";
-  if (!halfWidth) return [sign + number(value), ""];
-  const last = Math.max(powerOf(value || halfWidth) - 2, powerOf(halfWidth) - 1);
-  const [text, half] = [value, halfWidth].map((x) =>
-    number(x, Math.max(powerOf(x || halfWidth) - last + 1, 1)),
-  );
-  return [sign + text, ` ± ${half}`];
+  if (!halfWidth) return [(signed && value > 0 ? "+" : "") + number(value), ""];
+  const [own, theirs] = [powerOf(value || halfWidth), powerOf(halfWidth)];
+  const place = Math.max(Math.min(Math.max(own - 2, theirs - 1), theirs), own - 4);
+  const half = roundedAt(halfWidth, place) ? endingAt(halfWidth, place) : number(halfWidth, 1);
+  return [endingAt(value, place, signed), ` ± ${half}`];
 }
 
 const amount = (value, halfWidth = 0, signed = true) =>
