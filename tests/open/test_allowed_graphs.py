@@ -183,3 +183,16 @@ def test_independences_of_the_twin_tell_a_collider_from_a_chain():
         independences("abc", edges) for edges in (["ab", "bc"], ["ba", "bc"], ["ab", "cb"])
     )
     assert chain == fork != collider
+
+
+def test_the_check_of_thinned_tiers_reuses_the_fit_and_blames_no_dropped_edge(monkeypatch, capsys):
+    names = list("abcdefghij")
+    data = linear_data(4_000, dict.fromkeys(combinations(names, 2), 0.1))
+    graph = fs.CausalGraph(tiers=[names[:2], *names[2:]], mechanisms="linear")
+    graph = graph.fit(data, refits=0, progress=True)
+    assert "Fitting" in capsys.readouterr().err
+    monkeypatch.setattr(fs.CausalGraph, "fit", None)
+    check = graph.check(data[::-1])
+    assert check.dropped and check.missing_edges.empty and "rules out no edge" in repr(check)
+    with pytest.raises(TypeError):  # other rows need a fit of their own
+        graph.check(data[1:])

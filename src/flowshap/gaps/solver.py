@@ -51,7 +51,9 @@ class GapSolver:
             # Tiers keep every edge: however weak, one from the group's own node is the question.
             kept = None if n_graphs or (graph.members and graph.members.thinned) else graph.members
             members = kept or graph.pick_members(n_graphs, options.seed)
-            self._members = members.map(lambda own: GapMechanisms.fit(own, *settings))
+            self._members = members.fitted(
+                lambda own: GapMechanisms.fit(own, *settings), options.progress
+            )
         diagrams = self._members.map(lambda own: own.diagram(schema, features))
         self._is_mean = len(diagrams.graphs) > 1
         self.diagram = with_shares(union_of(diagrams) if self._is_mean else diagrams.graphs[0])

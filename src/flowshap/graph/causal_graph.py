@@ -1,12 +1,14 @@
 """The causal graph that users build and fit."""
 
 import copy
+import hashlib
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, Self, cast
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
@@ -42,7 +44,11 @@ from flowshap.graph.shape import Shape, leaves
 from flowshap.graph.structure import StructuralModel
 from flowshap.options import whole_number
 from flowshap.results.choices import graph_count
-from flowshap.types import Edge, Frame, Name
+from flowshap.types import Edge, FloatArray, Frame, Name
+
+_FITTED_ON: "WeakKeyDictionary[CausalGraph, bytes]" = WeakKeyDictionary()
+"""A digest of each fit's input, which spares `check` the same fit. It is no field of the graph, so
+that no saved file holds it."""
 
 
 class CausalGraph:
@@ -308,6 +314,7 @@ class CausalGraph:
         refits: int = DEFAULT_REFITS,
         graphs: int | None = None,
         thin: bool = True,
+        progress: bool | None = None,
     ) -> Self:
         """A new graph whose mechanisms are learnt from `data`, but for those that were given.
 
@@ -316,6 +323,7 @@ class CausalGraph:
         An open graph fits all that it allows if they are at most `graphs`, and else draws that
         many. By default it lists up to 32, and beyond that draws 16. Tiers of more than eight
         nodes lose their weak edges, which `fit_std` allows for; `thin=False` keeps them all.
+        `progress` shows a bar over an open graph's fits, by default in a terminal or notebook.
         """
         table = data if isinstance(data, Table) else Table(data, "the data")
         seed = whole_number(seed, "seed", least=0)
@@ -333,16 +341,18 @@ class CausalGraph:
             own._model = GraphFit(own.shape, own.mechanisms, own.ranks, *settings).model()
             return own
 
-        if not (self.knowledge or self.candidates):
-            return cast(Self, fit_one(self))
-        selection = partial(CauseSelection, schema, rows, row_weights) if thin else None
-        members = self.pick_members(graphs, seed, selection)
-        for member in members.graphs:
-            member.observed(table, member.nodes)
-        fitted = copy.copy(self)
-        fitted.columns, fitted.members = schema.columns, members.map(fit_one)
-        if not self.is_open:
-            fitted.shape = members.graphs[0].shape
+        if self.knowledge or self.candidates:
+            selection = partial(CauseSelection, schema, rows, row_weights) if thin else None
+            members = self.pick_members(graphs, seed, selection)
+            for member in members.graphs:
+                member.observed(table, member.nodes)
+            fitted = copy.copy(self)
+            fitted.columns, fitted.members = schema.columns, members.fitted(fit_one, progress)
+            if not self.is_open:
+                fitted.shape = members.graphs[0].shape
+        else:
+            fitted = cast(Self, fit_one(self))
+        _FITTED_ON[fitted] = _digest(schema, rows, row_weights, seed)
         return fitted
 
     def pick_members(
@@ -391,24 +401,35 @@ class CausalGraph:
                 )
 
     def check(
-        self, data: Frame, alpha: float = 0.05, *, categorical: Sequence[Name] = (), seed: int = 0
+        self,
+        data: Frame,
+        alpha: float = 0.05,
+        *,
+        categorical: Sequence[Name] = (),
+        seed: int = 0,
+        progress: bool | None = None,
     ) -> GraphCheck:
         """Each mechanism's held-out fit, and the missing edges that the data contradict.
 
-        Mechanisms to be learnt are fitted anew on `data` and scored on its held-out rows; given
-        ones are scored on all rows. `alpha` bounds the chance that a true graph gets any alarm.
+        Mechanisms to be learnt are fitted on `data`, unless they just were, and scored on its
+        held-out rows; given ones on all rows. `alpha` bounds the chance of any false alarm.
         For an open graph, the missing edges are those of the allowed graph that fits best.
         """
         require_checkable(self.shape, alpha)
         table = Table(data, "the data")
         coded = [column.name for column in self.columns if column.kind == "unordered"]
-        fitted = self.fit(table, categorical=[*as_names(categorical), *coded], seed=seed, refits=0)
-        schema, rows = Schema.read(table, self.observed(table, self.nodes), (), fitted.columns)
+        coded += as_names(categorical)
+        fitted, observed = self, self.observed(table, self.nodes)
+        schema, rows = Schema.read(table, observed, coded)
+        if _FITTED_ON.get(self) != _digest(schema, *in_fixed_order(rows, None), seed):
+            fitted = self.fit(table, categorical=coded, seed=seed, refits=0, progress=progress)
+        schema, rows = Schema.read(table, observed, (), fitted.columns)
         members, scores, found = fitted.allowed, fitted.scores, []
         # These all claim the same, or were each given the edges that the data call for.
         alike = members.thinned or (self.knowledge and self.knowledge.statement.equivalent)
         for own in members.graphs[: 1 if alike else None]:
-            found.append(check_graph(own.model, own.confounded, scores, schema, rows, alpha, seed))
+            claims = own.model, own.confounded, members.thinned
+            found.append(check_graph(*claims, scores, schema, rows, alpha, seed))
             if found[-1].missing_edges.empty:
                 break
         return min(found, key=lambda check: check.missing_edges["strength"].sum())
@@ -466,6 +487,11 @@ class CausalGraph:
         if self.is_open:
             edges += f" and {len(self.undirected)} open, {graph_count(self.n_graphs)} graphs"
         return f"CausalGraph({len(self.nodes)} nodes, {edges}{groups}, {state})"
+
+
+def _digest(schema: Schema, rows: FloatArray, weights: FloatArray, seed: int) -> bytes:
+    settings = repr((seed, [(own.name, own.kind, own.levels) for own in schema.columns]))
+    return hashlib.sha256(settings.encode() + rows.tobytes() + weights.tobytes()).digest()
 
 
 def _are_graphs(edges: Any) -> bool:

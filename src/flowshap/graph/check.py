@@ -4,7 +4,7 @@ A graph claims that each node, given its parents, is independent of every earlie
 claim is tested, and Holm's method keeps the chance of any false alarm under `alpha`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,9 @@ class GraphCheck:
     n_tested: int
     untested: tuple[tuple[Name, Name], ...]
     """Absent edges with too few complete rows, or a node that its parents determine."""
+    dropped: tuple[Edge, ...] = ()
+    """The weak edges that were left out of large tiers, the strongest first. The tiers allow them,
+    so they are not missing, and a flow's `fit_std` covers their credit."""
 
     def __repr__(self) -> str:
         lines = ["Mechanisms (score: how much the causes explain; calibrated: the shape fits)"]
@@ -44,12 +47,17 @@ class GraphCheck:
         lines.append(
             f"Missing edges: the data contradict {len(self.missing_edges)} of {self.n_tested} "
             f"absent edges tested (alpha={self.alpha:g} for all together)"
+            if self.n_tested
+            else "Missing edges: the graph rules out no edge that the data can test"
         )
         lines += _indented(self.missing_edges)
         if len(self.missing_edges):
             lines.append("Add the strongest and check again: one missing edge can set off others.")
         if self.untested:
             lines.append(f"Not tested, for lack of rows or of noise: {len(self.untested)}")
+        if self.dropped:
+            named = ", ".join(f"{cause} -> {effect}" for cause, effect in self.dropped[:3])
+            lines.append(f"Weak edges left out of the tiers: {len(self.dropped)}, such as {named}")
         return "\n".join(lines)
 
 
@@ -65,6 +73,7 @@ def require_checkable(shape: Shape, alpha: float) -> None:
 def check_graph(
     model: StructuralModel,
     confounded: Sequence[Edge],
+    dropped: Mapping[Edge, float],
     scores: Frame,
     schema: Schema,
     rows: FloatArray,
@@ -80,7 +89,7 @@ def check_graph(
     observed = model.nodes_of(schema.names)
     hidden = [model.nodes_of(pair) for pair in confounded]
     tests = pd.DataFrame(
-        _test_absent_edges(model.shape, hidden, variables, observed, seed), columns=_TESTS
+        _test_absent_edges(model.shape, hidden, dropped, variables, observed, seed), columns=_TESTS
     )
     done = tests.dropna()
     adjusted = done.assign(p_value=_holm(done["p_value"].to_numpy(float)))
@@ -94,19 +103,22 @@ def check_graph(
         alpha,
         len(tested),
         tuple(edge for edge in edges if edge not in tested),
+        tuple(sorted(dropped, key=dropped.__getitem__, reverse=True)),
     )
 
 
 def _test_absent_edges(
     shape: Shape,
     confounded: Sequence[Sequence[Name]],
+    dropped: Collection[Edge],
     variables: Mapping[Name, Variable],
     observed: Sequence[Name],
     seed: int,
 ) -> Iterator[tuple[Any, ...]]:
     """As in a flow, a group is one node, whose members share their causes and their noise; and
     being missing is a part of a node, with the same causes as its value. Nothing is claimed of a
-    node and one with which it shares a hidden cause, or that one's effects."""
+    node and one with which it shares a hidden cause, or that one's effects; nor of the two ends
+    of an edge that was only `dropped`."""
     diagram = shape.diagram((), ())
     units = [node for node in diagram.nodes if node in set(shape.outermost.values())]
     earlier: list[Name] = []
@@ -118,14 +130,17 @@ def _test_absent_edges(
         linked = set[Name]().union(*map(diagram.descendants, spouses))
         others = [n for n in earlier if n not in given and n not in linked and unit not in linked]
         effects = [node for node in members if node in observed]
-        for effect in effects if others else ():
+        for effect in effects:
+            causes = [
+                n for n in others if (n, effect) not in dropped and (effect, n) not in dropped
+            ]
             ancestors, own = shape.ancestors([*given, effect]), variables[effect]
             parts = {"value": own} | ({} if own.present.all() else {"being missing": own.gaps()})
-            for part, variable in parts.items():
+            for part, variable in parts.items() if causes else ():
                 outcomes = links_with(
-                    variable, [variables[n] for n in others], [variables[n] for n in given], seed
+                    variable, [variables[n] for n in causes], [variables[n] for n in given], seed
                 )
-                for cause, outcome in zip(others, outcomes, strict=True):
+                for cause, outcome in zip(causes, outcomes, strict=True):
                     yield cause, effect, *outcome, cause not in ancestors, part
         earlier += effects
 

@@ -12,6 +12,7 @@ from flowshap.graph.open.knowledge import AllowedGraph, Knowledge
 from flowshap.graph.open.selection import MOST_PATHS, CauseSelection, count_paths
 from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN
 from flowshap.graph.shape import Shape
+from flowshap.sampling.parallel import progress_bar
 from flowshap.seeds import generator
 from flowshap.types import Edge, FloatArray, Name
 
@@ -41,6 +42,18 @@ class MemberGraphs(Generic[Graph]):
     def map(self, change: Callable[[Graph], Other]) -> "MemberGraphs[Other]":
         changed: Any = tuple(map(change, self.graphs))
         return cast(MemberGraphs[Other], replace(self, graphs=changed))
+
+    def fitted(self, fit: Callable[[Graph], Other], progress: bool | None) -> "MemberGraphs[Other]":
+        """As `map`, with a bar for the wait."""
+        with progress_bar(len(self.graphs), len(self.graphs) > 1 and progress) as bar:
+            bar.unit, bar.desc = "graph", "Fitting"
+
+            def counted(graph: Graph) -> Other:
+                own = fit(graph)
+                bar.update()
+                return own
+
+            return self.map(counted)
 
     @property
     def counts(self) -> dict[str, Any]:
