@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,11 +35,25 @@ def test_two_files_give_pythons_gap_in_the_loss(rows, flowshap):
 def test_a_column_gives_the_groups_and_a_node_its_routes(rows, flowshap):
     done = flowshap(
         f"{GAP} --data rows.csv --by job --names nurse,NA --graph graph.txt --mechanisms linear "
-        "--through a -o routes.flowshap"
+        "--through a --check --title Nurses -o gap.flowshap -o routes.csv -o gap.html"
     )
-    routes, own = fs.load("routes.flowshap"), rows[:100].eval("a * b").groupby(rows.job).mean()
+    routes, own = (
+        fs.load("gap.flowshap").through("a"),
+        rows[:100].eval("a * b").groupby(rows.job).mean(),
+    )
     assert routes.feature_names == ["direct", "via b", "total"] and "via b" in done.out
     assert (routes.predictions, routes.base_values) == pytest.approx((own.nurse, own.NA))
+    assert pd.read_csv("routes.csv").feature.tolist() == routes.feature_names
+    assert done.out.index("via b") < done.out.index("\ntotal") and "through('a')" in done.out
+    page = Path("gap.html").read_text("utf-8")
+    assert "<h1>Nurses</h1>" in page and "The graph against the data" in page
+    assert "The credits add up." in page
+
+
+def test_a_file_without_a_header_and_a_title_without_a_report_are_named(rows, flowshap):
+    rows.to_csv("bare.csv", index=False, header=False)
+    assert "add a line of column names" in flowshap(f"{GAP} --data bare.csv --by job", 1).err
+    assert "-o report.html" in flowshap(f"{GAP} --data rows.csv --by job --title A", 1).err
 
 
 def test_codes_are_named_by_their_column(rows, flowshap):

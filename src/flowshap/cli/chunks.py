@@ -41,7 +41,7 @@ _MOST_CREDITS = 2_000_000
 _MOST_MODEL_ROWS = 200_000_000
 
 _FREE_OPTIONS = (
-    *("out", "layout", "view", "top", "check", "quiet", "restart"),
+    *("out", "layout", "view", "top", "title", "check", "quiet", "restart"),
     *("size", "max_edges", "focus", "indirect", "cut"),
     *("n_jobs", "scheduler", "chunk_rows", "trust", "run_pickle_code"),
 )

@@ -61,8 +61,8 @@ def _explain_diabetes(paths: list[Path], console: Console) -> None:
     print(f"Patient {_PATIENT}, against the average patient:", summary.text(top=10), sep="\n")
     print(flush=True)
     settings = {"check": graph.check(training), "title": "Diabetes progression: a flowshap demo"}
-    for files, shown in ((paths[:2], patient), (paths[2:], flow)):
-        outputs = Outputs(files, View.edges, TableLayout.wide, console, settings)
+    for files, shown, own in ((paths[:2], patient, {}), (paths[2:], flow, settings)):
+        outputs = Outputs(files, View.edges, TableLayout.wide, console, own)
         outputs.write(partial(iter, [shown]), summary.coverage.has_intervals)
     console.say(
         f"Open {paths[-1].resolve().as_uri()}#row={_PATIENT} to explore it, and the others."

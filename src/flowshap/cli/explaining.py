@@ -11,7 +11,7 @@ from flowshap.cli.arguments import flag_of
 from flowshap.cli.chunks import Checkpoints, ChunkedRun
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console, warn
-from flowshap.cli.graphs import fit_as_asked
+from flowshap.cli.graphs import check_for_report, coded_nodes, fit_as_asked
 from flowshap.cli.inputs import ExplainedRows, RunInputs
 from flowshap.cli.losses import WithTarget, require_target
 from flowshap.cli.opening import files_read, mechanism_files, open_inputs
@@ -22,7 +22,6 @@ from flowshap.cli.saved import SavedInputs, given_mechanisms, saved_graph_of
 from flowshap.cli.tables import Summary
 from flowshap.errors import FlowshapError
 from flowshap.files.fitted import restored
-from flowshap.models.categories import coded_columns
 
 _Plan = tuple[RunInputs, dict[str, Any], Callable[[], fs.Explainer | fs.FlowExplainer]]
 """The inputs, their files, and the long work of making the explainer."""
@@ -30,7 +29,9 @@ _Plan = tuple[RunInputs, dict[str, Any], Callable[[], fs.Explainer | fs.FlowExpl
 
 def run_flow(request: requests.Flow, paths: Sequence[Path], console: Console) -> None:
     picture = picture_settings(request, paths)
-    outputs = Outputs(paths, request.view, request.layout, console, picture=picture)
+    outputs = Outputs(
+        paths, request.view, request.layout, console, {"title": request.title}, picture
+    )
     _explain_file(request, *_planned_flow(request, outputs), outputs)
 
 
@@ -69,22 +70,17 @@ def _fitted_graph(
     rows, weights = inputs.fitting_rows()
     if len(rows) == 1 and not graph.fitted:
         raise FlowshapError("One row is too few to fit the graph on. Give more with --fit FILE.")
-    coded = {*inputs.categorical, *coded_columns(inputs.model, inputs.features)}
-    categorical = [name for name in graph.nodes if name in coded]
+    if not graph.columns:
+        settings = {"categorical": coded_nodes(graph, inputs), "weights": weights}
+        graph = fit_as_asked(graph, rows, request, outputs.console, **settings)
     if request.check:
-        found = graph.check(rows, categorical=categorical, seed=request.seed)
-        outputs.report_settings["check"] = found
-        print(found, end="\n\n")
-    if graph.columns:
-        return graph
-    return fit_as_asked(
-        graph, rows, request, outputs.console, categorical=categorical, weights=weights
-    )
+        check_for_report(graph, rows, inputs, request.seed, outputs)
+    return graph
 
 
 def run_explain(request: requests.Explain, paths: Sequence[Path], console: Console) -> None:
     require_target(request.loss, request.target)
-    outputs = Outputs(paths, View.edges, request.layout, console)
+    outputs = Outputs(paths, View.edges, request.layout, console, {"title": request.title})
     _explain_file(request, *_planned_explain(request, outputs), outputs)
 
 
@@ -137,7 +133,9 @@ def run_apply(request: requests.Apply, paths: Sequence[Path], console: Console) 
     explainer = restored(
         inputs.saved, inputs.file, inputs.loaded.model, options | {"progress": False}
     )
-    outputs = Outputs(paths, request.view, request.layout, console, picture=picture)
+    outputs = Outputs(
+        paths, request.view, request.layout, console, {"title": request.title}, picture
+    )
     _explain_file(request, inputs, files, lambda: explainer, outputs)
 
 

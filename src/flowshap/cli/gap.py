@@ -1,15 +1,18 @@
 """`flowshap gap`: two groups, from two files or from one column, and the gap between them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import flowshap as fs
 from flowshap.cli.arguments import flag_of, listed
 from flowshap.cli.cluster import connected
 from flowshap.cli.console import Console
+from flowshap.cli.graphs import check_for_report
 from flowshap.cli.inputs import RunInputs
 from flowshap.cli.losses import require_target
 from flowshap.cli.opening import mechanism_files, open_inputs
@@ -20,7 +23,16 @@ from flowshap.cli.saved import given_mechanisms, saved_graph_of
 from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.types import Frame, Name
 
-_FOR_GRAPHS = ("through", "mechanisms", "ranks", "given", "graphs", "equivalent", "keep_fit")
+_FOR_GRAPHS = (
+    "through",
+    "mechanisms",
+    "ranks",
+    "given",
+    "graphs",
+    "equivalent",
+    "keep_fit",
+    "check",
+)
 
 
 def run_gap(request: Gap, paths: Sequence[Path], console: Console) -> None:
@@ -35,7 +47,9 @@ def run_gap(request: Gap, paths: Sequence[Path], console: Console) -> None:
         graph = inputs.graph(str(request.mechanisms or "auto"), request.ranks)
     nodes = None if graph is None else [*inputs.columns, *graph.nodes, *graph.groups]
     for_nodes(picture, None if request.through else nodes)
-    outputs = Outputs(paths, request.view, TableLayout.long, console, picture=picture)
+    outputs = Outputs(
+        paths, request.view, TableLayout.long, console, {"title": request.title}, picture
+    )
     _write_gap(request, inputs, graph, outputs)
 
 
@@ -75,6 +89,9 @@ def _write_gap(
     through = request.through and inputs.spell(request.through)
     if graph is not None and through and not str(through).endswith(" noise"):
         require_known([through], [*inputs.columns, *graph.groups], "a node of the graph")
+    if graph is not None and request.check:
+        both = pd.concat([first, second], ignore_index=True)
+        check_for_report(graph, both, inputs, request.seed, outputs)
     outputs.console.say(f"Comparing {len(first):,} rows with {len(second):,}")
     with connected(request.scheduler) as on_cluster, on_cluster():
         gap = fs.explain_gap(
@@ -89,7 +106,7 @@ def _write_gap(
             keep_fit=request.keep_fit,
             **options,
         )
-    outputs.show(gap.through(through) if through else gap, request.top)
+    replace(outputs, through=through).show(gap, request.top)
 
 
 def _split(rows: Frame, by: Name, names: list[str]) -> tuple[list[Frame], list[str]]:

@@ -1,4 +1,4 @@
-"""`flowshap check` and `flowshap fit graph`, which need no model."""
+"""`flowshap check` and `flowshap fit graph`, which need no model; and their like in others."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,15 +9,17 @@ import flowshap as fs
 from flowshap.cli import requests
 from flowshap.cli.arguments import listed
 from flowshap.cli.console import Console
-from flowshap.cli.inputs import dialect_of, stated_types
+from flowshap.cli.inputs import RunInputs, dialect_of, stated_types
 from flowshap.cli.opening import sketch_of
-from flowshap.cli.outputs import protect, write_each
+from flowshap.cli.outputs import Outputs, protect, write_each
 from flowshap.cli.pictures import picture_settings
 from flowshap.cli.tables import as_text
 from flowshap.files.data import ColumnSpec, Dataset, infer_together, open_source
 from flowshap.files.data.source import Source
 from flowshap.files.names import Spelling
+from flowshap.graph.check import GraphCheck
 from flowshap.graph.settings import DEFAULT_REFITS
+from flowshap.models.categories import coded_columns
 from flowshap.types import Frame, Name
 
 
@@ -27,9 +29,8 @@ def run_check(request: requests.Check, paths: Sequence[Path], console: Console) 
     source = open_source(request.data, graph.nodes)
     protect([*request.graph, source.path], paths)
     data, categorical = _graph_data(request, source, graph.nodes)
-    console.say(f"Checking the graph on {data.n_rows:,} rows")
-    found = graph.check(
-        data.read(), alpha=request.alpha, categorical=categorical, seed=request.seed
+    found = _checked(
+        graph, data.read(), console, alpha=request.alpha, categorical=categorical, seed=request.seed
     )
     print(found)
     write_each(paths, found.missing_edges, partial(graph.plot, **picture), console)
@@ -62,7 +63,28 @@ def fit_as_asked(
     console.say(f"Fitting the graph on {len(rows):,} rows")
     refits = DEFAULT_REFITS if request.refits is None else request.refits
     settings |= {"seed": request.seed, "graphs": request.graphs, "thin": not request.no_thin}
-    return graph.fit(rows, refits=refits, **settings)
+    return graph.fit(rows, refits=refits, progress=console.progress, **settings)
+
+
+def coded_nodes(graph: fs.CausalGraph, inputs: RunInputs) -> list[Name]:
+    coded = {*inputs.categorical, *coded_columns(inputs.model, inputs.features)}
+    return [name for name in graph.nodes if name in coded]
+
+
+def check_for_report(
+    graph: fs.CausalGraph, rows: Frame, inputs: RunInputs, seed: int, outputs: Outputs
+) -> None:
+    """The `--check` of `flow` and `gap`."""
+    found = _checked(
+        graph, rows, outputs.console, categorical=coded_nodes(graph, inputs), seed=seed
+    )
+    outputs.report_settings["check"] = found
+    print(found, end="\n\n")
+
+
+def _checked(graph: fs.CausalGraph, rows: Frame, console: Console, **settings: Any) -> GraphCheck:
+    console.say(f"Checking the graph on {len(rows):,} rows")
+    return graph.check(rows, progress=console.progress, **settings)
 
 
 def _graph_data(

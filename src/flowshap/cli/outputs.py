@@ -20,7 +20,7 @@ from flowshap.files.atomic import remove_unfinished
 from flowshap.files.export import WRITERS, write_table
 from flowshap.files.saved import SUFFIX, save_parts
 from flowshap.results.base import Result
-from flowshap.types import Frame
+from flowshap.types import Frame, Name
 
 TABLES = tuple(WRITERS)
 DRAWN = (*PICTURES, ".html")
@@ -90,6 +90,16 @@ class Outputs:
     report_settings: dict[str, Any] = field(default_factory=dict)
     picture: dict[str, Any] = field(default_factory=dict)
     """From `picture_settings`."""
+    through: Name | None = None
+    """A node to whose routes the print, tables and pictures are narrowed, as they are to a view."""
+
+    def __post_init__(self) -> None:
+        has_report = any(path.suffix.lower() == ".html" for path in self.paths)
+        if self.report_settings.get("title") and not has_report:
+            raise FlowshapError("--title is for a report. Ask for one, as in -o report.html.")
+
+    def _narrowed(self, result: Any) -> Any:
+        return result.through(self.through) if self.through else result
 
     def check_size(self, sample: Result, n_rows: int) -> None:
         """Refuse what `n_rows` like those of `sample` would not fit, before they are computed."""
@@ -112,7 +122,7 @@ class Outputs:
         """Print and write a result that is whole in memory."""
         self.check_size(result, result.n_rows)
         summary = Summary(self.view)
-        summary.add(result)
+        summary.add(self._narrowed(result))
         print(summary.text(top), flush=True)
         self.write(lambda: iter([result]), summary.coverage.has_intervals)
 
@@ -122,11 +132,12 @@ class Outputs:
         for path in self.paths:
             suffix = path.suffix.lower()
             if suffix in TABLES:
-                pieces = (table_pieces(chunk, self.view, self.layout, errors) for chunk in chunks())
+                parts = map(self._narrowed, chunks())
+                pieces = (table_pieces(part, self.view, self.layout, errors) for part in parts)
                 write_table((piece for several in pieces for piece in several), path)
             elif suffix in PICTURES:
                 paired = isinstance(whole(), fs.InteractionExplanation)
-                drawn = whole() if paired else viewed(whole(), self.view)
+                drawn = whole() if paired else viewed(self._narrowed(whole()), self.view)
                 fs.plots.save_picture(drawn, path, **self._picture_for(drawn))
             elif suffix == SUFFIX:
                 save_parts(chunks(), path)

@@ -46,6 +46,8 @@ MechanismKind = Annotated[Mechanisms, _option("How nodes are learnt from their c
 Ranks = Annotated[bool, _option("Keep ranks under linear and trees too.", None, "--ranks")]
 ViewOption = Annotated[View, _option("What a flow's tables credit.")]
 LayoutOption = Annotated[TableLayout, _option("Tables have a line per row, or per row and term.")]
+Title = Annotated[str | None, _option("The report's title.", "TEXT")]
+AlsoCheck = Annotated[bool, _option("Also check the graph against the data.", None, "--check")]
 Top = Annotated[int, _option("How many of the strongest terms to print.", "N", min=0)]
 
 _TABLES = "a table (.csv, .tsv, .parquet, .xlsx)"
@@ -119,6 +121,7 @@ class UsesModel(HasBackground, RunsRows):
 @dataclass(frozen=True, kw_only=True)
 class WritesRows(RunsRows):
     out: ResultFiles = None
+    title: Title = None
     id: IdColumn = None
     layout: LayoutOption = TableLayout.wide
     top: Top = 15
@@ -228,9 +231,7 @@ class DrawsFlow(HasSize):
 class Flow(DrawsFlow, ChoosesGraph, Explains):
     """Credit the edges of a causal graph."""
 
-    check: Annotated[bool, _option("Also check the graph against the data.", None, "--check")] = (
-        False
-    )
+    check: AlsoCheck = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,7 +272,9 @@ class Gap(DrawsFlow, HasTarget, TakesMechanisms, FitsGraph, UsesModel):
     id: Annotated[str | None, _option("A column that tells whose row it is.", "COLUMN")] = None
     tol: Annotated[float | None, _option("Relative error of the orderings to stop at.", "X")] = None
     budget: Annotated[int | None, _option("Most model rows per person.", "N", min=1)] = None
-    through: Annotated[str | None, _option("Show this node's routes alone.", "NODE")] = None
+    through: Annotated[str | None, _option("Print, list and draw its routes.", "NODE")] = None
+    check: AlsoCheck = False
+    title: Title = None
     top: Top = 15
     out: ResultFiles = None
 
@@ -420,7 +423,7 @@ class Report(DrawsFlow):
     out: ResultFiles = None
     rows: Annotated[str | None, _option("Only these rows, from 0: 38, or 0:100.", "ROWS")] = None
     layout: LayoutOption = TableLayout.wide
-    title: Annotated[str | None, _option("The report's title.", "TEXT")] = None
+    title: Title = None
     max_rows: Annotated[
         int | None, _option("Rows whose data the report holds; 0 for none.", "N", min=0)
     ] = None

@@ -22,6 +22,7 @@ BLOCK_ROWS = 2_000
 """About how many rows to read at once, at least: each block costs a few calls per column."""
 
 _TOTAL = r"(?i)^((grand|sub) ?)?totals?:?$"
+_NUMBER = re.compile(r"[-+]?[\d.,]+$")
 _WORD = re.compile(r"[^\W\d_]{2}")
 
 
@@ -83,6 +84,10 @@ class Source(ABC):
             found = spelling.positions(name)
             if not found:
                 hint = suggestion(name, self.names)
+                if not {*map(str, names)} & {*self.names} and any(map(_NUMBER.match, self.names)):
+                    hint += (
+                        " If those are cells of its first row, add a line of column names above."
+                    )
                 raise FlowshapError(f"{self.title} has no column {name!r}. {hint}")
             if len(found) > 1:
                 raise FlowshapError(
