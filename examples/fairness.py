@@ -42,7 +42,8 @@ def main(data: Path, output: Path, n_audited: int = 8_000) -> None:
     output.mkdir(parents=True, exist_ok=True)
     gap.plot(output / "fairness-flow.png")
     fs.plots.bar(gap.through("Sex"), output / "fairness-routes.png")
-    fs.report(gap, output / "fairness-report.html", title="The income model's gap by sex")
+    check = fs.CausalGraph(CAUSES).check(audited)
+    fs.report(gap, output / "fairness-report.html", check, title="The income model's gap by sex")
     print(f"\nWrote the pictures and the report to {output}")
 
 

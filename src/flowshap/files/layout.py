@@ -1,7 +1,7 @@
 """The saved format: a result as a JSON description and named arrays, and back.
 
 Files outlive the classes that hold results, so every name here belongs to the format, which
-docs/files.md states. To change one, raise `VERSION` and add a step to `upgraded`.
+docs/formats.md states. To change one, raise `VERSION` and add a step to `upgraded`.
 """
 
 from collections.abc import Callable, Hashable, Sequence

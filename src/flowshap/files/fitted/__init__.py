@@ -1,4 +1,4 @@
-"""Saved graphs and explainers. docs/files.md states the format, and docs/serving.md what it holds.
+"""Saved graphs and explainers. docs/formats.md states the format, and docs/files.md what it holds.
 
 An explainer is saved as its constructor's arguments, with the background encoded and the approach
 or graph fitted. So loading plans anew for the model that is passed, and fits nothing.
