@@ -196,3 +196,13 @@ def test_the_check_of_thinned_tiers_reuses_the_fit_and_blames_no_dropped_edge(mo
     assert check.dropped and check.missing_edges.empty and "rules out no edge" in repr(check)
     with pytest.raises(TypeError):  # other rows need a fit of their own
         graph.check(data[1:])
+
+
+def test_a_computed_node_is_not_blamed_for_its_causes_dropped_edges():
+    names = list("abcdefghij")
+    data = linear_data(4_000, dict.fromkeys(combinations(names, 2), 0.1))
+    data["ab"] = data["a"] + data["b"]
+    summed = {"ab": lambda causes: causes["a"] + causes["b"]}
+    mechanisms = dict.fromkeys(names[1:], "linear") | summed
+    graph = fs.CausalGraph({"ab": ["a", "b"]}, mechanisms=mechanisms, tiers=names)
+    assert graph.check(data).missing_edges.empty

@@ -118,7 +118,7 @@ def _test_absent_edges(
     """As in a flow, a group is one node, whose members share their causes and their noise; and
     being missing is a part of a node, with the same causes as its value. Nothing is claimed of a
     node and one with which it shares a hidden cause, or that one's effects; nor of the two ends
-    of an edge that was only `dropped`."""
+    of an edge that was only `dropped`, which still counts among the causes."""
     diagram = shape.diagram((), ())
     units = [node for node in diagram.nodes if node in set(shape.outermost.values())]
     earlier: list[Name] = []
@@ -131,14 +131,13 @@ def _test_absent_edges(
         others = [n for n in earlier if n not in given and n not in linked and unit not in linked]
         effects = [node for node in members if node in observed]
         for effect in effects:
-            causes = [
-                n for n in others if (n, effect) not in dropped and (effect, n) not in dropped
-            ]
+            weak = [n for n in others if (n, effect) in dropped or (effect, n) in dropped]
+            causes, known = [n for n in others if n not in weak], [*given, *weak]
             ancestors, own = shape.ancestors([*given, effect]), variables[effect]
             parts = {"value": own} | ({} if own.present.all() else {"being missing": own.gaps()})
             for part, variable in parts.items() if causes else ():
                 outcomes = links_with(
-                    variable, [variables[n] for n in causes], [variables[n] for n in given], seed
+                    variable, [variables[n] for n in causes], [variables[n] for n in known], seed
                 )
                 for cause, outcome in zip(causes, outcomes, strict=True):
                     yield cause, effect, *outcome, cause not in ancestors, part
