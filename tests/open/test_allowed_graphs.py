@@ -12,6 +12,9 @@ from scipy.stats import chisquare
 from sklearn.linear_model import LinearRegression
 
 import flowshap as fs
+from flowshap.data.schema import Schema
+from flowshap.data.table import Table
+from flowshap.graph.check import check_graph
 from flowshap.graph.open import orientations
 from tests.open.naive import drawings, independences, linear_data
 
@@ -199,10 +202,11 @@ def test_the_check_of_thinned_tiers_reuses_the_fit_and_blames_no_dropped_edge(mo
 
 
 def test_a_computed_node_is_not_blamed_for_its_causes_dropped_edges():
-    names = list("abcdefghij")
-    data = linear_data(4_000, dict.fromkeys(combinations(names, 2), 0.1))
+    data = linear_data(1_000, {("a", "z"): 0.5, ("b", "z"): 0.5, ("y", "z"): 0.5})
     data["ab"] = data["a"] + data["b"]
-    summed = {"ab": lambda causes: causes["a"] + causes["b"]}
-    mechanisms = dict.fromkeys(names[1:], "linear") | summed
-    graph = fs.CausalGraph({"ab": ["a", "b"]}, mechanisms=mechanisms, tiers=names)
-    assert graph.check(data).missing_edges.empty
+    mechanisms = {"ab": lambda causes: causes["a"] + causes["b"], "z": "linear"}
+    graph = fs.CausalGraph({"ab": ["a", "b"], "z": ["y"]}, mechanisms=mechanisms).fit(data)
+    table = Table(data, "the data")
+    read = Schema.read(table, graph.nodes, (), graph.columns)
+    dropped = {("a", "z"): 0.1, ("b", "z"): 0.1}
+    assert check_graph(graph.model, (), dropped, graph.scores, *read, 0.05, 0).missing_edges.empty
