@@ -100,7 +100,7 @@ def test_an_exposure_is_credited_and_arrays_are_taken():
 
 def test_the_groups_are_named_wherever_a_gap_is_shown(tmp_path):
     gap = gap_of(names=("<b>new", "$old$"))
-    assert f"<b>new {gap.predictions:.6g}, a gap of" in repr(gap)
+    assert f"<b>new: {gap.predictions:.6g}, a gap of" in repr(gap)
     assert gap.to_frame().row[0] == "<b>new - $old$"
     for number, view in enumerate((gap, gap.sources(), gap.rename({"a": "A"}).through("A"))):
         fs.plots.save_picture(view, path := tmp_path / f"{number}.svg")

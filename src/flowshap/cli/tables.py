@@ -108,7 +108,8 @@ class Summary:
         last = self._last
         background = last.info.get("background_rows")
         against = f", {background:,} in the background" if background else ""
-        base = "mean base" if self._bases_differ else last.ends[0]
+        start, outcome = last.printed_ends
+        base = "mean base" if self._bases_differ else start
         lines = [
             f"of      {last.subject}"
             if last.compared
@@ -121,7 +122,7 @@ class Summary:
             title = f"class {label}: " if last.classes or len(last.base) > 1 else ""
             title = f"surviving past {label}: " if last.info.get("survival") else title
             title = f"{label}: " if last.info.get("forecast") else title
-            end = f", {last.ends[1]} {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
+            end = f", {outcome} {last.output[0, output]:.6g}" if self.n_rows == 1 else ""
             end += f", gap {last.gap_text(output)}" if last.compared else ""
             level = self._bases[output] / self.n_rows
             lines += ["", f"{title}{base} {level:.6g}{end}", *self._table(output, top)]

@@ -205,6 +205,11 @@ class Result(ABC):
         return self.compared[::-1] if self.compared else ("base", self.outcome)
 
     @property
+    def printed_ends(self) -> list[str]:
+        """To stand before their numbers. A group's name may end in a number itself."""
+        return [name + ":" * bool(self.compared) for name in self.ends]
+
+    @property
     def subject(self) -> str:
         """What was explained, in a few words."""
         if self.compared:
@@ -336,7 +341,7 @@ class Result(ABC):
         # Rows share their draws and their mechanisms, so their errors do not average out.
         halves = self.half_width.mean(axis=(0, 2))
         if n_rows == 1 and n_outputs == 1:
-            start, end = self.ends
+            start, end = self.printed_ends
             lines.append(f"  {start} {self.base[0]:.6g} -> {end} {self.output[0, 0]:.6g}")
             lines[-1] += f", a gap of {self.gap_text()}" if self.compared else ""
             amounts, sign = self.credit.ravel(), "+"
