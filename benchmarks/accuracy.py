@@ -9,6 +9,7 @@ import numpy as np
 
 import flowshap as fs
 from benchmarks.harness import Table, rmse, timed
+from benchmarks.rule_worlds import RULE_WORLDS, RuleWorld
 from benchmarks.workloads import california
 from benchmarks.worlds import WIDE_WORLDS, WORLDS, World
 
@@ -28,10 +29,14 @@ WIDE_ROWS, WIDE_BUDGET = 12, 100_000
 WIDE_APPROACHES = {
     name: name for name in ("marginal", "gaussian", "copula", "empirical", "regression", "auto")
 }
+RULE_ROWS = 20
+RULE_APPROACHES = {
+    name: name for name in ("marginal", "gaussian", "copula", "empirical", "ctree", "auto")
+}
 
 
 def errors_in(
-    world: World, approaches: dict[str, Any], n_rows: int, **options: Any
+    world: World | RuleWorld, approaches: dict[str, Any], n_rows: int, **options: Any
 ) -> dict[str, float | str]:
     rows = world.sample(n_rows, seed=SEEDS)
     from_zero = world.true_values(rows, base=0)
@@ -78,6 +83,21 @@ def wide_accuracy() -> Table:
         return filled(table, [errors(world) for world in WIDE_WORLDS.values()])
 
 
+def rule_accuracy() -> Table:
+    table = Table(
+        "Columns that follow from others",
+        f"The same on {RULE_ROWS} rows, for 4 to 6 features with rules among them: two numbers "
+        "with their bands (bands); pay in a range for each job (pay by job); a sum of three parts "
+        "(total); a label with its number, and a flag for a positive amount (education); a rate "
+        "and a fee by kind of loan (products); amounts that are missing or 0 by tenure (gaps); BMI "
+        "with its flag (ratio); and one measure in two units, with a ratio (units). The default "
+        "was designed on the first three. Gaps and ratio each led to one change, and the rest to "
+        "none.",
+        ["approach", *RULE_WORLDS],
+    )
+    return filled(table, [errors_in(w, RULE_APPROACHES, RULE_ROWS) for w in RULE_WORLDS.values()])
+
+
 def filled(table: Table, columns: list[dict[str, float | str]]) -> Table:
     for name in columns[0]:
         table.add(name, *(errors[name] for errors in columns))
@@ -99,4 +119,4 @@ def training_time(data: Path) -> Table:
 
 def run(data: Path) -> list[Table]:
     cold = training_time(data)
-    return [accuracy(), wide_accuracy(), cold]
+    return [accuracy(), wide_accuracy(), rule_accuracy(), cold]

@@ -56,6 +56,7 @@ class Case:
     tol: float = 0.01
     order: Any = None
     discrete: bool = False
+    tied: bool = False
 
     def coverage(self) -> list[float | None]:
         """At a fixed budget, then with the stopping rule."""
@@ -63,6 +64,10 @@ class Case:
         size = (N_ROWS + self.n_background, self.n_features)
         data = rng.normal(size=size) + 0.7 * rng.normal(size=(size[0], 1))
         data = np.round(data) if self.discrete else data
+        if self.tied:
+            data[:, 1], data[:, 4] = np.digitize(data[:, 0], [-1, 0, 1]), data[:, 2] + data[:, 3]
+            data[:, 5] *= data[:, 6] > 0
+            data[:, 6] = data[:, 6] > 0
         shared = {
             "approach": "marginal" if self.approach == "marginal" else FittedOnce(self.approach),
             "order": self.order,
@@ -109,6 +114,7 @@ CASES = [
     Case("mixture", fs.Mixture(8)),
     Case("mixture, labels", fs.Mixture(8), discrete=True),
     Case("mixture, sampled coalitions", fs.Mixture(8), **WIDE),
+    Case("mixture, a band, a total and a flag", fs.Mixture(8), 7, n_seeds=40, tol=0.02, tied=True),
     Case("copula", "copula"),
     Case("causal", fs.Causal([[0], [1, 2], [3, 4]], [False, True, False], "gaussian")),
     Case("empirical", "empirical"),

@@ -24,7 +24,9 @@ def untidy(n_rows=1500, seed=0):
             "age": age,
             "curve": age**2 + 0.3 * noise[0],
             "gain": np.where(age + 0.3 * noise[1] > 0.5, np.exp(age + noise[2]), 0),
-            "pulse": np.where(age + 0.3 * noise[3] < -0.8, np.nan, np.round(70 + 5 * age)),
+            "pulse": np.where(
+                age + 0.3 * noise[3] < -0.8, np.nan, np.round(70 + 5 * age + noise[2] / 2)
+            ),
             "town": np.array(["old", "mid", "new"])[np.digitize(age + 0.4 * noise[4], [-0.5, 0.5])],
         }
     )
@@ -166,13 +168,14 @@ def test_the_control_takes_out_the_noise_of_an_additive_model():
 def test_the_control_follows_an_effect_that_differs_between_clusters():
     rng = np.random.default_rng(0)
     side = rng.choice([-1.0, 1.0], 3000)
-    data = pd.DataFrame({"a": side, "b": side > 0, "c": rng.normal(size=3000)})
+    b, c, d = rng.normal(size=(3, 3000))
+    data = pd.DataFrame({"a": side, "b": side + 0.7 * b > 0, "c": c, "d": side + 0.7 * d > 0})
 
     def crossed(rows):
         return rows.c * (2 + rows.a)
 
     own = Fitted(fs.Mixture(2), data, crossed)
-    known, rows = np.zeros(3, dtype=bool), own.encode(data[:1])
+    known, rows = np.zeros(4, dtype=bool), own.encode(data[:1])
     cells, controls, _ = batch(own.conditionals.batch_sampler, known, rows)
     predictions = own.training.predict(cells[:, 0].T)[:, 0]
     assert np.var(predictions - controls[0]) < 0.1  # any one additive fit leaves 1

@@ -118,6 +118,13 @@ SAMPLES = {
     ),
     "marginal": _explainer("day fee mark a", "marginal", order=fs.Owen({"g": ["a", "fee"]})),
     "mixture": _explainer("a count job north south", fs.Mixture(components=2, members=1)),
+    "tied": lambda: fs.Explainer(
+        model,
+        data().assign(c=lambda x: x.a - x.b, north=lambda x: 1 * (x.a > 0))[
+            ["a", "b", "c", "north"]
+        ],
+        approach=fs.Mixture(components=2, members=1),
+    ),
     "causal": _explainer(
         "a b count",
         fs.Causal(["a", ["b", "count"]], True, "gaussian"),

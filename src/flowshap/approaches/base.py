@@ -189,7 +189,14 @@ class Draws(NamedTuple):
     """Rows x draws: the draw's chance under the conditional, over the chance that it was given."""
 
 
-Drawer = Callable[[BoolArray, IntArray, FloatArray], Draws]
+Drawer = Callable[[BoolArray, IntArray, FloatArray], tuple[Draws, IntArray]]
+"""Its draws have one axis in place of rows x draws. Beside them, as coalitions x rows, is where
+each run of draws starts on that axis. Rows with the same known cells may share a run."""
+
+
+def row_by_row(stops: IntArray, n_rows: int) -> IntArray:
+    """Where a `Drawer`'s runs start if they are rows x draws."""
+    return np.asarray(np.r_[0, stops[:-1]][:, None] + stops[-1] * np.arange(n_rows))
 
 
 class BatchSampler(Dependence, ABC):
@@ -211,7 +218,13 @@ class BatchSampler(Dependence, ABC):
 
     def for_rows(self, rows: FloatArray, tilt: bool) -> Drawer:
         """`draw_batch` as a function of the rest, for work on the rows that its calls can share."""
-        return lambda known, stops, uniforms: self.draw_batch(known, stops, rows, uniforms, tilt)
+
+        def draw(known: BoolArray, stops: IntArray, uniforms: FloatArray) -> tuple[Draws, IntArray]:
+            cells, controls, ratios = self.draw_batch(known, stops, rows, uniforms, tilt)
+            flat = Draws(cells.reshape(len(cells), -1), controls.ravel(), ratios.ravel())
+            return flat, row_by_row(stops, len(rows))
+
+        return draw
 
     def given(self, known: BoolArray) -> Sampler:
         return _OneOfBatch(self, known)

@@ -34,7 +34,7 @@ def hold_out(
     random: np.random.Generator,
 ) -> FloatArray:
     """Parts x rows: how much of each row's count is in each part."""
-    return background.counts * deal(_copies(background, columns), shares, random)
+    return background.counts * deal(copies_of(background, columns), shares, random)
 
 
 def remainder(background: Background, held: FloatArray) -> tuple[Background, BoolArray]:
@@ -46,7 +46,7 @@ def remainder(background: Background, held: FloatArray) -> tuple[Background, Boo
     return rest, kept
 
 
-def _copies(background: Background, columns: Sequence[Column]) -> IntArray:
+def copies_of(background: Background, columns: Sequence[Column]) -> IntArray:
     """Into how many observations each row may be cut.
 
     Where rows recur by nature, as in a table of categories, a new row is likely to equal an old

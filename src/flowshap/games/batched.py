@@ -46,10 +46,10 @@ class BatchedGame:
         for slots, replicates, uniforms in points.batches(max(1, _PIECE_CELLS // rows.size)):
             stops = np.append(np.flatnonzero(slots[1:] != slots[:-1]) + 1, len(slots))
             known = coalitions.masks[slots[stops - 1]][:, self._player] & self._playing
-            cells, controls, ratios = self._drawer[1](known, stops, uniforms[None])
-            drawn = self._predict(cells.reshape(len(cells), -1).T).T.reshape(-1, *ratios.shape)
+            (cells, controls, ratios), starts = self._drawer[1](known, stops, uniforms[None])
+            drawn = self._predict(cells.T).T
             parts = (np.require(part, float, ("C", "W")) for part in (drawn, controls, ratios))
-            add_draws(sums, replicates, self._base, *parts)
+            add_draws(sums, replicates, stops, starts, self._base, *parts)
         spent = coalitions.replicates @ (coalitions.stop - coalitions.start)
         counts, draws = np.array([coalitions.replicates, coalitions.stop], dtype=np.intp)
         n_players = coalitions.masks.shape[1]

@@ -14,20 +14,27 @@ _STEEPEST, _LEAST_RATIO = 2.0, 1e-6
 def add_draws(
     sums: FloatArray,
     replicates: IntArray,
+    stops: IntArray,
+    starts: IntArray,
     base: FloatArray,
     predictions: FloatArray,
     controls: FloatArray,
     ratios: FloatArray,
 ) -> None:
-    """`replicates` are beside the draws, and `predictions` are outputs x rows x draws."""
+    """`replicates` are beside one row's draws, and the rest is as a `Drawer` has it."""
     n_outputs = len(base)
     for row in range(len(sums)):
-        for t in range(len(replicates)):
-            replicate, ratio = np.uint64(replicates[t]), ratios[row, t]
-            for output in range(n_outputs):
-                sums[row, output, replicate] += (predictions[output, row, t] - base[output]) * ratio
-            sums[row, n_outputs, replicate] += controls[row, t] * ratio
-            sums[row, n_outputs + 1, replicate] += ratio
+        t = 0
+        for coalition, stop in enumerate(stops):
+            shift = starts[coalition, row] - t
+            while t < stop:
+                replicate, at = np.uint64(replicates[np.uint64(t)]), np.uint64(t + shift)
+                for output in range(n_outputs):
+                    gain = predictions[output, at] - base[output]
+                    sums[row, output, replicate] += gain * ratios[at]
+                sums[row, n_outputs, replicate] += controls[at] * ratios[at]
+                sums[row, n_outputs + 1, replicate] += ratios[at]
+                t += 1
 
 
 @kernel

@@ -1,7 +1,8 @@
 """The Sobol points of a round of draws. Each replicate of each coalition has its own sequence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,10 +13,14 @@ from flowshap.types import FloatArray, IntArray
 
 _DRAWS_STREAM = 13
 _COALITIONS_PER_BLOCK = 256
-_POINT_CELLS = 1 << 17
+_POINT_CELLS, _KEPT_CELLS = 1 << 17, 1 << 20
+
+Points = tuple[IntArray, IntArray, FloatArray]
 
 _streams = lru_cache(maxsize=16)(SobolStreams)
 """Every round of every call opens the same few."""
+_kept: WeakKeyDictionary[Coalitions, dict[tuple[int, int], Points]] = WeakKeyDictionary()
+"""The points of the smaller rounds last as long as their estimator, for its later calls."""
 
 
 class CoalitionPoints:
@@ -25,20 +30,31 @@ class CoalitionPoints:
         self._coalitions, self._n_uniforms, self._seed = coalitions, n_uniforms, seed
         self._block = -1
 
-    def batches(self, most: int) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
+    def batches(self, most: int) -> Iterator[Points]:
         """All the points, each with its coalition and its replicate among all. They come at most
-        `most` at a time, in whole coalitions where those fit."""
-        coalitions, step = self._coalitions, max(most, _POINT_CELLS // self._n_uniforms)
+        `most` at a time, in whole coalitions where those fit. They must not be changed."""
+        coalitions, key = self._coalitions, (self._n_uniforms, self._seed)
+        spans: Iterable[Points] = self._spans(max(most, _POINT_CELLS // self._n_uniforms))
+        n_points = coalitions.replicates @ (coalitions.stop - coalitions.start)
+        if 0 < n_points * self._n_uniforms <= _KEPT_CELLS:
+            if key not in (kept := _kept.setdefault(coalitions, {})):
+                slots, replicates, points = map(np.concatenate, zip(*spans, strict=True))
+                kept[key] = slots, replicates, points
+            spans = [kept[key]]
+        for slots, replicates, points in spans:
+            ends = np.append(np.flatnonzero(slots[1:] != slots[:-1]) + 1, len(slots))
+            for low, high in _cuts(ends, most):
+                yield slots[low:high], replicates[low:high], points[low:high]
+
+    def _spans(self, step: int) -> Iterator[Points]:
+        coalitions = self._coalitions
         wanted = np.flatnonzero(coalitions.stop > coalitions.start)
         for block in np.unique(wanted // _COALITIONS_PER_BLOCK).tolist():
             self._open(block)
             for start, stop in _cuts(self._ends, step):
                 places, replicates, points = self._span(start, stop)
                 slots = places + block * _COALITIONS_PER_BLOCK
-                replicates += coalitions.first[slots]
-                ends = np.flatnonzero(np.diff(slots, append=-1)) + 1
-                for low, high in _cuts(ends, most):
-                    yield slots[low:high], replicates[low:high], points[low:high]
+                yield slots, replicates + coalitions.first[slots], points
 
     def pieces(self, slot: int, most: int) -> Iterator[FloatArray]:
         """A coalition's points, about `most` at a time, each piece replicate by replicate."""
@@ -68,7 +84,7 @@ class CoalitionPoints:
         self._steps = self._coalitions.stop[slots] - self._start
         self._ends = np.cumsum(self._steps * self._replicates)
 
-    def _span(self, start: int, stop: int) -> tuple[IntArray, IntArray, FloatArray]:
+    def _span(self, start: int, stop: int) -> Points:
         """Part of the open block's points, with their places in it and their replicates."""
         at = np.arange(start, stop)
         place = self._ends.searchsorted(at, "right")

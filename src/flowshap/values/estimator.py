@@ -144,12 +144,13 @@ class CoalitionEstimator:
             else:
                 draws = costs.pace.least_draws * first
             count, each = first, max(costs.draws_per_coalition, costs.pace.least_draws)
-            while draws * 1.2 < budget:
-                if draws >= costs.fewest_draws or costs.fewest_draws > budget:
-                    targets.append((count, draws))
-                draws = ceil(draws * costs.pace.growth)
+            wanted = max(draws, costs.fewest_draws * (costs.fewest_draws <= budget))
+            while wanted * 1.2 < budget:
                 # New draws go to new coalitions, as coming back to one costs about as much.
-                count = min(max(count, min(draws, budget) // each), last)
+                count = min(max(count, wanted // each), last) if wanted > draws else count
+                targets.append((count, wanted))
+                wanted = ceil(wanted * costs.pace.growth)
+            count = min(max(count, budget // each), last) if wanted > draws else count
             targets.append((count, budget))
         else:
             doubled = (first << power for power in range((last // first).bit_length()))

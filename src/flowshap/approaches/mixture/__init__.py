@@ -7,12 +7,13 @@ import numpy as np
 from flowshap.approaches.base import Approach, Training
 from flowshap.approaches.mixture.em import LEAST_VARIANCE, Members
 from flowshap.approaches.mixture.sample import FOLDS, Observations, mixture_coding
+from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.layout import Components
 from flowshap.approaches.shared.normal_mixture import NormalMixture
 from flowshap.options import whole_number
 from flowshap.sampling.parallel import one_blas_thread
 from flowshap.seeds import generator
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import FloatArray
 
 _MIXTURE_STREAM = 31
 _ROOM, _USUAL_ROOM, _COVARIANCE_CELLS = (16, 128), 64, 1 << 14
@@ -51,17 +52,19 @@ class Mixture(Approach):
         wide = len(coding.scored) > _MOST_SCORES
         if self.components == 1 or (wide and self.components is None):
             coding = mixture_coding(training, few_states=True)
-        data, first_state = Observations.of(training, coding, random), coding.columns.first_state
+        data, background = Observations.of(training, coding, random), training.background
         room = int(np.clip(_COVARIANCE_CELLS // max(len(coding.scored), 1) ** 2, *_ROOM))
         shrinkage, gain = _shrinkage(data)
-        gain += sum(block.information(training.background) for block in coding.blocks)
+        gain += sum(
+            block.information(background.rows, background.weights) for block in coding.blocks
+        )
         size = self.components or 1
         if self.components is None and not wide:
-            size, more = _best_size(data, first_state, shrinkage, room, random)
+            size, more = _best_size(data, coding, shrinkage, room, random)
             gain += more
         n_members = self.members or int(np.clip(min(room, _USUAL_ROOM) // size, 2, _MOST_MEMBERS))
         n_members = 1 if size == 1 else n_members
-        components = _fitted([size] * n_members, data, first_state, shrinkage, random)
+        components = _fitted([size] * n_members, data, coding, shrinkage, random)
         facts = {"components": size, "members": n_members, "held_out_gain": gain}
         return NormalMixture.of(training, coding, components, facts)
 
@@ -82,7 +85,7 @@ def _shrinkage(data: Observations) -> tuple[float, float]:
 
 def _best_size(
     data: Observations,
-    first_state: IntArray,
+    coding: ScoreCoding,
     shrinkage: float,
     room: int,
     random: np.random.Generator,
@@ -95,7 +98,7 @@ def _best_size(
     if most < 2 or len(held) < 2:
         return 1, 0.0
     sizes = 2 ** np.arange(int(np.log2(most)) + 1)
-    members = Members(sizes.tolist(), data, first_state, shrinkage)
+    members = Members(sizes.tolist(), data, coding, shrinkage)
     fitted = members.improve(members.start(rest, random), rest, _SEARCH_STEPS)
     densities, _ = members.judge(fitted, held)
     gains: FloatArray = densities - densities[0]
@@ -109,12 +112,12 @@ def _best_size(
 def _fitted(
     sizes: list[int],
     data: Observations,
-    first_state: IntArray,
+    coding: ScoreCoding,
     shrinkage: float,
     random: np.random.Generator,
 ) -> Components:
     """In order of their mean prediction, along which draws are then spread evenly."""
-    members = Members(sizes, data, first_state, shrinkage)
+    members = Members(sizes, data, coding, shrinkage)
     if sizes == [1]:
         return members.single(data)
     early = data[:_SEARCH_ROWS]

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from flowshap.approaches.mixture.sample import Observations
+from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.layout import Components
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import FloatArray
 
 LEAST_VARIANCE = 1e-4
 
@@ -21,23 +22,31 @@ _POOLED_ROWS = 4.0
 """A component's covariance has this many observations' worth of the pooled one, and one more for
 each score."""
 _POOLED_PER_SCORE = 0.5
+_MOST_EMPHASIS = 2
+"""A block's state counts again for each number that it switches off or cuts, up to this many.
+Components then keep its states apart, which is how such a number gets a normal for each."""
 _ROWS_PER_STATE = 0.1
 """Its chances have this many observations' worth of the whole column's, for each state."""
 
 
 class Members:
     def __init__(
-        self, sizes: Sequence[int], everyone: Observations, first_state: IntArray, shrinkage: float
+        self, sizes: Sequence[int], everyone: Observations, coding: ScoreCoding, shrinkage: float
     ) -> None:
         """`sizes` are the members' components. Pooled covariances are shrunk to independence by
         the share `shrinkage`."""
         self._member = np.repeat(np.arange(len(sizes)), sizes)
         self._spans = [slice(e - n, e) for e, n in zip(np.cumsum(sizes), sizes, strict=True)]
-        self._shrinkage, n_states = shrinkage, np.diff(first_state)
+        self._coding, self._shrinkage = coding, shrinkage
+        n_states, n_scores = np.diff(coding.columns.first_state), len(coding.scored)
         each = np.repeat(everyone.counts, everyone.states.shape[1])
-        counts = np.bincount(everyone.states.ravel(), each, first_state[-1])
+        counts = np.bincount(everyone.states.ravel(), each, coding.n_states)
         self._overall = np.maximum(counts / everyone.counts.sum(), 1e-30)[:, None]
         self._state_rows = _ROWS_PER_STATE * np.repeat(n_states, n_states)[:, None]
+        extra = np.zeros(len(n_states))
+        extra[len(extra) - len(coding.blocks) :] = [block.n_followers for block in coding.blocks]
+        self._emphasis = np.repeat(np.minimum(extra, _MOST_EMPHASIS), n_states)[:, None]
+        self._overall_masses = coding.masses(np.zeros((n_scores, 1)), np.eye(n_scores)[..., None])
 
     def single(self, data: Observations) -> Components:
         """One component takes no search."""
@@ -59,7 +68,8 @@ class Members:
     def improve(self, components: Components, data: Observations, n_steps: int) -> Components:
         terms = _DensityTerms(data, len(self._overall))
         for _ in range(n_steps):
-            slopes, log_chances = _slopes(components), np.log(components.chances)
+            slopes, log_chances = _slopes(components), self._log_chances(components)
+            log_chances += self._emphasis * np.log(components.chances)
             moments, states = np.zeros(slopes.shape), np.zeros(log_chances.shape)
             for part, products, indicators in terms:
                 shares, _ = self._posterior(slopes @ products + (indicators @ log_chances).T)
@@ -71,7 +81,7 @@ class Members:
 
     def judge(self, components: Components, data: Observations) -> tuple[FloatArray, FloatArray]:
         """Members x observations of log densities, and each component's mean prediction."""
-        slopes, log_chances = _slopes(components), np.log(components.chances)
+        slopes, log_chances = _slopes(components), self._log_chances(components)
         densities, sums = [], np.zeros((len(slopes), 2))
         for part, products, indicators in _DensityTerms(data, len(self._overall)):
             shares, density = self._posterior(slopes @ products + (indicators @ log_chances).T)
@@ -80,6 +90,10 @@ class Members:
                 shares @ (data.counts[part] * [data.predictions[part], np.ones(len(density.T))]).T
             )
         return np.hstack(densities), sums[:, 0] / sums[:, 1]
+
+    def _log_chances(self, components: Components) -> FloatArray:
+        masses = self._coding.masses(components.means, components.covariances)
+        return np.asarray(np.log(components.chances / masses))
 
     def _posterior(self, logs: FloatArray) -> tuple[FloatArray, FloatArray]:
         densities = np.empty((len(self._spans), logs.shape[1]))
@@ -107,8 +121,10 @@ class Members:
             scatter[span] += prior * (pooled + self._shrinkage * (identity - pooled))
             shares[span] = (counts[span] + 0.01) / (counts[span] + 0.01).sum()
         covariances = scatter / (counts[:, None, None] + prior) + LEAST_VARIANCE * identity
-        chances = (states + self._state_rows * self._overall) / (counts + self._state_rows)
-        return Components(self._member, shares, means.T, covariances.transpose(1, 2, 0), chances)
+        normals = means.T, covariances.transpose(1, 2, 0)
+        usual = self._overall * self._coding.masses(*normals) / self._overall_masses
+        chances = (states + self._state_rows * usual) / (counts + self._state_rows)
+        return Components(self._member, shares, *normals, np.maximum(chances, 1e-30))
 
 
 def _slopes(components: Components) -> FloatArray:

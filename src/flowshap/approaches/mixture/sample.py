@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 
 from flowshap.approaches.base import Training
+from flowshap.approaches.mixture.rules import find_blocks
+from flowshap.approaches.shared.blocks import Member
 from flowshap.approaches.shared.coding import ScoreCoding
-from flowshap.approaches.shared.one_hot import find_one_hot
+from flowshap.approaches.shared.identities import find_identities
 from flowshap.approaches.shared.transforms import ColumnTransforms, MarginalTransform, normal_bins
 from flowshap.data.holdout import hold_out
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -23,15 +25,11 @@ _MOST_SWEEPS, _SWEEP_WORK = 20, 3e8
 
 
 def mixture_coding(training: Training, *, few_states: bool) -> ScoreCoding:
-    """Labels in no order, one-hot blocks, gaps, two-valued columns and point masses are states.
+    """Labels in no order, blocks, gaps, two-valued columns and point masses are states.
     With `few_states`, for a single normal, the last two get scores."""
     rows, counts = training.background.rows, training.background.counts
-    scored, transforms, blocks = [], [], find_one_hot(training.background)
-    states = {int(block.members[0]): np.unique(block.label(rows)) for block in blocks}
-    in_blocks = {member for block in blocks for member in block.members}
+    columns, transforms = [], {}
     for position, column in enumerate(training.columns):
-        if position in in_blocks:
-            continue
         values, inverse = np.unique(rows[:, position], return_inverse=True)
         shares = np.bincount(inverse, counts).astype(float)
         is_state = np.isnan(values)
@@ -40,21 +38,26 @@ def mixture_coding(training: Training, *, few_states: bool) -> ScoreCoding:
             beside = np.maximum(np.r_[0, present[:-1]], np.r_[present[1:], 0])
             is_state |= present >= np.maximum(_POINT_MASS * present.sum(), _SPIKE * beside)
         if column.kind == "unordered" or np.count_nonzero(~is_state) < 3 - few_states:
-            is_state[:] = True
+            columns.append(Member(position, values, np.empty((0, 2))))
         else:
-            scored.append(position)
-            transforms.append(MarginalTransform.observed(values[~is_state], shares[~is_state]))
-        if is_state.any():
-            states[position] = values[is_state]
-    scores = np.array(scored, np.intp), ColumnTransforms(tuple(transforms))
-    return ScoreCoding(training.encoder, *scores, dict(sorted(states.items())), {}, blocks)
+            numbers = values[~is_state]
+            columns.append(Member(position, values[is_state], numbers[None, [0, -1]]))
+            transforms[position] = MarginalTransform.observed(numbers, shares[~is_state])
+    blocks = find_blocks(training, columns)
+    members = {member.column: member for block in blocks for member in block.members}
+    states = {c.column: c.cells for c in columns if len(c.cells) and c.column not in members}
+    columns = [members.get(own.column, own) for own in columns]
+    scored = [own.column for own in columns if len(own.ranges)]
+    scores = np.array(scored, np.intp), ColumnTransforms(tuple(transforms[c] for c in scored))
+    identities = find_identities(training, columns, list(members))
+    return ScoreCoding(training.encoder, *scores, states, {}, blocks, identities)
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
     scores: FloatArray
     states: IntArray
-    """Observations x the columns that have states."""
+    """Observations x the columns and blocks that have states."""
     counts: FloatArray
     predictions: FloatArray
     folds: IntArray
@@ -72,7 +75,7 @@ class Observations:
         scores, states = coding.encode(background.rows[rows])
         scores = _completed(scores, counts, random)
         predictions = training.predictions[rows, np.ptp(training.predictions, axis=0).argmax()]
-        return cls(scores, states[:, list(coding.states)], counts, predictions, folds[taken])
+        return cls(scores, states[:, coding.stated], counts, predictions, folds[taken])
 
     def __len__(self) -> int:
         return len(self.counts)

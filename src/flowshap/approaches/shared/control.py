@@ -43,7 +43,7 @@ def fit_control(training: Training, coding: ScoreCoding, components: Components)
     unit = float(np.ptp(target)) or 1.0
     target = (target - target.mean()) / unit
     scores, states = coding.encode(rows)
-    stated = states[:, list(coding.states)]
+    stated = states[:, coding.stated]
     n_knots = int(np.clip(n // (_ROWS_PER_KNOT * max(n_scores, 1)), 3, _MOST_KNOTS))
     first = coding.n_states + n_knots * np.arange(n_scores)
     below, past = _between_knots(np.nan_to_num(scores), n_knots)
@@ -62,7 +62,8 @@ def fit_control(training: Training, coding: ScoreCoding, components: Components)
     below += first[:, None]
     curves = effects[below] * (1 - past) + effects[below + 1] * past
     smoothed = (curves @ _normal_steps()).reshape(n_scores, CURVE_SPREADS, CURVE_CELLS)
-    scales, offsets = np.ones((n_columns, len(components.shares))), np.zeros(len(components.shares))
+    offsets = np.zeros(len(components.shares))
+    scales = np.ones((states.shape[1], len(offsets)))
     control = Control(
         unit, effects[: coding.n_states], smoothed.astype(np.float32), scales, offsets
     )
@@ -74,7 +75,7 @@ def fit_control(training: Training, coding: ScoreCoding, components: Components)
 def cell_effects(
     control: Control, coding: ScoreCoding, scores: FloatArray, states: IntArray
 ) -> FloatArray:
-    """Rows x columns, before the components' scales."""
+    """Rows x (columns and blocks), before the components' scales."""
     effects = np.append(control.of_state, 0)[states]
     steps = (np.nan_to_num(scores) + CURVE_END) * (CURVE_CELLS / (2 * CURVE_END))
     at = np.arange(scores.shape[1]), 0, np.clip(steps, 0, CURVE_CELLS - 1).astype(np.intp)
@@ -91,10 +92,10 @@ def _draw(
     owners = np.repeat(np.arange(len(counts)), counts)
     factors = np.linalg.cholesky(components.covariances.transpose(2, 0, 1))
     noise = [f @ random.normal(size=(n_scores, m)) for f, m in zip(factors, counts, strict=True)]
-    cells = np.empty((len(columns.score), n))
+    cells, n_columns = np.zeros((len(columns.score), n)), len(columns.by_influence)
     scores = components.means[:, owners] + np.hstack(noise)
     cells[coding.scored] = coding.cells(scores, np.arange(n_scores))
-    for column in coding.states:
+    for column in coding.stated:
         first, end = columns.first_state[column : column + 2]
         # Each component's running chances start at its own number, so one search serves all.
         running = components.chances[first:end].cumsum(axis=0)
@@ -102,11 +103,29 @@ def _draw(
         states = first + running.searchsorted(owners + random.random(n)) % (end - first)
         scored = (states == end - 1) & (columns.score[column] >= 0)
         cells[column] = np.where(scored, cells[column], columns.state_cells[states])
-    for block in coding.blocks:
-        labels = cells[block.members[0]].copy()
-        for level, (column, (off, on)) in enumerate(zip(block.members, block.flags, strict=True)):
-            cells[column] = np.where(np.isnan(labels), np.nan, np.where(labels == level, on, off))
+        if column >= n_columns:
+            _fill_members(coding, column - n_columns, states - first, scores, cells)
+    cells = cells[:n_columns]
+    if coding.identities:
+        nothing = np.zeros((1, n_columns), dtype=bool)
+        coding.identities.restore(cells, nothing, np.array([n]), np.zeros((1, 1), np.intp))
     return cells.T, owners
+
+
+def _fill_members(
+    coding: ScoreCoding, block: int, states: IntArray, scores: FloatArray, cells: FloatArray
+) -> None:
+    """Each score is squeezed into its state's range, which is near enough for a stand-in."""
+    from scipy.special import ndtr, ndtri
+
+    blocks = coding.packed_blocks
+    for member in range(*blocks.first_member[block : block + 2]):
+        column, own = blocks.columns[member], blocks.classes[blocks.first_entry[member] + states]
+        if blocks.n_ranges[member] > 1:
+            place, (low, high) = coding.columns.score[[column]], ndtr(blocks.scores[own].T)
+            cells[column] = coding.cells(ndtri(low + (high - low) * ndtr(scores[place])), place)
+        low, high = blocks.cells[own].T
+        cells[column] = np.where(low < high, np.clip(cells[column], low, high), low)
 
 
 def _fit_scales(

@@ -15,13 +15,17 @@ from flowshap.approaches.shared.layout import (
     CURVE_CELLS,
     CURVE_END,
     CURVE_SPREADS,
+    FAR,
     GRID_CELLS,
     GRID_END,
     LEVELS,
     NO_SPREAD,
     OBSERVED,
     SPAN,
+    TAIL_END,
+    TAIL_STEPS,
     WIDTH,
+    Blocks,
     CodedRows,
     Columns,
     ComponentTables,
@@ -42,6 +46,8 @@ _NEGLIGIBLE = -12.0
 _CONTROLLED = 1 / 256
 """Lighter components go without the control, whose mean costs a look-up for each score."""
 _CURVE_STEPS = CURVE_CELLS / (2 * CURVE_END)
+_LEFT_IN_RANGE = 0.25
+"""About the share of a score's variance that is left once its range is known."""
 
 
 @kernel
@@ -102,10 +108,13 @@ def _on_grid(score: float) -> float:
 @bare_kernel
 def draw_rows(
     known: BoolArray,
+    informing: BoolArray,
     stops: IntArray,
+    starts: IntArray,
     uniforms: FloatArray,
     rows: CodedRows,
     columns: Columns,
+    blocks: Blocks,
     transforms: Transforms,
     tables: ComponentTables,
     control: Control,
@@ -113,32 +122,39 @@ def draw_rows(
     work: Workspace,
     draws: Draws,
 ) -> None:
-    """Fill `draws`. See `BatchSampler`."""
+    """Fill `draws`, as a `Drawer` does. A run whose start is -1 is left out. Of the `known`
+    cells, only the `informing` ones are conditioned on."""
     cells, several, start = draws.cells, tables.n_components > 1, 0
-    for column in range(len(cells)):
-        for row in range(len(rows.cells)):
-            cell = rows.cells[row, column]
-            for t in range(uniforms.shape[1]):
-                cells[column, row, t] = cell
     for coalition, stop in enumerate(stops):
         mask, k, size, last = known[coalition], 0, 0, -1
-        shown, hidden = _sides(columns, mask, work.sides)
+        n_held, n_cut = _list_cut(blocks, mask, work.cut)
+        shown, hidden = _sides(columns, blocks, mask, informing[coalition], n_cut, work)
+        for column in range(len(mask)):
+            for row in rows.order[: len(rows.order) * mask[column]]:
+                at, cell = starts[coalition, row], rows.cells[row, column]
+                for t in range((stop - start) * (at >= 0)):
+                    cells[column, np.uint64(at + t)] = cell
+        first = start
         while start < stop:
             end = min(start + SPAN, stop)
             own = uniforms[0, start:end]
             for turn, row in enumerate(rows.order):
+                if starts[coalition, row] < 0:
+                    continue
                 fresh = turn == 0 or len(uniforms) > 1
                 if fresh:
                     own = uniforms[row % len(uniforms), start:end]
                     _draw_alike(own, hidden, columns, tables, proposal, work.normals, work.states)
+                    work.normals[:, :n_held] = 0
                 changed = last < 0 or _other_gaps(rows, row, last, columns.score, shown)
                 last = row
                 if changed:
                     k, size = _arrange(rows.scores[row], columns.score, shown, hidden, work.places)
                     if several:
-                        _factorise(tables, k, size, work)
+                        _factorise(tables, k, k + n_held, size, work)
                     else:
-                        _factorise_one(tables.only_covariance, k, size, work)
+                        _factorise_one(tables.only_covariance, k, k + n_held, size, work)
+                    _copy_pulls(k, size, n_cut, work)
                     _round_spreads(k, size, work)
                 if several:
                     _correlate(k, size, len(own) * (fresh or changed), work)
@@ -147,35 +163,76 @@ def draw_rows(
                     _correlate_one(k, size, len(own) * (fresh or changed), work)
                     _condition_one(rows.scores[row], tables.means, k, size, work)
                 _weigh_columns(rows.states[row], rows.effects[row], shown, hidden, tables, work)
-                _restrict(rows.cells[row], mask, columns, work.allowed)
-                _weigh_blocks(columns, tables, proposal, control, work)
+                if len(blocks.led):
+                    _restrict(rows.classes[row], mask, columns, blocks, work)
+                    _weigh_blocks(
+                        rows.classes[row], mask, columns, blocks, tables, proposal, control, work
+                    )
+                    _weigh_leads(k, size, n_held, n_cut, columns, blocks, tables, control, work)
                 n_heavy, work.ratios[: len(own)] = 1, 1.0
                 if several:
                     _normalise(tables.members, work.weights, work.chances)
                     n_heavy = _pick(proposal, own, work)
-                mean = _control_mean(control.curves, tables.score_scales, k, size, n_heavy, work)
-                out, picked = cells[:, row, start:end], work.picked[: len(own)]
+                mean = _control_mean(control.curves, work.score_scales, k, size, n_heavy, work)
+                at = starts[coalition, row] + start - first
+                out, picked = cells[:, at : at + len(own)], work.picked[: len(own)]
                 for t, c in enumerate(picked):
                     work.controls[t] = work.levels[c] - mean
-                _draw_scores(k, size, picked, columns, transforms, tables, control, work, out)
+                if len(blocks.led):
+                    _draw_blocks(mask, own, columns, blocks, tables, control, proposal, work)
+                    _draw_cut(k, size, n_cut, own, columns, blocks, tables, control, proposal, work)
+                _draw_scores(
+                    k, size, n_cut, picked, columns, transforms, tables, control, work, out
+                )
                 _draw_states(k, hidden, picked, columns, tables, control, proposal, work, out)
-                _draw_blocks(mask, own, columns, tables, control, proposal, work, out)
+                _write_members(k, mask, len(own), columns, blocks, work, out)
                 for t, c in enumerate(picked):
-                    unit = control.unit * (work.weights[c] >= _CONTROLLED)
-                    draws.controls[row, _INDEX(start + t)] = work.controls[t] * unit
-                    draws.ratios[row, _INDEX(start + t)] = work.ratios[t]
+                    unit = control.unit * (work.weights[c] >= _CONTROLLED) * (len(hidden) > 0)
+                    draws.controls[np.uint64(at + t)] = work.controls[t] * unit
+                    draws.ratios[np.uint64(at + t)] = work.ratios[t]
             start = end
 
 
 @inlined_kernel
-def _sides(columns: Columns, mask: BoolArray, sides: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """The known and the hidden columns, but for those in blocks."""
-    n_shown = n_hidden = 0
+def _list_cut(blocks: Blocks, mask: BoolArray, cut: IntArray) -> tuple[int, int]:
+    """Fill `Workspace.cut`. First come the members that are *held*, as something is known of their
+    block. Returns how many those are, and how many in all."""
+    n_held = n = 0
+    for held in (True, False):
+        n_held = n
+        for block in range(len(blocks.led) * (len(cut) > 0)):
+            first, end, known = blocks.first_member[block], blocks.first_member[block + 1], False
+            for member in range(first, end):
+                known |= mask[blocks.columns[member]]
+            for member in range(first, end):
+                if (
+                    known == held
+                    and blocks.n_ranges[member] > 1
+                    and not mask[blocks.columns[member]]
+                ):
+                    cut[n, 0], cut[n, 1], n = member, block, n + 1
+    return n_held, n
+
+
+@inlined_kernel
+def _sides(
+    columns: Columns,
+    blocks: Blocks,
+    mask: BoolArray,
+    informing: BoolArray,
+    n_cut: int,
+    work: Workspace,
+) -> tuple[AnyArray, AnyArray]:
+    """The informing and the hidden columns."""
+    sides, n_shown, n_hidden = work.sides, 0, n_cut
+    for turn in range(n_cut):
+        sides[1, turn] = blocks.columns[work.cut[turn, 0]]
     for column in columns.by_influence:
-        plain = columns.flags[column, 0] == columns.flags[column, 1]
+        listed = mask[column]
+        for turn in range(n_cut):
+            listed |= sides[1, turn] == column
         sides[0, n_shown], sides[1, n_hidden] = column, column
-        n_shown += plain and mask[column]
-        n_hidden += plain and not mask[column]
+        n_shown, n_hidden = n_shown + informing[column], n_hidden + (not listed)
     return sides[0, :n_shown], sides[1, :n_hidden]
 
 
@@ -221,15 +278,11 @@ def _draw_alike(
     """What does not depend on the row: normal numbers, and the state that each component would
     draw. The first uniform number picks the component. The hidden columns take the rest in turn."""
     quantiles, running = tables.normal_quantiles, proposal.running_chances
-    i, stated, number, last = 0, 0, int(tables.n_components > 1), len(quantiles) - 1 - 1e-9
+    i, stated, number = 0, 0, int(tables.n_components > 1)
     for column in hidden:
         if columns.score[column] >= 0:
             for t in range(len(uniforms)):
-                share = uniforms[t, number]
-                at = np.sqrt(np.sqrt(2 * min(share, 1 - share))) * last
-                left = _INDEX(at)
-                tail = quantiles[left] + (at - left) * (quantiles[left + 1] - quantiles[left])
-                normals[t, i] = np.copysign(tail, share - 0.5)
+                normals[t, i] = _normal_quantile(quantiles, uniforms[t, number])
             i, number = i + 1, number + 1
         first, end = columns.first_state[column], columns.first_state[column + 1]
         if end > first:
@@ -243,21 +296,29 @@ def _draw_alike(
 
 
 @inlined_kernel
-def _factorise(tables: ComponentTables, k: int, size: int, work: Workspace) -> None:
+def _normal_quantile(quantiles: FloatArray, share: float) -> float:
+    at = np.sqrt(np.sqrt(2 * min(share, 1 - share))) * (len(quantiles) - 1 - 1e-9)
+    left = _INDEX(at)
+    tail = quantiles[left] + (at - left) * (quantiles[left + 1] - quantiles[left])
+    return np.copysign(tail, share - 0.5)  # type: ignore[no-any-return]
+
+
+@inlined_kernel
+def _factorise(tables: ComponentTables, k: int, free: int, size: int, work: Workspace) -> None:
     """Each component's Cholesky factor, with the k known scores first, so that it holds both the
     gain and the spread. Their part of its diagonal is inverted. `priors` get the part of its log
-    weight that is the same for every row."""
+    weight that is the same for every row. The scores before `free` add no noise for the control."""
     places, factor, priors, variances = work.places, work.factor, work.priors, work.stretch
     for c in range(0, len(priors), WIDTH):
         prior = load(tables.log_shares, (c,))
         for j in range(size):
             rest = load(tables.covariances, (places[j], places[j], c))
-            for m in range(min(j, k)):
+            for m in range(min(j, free)):
                 rest -= load(factor, (j, m, c)) * load(factor, (j, m, c))
             variance = rest
-            for m in range(k, j):
+            for m in range(free, j):
                 rest -= load(factor, (j, m, c)) * load(factor, (j, m, c))
-            store(variances, (j, c), variance - rest + maximum(rest, 1e-6))
+            store(variances, (j, c), (variance - rest + maximum(rest, 1e-6)) * (j >= free))
             pivot = vectors.sqrt(maximum(rest, 1e-6))
             inverse = (pivot * 0 + 1) / pivot
             store(factor, (j, j, c), inverse if j < k else pivot)
@@ -309,7 +370,7 @@ def _step(centre: Any) -> Any:
 
 
 @inlined_kernel
-def _factorise_one(covariance: FloatArray, k: int, size: int, work: Workspace) -> None:
+def _factorise_one(covariance: FloatArray, k: int, free: int, size: int, work: Workspace) -> None:
     """For a single component, vectors run down the scores: `lower[j]` is the factor's column j."""
     places, lower, variances = work.places, work.lower, work.stretch
     end = -(-size // WIDTH) * WIDTH
@@ -327,7 +388,7 @@ def _factorise_one(covariance: FloatArray, k: int, size: int, work: Workspace) -
         lower[j, first:j] = 0
         for i in range(first, end, WIDTH):
             store(lower, (j, i), load(lower, (j, i)) * ((j < k or pivot > NO_SPREAD) / pivot))
-        if j >= k:
+        if j >= free:
             for i in range(j, size):
                 variances[_INDEX(i), 0] += lower[j, _INDEX(i)] ** 2
 
@@ -494,6 +555,7 @@ def _control_mean(
 def _draw_scores(
     k: int,
     size: int,
+    n_cut: int,
     picked: AnyArray,
     columns: Columns,
     transforms: Transforms,
@@ -515,6 +577,8 @@ def _draw_scores(
             effect = control.curves[place, 0, _INDEX(np.int32(min(max(step, _SINGLE(0)), last)))]
             work.effects[i, t] = effect * tables.scales[column, c]
             work.controls[t] += work.effects[i, t]
+        for t in range(len(picked) * (n_cut > 0)):
+            work.scores[t] += work.shifts[i, t]
         if transforms.layout[place, 0] == OBSERVED:
             # A loop of its own is short enough for the processor to wait on many look-ups at once.
             for t in range(n):
@@ -561,52 +625,176 @@ def _draw_states(
 
 
 @inlined_kernel
-def _restrict(row: FloatArray, mask: BoolArray, columns: Columns, allowed: BoolArray) -> None:
-    """The states that each one-hot block's known columns allow."""
-    starts, flags = columns.block_starts, columns.flags
-    for block in range(len(starts) - 1):
-        members = columns.block_members[starts[block] : starts[block + 1]]
-        first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
-        allowed[first:end] = True
-        for level, column in enumerate(members):
-            if mask[column] and row[column] == flags[column, 1]:
-                allowed[first:end] = False
-                allowed[first + level] = True
-                break
-            allowed[first + level] = not (mask[column] and row[column] == flags[column, 0])
-        if np.isnan(columns.state_cells[end - 1]):  # the label may be missing, in all its columns
-            n_known = n_gaps = 0
-            for column in members:
-                n_known += mask[column]
-                n_gaps += mask[column] and np.isnan(row[column])
-            if n_known and n_gaps == n_known:
-                allowed[first:end] = False
-            allowed[end - 1] = n_gaps == n_known
+def _copy_pulls(k: int, size: int, n_cut: int, work: Workspace) -> None:
+    for turn in range(n_cut):
+        for i in range(k + turn, size):
+            for c in range(work.pulls.shape[2]):
+                single = len(work.lower) > 0
+                pull = work.lower[k + turn, i] if single else work.factor[i, k + turn, c]
+                work.pulls[turn, i, c] = max(pull, NO_SPREAD) if i == k + turn else pull
+
+
+@inlined_kernel
+def _states_of(block: int, columns: Columns, blocks: Blocks, work: Workspace) -> Any:
+    """A block's column, its first state, and the states that are allowed."""
+    column = len(columns.score) - len(blocks.led) + block
+    first = columns.first_state[column]
+    return column, first, work.allowed[first : first + work.n_allowed[block]]
+
+
+@inlined_kernel
+def _class_in(blocks: Blocks, member: int, state: int) -> Any:
+    """`state` is counted within the block."""
+    return _INDEX(blocks.classes[_INDEX(blocks.first_entry[member] + state)])
+
+
+@inlined_kernel
+def _has_score(blocks: Blocks, member: int, own: int) -> bool:
+    return own >= blocks.first_class[member + 1] - blocks.n_ranges[member]  # type: ignore[no-any-return]
+
+
+@inlined_kernel
+def _restrict(
+    classes: IntArray, mask: BoolArray, columns: Columns, blocks: Blocks, work: Workspace
+) -> None:
+    """List the states that each block's known members allow. In a row that breaks the rule, a
+    member that contradicts those before it is passed over."""
+    bits = work.bits
+    for block in range(len(blocks.led)):
+        column, first, _ = _states_of(block, columns, blocks, work)
+        n_states, n = columns.first_state[column + 1] - first, 0
+        n_words, bits[:] = (n_states + 63) >> 6, ~np.uint64(0)
+        for member in range(blocks.first_member[block], blocks.first_member[block + 1]):
+            if mask[blocks.columns[member]] and classes[member] >= 0:
+                own, left = blocks.bits[classes[member]], np.uint64(0)
+                for word in range(n_words):
+                    left |= bits[word] & own[word]
+                for word in range(n_words * (left > 0)):
+                    bits[word] &= own[word]
+        for state in range(n_states):
+            work.allowed[_INDEX(first + n)] = first + state
+            n += bits[state >> 6] >> np.uint64(state & 63) & np.uint64(1) != 0
+        work.n_allowed[block] = n
 
 
 @inlined_kernel
 def _weigh_blocks(
-    columns: Columns, tables: ComponentTables, proposal: Proposal, control: Control, work: Workspace
+    classes: IntArray,
+    mask: BoolArray,
+    columns: Columns,
+    blocks: Blocks,
+    tables: ComponentTables,
+    proposal: Proposal,
+    control: Control,
+    work: Workspace,
 ) -> None:
-    """`masses` get the chance of each block's allowed states, and `tilted` the proposal's. The
-    blocks' part is added to the components' log `weights` and to the control's `expected` value."""
-    masses, weights, expected = work.masses, work.weights, work.expected
-    for block in range(len(masses)):
-        leader = columns.block_members[columns.block_starts[block]]
-        for c in range(0, len(weights), WIDTH):
-            effect = load(masses, (block, c)) * 0
+    """For the blocks with no hidden lead, `masses` get the chance of the allowed states, and
+    `tilted` the proposal's."""
+    for block in range(len(blocks.led)):
+        column, first, allowed = _states_of(block, columns, blocks, work)
+        lead = blocks.first_member[block]
+        if blocks.led[block] and not mask[blocks.columns[lead]]:
+            continue
+        for c in range(0, len(work.weights), WIDTH):
+            effect = load(work.masses, (block, c)) * 0
             mass = proposed = effect + 1e-36
-            for state in range(columns.first_state[leader], columns.first_state[leader + 1]):
-                if work.allowed[state]:
-                    mass += load(tables.chances, (state, c))
-                    proposed += load(proposal.chances, (state, c))
-                    effect += load(tables.chances, (state, c)) * control.of_state[state]
-            store(masses, (block, c), mass)
+            for state in allowed:
+                mass += load(tables.chances, (state, c))
+                proposed += load(proposal.chances, (state, c))
+                effect += load(tables.chances, (state, c)) * control.of_state[state]
+            store(work.masses, (block, c), mass)
             store(work.tilted, (block, c), proposed)
-            effect = effect / mass * load(tables.scales, (leader, c))
-            store(expected, (c,), load(expected, (c,)) + effect)
-            if tables.n_components > 1:
-                store(weights, (c,), load(weights, (c,)) + vectors.log(mass))
+            effect = effect / mass
+            if classes[lead] >= 0:  # the allowed states then share the lead's range
+                mass = mass * load(tables.rescalings, (allowed[0], c))
+            _add_block(column, c, mass, effect, tables, work)
+        for member in range(lead, blocks.first_member[block + 1] * (not blocks.led[block])):
+            own = blocks.columns[member]
+            if blocks.n_ranges[member] == 1 and not mask[own]:
+                for c in range(0, len(work.weights), WIDTH):
+                    scored = load(work.masses, (block, c)) * 0
+                    for state in allowed:
+                        if _has_score(blocks, member, _class_in(blocks, member, state - first)):
+                            scored += load(tables.chances, (state, c))
+                    scale = scored / load(work.masses, (block, c)) * load(tables.scales, (own, c))
+                    store(work.score_scales, (columns.score[own], c), scale)
+
+
+@inlined_kernel
+def _add_block(
+    column: int, c: int, mass: Any, effect: Any, tables: ComponentTables, work: Workspace
+) -> None:
+    """Its part of the components' log `weights`, and of the control's `expected` value."""
+    effect = effect * load(tables.scales, (column, c))
+    store(work.expected, (c,), load(work.expected, (c,)) + effect)
+    if tables.n_components > 1:
+        store(work.weights, (c,), load(work.weights, (c,)) + vectors.log(mass))
+
+
+@inlined_kernel
+def _weigh_leads(
+    k: int,
+    size: int,
+    n_held: int,
+    n_cut: int,
+    columns: Columns,
+    blocks: Blocks,
+    tables: ComponentTables,
+    control: Control,
+    work: Workspace,
+) -> None:
+    """`_weigh_blocks` for the rest. A state's chance follows the part of the lead's normal that
+    is in its range. A held lead then counts as known, at its mean in the allowed ranges."""
+    pulls, lanes, width = work.pulls, work.lanes, work.pulls.shape[2]
+    for turn in range(n_cut):
+        lead, block, i = work.cut[turn, 0], work.cut[turn, 1], k + turn
+        work.surprises[turn] = 0
+        if not blocks.led[block] or lead != blocks.first_member[block]:
+            continue
+        column, _, allowed = _states_of(block, columns, blocks, work)
+        for c in range(width):
+            lanes[0, c], lanes[1, c] = work.centres[i, c], pulls[turn, i, c] ** 2
+        for earlier in range(turn):
+            share = _SINGLE(_LEFT_IN_RANGE if earlier < n_held else 1)
+            for c in range(width):
+                lanes[1, c] += share * pulls[earlier, i, c] ** 2
+        for c in range(0, len(work.weights), WIDTH):
+            centre, spread = load(lanes, (0, c)), vectors.sqrt(load(lanes, (1, c)) + 1e-12)
+            effect = moment = centre * 0
+            mass, inverse = effect + 1e-36, (effect + 1) / spread
+            up = tail = density = low_up = low_tail = low_density = effect
+            last = np.inf
+            for state in allowed:
+                low, high = tables.lead_ends[state, 0], tables.lead_ends[state, 1]
+                if low == last:
+                    low_up, low_tail, low_density = up, tail, density
+                else:
+                    low_up, low_tail, low_density = _normal_tail((centre * -1 + low) * inverse)
+                up, tail, density = _normal_tail((centre * -1 + high) * inverse)
+                last = high
+                scale = load(tables.chances, (state, c)) * load(tables.rescalings, (state, c))
+                own = maximum((up - low_up) + (tail - low_tail), 1e-30) * scale
+                mass, effect = mass + own, effect + own * control.of_state[state]
+                moment += (low_density - density) * scale
+            store(work.block_effects, (block, c), effect / mass)
+            _add_block(column, c, mass, effect / mass, tables, work)
+            if turn < n_held:
+                store(work.surprises, (turn, c), minimum(maximum(moment / mass, -6), 6))
+        for j in range(i, size * (turn < n_held)):
+            for c in range(width):
+                work.centres[j, c] += pulls[turn, j, c] * work.surprises[turn, c]
+    for c in range(k * width // WIDTH * WIDTH, size * width * (n_held > 0), WIDTH):
+        store(work.steps, (0, c), _step(load(work.centres, (0, c))))
+
+
+@inlined_kernel
+def _normal_tail(scores: Any) -> tuple[Any, Any, Any]:
+    """The normal distribution as a step at 0 plus a tail, which keeps far ranges apart; and the
+    density. The tail is within 0.5% (Börjesson and Sundberg, 1979)."""
+    up, away = below(scores * -1, 0), minimum(maximum(scores, scores * -1), TAIL_END)
+    density = vectors.exp(away * away * -0.5) * 0.39894228
+    tail = density / (away * 0.656 + vectors.sqrt(away * away + 5.38) * 0.344)
+    return up, tail * (up * -2 + 1), density
 
 
 @inlined_kernel
@@ -614,37 +802,176 @@ def _draw_blocks(
     mask: BoolArray,
     uniforms: FloatArray,
     columns: Columns,
+    blocks: Blocks,
     tables: ComponentTables,
     control: Control,
     proposal: Proposal,
     work: Workspace,
-    cells: FloatArray,
 ) -> None:
-    """Each block takes one of the last uniform numbers."""
-    starts, left, drawn, picked = columns.block_starts, work.left, work.drawn, work.picked
-    n = len(uniforms)
-    for block in range(len(work.masses)):
-        members = columns.block_members[starts[block] : starts[block + 1]]
-        first, end = columns.first_state[members[0]], columns.first_state[members[0] + 1]
+    """The states of those with no hidden lead. Each block takes one of the last uniform numbers."""
+    left, picked, n = work.left, work.picked, len(uniforms)
+    for block in range(len(blocks.led)):
+        if blocks.led[block] and not mask[blocks.columns[blocks.first_member[block]]]:
+            continue
+        (column, _, allowed), drawn = _states_of(block, columns, blocks, work), work.drawn[block]
         for t in range(n):
-            left[t], drawn[t] = uniforms[t, -1 - block] * work.tilted[block, picked[t]], -1
-        for state in range(first, end):
-            if work.allowed[state]:
-                for t in range(n):
-                    drawn[t] = state if left[t] >= 0 else drawn[t]
-                    left[t] -= proposal.chances[state, picked[t]]
+            left[t] = uniforms[t, -1 - block] * work.tilted[block, picked[t]]
+        for state in allowed:
+            for t in range(n):
+                drawn[t] = state if left[t] >= 0 else drawn[t]
+                left[t] -= proposal.chances[state, picked[t]]
         for t in range(n):
             state, c = drawn[t], picked[t]
-            if state >= 0:
-                work.controls[t] += control.of_state[state] * tables.scales[members[0], c]
-                sought = work.tilted[block, c] / work.masses[block, c]
-                work.ratios[t] *= proposal.ratios[state, c] * sought
-        gap = end - 1 if np.isnan(columns.state_cells[end - 1]) else end
-        for level, column in enumerate(members):
-            if not mask[column]:
-                for t in range(n):
-                    flag = columns.flags[column, np.intp(drawn[t] == first + level)]
-                    cells[column, t] = np.nan if drawn[t] == gap else flag
+            work.controls[t] += control.of_state[state] * tables.scales[column, c]
+            sought = work.tilted[block, c] / work.masses[block, c]
+            work.ratios[t] *= proposal.ratios[state, c] * sought
+
+
+@inlined_kernel
+def _draw_cut(
+    k: int,
+    size: int,
+    n_cut: int,
+    uniforms: FloatArray,
+    columns: Columns,
+    blocks: Blocks,
+    tables: ComponentTables,
+    control: Control,
+    proposal: Proposal,
+    work: Workspace,
+) -> None:
+    """Draw each cut score again, within its range and given those before it, and shift the later
+    scores to match. A lead first draws its block's state. The control keeps the first draws, as
+    only their mean is known."""
+    n, several = len(uniforms), int(tables.n_components > 1)
+    centres, spreads, befores, shares = (
+        work.cut_draws[0],
+        work.cut_draws[1],
+        work.cut_draws[2],
+        work.left,
+    )
+    work.shifts[k : size * (n_cut > 0)] = 0
+    for turn in range(n_cut):
+        member, block, i = work.cut[turn, 0], work.cut[turn, 1], np.uint64(k + turn)
+        for t in range(np.uint64(n)):
+            c, shares[t] = work.picked[t], uniforms[t, several + turn]
+            spreads[t], befores[t] = (
+                work.pulls[turn, i, c],
+                work.surprises[turn, c] + work.normals[t, turn],
+            )
+            centres[t] = work.centres[i, c] + work.noise[t, i, c] + work.shifts[i, t]
+            centres[t] -= spreads[t] * befores[t]
+        if blocks.led[block] and member == blocks.first_member[block]:
+            _draw_led(block, uniforms, columns, blocks, tables, control, proposal, work)
+        first = _states_of(block, columns, blocks, work)[1]
+        for t in range(np.uint64(n)):
+            own = _class_in(blocks, member, work.drawn[block, t] - first)
+            low, high = blocks.scores[own, 0] - centres[t], blocks.scores[own, 1] - centres[t]
+            score = _normal_within(tables, low / spreads[t], high / spreads[t], shares[t])
+            befores[t] = score - befores[t]
+        for j in range(i, np.uint64(size)):
+            for t in range(np.uint64(n)):
+                work.shifts[j, t] += work.pulls[turn, j, work.picked[t]] * befores[t]
+
+
+@inlined_kernel
+def _draw_led(
+    block: int,
+    uniforms: FloatArray,
+    columns: Columns,
+    blocks: Blocks,
+    tables: ComponentTables,
+    control: Control,
+    proposal: Proposal,
+    work: Workspace,
+) -> None:
+    """The states of a block, given its lead's normal. The lead's own uniform number, in `left`,
+    picks among the ranges, so that its two draws stay alike. The rest of it places the score."""
+    (column, _, allowed), n = _states_of(block, columns, blocks, work), np.uint64(len(uniforms))
+    centres, spreads, running = work.cut_draws[0], work.cut_draws[1], work.running_shares
+    edges, masses, effects = work.cut_draws[3], work.cut_draws[4], work.cut_draws[5]
+    masses[:], effects[:], last, n_unranged = 0, 0, np.inf, 0
+    for turn, state in enumerate(allowed):
+        low, high = tables.lead_ends[state, 0], tables.lead_ends[state, 1]
+        n_unranged += low == -FAR and high == FAR
+        for t in range(n * np.uint64(low != last)):
+            edges[t] = _normal_share(tables.normal_shares, (low - centres[t]) / spreads[t])
+        for t in range(n):
+            c, edge = (
+                work.picked[t],
+                _normal_share(tables.normal_shares, (high - centres[t]) / spreads[t]),
+            )
+            inside, edges[t] = max(edge - edges[t], 1e-40) * tables.rescalings[state, c], edge
+            masses[t] += inside * tables.chances[state, c]
+            effects[t] += inside * tables.chances[state, c] * control.of_state[state]
+            running[_INDEX(turn + 1), t] = (
+                running[_INDEX(turn), t] + inside * proposal.chances[state, c]
+            )
+        last = high
+    for t in range(n):
+        c, unranged, total = work.picked[t], running[n_unranged, t], running[len(allowed), t]
+        target, place = uniforms[t, -1 - block] * total, _INDEX(0)
+        ranged = target >= unranged and n_unranged < len(allowed)
+        target = unranged + work.left[t] * (total - unranged) if ranged else target
+        for passed in range(1, len(allowed)):
+            place += _INDEX(running[_INDEX(passed), t] <= target)
+        within = (target - running[place, t]) / (
+            running[place + _INDEX(1), t] - running[place, t] + 1e-300
+        )
+        work.left[t] = within if ranged else work.left[t]
+        work.drawn[block, t] = state = allowed[place]
+        effect = control.of_state[state] - effects[t] / masses[t] + work.block_effects[block, c]
+        work.controls[t] += effect * tables.scales[column, c]
+        work.ratios[t] *= proposal.ratios[state, c] * total / masses[t]
+
+
+@inlined_kernel
+def _normal_within(tables: ComponentTables, low: float, high: float, share: float) -> float:
+    """A quantile of the standard normal between two ends. A range above 0 is mirrored, as small
+    shares are the precise ones."""
+    side = 1.0 - 2 * (low > 0)
+    start = _normal_share(tables.normal_shares, side * low)
+    share = start + (_normal_share(tables.normal_shares, side * high) - start) * share
+    score = side * _normal_quantile(tables.normal_quantiles, min(max(share, 0.0), 1 - 1e-12))
+    return min(max(score, low), high)
+
+
+@inlined_kernel
+def _normal_share(shares: FloatArray, score: float) -> float:
+    at = (min(max(score, -TAIL_END), TAIL_END - 1e-6) + TAIL_END) * TAIL_STEPS
+    left = _INDEX(at)
+    return shares[left] + (at - left) * (shares[left + 1] - shares[left])  # type: ignore[no-any-return]
+
+
+@inlined_kernel
+def _write_members(
+    k: int,
+    mask: BoolArray,
+    n: int,
+    columns: Columns,
+    blocks: Blocks,
+    work: Workspace,
+    cells: FloatArray,
+) -> None:
+    """The hidden members' cells follow from their blocks' states."""
+    for block in range(len(blocks.led)):
+        first = _states_of(block, columns, blocks, work)[1]
+        for member in range(blocks.first_member[block], blocks.first_member[block + 1]):
+            column, i = blocks.columns[member], k
+            if mask[column]:
+                continue
+            # `_weigh_blocks` has allowed for such a score to drop out of the control.
+            drops = blocks.n_ranges[member] == 1 and not blocks.led[block]
+            while drops and work.places[i] != columns.score[column]:
+                i += 1
+            for t in range(n):
+                own = _class_in(blocks, member, work.drawn[block, t] - first)
+                low, high = blocks.cells[own, 0], blocks.cells[own, 1]
+                if _has_score(blocks, member, own):
+                    cells[column, t] = min(max(cells[column, t], low), high)
+                else:
+                    cells[column, t] = low
+                    work.controls[t] -= work.effects[i, t] if drops else 0
 
 
 @inlined_kernel

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from flowshap.limits import VECTOR_WIDTH
-from flowshap.types import AnyArray, FloatArray, IntArray
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 AFFINE, LEVELS, RANKS, OBSERVED = range(4)
 
@@ -18,6 +18,11 @@ WIDTH = VECTOR_WIDTH
 SPAN = 32
 """The most draws whose states and noise are held at once."""
 
+FAR = 1000.0
+"""The end of a range of scores that has none."""
+TAIL_END, TAIL_STEPS = 12, 64
+"""The normal distribution is tabulated this far out, in this many steps to the unit."""
+
 NO_SPREAD = 1e-4
 """A score that others determine to within this gets no noise of its own."""
 
@@ -29,7 +34,8 @@ class Transforms(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """A column has a normal score, or states, or both. Then its last state stands for a score."""
+    """A column has a normal score, or states, or both. Then its last state stands for a score.
+    The blocks follow as further columns, which hold the states of their members."""
 
     by_influence: IntArray
     score: IntArray
@@ -39,11 +45,38 @@ class Columns(NamedTuple):
     state_cells: FloatArray
     lattices: FloatArray
     """For each score, the step, low and high that its cells are rounded to; or a step of 0."""
-    block_members: IntArray
-    """The columns of the one-hot blocks. A block's first column holds its states."""
-    block_starts: IntArray
-    flags: FloatArray
-    """For each column in a block, its cell when off and when on. Zeros for the others."""
+
+
+class Blocks(NamedTuple):
+    """See `blocks.py`. Members and their classes are numbered through all the blocks."""
+
+    first_member: IntArray
+    led: BoolArray
+    # By member:
+    columns: IntArray
+    n_ranges: IntArray
+    first_class: IntArray
+    first_entry: IntArray
+    """Where its line of `classes` starts."""
+    classes: IntArray
+    """Each member's class in each state of its block."""
+    # By class:
+    bits: AnyArray
+    """One for each state of the block that has it."""
+    cells: FloatArray
+    scores: FloatArray
+    """These two hold the lowest and the highest."""
+
+
+class Limits(NamedTuple):
+    """The cells that each column may be given to keep an identity."""
+
+    first_range: IntArray
+    ranges: FloatArray
+    """A cell keeps to the first of its column's ranges that holds it. A point mass is one."""
+    widest: FloatArray
+    """By column: its ends where the ranges leave no way to keep the identity; or NaN."""
+    steps: FloatArray
 
 
 class Components(NamedTuple):
@@ -100,6 +133,10 @@ class ComponentTables(NamedTuple):
     processor's cache."""
     normal_quantiles: FloatArray
     """At evenly spaced fourth roots of twice the lower tail."""
+    normal_shares: FloatArray
+    rescalings: AnyArray
+    """States x components: 1 over `ScoreCoding.masses`."""
+    lead_ends: FloatArray
 
 
 class Proposal(NamedTuple):
@@ -122,9 +159,11 @@ class CodedRows(NamedTuple):
     scores: FloatArray
     states: IntArray
     """These two are NaN and -1 where a cell has none to condition on."""
+    classes: IntArray
+    """Of the blocks' members, or -1."""
     effects: FloatArray
     """Of each cell in the control, before its scale."""
     patterns: IntArray
     """The same number for rows that lack the same scores, and so share their factors."""
     order: IntArray
-    """It keeps such rows together."""
+    """The rows to draw for, with such rows together."""

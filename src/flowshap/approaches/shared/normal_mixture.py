@@ -10,11 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from flowshap.approaches.base import BatchSampler, Drawer, Draws, Training
+from flowshap.approaches.base import BatchSampler, Drawer, Draws, Training, row_by_row
+from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.control import cell_effects, fit_control
 from flowshap.approaches.shared.layout import (
+    TAIL_END,
+    TAIL_STEPS,
     WIDTH,
+    Blocks,
     CodedRows,
     Columns,
     Components,
@@ -52,7 +56,7 @@ class NormalMixture(BatchSampler):
     ) -> Self:
         control = fit_control(training, coding, components)
         several = len(components.shares) > 1
-        sizes = several + len(coding.scored) + len(coding.states), 54 if several else 27
+        sizes = several + len(coding.scored) + len(coding.stated), 54 if several else 27
         components = Components._make(map(np.ascontiguousarray, components))
         return cls(coding, components, control, _by_influence(training, coding), facts, *sizes)
 
@@ -69,38 +73,64 @@ class NormalMixture(BatchSampler):
     def draw_batch(
         self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray, tilt: bool
     ) -> Draws:
-        return self.for_rows(rows, tilt)(known, stops, uniforms)
+        flat, _ = self._drawer(rows, tilt, share=False)(known, stops, uniforms)
+        return Draws._make(part.reshape(*part.shape[:-1], len(rows), stops[-1]) for part in flat)
 
     def for_rows(self, rows: FloatArray, tilt: bool) -> Drawer:
-        from flowshap.approaches.shared.kernels import draw_rows
+        return self._drawer(rows, tilt, share=True)
 
-        scores, states = self.coding.encode(rows)
-        effects = cell_effects(self.control, self.coding, scores, states)
+    def _drawer(self, rows: FloatArray, tilt: bool, share: bool) -> Drawer:
+        from flowshap.approaches.shared.kernels import draw_rows
+        from flowshap.approaches.shared.sharing import cell_keys, share_runs
+
+        coding = self.coding
+        scores, states = coding.encode(rows)
+        effects = cell_effects(self.control, coding, scores, states)
         gaps = np.packbits(np.isnan(scores), axis=1)
         order = np.lexsort([np.arange(len(rows)), *gaps.T])
         patterns = np.zeros_like(order)
         patterns[order[1:]] = np.diff(gaps[order], axis=0).any(axis=1).cumsum()
         # Always copied, or numba would compile the kernel once for each kind of array.
-        coded = CodedRows(rows.copy(), scores, states, effects, patterns, order)
-        columns, _, tables = self._fitted
-        shared = *self._fitted, self.control, self._proposals[tilt], Workspace.of(columns, tables)
+        coded = CodedRows(
+            rows.copy(), scores, states, coding.classes(rows), effects, patterns, order
+        )
+        columns, blocks, _, tables = self._fitted
+        work = Workspace.of(columns, blocks, tables)
+        shared, identities = (
+            (*self._fitted, self.control, self._proposals[tilt], work),
+            coding.identities,
+        )
+        # Rows that keep the same identities can infer the same hidden cells.
+        held = identities.hold(rows[order]) if identities else np.ones((len(rows), 1), dtype=bool)
+        parts = [(coded._replace(order=order[at]), own) for at, own in by_pattern(held)]
+        keys = cell_keys(coded.cells)
 
-        def draw(known: BoolArray, stops: IntArray, uniforms: FloatArray) -> Draws:
-            shape = len(rows), uniforms.shape[1]
-            draws = Draws(np.empty((rows.shape[1], *shape)), np.empty(shape), np.empty(shape))
-            uniforms = np.require(uniforms, float, ("C", "W"))
-            draw_rows(known.copy(), stops, uniforms, coded, *shared, draws)
-            return draws
+        def draw(known: BoolArray, stops: IntArray, uniforms: FloatArray) -> tuple[Draws, IntArray]:
+            masks = [
+                identities.implied(known, own) if identities else (known.copy(), known.copy())
+                for _, own in parts
+            ]
+            starts, drawn = row_by_row(stops, len(rows)), np.ones((len(known), len(rows)), bool)
+            size = 0 if share else len(rows) * int(stops[-1])
+            for (own, _), (implied, _) in zip(parts, masks, strict=True) if share else ():
+                size = share_runs(keys, implied, stops, own.order, size, starts, drawn)
+            draws = Draws(np.empty((rows.shape[1], size)), np.empty(size), np.empty(size))
+            uniforms, wanted = np.require(uniforms, float, ("C", "W")), np.where(drawn, starts, -1)
+            for (own, _), (implied, informing) in zip(parts, masks, strict=True):
+                draw_rows(implied, informing, stops, wanted, uniforms, own, *shared, draws)
+                if identities:
+                    identities.restore(draws.cells, implied, stops, wanted[:, own.order])
+            return draws, starts
 
         return draw
 
     @cached_property
     def _states_of(self) -> dict[int, slice]:
         first = self.coding.columns.first_state
-        return {column: slice(*first[column : column + 2]) for column in self.coding.states}
+        return {column: slice(*first[column : column + 2]) for column in self.coding.stated}
 
     @cached_property
-    def _fitted(self) -> tuple[Columns, Transforms, ComponentTables]:
+    def _fitted(self) -> tuple[Columns, Blocks, Transforms, ComponentTables]:
         parts, control, coding = self.components, self.control, self.coding
         effects, has_score = np.zeros(control.scales.shape), np.ones(control.scales.shape)
         for column, own in self._states_of.items():
@@ -122,10 +152,12 @@ class NormalMixture(BatchSampler):
             _padded(effects * control.scales),
             _padded((has_score * control.scales)[coding.scored]),
             *coding.transforms.ranked_grids,
-            _normal_quantiles(),
+            *_normal_tables(),
+            _padded(1 / coding.masses(parts.means, parts.covariances)),
+            coding.leads[1],
         )
         columns = coding.columns._replace(by_influence=self.by_influence)
-        return columns, coding.transforms.packed, tables
+        return columns, coding.packed_blocks, coding.transforms.packed, tables
 
     @cached_property
     def _proposals(self) -> tuple[Proposal, Proposal]:
@@ -159,10 +191,11 @@ def _padded(table: AnyArray, filler: float | None = None) -> AnyArray:
 
 
 @cache
-def _normal_quantiles() -> FloatArray:
-    from scipy.special import ndtri
+def _normal_tables() -> tuple[FloatArray, FloatArray]:
+    from scipy.special import ndtr, ndtri
 
-    return np.asarray(ndtri(np.maximum(np.linspace(0, 1, _QUANTILES) ** 4 / 2, 1e-16)))
+    quantiles = ndtri(np.maximum(np.linspace(0, 1, _QUANTILES) ** 4 / 2, 1e-16))
+    return quantiles, ndtr(np.linspace(-TAIL_END, TAIL_END, 2 * TAIL_END * TAIL_STEPS + 1))
 
 
 def _by_influence(training: Training, coding: ScoreCoding) -> IntArray:
