@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import flowshap as fs
+from flowshap.approaches.vine.kernels import apply_pairs
 from tests.approaches.fitting import Fitted
 
 A, B, C, D = np.random.default_rng(0).normal(size=(4, 3000))
@@ -56,3 +58,51 @@ def test_a_few_distinct_rows_with_many_observations():
 def test_too_many_features_are_refused():
     with pytest.raises(fs.FlowshapError, match=r"65 features.*vaeac"):
         Fitted(fs.Vine(), np.random.default_rng(0).normal(size=(100, 65)))
+
+
+def step_by_step(vine, known, row, uniforms):
+    """One row's draws for one coalition, from the definition: draws x columns."""
+    vines, at_hand = vine.vines, known & ~np.isnan(row)
+    scores = np.repeat(vine.bins.middles(row[None]), len(uniforms), axis=1)
+    cells, every = np.tile(row, (len(uniforms), 1)), np.arange(len(row))
+    for noise in norm.ppf(uniforms.T[: np.count_nonzero(~at_hand)]):
+        column = np.where(at_hand, -1, (vines.closeness * at_hand).max(axis=1)).argmax()
+        roots = ()
+        while (
+            len(roots) < vine.depth and (gains := vines._gains_after(roots)[column] * at_hand).any()
+        ):
+            roots += (int(gains.argmax()),)
+        moments, carried, levels = vines._moments_after(roots), scores, []
+        for tree in moments.trees:
+            levels.append((tree, carried[tree.root]))
+            carried = tree.condition(carried, every, carried[tree.root])
+        cross = moments.cross[column, at_hand]
+        slopes = np.linalg.solve(moments.covariance[at_hand][:, at_hand], cross)
+        drawn = (
+            slopes @ carried[at_hand] + noise * (moments.variances[column] - slopes @ cross) ** 0.5
+        )
+        for tree, root in levels[::-1]:
+            pair = tree.slopes[[column]], tree.table_of[[column]], tree.tables[1]
+            (drawn,) = apply_pairs(drawn[None], root, *pair)
+        values, scores[column] = vine.bins.snap(column, drawn)
+        cells[:, column], at_hand[column] = row[column] if known[column] else values, True
+    return cells
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_matrix_of_coalitions_gets_the_draws_of_each_step_by_step(shared):
+    curves = {
+        "c": abs(A) + abs(B) + C / 9,
+        "d": np.round(A + D),
+        "e": np.where(D > 1, np.nan, B**2 + D / 4),
+    }
+    frame, rng = pd.DataFrame({"a": A, "b": B} | curves)[:800], np.random.default_rng(1)
+    vine, rows = Fitted(fs.Vine(), frame).conditionals.batch_sampler, frame[:12].to_numpy()
+    known, stops = rng.random((16, 5)) < 0.4, np.cumsum(rng.integers(1, 30, 16))
+    uniforms = rng.random((1 if shared else 12, stops[-1], 5))
+    cells = vine.draw_batch(known, stops, rows, uniforms, False).cells
+    assert np.isnan(rows).any() and max(map(len, vine.vines.moments)) == 2
+    for mask, start, stop in zip(known, np.r_[0, stops], stops, strict=False):
+        for i, row in enumerate(rows):
+            expected = step_by_step(vine, mask, row, uniforms[i % len(uniforms), start:stop])
+            np.testing.assert_array_equal(cells[:, i, start:stop].T, expected)

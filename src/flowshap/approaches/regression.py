@@ -68,7 +68,7 @@ class Regression(Approach):
         few = training.n_players <= _MOST_PLAYERS_FITTED_APART
         separate = self.kind == "separate" or (self.kind == "auto" and few)
         fit = partial(_Regressions.fit, regressor=self.regressor, masked=not separate)
-        return fit_deduplicated(training, fit, knows_missing=True)
+        return fit_deduplicated(training, fit)
 
 
 def _is_regressor(candidate: Any) -> bool:

@@ -16,32 +16,33 @@ from flowshap.data.encoding import Encoder
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 
-def fit_deduplicated(
-    training: Training, fit: Callable[[Training], Dependence], *, knows_missing: bool
-) -> Dependence:
-    """`fit` gives samplers or regressors. `knows_missing` says whether they can condition on a
-    cell being missing."""
-    rows, encoder = training.background.rows, training.encoder
-    if not encoder.varies.any():
+def fit_deduplicated(training: Training, fit: Callable[[Training], Dependence]) -> Dependence:
+    """`fit` gives samplers or regressors, which can condition on a cell being missing."""
+    if not training.encoder.varies.any():
         return Marginal().fit(training)
+    origin, distinct = distinct_columns(training)
+    inner, constants = fit(distinct), training.background.rows[0]
+    sizes = inner.n_uniforms, inner.coalition_cost
+    return _Deduplicated(inner, training.encoder, origin, constants, *sizes)
+
+
+def distinct_columns(training: Training) -> tuple[IntArray, Training]:
+    """Each column's place among the distinct ones, or -1 for a constant; and those alone."""
+    rows = training.background.rows
     places: dict[tuple[str, bytes], int] = {}
     origin = np.full(len(training.columns), -1)
-    for position in np.flatnonzero(encoder.varies):
+    for position in np.flatnonzero(training.encoder.varies):
         key = training.columns[position].kind, rows[:, position].tobytes()
         origin[position] = places.setdefault(key, len(places))
     kept = (origin == np.arange(len(places))[:, None]).argmax(axis=1)
-    inner = fit(
-        replace(
-            training,
-            columns=tuple(training.columns[position] for position in kept),
-            background=replace(training.background, rows=rows[:, kept]),
-            predict=lambda own: training.predict(np.where(origin < 0, rows[0], own[:, origin])),
-            player_of_column=np.unique(training.player_of_column[kept], return_inverse=True)[1],
-            linear=None,
-        )
+    return origin, replace(
+        training,
+        columns=tuple(training.columns[position] for position in kept),
+        background=replace(training.background, rows=rows[:, kept]),
+        predict=lambda own: training.predict(np.where(origin < 0, rows[0], own[:, origin])),
+        player_of_column=np.unique(training.player_of_column[kept], return_inverse=True)[1],
+        linear=None,
     )
-    sizes = inner.n_uniforms, inner.coalition_cost
-    return _Deduplicated(inner, encoder, origin, rows[0], knows_missing, *sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,6 @@ class _Deduplicated(Dependence):
     origin: IntArray
     """Each column's place among those of `inner`, or -1 for a constant."""
     constants: FloatArray
-    knows_missing: bool
     n_uniforms: int
     coalition_cost: int
 
@@ -59,13 +59,8 @@ class _Deduplicated(Dependence):
     def info(self) -> dict[str, Any]:
         return self.inner.info
 
-    @property
-    def compiled(self) -> bool:
-        return self.inner.compiled
-
     def informative(self, rows: FloatArray) -> BoolArray:
-        familiar = self.encoder.familiar(rows)
-        return familiar if self.knows_missing else familiar & ~np.isnan(rows)
+        return self.encoder.familiar(rows)
 
     def given(self, known: BoolArray) -> Conditional:
         source = np.full(self.origin.max() + 1, -1)

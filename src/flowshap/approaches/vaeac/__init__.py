@@ -34,7 +34,7 @@ class VAEAC(NetworkSettings, Approach):
         refuse_many_levels(self, training, limits.ONE_HOT_LEVELS)
 
     def fit(self, training: Training) -> Dependence:
-        return fit_deduplicated(training, self._fit, knows_missing=True)
+        return fit_deduplicated(training, self._fit)
 
     def _fit(self, training: Training) -> Dependence:
         from flowshap.approaches.vaeac.training import train

@@ -8,23 +8,27 @@ only on their roots, so all coalitions share them.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from flowshap import limits
-from flowshap.approaches.base import Approach, Dependence, Sampler, Training
+from flowshap.approaches.base import Approach, BatchSampler, Dependence, Draws, Sampler, Training
 from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.copula import Copula
+from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.shared.checks import refuse_unordered, require_extra
-from flowshap.approaches.shared.deduplicated import fit_deduplicated
+from flowshap.approaches.shared.deduplicated import distinct_columns
 from flowshap.approaches.shared.transforms import NormalScoreBins
+from flowshap.data.encoding import Encoder
 from flowshap.options import whole_number
 from flowshap.seeds import generator
-from flowshap.types import BoolArray, FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 if TYPE_CHECKING:
-    from flowshap.approaches.vine.trees import ColumnVine, Vines
+    from flowshap.approaches.vine.kernels import ScoreBins
+    from flowshap.approaches.vine.trees import Vines
 
 _MOST_PIECES = 4_096
 
@@ -47,68 +51,73 @@ class Vine(Approach):
         limits.VINE_FEATURES.check(len(training.columns), "The model")
 
     def fit(self, training: Training) -> Dependence:
-        return fit_deduplicated(training, self._fit, knows_missing=False)
-
-    def _fit(self, training: Training) -> Dependence:
         from flowshap.approaches.vine.trees import VineData, Vines
 
-        background = training.background
+        if not training.encoder.varies.any():
+            return Marginal().fit(training)
+        origin, distinct = distinct_columns(training)
+        background = distinct.background
         # A row that stands for many observations is split, so that its ties can be spread evenly.
         copies = np.ceil(background.weights * min(background.size, _MOST_PIECES) - 1e-9).clip(1)
         pieces = np.repeat(np.arange(len(background)), copies.astype(np.intp))
         counts = (background.counts / copies)[pieces]
-        rows, gaps = _completed(training)[pieces], np.isnan(background.rows)[pieces]
+        rows, gaps = _completed(distinct)[pieces], np.isnan(background.rows)[pieces]
         bins = NormalScoreBins.fit(rows, counts)
         vines = Vines(VineData.of(bins, rows, counts, gaps, training.seed))
-        return _FittedVine(bins, vines, int(self.depth), rows.shape[1])
+        columns = training.encoder, origin, training.background.rows[0]
+        return _FittedVine(*columns, bins, vines, int(self.depth), rows.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
-class _FittedVine(Dependence):
+class _FittedVine(BatchSampler):
+    """A constant column, or a copy of another, is left out of the vines and filled in exactly."""
+
+    encoder: Encoder
+    origin: IntArray
+    """Each column's place among those of the vines, or -1 for a constant."""
+    constants: FloatArray
     bins: NormalScoreBins
     vines: "Vines"
     depth: int
     n_uniforms: int
-    coalition_cost = 2_048
+    coalition_cost = 48
 
-    @property
-    def compiled(self) -> bool:
-        """Each coalition takes some Python, but a chunk's rows share it."""
-        return True
-
-    def given(self, known: BoolArray) -> Sampler:
-        """Each step draws the hidden column that goes most closely with one at hand."""
-        at_hand, steps = known.copy(), []
-        while not at_hand.all():
-            closeness = np.where(at_hand, self.vines.closeness, 0).max(axis=1)
-            column = int(np.where(at_hand, -1, closeness).argmax())
-            steps.append(self.vines.step(column, at_hand, self.depth))
-            at_hand[column] = True
-        return _VineSampler(self.bins, known.copy(), steps)
-
-
-@dataclass(frozen=True, eq=False)
-class _VineSampler(Sampler):
-    bins: NormalScoreBins
-    known: BoolArray
-    steps: "list[ColumnVine]"
-
-    @property
-    def nbytes(self) -> int:
-        return len(self.steps) * (600 + 16 * len(self.known))
-
-    def draw(self, rows: FloatArray, uniforms: FloatArray) -> FloatArray:
+    def draw_batch(
+        self, known: BoolArray, stops: IntArray, rows: FloatArray, uniforms: FloatArray, tilt: bool
+    ) -> Draws:
         from scipy.special import ndtri
 
-        n_steps, shape = len(self.steps), (len(rows), uniforms.shape[1])
-        scores = np.repeat(self.bins.middles(rows), shape[1], axis=1)
-        noise = ndtri(uniforms[..., :n_steps].transpose(2, 0, 1))
-        noise = np.broadcast_to(noise, (n_steps, *shape)).reshape(n_steps, -1)
-        cells = np.empty_like(scores)
-        for step, own in zip(self.steps, noise, strict=True):
-            column = step.column[0]
-            cells[column], scores[column] = self.bins.snap(column, step.draw(scores, own))
-        return cells[~self.known].reshape(n_steps, *shape).transpose(1, 2, 0)
+        from flowshap.approaches.vine.kernels import draw_steps
+
+        # Copied, or numba would compile the kernel once for each kind of array.
+        known, rows, normals = known.copy(), rows.copy(), np.ascontiguousarray(ndtri(uniforms))
+        each = NormalScoreBins(tuple(self.bins.each[place] for place in self.origin))
+        middles, shape = np.ascontiguousarray(each.middles(rows)), (len(rows), stops[-1])
+        cells = np.repeat(rows.T[..., None], stops[-1], axis=2)
+        for column in np.flatnonzero(self.origin < 0):
+            cells[column][:, np.repeat(~known[:, column], np.diff(stops, prepend=0))] = (
+                self.constants[column]
+            )
+        copies = self.origin[:, None] == np.arange(self.n_uniforms)
+        for alike, usable in by_pattern(self.encoder.familiar(rows) & ~np.isnan(rows)):
+            plans, nodes = self.vines.plan((known & usable) @ copies, self.depth)
+            masks = self.origin, known, usable.copy(), stops
+            draw_steps(plans, nodes, self._score_bins, *masks, alike, rows, middles, normals, cells)
+        return Draws(cells, np.zeros(shape), np.ones(shape))
+
+    @cached_property
+    def _score_bins(self) -> "ScoreBins":
+        from flowshap.approaches.vine.kernels import GUIDE_CELLS, TABLE_END, ScoreBins
+
+        each = self.bins.each
+        grid = np.r_[-np.inf, np.linspace(-TABLE_END, TABLE_END, GUIDE_CELLS + 1)[1:-1] - 1e-9]
+        first = np.cumsum([0, *(len(own.values) for own in each)])[:-1, None]
+        return ScoreBins(
+            np.concatenate([np.append(own.inverse, np.inf) for own in each]),
+            np.concatenate([own.values for own in each]),
+            np.concatenate([own.scores[1::2] for own in each]),
+            first + np.array([own.inverse.searchsorted(grid) for own in each]),
+        )
 
 
 def _completed(training: Training) -> FloatArray:

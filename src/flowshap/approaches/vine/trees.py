@@ -13,7 +13,7 @@ from flowshap.approaches.vine import kernels
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-_SINGULAR = 1e-9
+_SINGULAR = kernels.SINGULAR
 _EDGE = 1e-7
 _TEST_SIZE = 1e-3
 _LEAST_GAIN = 0.02
@@ -24,6 +24,7 @@ _FIT_CELLS_PER_UNIT = 8
 _GRID_SIZE = 40
 _SMOOTHING = 0.5
 """Of the library's bandwidth, which suits a density but blurs a narrow curve's conditionals."""
+_NO_TABLES = np.empty((2, 0, *[kernels.TABLE_CELLS + 1] * 2), dtype=np.float32)
 
 Roots = tuple[int, ...]
 
@@ -42,10 +43,6 @@ class VineTree:
     def condition(self, scores: FloatArray, columns: IntArray, root: FloatArray) -> FloatArray:
         """The columns' scores given the root. Roots stay as they are."""
         pairs = -self.slopes[columns], self.table_of[columns], self.tables[0]
-        return kernels.apply_pairs(scores, root, *pairs)
-
-    def release(self, scores: FloatArray, columns: IntArray, root: FloatArray) -> FloatArray:
-        pairs = self.slopes[columns], self.table_of[columns], self.tables[1]
         return kernels.apply_pairs(scores, root, *pairs)
 
 
@@ -173,28 +170,6 @@ class VineData:
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnVine:
-    """One column's vine on the columns at hand."""
-
-    column: IntArray
-    at_hand: IntArray
-    trees: list[VineTree]
-    slopes: FloatArray
-    spread: float
-
-    def draw(self, scores: FloatArray, noise: FloatArray) -> FloatArray:
-        """Carry the scores at hand down the trees, regress, and carry the draw back up."""
-        scores, roots = scores[self.at_hand], []
-        for tree in self.trees:
-            roots.append(scores[self.at_hand.searchsorted(tree.root)])
-            scores = tree.condition(scores, self.at_hand, roots[-1])
-        drawn = (self.slopes @ scores + self.spread * noise)[None]
-        for tree in self.trees[::-1]:
-            drawn = tree.release(drawn, self.column, roots.pop())
-        return np.asarray(drawn[0])
-
-
-@dataclass(frozen=True, eq=False)
 class _Moments:
     """What is kept of the sample after some trees: all that a Gaussian regression needs."""
 
@@ -227,18 +202,49 @@ class Vines:
         explained = np.minimum(self._moments_after(()).covariance ** 2, 1 - _SINGULAR)
         return np.asarray(np.round(self._gains_after(()) - np.log1p(-explained) / 2, 9))
 
-    def step(self, column: int, at_hand: BoolArray, depth: int) -> ColumnVine:
-        roots: Roots = ()
-        while len(roots) < depth:
-            gains = self._gains_after(roots)[column] * at_hand
-            if not gains.any():
-                break
-            roots += (int(gains.argmax()),)
-        moments, used = self._moments_after(roots), np.flatnonzero(at_hand)
-        slopes = np.linalg.solve(moments.covariance[used][:, used], moments.cross[column, used])
-        left = moments.variances[column] - slopes @ moments.cross[column, used]
-        spread = float(np.sqrt(left)) if left > 100 * _SINGULAR else 0.0
-        return ColumnVine(np.array([column]), used, moments.trees, slopes, spread)
+    def plan(self, at_hand: BoolArray, depth: int) -> tuple[kernels.Plans, kernels.VineNodes]:
+        """For a matrix of masks. The trees that they need and that are new are fitted now."""
+        paths, nodes = self._latest.get(depth) or self._packed([()], depth)
+        while True:
+            plans, wanted = kernels.plan_steps(at_hand, self.closeness, nodes)
+            if not wanted.any():
+                self._latest[depth] = paths, nodes
+                return plans, nodes
+            new = [(*paths[node], root) for node, root in np.argwhere(wanted).tolist()]
+            paths, nodes = self._packed(paths + new, depth)
+
+    @cached_property
+    def _latest(self) -> dict[int, tuple[list[Roots], kernels.VineNodes]]:
+        return {}
+
+    def _packed(self, paths: list[Roots], depth: int) -> tuple[list[Roots], kernels.VineNodes]:
+        n, moments = len(self.closeness), [self._moments_after(roots) for roots in paths]
+        numbers = {roots: number for number, roots in enumerate(paths)}
+        children, lineage = np.full((len(paths), n), -1), np.full((len(paths), depth), -1)
+        gains, slopes = np.zeros((len(paths), n, n)), np.zeros((len(paths), n))
+        table_of, tables = np.full((len(paths), n), -1), [_NO_TABLES]
+        for number, (roots, own) in enumerate(zip(paths, moments, strict=True)):
+            if len(roots) < depth:
+                gains[number] = self._gains_after(roots)
+            if roots:
+                tree, parent = own.trees[-1], numbers[roots[:-1]]
+                children[parent, tree.root], lineage[number] = number, lineage[parent]
+                lineage[number, len(roots) - 1], slopes[number] = number, tree.slopes
+                curved = tree.table_of >= 0
+                table_of[number, curved] = table_of.max() + 1 + tree.table_of[curved]
+                tables.append(tree.tables)
+        return paths, kernels.VineNodes(
+            gains,
+            children,
+            lineage,
+            np.array([roots[-1] if roots else -1 for roots in paths]),
+            slopes,
+            table_of,
+            np.concatenate(tables, axis=1),
+            np.array([own.covariance for own in moments]),
+            np.array([own.cross for own in moments]),
+            np.array([own.variances for own in moments]),
+        )
 
     def _sample_after(self, roots: Roots) -> VineData:
         sample = self.sample
