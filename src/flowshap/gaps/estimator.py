@@ -1,9 +1,10 @@
 """A gap's credit: the mean flow over pairs of people, in rounds that each use everyone once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from flowshap.flow.incidence import FlowEstimate
 from flowshap.flow.live_edges import edges_carrying
 from flowshap.gaps.outcomes import Losses
 from flowshap.gaps.pair_flows import PairFlows
-from flowshap.gaps.pairing import LANES, PeoplePairs
+from flowshap.gaps.pairing import PeoplePairs
 from flowshap.gaps.populations import Populations
 from flowshap.gaps.tally import GapErrors, RefitShifts, Tally
 from flowshap.options import Options
@@ -37,6 +38,13 @@ _MOST_DOUBLINGS = 5
 """Unless a budget is given."""
 
 
+class _Chunk(NamedTuple):
+    pairs: IntArray
+    first: int
+    """Its place among all the pairs."""
+    stream: tuple[int, ...]
+
+
 class GapEstimator:
     def __init__(
         self, flows: PairFlows, people: Populations, options: Options, slack: float
@@ -49,7 +57,7 @@ class GapEstimator:
         fewest = max(_FEWEST_PAIRS, _PAIRS_FOR_A_CLUSTER * n_clusters)
         self._first_rounds = 2 * ceil(fewest / max(map(len, people.sides)) / 2)
         # A refit moves few of a label's draws, and the fewer the more people it was fitted on.
-        unit = LANES * _REFIT_BATCHES
+        unit = 16 * _REFIT_BATCHES
         self._refit_pairs = unit * max(
             3 if flows.cost <= _CHEAP_PAIR else 1, ceil(16 * np.sqrt(len(people)) / unit)
         )
@@ -66,8 +74,8 @@ class GapEstimator:
                 self._require_budget(len(pairs))
                 refits = self._refit_shifts(resamplings) if flows.n_refits else None
             before = self._spent
-            for part, credit in self._credits(pairs, step + 1, [None]):
-                tally.add(part, credit[0])
+            for part, credit in self._by_chunk(_credit_of_chunk, pairs, step + 1):
+                tally.add(part, credit)
             errors, n_rounds = tally.errors(refits), self._first_rounds << step
             converged = self._is_precise(errors)
             coming = max(self._spent - before, len(pairs)) * (2 if step else 1)
@@ -95,29 +103,25 @@ class GapEstimator:
 
     def _refit_shifts(self, resamplings: FloatArray) -> RefitShifts:
         flows, random = self._flows, generator(self._options.seed, _PAIRING_STREAM, 0)
-        pairs, done = PeoplePairs.drawn(self._people, self._refit_pairs, random), 0
-        sums: FloatArray = np.zeros(())
-        for part, credit in self._credits(pairs, 0, [None, *range(flows.n_refits)]):
-            batch = (done + np.arange(len(part))) // LANES % _REFIT_BATCHES
-            members = (batch == np.arange(_REFIT_BATCHES)[:, None]) * _REFIT_BATCHES / len(pairs)
-            sums = sums + np.tensordot(members, credit[1:] - credit[0], (1, 1))
-            done += len(part)
-        shifts = flows.incidence.terms(sums)
+        pairs = PeoplePairs.drawn(self._people, self._refit_pairs, random)
+        sums = sum(own for _, own in self._by_chunk(_shifts_of_chunk, pairs, 0))
+        shifts = flows.incidence.terms(np.asarray(sums)) * _REFIT_BATCHES / len(pairs)
         contrasts = contrasts_of(shifts.reshape(len(shifts), -1)).reshape(-1, *shifts.shape[1:])
         return RefitShifts(
             shifts.mean(axis=0), (contrasts**2).sum(axis=0).mean(axis=0), resamplings
         )
 
-    def _credits(
-        self, pairs: PeoplePairs, step: int, refits: Sequence[int | None]
+    def _by_chunk(
+        self, work: Callable[..., tuple[FloatArray, int]], pairs: PeoplePairs, step: int
     ) -> Iterator[tuple[PeoplePairs, FloatArray]]:
         options, size = self._options, self._flows.chunk_pairs
         parts = [pairs[first : first + size] for first in range(0, len(pairs), size)]
-        chunks = [(part.people, (step, number)) for number, part in enumerate(parts)]
-        work = partial(_credit_of_chunk, self._flows, options.seed, refits)
-        results = map_chunks(
-            work, chunks, count_workers(options.n_jobs, self._compiled), self._compiled
-        )
+        chunks = [
+            _Chunk(part.people, number * size, (options.seed, _ORDERING_STREAM, step, number))
+            for number, part in enumerate(parts)
+        ]
+        n_workers = count_workers(options.n_jobs, self._compiled)
+        results = map_chunks(partial(work, self._flows), chunks, n_workers, self._compiled)
         with progress_bar(len(pairs), options.progress) as bar:
             bar.unit = "pair"
             for part, (credit, spent) in zip(parts, results, strict=True):
@@ -143,11 +147,14 @@ class GapEstimator:
         return np.asarray(flows.incidence.live_terms(live)[0])
 
 
-def _credit_of_chunk(
-    flows: PairFlows,
-    seed: int,
-    refits: Sequence[int | None],
-    chunk: tuple[IntArray, tuple[int, int]],
-) -> tuple[FloatArray, int]:
-    pairs, place = chunk
-    return flows.credit(pairs, generator(seed, _ORDERING_STREAM, *place), refits)
+def _credit_of_chunk(flows: PairFlows, chunk: _Chunk) -> tuple[FloatArray, int]:
+    return next(flows.credits(chunk.pairs, generator(*chunk.stream), [None]))
+
+
+def _shifts_of_chunk(flows: PairFlows, chunk: _Chunk) -> tuple[FloatArray, int]:
+    """Batches x refits x terms x outputs: how far each refit moves the sum of a batch's credit."""
+    batch = (chunk.first + np.arange(len(chunk.pairs))) % _REFIT_BATCHES
+    members = 1.0 * (batch == np.arange(_REFIT_BATCHES)[:, None])
+    fits = flows.credits(chunk.pairs, generator(*chunk.stream), [None, *range(flows.n_refits)])
+    sums, costs = zip(*((np.tensordot(members, own, 1), cost) for own, cost in fits), strict=True)
+    return np.stack(sums[1:], axis=1) - sums[0][:, None], sum(costs)

@@ -8,14 +8,11 @@ import numpy as np
 from flowshap.gaps.populations import Populations
 from flowshap.types import FloatArray, IntArray
 
-LANES = 16
-"""So many pairs share an ordering, which spares most of the planning."""
-
 
 @dataclass(frozen=True, eq=False)
 class PeoplePairs:
     people: IntArray
-    """Pairs x 2. Their number is a multiple of `LANES`."""
+    """Pairs x 2."""
     weights: FloatArray
     half: IntArray
     """Rounds alternate between two independent halves."""
@@ -25,8 +22,7 @@ class PeoplePairs:
         rounds = [_coupling(people, random) for _ in range(n_rounds)]
         pairs, weights = (np.concatenate(parts) for parts in zip(*rounds, strict=True))
         half = np.repeat(np.arange(n_rounds) % 2, [len(own) for own, _ in rounds])
-        pad = (0, -len(pairs) % LANES)
-        return cls(np.pad(pairs, (pad, (0, 0)), "edge"), np.pad(weights, pad), np.pad(half, pad))
+        return cls(pairs, weights, half)
 
     @classmethod
     def drawn(cls, people: Populations, size: int, random: np.random.Generator) -> Self:

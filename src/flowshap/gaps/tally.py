@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from flowshap.flow.average import error_of_fit
-from flowshap.gaps.pairing import LANES, PeoplePairs
+from flowshap.gaps.pairing import PeoplePairs
 from flowshap.gaps.populations import N_CLUSTERS, Populations
 from flowshap.sampling.replicates import standard_error, student_factor
 from flowshap.types import FloatArray
@@ -52,21 +52,22 @@ class Tally:
         self._people, self._terms, self.n_pairs = people, terms, 0
         self._couplings = np.zeros((2, N_CLUSTERS, N_CLUSTERS))
         self._batches = np.zeros((_BATCHES, 4 * N_CLUSTERS))
-        """Each batch of orderings' weight on each half's clusters of each group."""
+        """Each batch of pairs' weight on each half's clusters of each group."""
         self._sums: FloatArray = np.zeros(())
         """For each half, group and cluster; then for each batch."""
 
     def add(self, pairs: PeoplePairs, credit: FloatArray) -> None:
         clusters, place = self._people.cluster[pairs.people].T, np.arange(len(pairs))
         cells = (2 * pairs.half + np.arange(2)[:, None]) * N_CLUSTERS + clusters
-        batch = (self.n_pairs + place) // LANES % _BATCHES
+        batch = (self.n_pairs + place) % _BATCHES
         np.add.at(self._couplings, (pairs.half, *clusters), pairs.weights)
         np.add.at(self._batches, (batch, cells), pairs.weights)
         lines = np.r_[cells.ravel(), 4 * N_CLUSTERS + batch], np.tile(place, 3)
         shape = 4 * N_CLUSTERS + _BATCHES, len(pairs)
         onto_sums = sparse.csr_array((np.tile(pairs.weights, 3), lines), shape)
         summed = onto_sums @ credit.reshape(len(pairs), -1)
-        self._sums = self._sums + summed.reshape(-1, *credit.shape[1:])
+        summed = summed.reshape(-1, *credit.shape[1:])
+        self._sums = np.add(summed, self._sums, out=summed)
         self.n_pairs += len(pairs)
 
     def errors(self, refits: RefitShifts | None) -> GapErrors:
