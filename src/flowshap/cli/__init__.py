@@ -1,10 +1,12 @@
 """The command line. Until a command runs, nothing but typer is imported, so `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import typer
 
@@ -13,11 +15,21 @@ from flowshap.cli import requests
 from flowshap.cli.console import warn
 from flowshap.errors import FlowshapError
 
+_OBJECTS_PER_COLLECTION = 50_000
+"""Importing and compiling make many objects and little garbage. With Python's own threshold, the
+collector takes a tenth of their time."""
+
 
 def _run(request: object, **_: object) -> None:
+    _imported_runner()(request)
+
+
+@cache
+def _imported_runner() -> Callable[[object], None]:
     from flowshap.cli.commands import run
 
-    run(request)
+    gc.freeze()  # what is imported stays, so no collection need look at it, nor the last at exit
+    return run
 
 
 def _show_version(asked: bool) -> None:
@@ -54,6 +66,8 @@ for _fitting in requests.FIT_COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always ends in SystemExit: 0, 1 for an error, 2 for wrong usage, 130 for Ctrl-C."""
+    if arguments is None:  # the process is ours
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
