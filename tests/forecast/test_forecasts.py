@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +8,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 from statsmodels.tsa.api import SARIMAX, VAR, VARMAX, AutoReg, UnobservedComponents
 from statsmodels.tsa.arima.model import ARIMA
+from xgboost import XGBRegressor
 
 import flowshap as fs
+from flowshap.forecast.lag_models import LagReader
 from tests.values.twins import marginal_game, over_orderings
 
 RNG = np.random.default_rng(0)
@@ -180,3 +184,35 @@ def test_refusals(series, settings, message):
 def test_statsmodels_needs_the_series_from_its_fitted_start():
     with pytest.raises(fs.FlowshapError, match="must begin with"):
         marginal(AutoReg(SALES, 1, "ct").fit(), SALES[10:])
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_a_booster_is_spared_most_calls_and_gives_what_it_does_as_a_function(arrays, monkeypatch):
+    X, y = fs.lag_table(SALES, 3, exog=PRICE)
+    model = XGBRegressor(n_estimators=20, n_jobs=1).fit(X.to_numpy() if arrays else X, y)
+    settings = {"lags": 3, "horizon": 3, "exog": PRICE, "method": "exact", "n_jobs": 1}
+    hidden = marginal(lambda rows: model.predict(rows, validate_features=False), SALES, **settings)
+    asked, call = [], LagReader.__call__
+    monkeypatch.setattr(LagReader, "__call__", lambda *a: asked.append(len(a[1][0])) or call(*a))
+    result = marginal(model, SALES, **settings)
+    np.testing.assert_allclose(result.values, hidden.values, atol=1e-5)
+    np.testing.assert_allclose(result.predictions, hidden.predictions, rtol=1e-6)
+    assert sum(asked) < hidden.model_rows.sum() / 10
+
+
+def test_a_forecast_on_a_threshold_takes_the_side_that_the_model_gives_it():
+    X, y = fs.lag_table(SALES, 1)
+    model = XGBRegressor(n_estimators=20, n_jobs=1).fit(X, y)
+    saved = json.loads(model.get_booster().save_raw("json"))
+    # Each tree is moved to split right at a forecast, but not between any two real values.
+    ahead, real = np.unique(model.predict(X)), np.sort(SALES.to_numpy(np.float32))
+    for tree in saved["learner"]["gradient_booster"]["model"]["trees"]:
+        for node in np.flatnonzero(np.array(tree["left_children"]) >= 0):
+            near = ahead[
+                real.searchsorted(ahead) == real.searchsorted(tree["split_conditions"][node])
+            ]
+            tree["split_conditions"][node] = float([tree["split_conditions"][node], *near][-1])
+    model.load_model(bytearray(json.dumps(saved), "utf-8"))
+    second = model.predict(model.predict(X)[:, None], validate_features=False)
+    result = marginal(model, SALES, horizon=2, at=X.index)
+    np.testing.assert_allclose(result.predictions[:, 1], second, rtol=1e-6)

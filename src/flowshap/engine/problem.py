@@ -22,6 +22,7 @@ from flowshap.models.categories import coded_columns
 from flowshap.models.inputs import documents_as_rows, feature_names, reads_by_name, takes_text
 from flowshap.models.offset import Offset, offset_columns, warn_of_lost_offset
 from flowshap.models.predictor import Predictor
+from flowshap.models.trees import is_bare_tree_model
 from flowshap.options import CommonOptions, Options
 from flowshap.sampling.estimate import Estimate
 from flowshap.sampling.probes import Probes
@@ -67,6 +68,7 @@ class Problem:
             given.get("output"),
             offset=offset,
             times=given.get("times"),
+            repeatable=is_bare_tree_model(model),
         )
         if offset is None:
             warn_of_lost_offset(model)

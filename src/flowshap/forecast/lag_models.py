@@ -10,6 +10,7 @@ import pandas as pd
 
 from flowshap.data.background import evenly_spaced
 from flowshap.errors import FlowshapError, listing, require_distinct
+from flowshap.forecast.compiled import CompiledStep, Step
 from flowshap.forecast.forecaster import Stage, in_stages, linear_model
 from flowshap.forecast.history import History, Lagged, Lags
 from flowshap.models.choice import choose_output
@@ -43,7 +44,8 @@ class LagReader:
 class Recursion:
     """Each step's forecasts are the next step's newest lags."""
 
-    reader: LagReader
+    step: Step
+    inputs: Sequence[Lagged]
     series: Sequence[Name]
     cells: Sequence[Lagged]
     steps: Sequence[int]
@@ -51,7 +53,7 @@ class Recursion:
     def __call__(self, table: Frame) -> FloatArray:
         known = {cell: table[cell.name].array for cell in self.cells}
         for step in range(max(self.steps)):
-            forecasts = self.reader([known[cell.after(step)] for cell in self.reader.inputs])
+            forecasts = self.step([known[cell.after(step)] for cell in self.inputs])
             ahead = (Lagged(name, step + 1) for name in self.series)
             known.update(zip(ahead, forecasts.T, strict=True))
         return np.array([known[Lagged(name, s)] for name in self.series for s in self.steps]).T
@@ -81,9 +83,11 @@ def lag_stages(
     cells = history.in_order(c for c in read if c.offset < 1 or c.column not in series)
 
     is_linear = is_said_to_be_linear(owner_of(model), reader.output)
+    inputs = trial[[cell.name for cell in reader.inputs]].set_axis(reader.names, axis="columns")
+    one_step = CompiledStep.of(model, reader, inputs, reader.takes_arrays) or reader
 
     def stage(own: list[Lagged], steps: list[int]) -> Stage:
-        recursion = Recursion(reader, series, own, steps)
+        recursion = Recursion(one_step, reader.inputs, series, own, steps)
         linear = _as_linear(recursion, _trial(history, own)) if is_linear else None
         return Stage(recursion if linear is None else linear, own, steps)
 

@@ -49,8 +49,10 @@ class Model:
         *,
         offset: Offset | None = None,
         times: Any = None,
+        repeatable: bool = False,
     ) -> Self:
-        """Wrap a model and try it on a few rows of `sample`, so that a broken one fails now."""
+        """Wrap a model and try it on a few rows of `sample`, so that a broken one fails now.
+        One that is known to be `repeatable` is called only once."""
         reads = tuple(schema.positions[name] for name in features)
         rows = sample[np.linspace(0, len(sample) - 1, _TRIAL_ROWS).astype(int)]
         plain = type(library_for(owner_of(source))) is PlainFunction and callable(source)
@@ -61,7 +63,8 @@ class Model:
         model = replace(model, output=replace(chosen, names=chosen.names or names_of(returned)))
         first = model._checked(returned, rows)
         model = replace(model, n_outputs=first.shape[1])
-        model._require_repeatable(rows, first)
+        if not repeatable:
+            model._require_repeatable(rows, first)
         return model
 
     @cached_property

@@ -51,6 +51,8 @@ class CompiledTrees:
     """For some columns, the only cells that the trees were read for."""
     own_predict: Callable[[FloatArray], FloatArray] | None = None
     """For the rows that have another. The model gives its own answer, or its own error."""
+    rounding: float = 0
+    """The furthest that `predict` was allowed to lie from the model's own output."""
 
     @property
     def ensemble(self) -> Ensemble | None:
@@ -103,6 +105,14 @@ class CompiledTrees:
         size = max(256, BATCH_CELLS // self.transform_width)
         batches = (rows[start : start + size] for start in range(0, len(rows), size))
         return np.concatenate([self.evaluator(self.transform(batch)) for batch in batches])
+
+
+def is_bare_tree_model(model: Any) -> bool:
+    """Whether it is a library's own trees, with no code of the caller's before or after them."""
+    steps, estimator = unwrap(model)
+    with suppress(UnsupportedTrees):
+        return not steps and find_reader(estimator) is not None
+    return False
 
 
 def compile_trees(model: Model, rows: FloatArray, sample: FloatArray) -> CompiledTrees | None:
@@ -204,6 +214,7 @@ def _checked(
     trials = list(own_outputs(model, sample, None if transform else ensemble, levels))
     # Over all trials, as a sample of one row may be predicted close to 0.
     size = max(np.abs(expected).max() for _, expected in trials)
+    rounding = 0.0
     for rows, expected in trials:
         found = compiled.predict(rows)
         if found.shape != expected.shape:
@@ -211,4 +222,5 @@ def _checked(
         tolerance = share * max(1.0, np.abs(compiled.margin(rows)).max()) if link else share
         if not np.abs(found - expected).max() <= tolerance * size:
             raise UnsupportedTrees("its trees, as read, differ from its own output")
-    return replace(compiled, own_predict=model.predict) if levels else compiled
+        rounding = max(rounding, tolerance * size)
+    return replace(compiled, own_predict=model.predict if levels else None, rounding=rounding)
