@@ -1,217 +1,339 @@
-"""Every feature through every interface, for one row and 10,000, and the time to a first result."""
+"""Every feature through the function, a reused explainer and the command line."""
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import chdir
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import flowshap as fs
-from benchmarks.command_line import flowshap
-from benchmarks.harness import Table, timed
-from benchmarks.workloads import BIKE_CAUSES, bike_hours, braid
-from examples import adult
+from benchmarks.harness import Table, shown
+from benchmarks.workloads import BIRTH_CAUSES, BIRTH_ORIGINS, births
 
-MANY = 10_000
-SECONDS_TIMED = 1.0
-"""Work that takes longer is neither repeated nor, past a quarter of this, enlarged."""
+MANY, MILLION = 10_000, 1_000_000
+LOW_WEIGHT = 2_500
+REPEATED_UNDER = 0.3
+"""Seconds. Quicker work is timed three times."""
 
-APPROACHES = {"marginal": "marginal", "Gaussian": "gaussian", "copula": "copula", "auto": "auto"}
-TIMES = ["function, 1 row", "reused, 1 row", f"reused, {MANY:,} rows", "rows timed"]
-
-SMALL_PROBLEM = """
-import numpy as np, pandas as pd, flowshap as fs
-X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 6)).cumsum(1), columns=list("abcdef"))
-model = lambda rows: rows.a * rows.b + np.sin(rows.c) + rows.d + rows.e * rows.f
+# A process's peak starts at its parent's, so a small launcher stands between.
+LAUNCHER = """\
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
-BOOSTER = """
-import xgboost
-model = xgboost.XGBRegressor(n_estimators=20, max_depth=3, n_jobs=1).fit(X, model(X))
-"""
-FIRST_RESULTS = {
-    "flow, fitting the graph": "fs.explain_flow(model, X[:1], X, [('a', 'b'), ('b', 'c')])",
-    "values, auto": "fs.explain(model, X[:1], X)",
-}
+
+Work = Callable[[int], Any]
+"""It takes the number of rows."""
 
 
 @dataclass(frozen=True)
-class Workload:
-    model: Any
-    features: pd.DataFrame
-    graph: fs.CausalGraph
-    convert: Callable[[pd.DataFrame], Any] = lambda frame: frame
+class Feature:
+    name: str
+    function: Work
+    reused: Callable[[], Work] | None = None
+    command: str | Callable[[int], str] | None = None
+    """Text has `{n}` for the number of rows."""
+    rows: int = MANY
+    """How many are timed in place of `MANY`."""
+    takes_one: bool = True
 
-    def explainer(self, feature: str) -> Any:
-        n_background = 100 if feature in ("flow", "marginal") else 1_000
-        background = self.convert(self.features[-n_background:])
-        if feature == "flow":
-            return fs.FlowExplainer(self.model, background, self.graph, n_jobs=1)
-        return fs.Explainer(self.model, background, approach=APPROACHES[feature], n_jobs=1)
+    def cells(self) -> list[Any]:
+        reused = self.reused and self.reused()
+        for n_rows in (1, self.rows // 16) if self.takes_one else ():
+            (reused or self.function)(n_rows)  # loads the kernels for few rows and for many
+        in_process = (work and partial(cpu_seconds, work) for work in (self.function, reused))
+        timers = (*in_process, self.command and self._seconds_of_command)
+        return [self.name, *(cell for timer in timers for cell in self._one_and_many(timer))]
 
-    def times(self, feature: str) -> tuple[float, float, float, int, str]:
-        """The cells under `TIMES`, and the method."""
-        row = self.convert(self.features[:1])
+    def _seconds_of_command(self, n: int) -> float:
+        return flowshap(self.command(n) if callable(self.command) else self.command.format(n=n))[0]
 
-        def afresh() -> Any:
-            explainer = self.explainer(feature)
-            explainer(row)
-            return explainer
-
-        fresh, explainer = timed(afresh)
-        if fresh < SECONDS_TIMED:
-            fresh = min(fresh, timed(afresh)[0])
-        reused, result = timed(partial(explainer, row), 3 if fresh < SECONDS_TIMED / 4 else 1)
-        count, seconds = 1, reused
-        while count == 1 or (count < MANY and seconds < SECONDS_TIMED / 4):
-            count = min(MANY, 16 * count)
-            call = partial(explainer, self.convert(self.features[:count]))
-            seconds, result = timed(call)
-        if seconds < SECONDS_TIMED:  # again, now that the plans of later rounds are kept
-            seconds = min(seconds, timed(call)[0])
-        method = result.method.partition(";")[0].removesuffix(")").replace(" (", ": ")
-        return fresh, reused, scaled(reused, seconds, count), count, method
+    def _one_and_many(self, timer: Callable[[int], float] | None) -> list[Any]:
+        if timer is None:
+            return [None, None]
+        one, several = timer(1) if self.takes_one else None, timer(self.rows)
+        if self.rows == MANY:
+            return [one, several]
+        scaled = one + (several - one) * (MANY - 1) / (self.rows - 1)
+        return [one, f"{shown(float(f'{scaled:.2g}'))} *"]
 
 
-def scaled(one: float, several: float, count: int) -> float:
-    """Seconds for `MANY` rows, from those for one and for `count`."""
-    return several + max(several - one, 0) * (MANY - count) / (count - 1)
+def cpu_seconds(work: Work, n_rows: int) -> float:
+    seconds: list[float] = []
+    while not seconds or (len(seconds) < 3 and min(seconds) < REPEATED_UNDER):
+        start = time.process_time()
+        work(n_rows)
+        seconds.append(time.process_time() - start)
+    return min(seconds)
 
 
-def workloads(data: Path, fitting: Table) -> dict[str, Workload]:
-    from xgboost import XGBRegressor
-
-    people, income = adult.load(data)
-    hours, rentals = bike_hours(data)
-    wide, target, causes = braid(MANY + 1_000, 40)
-    booster = partial(XGBRegressor, n_jobs=1, enable_categorical=True)
-    found = {}
-    for name, model, features, edges in (
-        ("Adult", adult.income_model(people, income), people, adult.causes(list(people))),
-        ("bikes", booster().fit(hours, rentals), hours, BIKE_CAUSES),
-        ("wide", booster(max_depth=4).fit(wide, target), wide, causes),
-    ):
-        graph, rows = fs.CausalGraph(edges), features.sample(frac=1, random_state=0)
-        graph.fit(rows[:300])  # pays for imports
-        seconds, fitted = timed(partial(graph.fit, rows[:MANY]))
-        checking = timed(partial(graph.check, rows[:MANY]))[0]
-        fitting.add(name, features.shape[1], len(graph.mechanisms), seconds, checking)
-        found[name] = Workload(model, rows, fitted)
-    return found
+def flowshap(command: str, **environment: str) -> tuple[float, int]:
+    """A whole process's seconds and peak megabytes."""
+    arguments = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "flowshap", *command.split()]
+    environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **environment}
+    finished = subprocess.run(arguments, env=os.environ | environment, capture_output=True)
+    if finished.returncode:
+        raise RuntimeError(finished.stderr.decode())
+    seconds, peak = finished.stdout.split()
+    return float(seconds), int(peak) >> (20 if sys.platform == "darwin" else 10)
 
 
-def by_data(found: dict[str, Workload]) -> Table:
-    table = Table(
-        "Each feature on each data set",
-        "Seconds on one thread with default settings. Adult: a Pipeline of one-hot encoding and "
-        "HistGradientBoosting, explained as a probability. Hourly bike sharing: default XGBoost "
-        "with categories. Wide: 40 synthetic features, XGBoost of depth 4. Flow and marginal "
-        "values have 100 background rows, the others 1,000. Where fewer than "
-        f"{MANY:,} rows were timed, the time beyond one row's is scaled. That overstates it where "
-        "they are few, as the rows of a batch share work.",
-        ["data", "feature", *TIMES, "method"],
-    )
-    for name, workload in found.items():
-        for feature in ("flow", "marginal", "auto"):
-            table.add(name, feature, *workload.times(feature))
-    return table
+class Study:
+    """The births, models of their weight and graphs, as objects and in the working folder."""
+
+    def __init__(self) -> None:
+        self.background, weight = births()
+        drawn = np.random.default_rng(0).integers(len(weight), size=MANY)
+        self.rows = self.background.iloc[drawn].reset_index(drop=True)
+        self.weight = weight.to_numpy()[drawn]
+        self.background.to_csv("background.csv", index=False)
+        self.rows.assign(weight=self.weight).to_csv("rows.csv", index=False)
+        self.models = trained(self.background, weight)
+        lines = (f"{', '.join(causes)} -> {node}\n" for node, causes in BIRTH_CAUSES.items())
+        Path("graph.txt").write_text("".join(lines))
+        tiers = (f"tier: {', '.join(tier)}\n" for tier in (BIRTH_ORIGINS, BIRTH_CAUSES))
+        Path("tiers.txt").write_text("".join(tiers))
+
+    def values(
+        self, name: str, file: str, rows: int = MANY, flags: str = "", **options: Any
+    ) -> Feature:
+        if options.get("approach") != "tree_path":
+            options["background"], flags = self.background, f"{flags} --background background.csv"
+        make = partial(fs.Explainer, self.models[file], n_jobs=1, **options)
+
+        def call(explain: Any, n: int) -> Any:
+            return explain(self.rows[:n], y=self.weight[:n] if "loss" in options else None)
+
+        return Feature(
+            name,
+            partial(call, partial(fs.explain, *make.args, **make.keywords)),
+            lambda: partial(call, make()),
+            f"explain {on_rows(file)} {flags}",
+            rows,
+        )
+
+    def flow(self, name: str, graph: str, rows: int, n_background: int | None = None) -> Feature:
+        model, background = self.models["xgboost.json"], self.background[:n_background]
+        given = background, fs.load(graph)
+        return Feature(
+            name,
+            lambda n: fs.explain_flow(model, self.rows[:n], *given, n_jobs=1),
+            lambda: self.called(fs.FlowExplainer(model, *given, n_jobs=1)),
+            f"flow {on_rows('xgboost.json')} --graph {graph} --background background.csv "
+            f"--background-rows :{len(background)}",
+            rows,
+        )
+
+    def gap(self, name: str, graph: str | None) -> Feature:
+        model = self.models["xgboost.json"]
+        given = *by_race(self.rows), graph and fs.read_graph(graph)
+        command = f"gap {on_rows('xgboost.json')} --by mrace" + f" --graph {graph}" * bool(graph)
+        return Feature(
+            name,
+            lambda _: fs.explain_gap(model, *given, n_jobs=1),
+            None,
+            command,
+            takes_one=False,
+        )
+
+    def called(self, explain: Callable[[pd.DataFrame], Any]) -> Work:
+        return lambda n: explain(self.rows[:n])
 
 
-def by_interface(bikes: Workload, data: Path, folder: Path) -> list[Table]:
-    import polars
+def by_race(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    return [group for _, group in rows.groupby("mrace")]
+
+
+def on_rows(model_file: str) -> str:
+    trust = "--run-pickle-code" if model_file.endswith(".pkl") else ""
+    return f"--model {model_file} {trust} --data rows.csv --rows :{{n}} --n-jobs 1 -o out.csv"
+
+
+def trained(features: pd.DataFrame, weight: pd.Series) -> dict[str, Any]:
+    """By the name of its file."""
+    from catboost import CatBoostRegressor
+    from sklearn.compose import make_column_transformer
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
+    from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
     from xgboost import XGBRegressor
 
-    names = ["month", "hour", "workingday", "temp", "feel_temp", "humidity", "windspeed"]
-    features = bikes.features[names]
-    rentals = bike_hours(data)[1][features.index]
-    causes = {node: [p for p in BIKE_CAUSES[node] if p in names] for node in names[3:6]}
-    graph = fs.CausalGraph(causes).fit(features[:MANY])
-    booster = XGBRegressor(max_depth=4, n_jobs=1).fit(features, rentals)
-    pipeline = make_pipeline(StandardScaler(), XGBRegressor(max_depth=4, n_jobs=1))
-    usual = Workload(booster, features, graph)
-    variants = {
-        "booster, pandas": usual,
-        "booster, polars": replace(usual, convert=polars.from_pandas),
-        "booster, NumPy": replace(usual, convert=pd.DataFrame.to_numpy),
-        "Pipeline, pandas": replace(usual, model=pipeline.fit(features, rentals)),
-        "function, pandas": replace(usual, model=lambda rows: booster.predict(rows)),
+    labels = list(features.select_dtypes("category"))
+    encoded = partial(make_column_transformer, (OneHotEncoder(), labels))
+    binned = KBinsDiscretizer(6, strategy="uniform"), ["mage", "medu", "nprenatal"]
+    scaled = make_pipeline(SimpleImputer(), StandardScaler())
+    quiet = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
+    models = {
+        "xgboost.json": XGBRegressor(n_jobs=1, enable_categorical=True),
+        "catboost.cbm": CatBoostRegressor(cat_features=labels, **quiet),
+        "forest.pkl": make_pipeline(
+            encoded(remainder="passthrough"), RandomForestRegressor(max_depth=12, random_state=0)
+        ),
+        "scorecard.pkl": make_pipeline(encoded(binned, remainder=scaled), LogisticRegression()),
     }
-    table = Table(
-        "Each feature through each interface",
-        "Seconds, as above, on the seven numeric columns of the bike data with XGBoost of depth 4: "
-        "bare, after a scaler, and hidden inside a plain function.",
-        ["feature", "model and frame", *TIMES, "method"],
+    for file, model in models.items():
+        model.fit(features, weight < LOW_WEIGHT if file == "scorecard.pkl" else weight)
+        if file.endswith(".pkl"):
+            Path(file).write_bytes(pickle.dumps(model))
+        else:
+            model.save_model(file)
+    return models
+
+
+def on_features(study: Study) -> Iterator[Feature]:
+    model, booster = study.models["xgboost.json"], "xgboost.json"
+    marginal = {"flags": "--approach marginal", "approach": "marginal"}
+    yield study.values("default values", booster, 300)
+    yield study.values("marginal values", booster, **marginal)
+    yield study.values("marginal values, random forest", "forest.pkl", 2_000, **marginal)
+    yield study.values("marginal values, CatBoost", "catboost.cbm", **marginal)
+    yield study.values(
+        "marginal values, scorecard's probability", "scorecard.pkl", 1_000, **marginal
     )
-    for feature in ("flow", "marginal", "Gaussian"):
-        for name, workload in variants.items():
-            table.add(feature, name, *workload.times(feature))
-    table.add("copula", "booster, pandas", *usual.times("copula"))
-
-    booster.save_model(folder / "model.json")
-    features[:MANY].to_csv(folder / "rows.csv", index=False)
-    lines = [f"{', '.join(parents)} -> {node}\n" for node, parents in causes.items()]
-    (folder / "graph.txt").write_text("".join(lines))
-    return [table, by_command(folder)]
-
-
-def by_command(folder: Path) -> Table:
-    table = Table(
-        "The same through the command line",
-        "Seconds for a whole process, from a CSV file to a CSV file. Flow includes fitting the "
-        f"graph on {MANY:,} rows. Where fewer were timed, the time beyond one row's is scaled.",
-        ["feature", "1 row", f"{MANY:,} rows", "rows timed"],
+    paths = "--approach tree_path"
+    yield study.values("path-dependent values", booster, MANY, paths, approach="tree_path")
+    paired = marginal | {"flags": "--approach marginal --interactions", "interactions": True}
+    yield study.values("marginal interactions", booster, **paired)
+    loss = "--loss squared --target weight"
+    yield study.values("each row's loss", booster, 128, loss, loss="squared")
+    yield Feature(
+        "`sage`",
+        lambda n: fs.sage(model, study.rows[:n], study.weight[:n], study.background, n_jobs=1),
+        takes_one=False,
     )
-    common = "--model model.json --data rows.csv --n-jobs 1 -o out.csv"
-    for feature, command, count in (
-        ("flow", "flow --graph graph.txt --fit rows.csv --background-rows 0:100", 1_000),
-        ("marginal", "explain --approach marginal --background-rows 0:100", MANY),
-        ("Gaussian", "explain --approach gaussian --background-rows 0:1000", 1_000),
-    ):
-        one, more = (flowshap(f"{command} {common} --rows 0:{n}", folder)[0] for n in (1, count))
-        table.add(feature, one, scaled(one, more, count), count)
-    return table
-
-
-def cold_start() -> Table:
-    table = Table(
-        "From a new process to a first result",
-        "Seconds for the whole process, with warm caches of bytecode and "
-        "kernels: 6 features, 300 background rows, one row explained. The booster's time includes "
-        "importing XGBoost, which brings scikit-learn, and training 20 trees.",
-        ["work", "plain function", "booster"],
+    card = partial(fs.reasons, study.models["scorecard.pkl"], adverse="higher", n_jobs=1)
+    yield Feature(
+        "reasons, scorecard",
+        study.called(lambda rows: card(rows, study.background)),
+        command=f"reasons {on_rows('scorecard.pkl')} --background background.csv --adverse higher",
     )
 
-    def seconds(script: str, repeats: int = 2) -> float:
-        command = [sys.executable, "-W", "ignore", "-c", script]
-        return timed(partial(subprocess.run, command, check=True), repeats)[0]
 
-    seconds(SMALL_PROBLEM + BOOSTER + "; ".join(FIRST_RESULTS.values()), 1)  # fills the caches
-    table.add("`import flowshap`", seconds("import flowshap"), None)
-    scripts = (SMALL_PROBLEM, SMALL_PROBLEM + BOOSTER)
-    table.add("only making the data and model", *(seconds(script, 1) for script in scripts))
-    for name, work in FIRST_RESULTS.items():
-        table.add(name, *(seconds(script + work) for script in scripts))
-    return table
+def on_graphs(study: Study) -> Iterator[Feature]:
+    model, graph = study.models["xgboost.json"], fs.read_graph("graph.txt")
+    graph.fit(study.background).save("graph.flowshap")
+    files = "--graph graph.txt --data rows.csv"
+    fit = f"fit graph {files} -o out.flowshap"
+    yield Feature("fit a graph", study.called(graph.fit), None, fit, takes_one=False)
+    yield Feature(
+        "check a graph", study.called(graph.check), None, f"check {files}", takes_one=False
+    )
+    yield study.flow("flow, sampled", "graph.flowshap", 32)
+    linear = {"nprenatal": ["mage", "medu"], "order": ["mage", "medu"], "medu": ["mage"]}
+    fs.CausalGraph(linear, mechanisms="linear").fit(study.background).save("linear.flowshap")
+    yield study.flow("flow, exact, against one row", "linear.flowshap", 1_000, n_background=1)
+    fs.read_graph("tiers.txt").fit(study.background).save("tiers.flowshap")
+    yield study.flow("flow, tiers", "tiers.flowshap", 16)
+
+    def what_if() -> Work:
+        explainer = fs.FlowExplainer(model, study.background, fs.load("graph.flowshap"), n_jobs=1)
+        return study.called(partial(explainer.what_if, broken=[("medu", "msmoke")]))
+
+    yield Feature("`what_if`", lambda n: what_if()(n), what_if, rows=128)
+    yield study.gap("gap, on features", None)
+    yield study.gap("gap, on a graph", "graph.txt")
+    given = *by_race(study.background), fs.read_graph("tiers.txt")
+    yield Feature(
+        "gap, on tiers: `graphs=4`, 4,642 rows",
+        lambda _: fs.explain_gap(model, *given, graphs=4, n_jobs=1),
+        takes_one=False,
+    )
+
+
+def forecasts() -> Iterator[Feature]:
+    from statsmodels.datasets import co2
+    from xgboost import XGBRegressor
+
+    series = co2.load_pandas().data["co2"].interpolate().diff().dropna().reset_index(drop=True)
+    model = XGBRegressor(n_jobs=1).fit(*fs.lag_table(series, lags=7))
+    model.save_model("lags.json")
+    series.to_csv("series.csv", index=False)
+    yield Feature(
+        "forecast of 3 steps",
+        lambda n: fs.explain_forecast(model, series, horizon=3, at=series.index[-n:], n_jobs=1),
+        command=lambda n: (
+            "forecast --model lags.json --data series.csv --series co2 --horizon 3 "
+            f"--rows {len(series) - n}: --n-jobs 1 -o out.csv"
+        ),
+        rows=200,
+    )
+
+
+def on_files(study: Study) -> Iterator[Feature]:
+    model = study.models["xgboost.json"]
+    flow = fs.explain_flow(model, study.rows[:20], study.background, fs.load("graph.flowshap"))
+    flow = fs.concat([flow] * (MANY // len(flow)))
+    flow.save("flow.flowshap")
+    report = "report flow.flowshap --rows :{n} -o"
+    yield Feature("flow picture", lambda n: flow[:n].plot("out.png"), None, f"{report} out.png")
+    yield Feature(
+        "waterfall or beeswarm",
+        lambda n: fs.plots.save_picture(flow[:n].direct(), "out.png"),
+        command=f"{report} out.png --view direct",
+    )
+    yield Feature("report", lambda n: fs.report(flow[:n], "out.html"), None, f"{report} out.html")
+
+    def saved_and_loaded(n: int) -> Any:
+        flow[:n].save("out.flowshap")
+        return fs.load("out.flowshap")
+
+    yield Feature("save and load a flow", saved_and_loaded, None, f"{report} out.flowshap")
+    explainer = fs.Explainer(model, study.background)
+
+    def served(n: int) -> Any:
+        explainer.save("explainer.flowshap")
+        return fs.load("explainer.flowshap", model=model, n_jobs=1)(study.rows[:n])
+
+    apply = f"apply explainer.flowshap {on_rows('xgboost.json')}"
+    yield Feature("save, load and call an explainer", served, None, apply, 300)
+
+
+def extremes(study: Study) -> str:
+    """The shortest command, a first one, and a long one."""
+    command = f"explain {on_rows('xgboost.json')} --background background.csv"
+    first = flowshap(command.format(n=1), NUMBA_CACHE_DIR="compiled")[0]
+    header, *lines = Path("rows.csv").read_text().splitlines(keepends=True)
+    Path("rows.csv").write_text(header + "".join(lines) * (MILLION // MANY))
+    seconds, peak = flowshap(f"{command.format(n=MILLION)} --approach marginal")
+    return (
+        f"`flowshap --help` takes {flowshap('--help')[0]:.2f} s. The first command after an "
+        f"install compiles its kernels, and takes {first:.0f} s for one row's default values. "
+        f"Marginal values for a million rows take {seconds:.0f} s and {peak} MB."
+    )
 
 
 def run(data: Path) -> list[Table]:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    fitting = Table(
-        "Fitting and checking a graph",
-        f"Seconds for {MANY:,} rows on one thread. A check includes a fit.",
-        ["data", "features", "mechanisms", "`fit`", "`check`"],
-    )
-    start = cold_start()
-    with threadpool_limits(1), warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
-        warnings.simplefilter("ignore", fs.FlowshapWarning)
-        found = workloads(data, fitting)
-        return [by_data(found), *by_interface(found["bikes"], data, Path(folder)), fitting, start]
+    quiet, scratch = warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory()
+    with threadpool_limits(1), quiet, scratch as folder, chdir(folder):
+        study = Study()
+        groups = on_features(study), on_graphs(study), forecasts(), on_files(study)
+        rows = [feature.cells() for group in groups for feature in group]
+        note = (
+            "Processor seconds on one thread, on data that no setting was tuned on. The 4,642 "
+            f"births, with 12 features, are the background, and the {MANY:,} rows are drawn from "
+            "them. Models have their default sizes, and are XGBoost unless named; the forest has "
+            "depth 12. Flows take a fitted graph of 21 edges, or tiers of 4 and 8 features; the "
+            "exact one has 5 edges and linear mechanisms. A gap splits the rows by race, and fits "
+            "its graph. Forecasts are of weekly changes in CO2, from 7 lags. A command is a whole "
+            "process, from files to a file. A time with * is scaled from 16 to 2,000 rows, which "
+            f"overstates it where rows share work.\n\n{extremes(study)}"
+        )
+    ways = ("function", "reused explainer", "command")
+    columns = [f"{way}, {size}" for way in ways for size in ("1 row", f"{MANY:,}")]
+    return [Table("Each feature through each interface", note, ["feature", *columns], rows)]

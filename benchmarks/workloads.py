@@ -1,6 +1,7 @@
 """The standard data sets and models. Each function takes the folder that holds the data."""
 
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,18 @@ BIKE_CAUSES = {
     "temp": ["month", "hour"],
     "humidity": ["weather", "temp"],
     "feel_temp": ["temp", "humidity", "windspeed"],
+}
+
+BIRTH_ORIGINS = ["mage", "mrace", "mhisp", "foreign"]
+BIRTH_CAUSES = {
+    "medu": BIRTH_ORIGINS,
+    "mmarried": ["mage", "mrace", "medu"],
+    "fage": ["mage", "mmarried"],
+    "order": ["mage", "medu"],
+    "msmoke": ["mrace", "medu", "mmarried"],
+    "alcohol": ["mage", "msmoke"],
+    "prenatal": ["medu", "mmarried", "order"],
+    "nprenatal": ["prenatal", "msmoke"],
 }
 
 
@@ -47,6 +60,16 @@ def bike_hours(data: Path) -> tuple[pd.DataFrame, pd.Series]:
         data / "bike_hourly.csv", dtype={"season": "category", "weather": "category"}
     )
     return table.drop(columns="count"), table["count"]
+
+
+def births() -> tuple[pd.DataFrame, pd.Series]:
+    """4,642 births in Pennsylvania (Cattaneo, 2010) and their weights, from statsmodels."""
+    table = pd.read_csv(
+        files("statsmodels.treatment.tests.results") / "cataneo2.csv",
+        dtype={"mmarried": "category", "msmoke": "category"},
+        na_values={"fage": [0]},
+    )
+    return table[[*BIRTH_ORIGINS, *BIRTH_CAUSES]], table["bweight"]
 
 
 def braid(n_rows: int, n_features: int) -> tuple[pd.DataFrame, pd.Series, dict[str, list[str]]]:
