@@ -1,4 +1,4 @@
-"""Conditional values on California housing, beside shapiq and shapr's stated baseline."""
+"""Conditional values on California housing, beside shapiq."""
 
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,7 @@ from benchmarks.calibration_values import FittedOnce
 from benchmarks.harness import Table, ratio, rmse, timed
 from benchmarks.workloads import california
 
-SHAPR_OVER_SHAPIQ = {"gaussian": 1.2, "copula": 1.7, "empirical": 3.0, "ctree": 8.0}
-"""shapr 1.0.8.9003's time relative to shapiq's, measured once in R on this workload."""
-
+APPROACHES = ["gaussian", "copula", "empirical", "ctree"]
 PEER_ROWS, ROWS = 10, 200
 BUDGETS = [1000 * step for step in (4, 6, 7, 8, 9, 10, 12, 15, 18, 22, 30)]
 
@@ -47,18 +45,18 @@ def speed(model: Any, background: Any, others: Any) -> Table:
         f"shapiq takes 1,000 draws for each coalition, on {PEER_ROWS} rows; its error leaves out "
         "the shift from its different base value. flowshap gets the smallest budget, from a "
         f"ladder, whose RMSE is no larger on those same rows, over 6 seeds, and is timed from a "
-        f"fresh explainer on {ROWS} rows ({PEER_ROWS} for ctree, where shapr mostly fits). The "
-        "truth is a run of 500,000 model rows. shapr needs R, so its time is shapiq's times a "
-        "ratio measured once: 1.2, 1.7, 3.0 and 8.0.",
-        ["approach", "model rows per row", "RMSE", "ms per row", "vs shapiq", "vs shapr"],
+        f"fresh explainer on {ROWS} rows ({PEER_ROWS} for ctree, whose time is then mostly that of "
+        "growing its trees). The truth is a run of 500,000 model rows. shapiq is run with its "
+        "Gaussian imputer alone, so the other approaches are timed to its error but have no ratio.",
+        ["approach", "model rows per row", "RMSE", "ms per row", "vs shapiq"],
     )
-    for approach, factor in SHAPR_OVER_SHAPIQ.items():
+    for approach in APPROACHES:
         fitted = FittedOnce(approach)
         truth = explain(fitted, PEER_ROWS, tol=0, budget=500_000, seed=99).values
         if approach == "gaussian":
             gaps = theirs - truth
             target = rmse(gaps - gaps.mean(axis=1, keepdims=True))
-            table.add("shapiq gaussian", 254_000, target, 1000 * per_row, "1x", None)
+            table.add("shapiq gaussian", 254_000, target, 1000 * per_row, "1x")
         for budget in BUDGETS:
             runs = [explain(fitted, PEER_ROWS, tol=0, budget=budget, seed=s) for s in range(6)]
             if (error := rmse([run.values for run in runs], truth)) <= target:
@@ -68,7 +66,7 @@ def speed(model: Any, background: Any, others: Any) -> Table:
         ours = seconds / n_rows
         against = ratio(per_row, ours) if approach == "gaussian" else None
         spent = round(result.model_rows.mean())
-        table.add(approach, spent, error, 1000 * ours, against, ratio(factor * per_row, ours))
+        table.add(approach, spent, error, 1000 * ours, against)
     return table
 
 
