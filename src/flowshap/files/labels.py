@@ -26,7 +26,8 @@ def to_json(label: Hashable) -> Any:
         case None | bool() | int() | float() | str():
             return label
         case pd.Timestamp():
-            return ["timestamp", label.isoformat(), getattr(label.tzinfo, "key", None)]
+            pytz_name = getattr(label.tzinfo, "zone", None)  # pandas 2 takes its zones from pytz
+            return ["timestamp", label.isoformat(), getattr(label.tzinfo, "key", pytz_name)]
         case dt.datetime():
             return ["datetime", label.isoformat()]
         case dt.date():

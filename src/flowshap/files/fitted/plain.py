@@ -52,6 +52,13 @@ def _clock(cls: Any) -> PlainType:
     )
 
 
+def _string_dtype(storage: str, *missing: float) -> Any:
+    """pandas 2.2 knows the `str` of pandas 3, whose missing value is NaN, by another name."""
+    if missing and pd.__version__.startswith("2.2."):
+        return pd.StringDtype("pyarrow_numpy")
+    return pd.StringDtype(storage, *missing)
+
+
 def _timestamp(moment: np.datetime64, zone: dt.tzinfo | None) -> Any:
     naive = pd.Timestamp(np.datetime64(moment))
     return naive if zone is None else naive.tz_localize("UTC").tz_convert(zone)
@@ -112,8 +119,11 @@ _TYPES = {
     ),
     "pandas string": PlainType(
         pd.StringDtype,
-        lambda dtype: [dtype.storage, *([] if dtype.na_value is pd.NA else [dtype.na_value])],
-        pd.StringDtype,
+        lambda dtype: [
+            dtype.storage.removesuffix("_numpy"),
+            *([] if dtype.na_value is pd.NA else [dtype.na_value]),
+        ],
+        _string_dtype,
     ),
     "pandas zoned": _by_attributes(pd.DatetimeTZDtype, "unit", "tz"),
     "pandas period": PlainType(

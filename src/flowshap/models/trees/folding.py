@@ -103,6 +103,8 @@ def _flag(feed: Feed, is_gap: Callable[[AnyArray], BoolArray]) -> Feed:
 
 def _scale(scaler: Any, feeds: list[Feed]) -> list[Feed]:
     """The scaler's own arithmetic, step for step, so that it rounds the same way."""
+    import sklearn
+
     if getattr(scaler, "clip", False):
         raise UnsupportedTrees("a scaler that clips")
     single = all(feed.single for feed in feeds)
@@ -112,7 +114,8 @@ def _scale(scaler: Any, feeds: list[Feed]) -> list[Feed]:
     if kind == "StandardScaler" and not scaler.with_mean:  # it still keeps the mean
         del steps["mean_"]
     applied = [(steps[name], by) for name in steps if (by := getattr(scaler, name)) is not None]
-    if kind == "StandardScaler":  # the one scaler that rounds its parameters too
+    # It is the one scaler that rounds its parameters too, since scikit-learn 1.8.
+    if kind == "StandardScaler" and not sklearn.__version__.startswith("1.7."):
         applied = [(apply, by.astype(dtype)) for apply, by in applied]
 
     def scaled(index: int, inputs: FloatArray) -> FloatArray:
