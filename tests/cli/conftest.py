@@ -16,7 +16,7 @@ from pathlib import Path
 def predict(rows):
     if Path("stop").exists() and (rows["a"] == float(Path("stop").read_text())).any():
         os.kill(os.getpid(), 9) if os.environ.get("DIE") else 1 / 0
-    change = rows.eval(os.environ["CHANGE"]) if "CHANGE" in os.environ else 0
+    change = rows.eval(os.environ["CHANGE"], engine="python") if "CHANGE" in os.environ else 0
     return rows["a"] * rows["b"] + 2 * (rows["job"] == "=1+1") + change
 
 predict.feature_names = ["a", "b", "job"]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import flowshap as fs
 
@@ -47,8 +48,7 @@ def test_survival_times_and_a_formulas_own_exposure(rows, flowshap):
 
 
 def test_a_catboost_file_of_several_labels_or_of_a_sum(rows, flowshap):
-    import catboost
-
+    catboost = pytest.importorskip("catboost")
     X, quiet = rows[["a", "b"]], {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     labels = catboost.CatBoostClassifier(2, loss_function="MultiLogloss", **quiet).fit(
         X, 1 * (X > 0)

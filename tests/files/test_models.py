@@ -1,6 +1,5 @@
 import sys
 
-import catboost
 import joblib
 import lightgbm
 import numpy as np
@@ -58,6 +57,7 @@ def with_lightgbm(path):
 
 
 def with_catboost(path):
+    catboost = pytest.importorskip("catboost")
     model = catboost.CatBoostClassifier(5, verbose=0, allow_writing_files=False, thread_count=1)
     rows = FRAME if path.suffix == ".cbm" else FRAME[["body mass"]]
     model.fit(rows, TARGET, cat_features=list(rows)[1:]).save_model(str(path), path.suffix[1:])

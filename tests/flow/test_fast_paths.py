@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
@@ -28,14 +27,19 @@ from tests.flow.worlds import (
     random_world,
     world_on,
 )
-from tests.models.trees.models import beside_thresholds, encoded, fitted, problem_of, scales
+from tests.models.trees.models import (
+    beside_thresholds,
+    catboost,
+    encoded,
+    fitted,
+    problem_of,
+    scales,
+)
 
 ENSEMBLES = {
     "xgboost": lambda: XGBRegressor(n_estimators=8, max_depth=6, n_jobs=1),
     "lightgbm": lambda: LGBMRegressor(n_estimators=8, min_child_samples=3, verbose=-1, n_jobs=1),
-    "catboost": lambda: CatBoostRegressor(
-        iterations=8, verbose=0, allow_writing_files=False, thread_count=1
-    ),
+    "catboost": catboost,
     "histogram": lambda: HistGradientBoostingRegressor(max_iter=8, min_samples_leaf=3),
     "boosting": lambda: GradientBoostingRegressor(n_estimators=8, random_state=0),
     "deep forest": lambda: ExtraTreesRegressor(3, random_state=0),

@@ -5,7 +5,6 @@ import inspect
 import re
 from functools import partial
 
-import catboost
 import lightgbm
 import numpy as np
 import pytest
@@ -312,31 +311,37 @@ CATBOOST = {
 SMALL_CATBOOST = {"iterations": 3, "depth": 3, "verbose": 0, "thread_count": 1}
 
 
-def fit_catboost(loss, kind=catboost.CatBoost, y=SIGNAL, **data):
+@pytest.fixture
+def catboost():
+    return pytest.importorskip("catboost")
+
+
+def fit_catboost(kind, loss, y=SIGNAL, **data):
     settings = {"loss_function": loss, "allow_writing_files": False, **SMALL_CATBOOST}
-    return (kind(settings) if kind is catboost.CatBoost else kind(**settings)).fit(X, y, **data)
+    return (kind(settings) if kind.__name__ == "CatBoost" else kind(**settings)).fit(X, y, **data)
 
 
-def test_catboost_trains_with_no_other_loss():
+def test_catboost_trains_with_no_other_loss(catboost):
     """It lists its metrics among them, and losses that need a GPU or the caller's own code."""
     tested = {loss.partition(":")[0] for loss in CATBOOST}
-    others = set(listed_by(fit_catboost, r"'(\w+)'[,.]")) - tested
+    fit = partial(fit_catboost, catboost.CatBoost)
+    others = set(listed_by(fit, r"'(\w+)'[,.]")) - tested
     assert len(others) > 20
     for loss in others - {"PythonUserDefinedPerObject", "PythonUserDefinedMultiTarget"}:
         with pytest.raises(catboost.CatBoostError):
-            fit_catboost(loss, y=TARGETS["binary"], group_id=np.arange(60) // 10)
+            fit(loss, y=TARGETS["binary"], group_id=np.arange(60) // 10)
 
 
 @pytest.mark.parametrize("loss", CATBOOST)
-def test_every_loss_of_catboost(loss):
+def test_every_loss_of_catboost(catboost, loss):
     target, link = CATBOOST[loss]
     classifies = target in ("binary", "three", "two labels")
     y = {**TARGETS, "interval": np.c_[SIGNAL, SIGNAL + 1], "ranks": TARGETS["binary"]}[target]
     if target == "ranks":
-        model = fit_catboost(loss, catboost.CatBoostRanker, y, group_id=np.arange(60) // 10)
+        model = fit_catboost(catboost.CatBoostRanker, loss, y, group_id=np.arange(60) // 10)
     else:
         kind = catboost.CatBoostClassifier if classifies else catboost.CatBoostRegressor
-        model = fit_catboost(loss, kind, y)
+        model = fit_catboost(kind, loss, y)
     margin = partial(catboost.CatBoost.predict, model)
     scale = "probability" if classifies else "prediction"
     truths = {"raw": margin, scale: through(link, margin)}

@@ -1,6 +1,5 @@
 """An offset is added to the margin, and is a feature like any other."""
 
-import catboost
 import lightgbm
 import numpy as np
 import pytest
@@ -45,6 +44,7 @@ def with_lightgbm(offset=OFFSET, objective="poisson", y=COST, **settings):
 
 
 def with_catboost():
+    catboost = pytest.importorskip("catboost")
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     model = catboost.CatBoostRegressor(4, loss_function="Poisson", **quiet)
     model.fit(X, COST, baseline=OFFSET)

@@ -8,6 +8,7 @@ import pandas as pd
 
 WAYS = {"->": ["->"], "<->": ["<->"], "--": ["->", "<-"], "o->": ["->", "<->"]}
 WAYS["o-o"] = ["->", "<-", "<->"]
+d_separated = getattr(nx, "is_d_separator", None) or nx.d_separated  # its name before 3.3
 
 
 def drawings(nodes, links):
@@ -37,7 +38,7 @@ def independences(nodes, edges, hidden=()):
         if not graph.has_edge(a, b) and not graph.has_edge(b, a)
         for size in range(len(nodes) - 1)
         for given in combinations([node for node in nodes if node not in (a, b)], size)
-        if nx.is_d_separator(graph, a, b, set(given))
+        if d_separated(graph, {a}, {b}, set(given))
     }
 
 

@@ -3,14 +3,13 @@
 import warnings
 from itertools import combinations
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
 import flowshap as fs
-from tests.open.naive import drawings, independences, linear_data, with_latents
+from tests.open.naive import d_separated, drawings, independences, linear_data, with_latents
 
 pytest.importorskip("causallearn")
 
@@ -62,7 +61,7 @@ def pag_of(nodes, edges, hidden):
         method = "oracle"
 
         def __call__(self, a, b, given=()):
-            return 1.0 * nx.is_d_separator(whole, nodes[a], nodes[b], {nodes[i] for i in given})
+            return 1.0 * d_separated(whole, {nodes[a]}, {nodes[b]}, {nodes[i] for i in given})
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(FCI, "CIT", lambda cells, **_: Oracle(cells))

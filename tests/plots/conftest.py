@@ -11,5 +11,6 @@ mpl.use("agg")
 def no_figure_is_shown_collapsed_or_left_open(monkeypatch):
     monkeypatch.setattr(pyplot, "show", lambda *_, **__: pytest.fail("a plot showed itself"))
     warnings.filterwarnings("error", "constrained_layout not applied")
+    pyplot.close("all")  # those of the tests in other folders
     yield
     pyplot.close("all")

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -10,7 +9,7 @@ from tests.reporting.firefox import find_firefox, firefox_page
 
 def required(program, way_out):
     if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(way_out)
+        pytest.skip(way_out)
     return program
 
 

@@ -6,7 +6,9 @@ import pytest
 import flowshap as fs
 from tests.values.twins import over_orderings
 
-transformers = pytest.importorskip("transformers", reason="an extra: make test EXTRAS=text")
+transformers = pytest.importorskip(
+    "transformers", reason="it comes with PyTorch: make test EXTRAS=text"
+)
 torch = pytest.importorskip("torch")
 
 TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "!", "##ly", "good", "bad", "film"]

@@ -3,7 +3,6 @@
 import pickle
 from functools import cache, partial
 
-import catboost
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +17,8 @@ from flowshap.models.trees.readers import catboost_statistics
 from flowshap.values import lookup_marginal
 from tests.models.brute_force import assert_explains, marginal
 from tests.models.trees.models import problem_of
+
+catboost = pytest.importorskip("catboost")
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* which the background does not")
 
