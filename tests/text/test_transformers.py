@@ -7,7 +7,7 @@ import flowshap as fs
 from tests.values.twins import over_orderings
 
 transformers = pytest.importorskip(
-    "transformers", reason="it comes with PyTorch: make test EXTRAS=text"
+    "transformers", reason="with PyTorch: make test EXTRAS=text"
 )
 torch = pytest.importorskip("torch")
 

@@ -82,14 +82,18 @@ def _with_room_for_decimals(storage: Storage, other: Storage) -> Storage:
 
 
 def _fit_times(storage: Storage, ours: Quantity, values: AnyArray) -> tuple[Storage, AnyArray]:
-    cast = values.astype(ours.unit.dtype)
-    if (cast.astype(values.dtype) == values).all():
-        return storage, cast
-    unit = replace(ours.unit, dtype=values.dtype)
-    background = ours.values(ours.taken)
-    if (background.astype(unit.dtype).astype(background.dtype) != background).any():
+    if _holds_times(ours.unit.dtype, values):
+        return storage, values.astype(ours.unit.dtype)
+    if not _holds_times(values.dtype, ours.values(ours.taken)):
         raise NoCommonDtype
-    return _retyped(storage, unit), values
+    return _retyped(storage, replace(ours.unit, dtype=values.dtype)), values
+
+
+def _holds_times(dtype: np.dtype[Any], times: AnyArray) -> bool:
+    try:
+        return bool((times.astype(dtype).astype(times.dtype) == times).all())
+    except OverflowError:  # before NumPy 2.5, they wrap round instead
+        return False
 
 
 def _fit_numbers(
