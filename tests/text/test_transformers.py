@@ -6,9 +6,7 @@ import pytest
 import flowshap as fs
 from tests.values.twins import over_orderings
 
-transformers = pytest.importorskip(
-    "transformers", reason="with PyTorch: make test EXTRAS=text"
-)
+transformers = pytest.importorskip("transformers", reason="with PyTorch: make test EXTRAS=text")
 torch = pytest.importorskip("torch")
 
 TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "!", "##ly", "good", "bad", "film"]
