@@ -25,12 +25,23 @@ PAPER_FIGURE_6 = {
     "Blood pressure": (0, 0, -0.14),
     "Blood protein": (0, 0, -0.08),
 }
+COMPARED_EDGES = [
+    ("Age", "model"),
+    ("Systolic BP", "model"),
+    ("Diastolic BP", "model"),
+    ("Serum Protein", "model"),
+    ("Age", "Blood pressure"),
+    ("Blood pressure noise", "Blood pressure"),
+    ("Age", "Blood protein"),
+    ("Blood protein noise", "Blood protein"),
+    ("Age", "Poverty index"),
+]
 
 
 def run(data: Path) -> list[Table]:
     features, survival = nhanes.load(data)
     filled = features.fillna(features.mean())
-    return [table_1(filled, survival), figures(nhanes.cox_model(features, survival), filled)]
+    return [table_1(filled, survival), *figures(nhanes.cox_model(features, survival), filled)]
 
 
 def table_1(features: pd.DataFrame, survival: pd.Series) -> Table:
@@ -102,11 +113,29 @@ def intervene(model, graph, mechanisms, rows, background, node) -> np.ndarray:
     return model.predict(world) - model.predict(background)
 
 
-def figures(model: object, features: pd.DataFrame) -> Table:
+def additive_graph(features: pd.DataFrame) -> "fs.CausalGraph":
+    """The paper's rule: a booster's prediction plus the row's residual. The boosters have the
+    settings of the authors' package, and are given fitted, so the flow has no error of the fit."""
+    from xgboost import XGBRegressor
+
+    settings = {"n_estimators": 500, "learning_rate": 0.002, "max_depth": 3, "subsample": 0.5}
+    causes, given = nhanes.causes(list(features)), {"Pulse pressure": nhanes.pulse_pressure}
+    boosters = {
+        node: XGBRegressor(**settings).fit(features[parents], features[node])
+        for node, parents in causes.items()
+        if node not in given
+    }
+    return fs.CausalGraph(causes, nhanes.GROUPS, given | boosters)
+
+
+def figures(model: object, features: pd.DataFrame) -> list[Table]:
     import matplotlib.pyplot as plt
 
     row, background = features.iloc[[38]], features.iloc[[0]]
-    flow = fs.explain_flow(model, row, background, nhanes.fitted_graph(features), output="raw")
+    flow, default = (
+        fs.explain_flow(model, row, background, graph, output="raw")
+        for graph in (additive_graph(features), nhanes.fitted_graph(features))
+    )
     on_manifold = fs.explain(model, row, features, approach="empirical", output="raw")
     results = {
         "Independent": fs.explain(model, row, background, approach="marginal", output="raw")[0],
@@ -121,8 +150,8 @@ def figures(model: object, features: pd.DataFrame) -> Table:
 
     table = Table(
         "Figure 6",
-        "Row 38 of NHANES against row 0, on the Cox model's margin. The paper's figure is in "
-        "brackets; a method that has no such player leaves a gap.",
+        "Row 38 of NHANES against row 0, on the Cox model's margin, under the paper's rule. The "
+        "paper's figure is in brackets; a method that has no such player leaves a gap.",
         ["", *results],
     )
     for name, theirs in PAPER_FIGURE_6.items():
@@ -131,6 +160,20 @@ def figures(model: object, features: pd.DataFrame) -> Table:
             for result, paper in zip(results.values(), theirs, strict=True)
         ]
         table.add(name, *cells)
+    return [table, beside_the_default(flow[0], default[0])]
+
+
+def beside_the_default(additive: "fs.FlowExplanation", default: "fs.FlowExplanation") -> Table:
+    table = Table(
+        "The same row under the default mechanisms",
+        "The credit on some edges of the flow. The `±` is a 95% interval for the error of the fit.",
+        ["edge", "the paper's rule", "default mechanisms"],
+    )
+    highs = dict(zip(default.edges, default.interval()[1], strict=True))
+    for edge in COMPARED_EDGES:
+        credit = default.edge(*edge)
+        ours = f"{credit:+.3f} ± {highs[edge] - credit:.3f}"
+        table.add(" → ".join(edge), f"{additive.edge(*edge):+.3f}", ours)
     return table
 
 
