@@ -4,8 +4,8 @@ numba vectorises a loop by itself, but checks its arrays first and writes each r
 For a short loop that costs more than the arithmetic. Vectors take `+`, `-`, `*`, `/`, `<=` and
 `!=` with each other, or with a number on their right. Indices are not checked.
 
-A vector is `VECTOR_WIDTH` neighbouring numbers of a plain array, or one item of an array from
-`lane_zeros`. The width of those is part of the array's type, so one kernel serves several widths.
+A vector is `VECTOR_WIDTH` neighbouring numbers of a plain array, or half as many, or one item of an
+array from `lane_zeros`. The width of those is part of the array's type, so a kernel serves many.
 """
 
 import operator
@@ -22,7 +22,7 @@ from numba.extending import models, overload, register_jitable, register_model
 from flowshap.limits import VECTOR_WIDTH
 from flowshap.types import AnyArray
 
-_INTEGERS = ir.VectorType(ir.IntType(32), VECTOR_WIDTH)
+_INTEGER = ir.IntType(32)
 _LOG_2 = 0.6931471805599453
 _CACHE_LINE = 64
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
@@ -48,15 +48,15 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, ir.VectorType(number, kind.width))
 
 
-def _held_by(array: Any) -> _Vector:
+def _held_by(array: Any, width: int) -> _Vector:
     if isinstance(array.dtype, types.Record):
         return _Vector(types.float64, array.dtype.size // 8)
-    return _Vector(array.dtype, VECTOR_WIDTH)
+    return _Vector(array.dtype, width)
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, kinds: Any, values: Any, held: _Vector) -> Any:
     array = context.make_array(kinds[0])(context, builder, values[0])
-    pointer = context.get_value_type(_held_by(kinds[0])).as_pointer()
+    pointer = context.get_value_type(held).as_pointer()
     if isinstance(kinds[1], types.Integer):
         offset = context.cast(builder, values[1], kinds[1], types.intp)
         return builder.gep(builder.bitcast(array.data, pointer), [offset])
@@ -70,36 +70,45 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, like: _Vector) ->
     """A number stands for itself in every lane."""
     if isinstance(kind, _Vector):
         return value
-    empty, index = context.get_value_type(like)(ir.Undefined), _INTEGERS.element
+    empty, index = context.get_value_type(like)(ir.Undefined), _INTEGER
     first = builder.insert_element(empty, context.cast(builder, value, kind, like.dtype), index(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(index, like.width)(None))
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The numbers from a tuple `index` on, along the last axis. An integer counts whole vectors
-    from the array's start."""
+def _access(width: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The numbers from a tuple `index` on, along the last axis. An integer counts whole vectors
+        from the array's start."""
+        held = _held_by(array, width)
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature.args, values)
-        return builder.load(address, align=4, typ=context.get_value_type(signature.return_type))
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            address = _address(context, builder, signature.args, values, held)
+            return builder.load(address, align=4, typ=context.get_value_type(held))
 
-    return _held_by(array)(array, index), build
+        return held(array, index), build
+
+    @intrinsic
+    def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+        """An array of 32-bit integers gets the whole parts, and one of float32 is rounded to."""
+        held = _held_by(array, width)
+
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            numbers = _spread(context, builder, values[2], value, held)
+            if isinstance(value, _Vector) and value != held:
+                whole = isinstance(held.dtype, types.Integer)
+                convert = builder.fptosi if whole else builder.fptrunc
+                numbers = convert(numbers, context.get_value_type(held))
+            address = _address(context, builder, signature.args, values, held)
+            builder.store(numbers, address, align=4)
+
+        return types.none(array, index, value), build
+
+    return load, store
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """An array of 32-bit integers gets the whole parts, and one of float32 is rounded to."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        held = _held_by(array)
-        numbers = _spread(context, builder, values[2], value, held)
-        if isinstance(value, _Vector) and value != held:
-            convert = builder.fptosi if isinstance(held.dtype, types.Integer) else builder.fptrunc
-            numbers = convert(numbers, context.get_value_type(held))
-        builder.store(numbers, _address(context, builder, signature.args, values), align=4)
-
-    return types.none(array, index, value), build
+load, store = _access(VECTOR_WIDTH)
+load_half, store_half = _access(VECTOR_WIDTH // 2)
 
 
 @intrinsic
@@ -159,27 +168,29 @@ def _extreme(comparison: str) -> Callable[..., Any]:
 def _folded(combine: Callable[..., Any]) -> Any:
     def instructions(builder: Any, vector: Any) -> Any:
         while half := vector.type.count // 2:
-            index = ir.VectorType(_INTEGERS.element, half)
+            index = ir.VectorType(_INTEGER, half)
             halves = (index(list(range(start, start + half))) for start in (0, half))
             vector = combine(builder, *(builder.shuffle_vector(vector, vector, h) for h in halves))
-        return builder.extract_element(vector, _INTEGERS.element(0))
+        return builder.extract_element(vector, _INTEGER(0))
 
     return _of_one(instructions, lambda kind: kind.dtype)
 
 
 def _count_below(builder: Any, a: Any, b: Any) -> Any:
-    flags = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(VECTOR_WIDTH))
+    flags = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(a.type.count))
     return builder.zext(builder.ctpop(flags), ir.IntType(64))
 
 
 def _power_of_two(builder: Any, exponents: Any) -> Any:
-    biased = builder.add(builder.fptosi(exponents, _INTEGERS), _INTEGERS([127] * VECTOR_WIDTH))
-    return builder.bitcast(builder.shl(biased, _INTEGERS([23] * VECTOR_WIDTH)), exponents.type)
+    integers = ir.VectorType(_INTEGER, n := exponents.type.count)
+    biased = builder.add(builder.fptosi(exponents, integers), integers([127] * n))
+    return builder.bitcast(builder.shl(biased, integers([23] * n)), exponents.type)
 
 
 def _exponent(builder: Any, numbers: Any) -> Any:
-    biased = builder.lshr(builder.bitcast(numbers, _INTEGERS), _INTEGERS([23] * VECTOR_WIDTH))
-    return builder.sitofp(builder.sub(biased, _INTEGERS([127] * VECTOR_WIDTH)), numbers.type)
+    integers = ir.VectorType(_INTEGER, n := numbers.type.count)
+    biased = builder.lshr(builder.bitcast(numbers, integers), integers([23] * n))
+    return builder.sitofp(builder.sub(biased, integers([127] * n)), numbers.type)
 
 
 maximum, minimum = _operation(_extreme(">")), _operation(_extreme("<"))

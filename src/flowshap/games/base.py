@@ -25,6 +25,10 @@ class Coalitions:
         """Where each coalition's replicates begin, in a list of all."""
         return np.cumsum(self.replicates) - self.replicates
 
+    @cached_property
+    def sizes(self) -> IntArray:
+        return np.asarray(np.count_nonzero(self.masks, axis=1))
+
     def mean(self, worths: FloatArray) -> FloatArray:
         """From replicates x rows x outputs to coalitions x rows x outputs."""
         return np.asarray(np.add.reduceat(worths, self.first) / self.replicates[:, None, None])

@@ -54,7 +54,7 @@ class BatchedGame:
         counts, draws = np.array([coalitions.replicates, coalitions.stop], dtype=np.intp)
         n_players = coalitions.masks.shape[1]
         n_bands = min(max(n_players // _PLAYERS_PER_BAND, 1), MOST_BANDS)
-        bands = np.sqrt(np.count_nonzero(coalitions.masks, axis=1) / (n_players + 1)) * n_bands
+        bands = np.sqrt(coalitions.sizes / (n_players + 1)) * n_bands
         return corrected_means(sums, counts, draws, bands.astype(np.intp)), np.full(
             len(active), spent
         )

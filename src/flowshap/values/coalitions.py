@@ -91,8 +91,8 @@ class PairedKernelShap(CoalitionSample):
         parts = zip(self.bands, np.split(worth[:n] - worth[n:], stops[:-1]), strict=True)
         residuals = [band.residuals(gaps) for band, gaps in parts]
         shares = np.sqrt(np.r_[1 - self.coverage, self.coverage[owner % n]])[:, None]
-        coefficients = self.coefficients[np.r_[:n, owner]] * shares
-        return combine(coefficients, np.vstack([*residuals, noise]))
+        coefficients = self.coefficients.take(np.r_[:n, owner], axis=0)
+        return combine(coefficients, np.vstack([*residuals, noise]) * shares)
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,13 +82,16 @@ class _CoalitionRound:
     slots: IntArray
     """Where the sample's coalitions stand in the request."""
 
+    @cached_property
+    def _owners(self) -> IntArray:
+        return np.repeat(np.argsort(self.slots), self.request.replicates - 1)
+
     def sums(self, worths: FloatArray, total: FloatArray) -> FloatArray:
         """Rows x (1 + contrasts) x players x outputs, from the replicates that a game returns."""
         counts, cases = self.request.replicates, total.ravel()
         worth = self.request.mean(worths)[self.slots].reshape(-1, len(cases))
         noise = contrasts_of(worths.reshape(-1, len(cases)), counts)
-        owner = np.repeat(np.argsort(self.slots), counts - 1)
-        contrasts = self.sample.contrasts(worth, cases, noise, owner)
+        contrasts = self.sample.contrasts(worth, cases, noise, self._owners)
         sums = np.vstack([self.sample.credit(worth, cases)[None], contrasts])
         return np.moveaxis(sums.reshape(*sums.shape[:2], *total.shape), 2, 0)
 

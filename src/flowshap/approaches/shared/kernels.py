@@ -21,6 +21,8 @@ from flowshap.approaches.shared.layout import (
     LEVELS,
     NO_SPREAD,
     OBSERVED,
+    SERIES_DEGREE,
+    SERIES_MIDDLE,
     SPAN,
     TAIL_END,
     TAIL_STEPS,
@@ -36,7 +38,9 @@ from flowshap.approaches.shared.layout import (
 from flowshap.approaches.shared.workspace import Workspace
 from flowshap.jit import bare_kernel, inlined_kernel, kernel
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
-from flowshap.vectors import below, load, maximum, minimum, store
+from flowshap.vectors import below, maximum, minimum
+from flowshap.vectors import load_half as load
+from flowshap.vectors import store_half as store
 
 _SINGLE = np.float32
 _INDEX = np.uint32
@@ -129,11 +133,7 @@ def draw_rows(
         mask, k, size, last = known[coalition], 0, 0, -1
         n_held, n_cut = _list_cut(blocks, mask, work.cut)
         shown, hidden = _sides(columns, blocks, mask, informing[coalition], n_cut, work)
-        for column in range(len(mask)):
-            for row in rows.order[: len(rows.order) * mask[column]]:
-                at, cell = starts[coalition, row], rows.cells[row, column]
-                for t in range((stop - start) * (at >= 0)):
-                    cells[column, np.uint64(at + t)] = cell
+        _write_known(mask, starts[coalition], stop - start, rows, cells)
         first = start
         while start < stop:
             end = min(start + SPAN, stop)
@@ -144,8 +144,8 @@ def draw_rows(
                 fresh = turn == 0 or len(uniforms) > 1
                 if fresh:
                     own = uniforms[row % len(uniforms), start:end]
-                    _draw_alike(own, hidden, columns, tables, proposal, work.normals, work.states)
-                    work.normals[:, :n_held] = 0
+                    _draw_alike(own, hidden, columns, tables, proposal, work)
+                    work.normals[:n_held] = 0
                 changed = last < 0 or _other_gaps(rows, row, last, columns.score, shown)
                 last = row
                 if changed:
@@ -191,6 +191,17 @@ def draw_rows(
                     draws.controls[np.uint64(at + t)] = work.controls[t] * unit
                     draws.ratios[np.uint64(at + t)] = work.ratios[t]
             start = end
+
+
+@inlined_kernel
+def _write_known(
+    mask: BoolArray, starts: IntArray, n: int, rows: CodedRows, cells: FloatArray
+) -> None:
+    for column in range(len(mask)):
+        for row in rows.order[: len(rows.order) * mask[column]]:
+            at, cell = starts[row], rows.cells[row, column]
+            for t in range(n * (at >= 0)):
+                cells[column, np.uint64(at + t)] = cell
 
 
 @inlined_kernel
@@ -272,18 +283,15 @@ def _draw_alike(
     columns: Columns,
     tables: ComponentTables,
     proposal: Proposal,
-    normals: AnyArray,
-    states: AnyArray,
+    work: Workspace,
 ) -> None:
     """What does not depend on the row: normal numbers, and the state that each component would
     draw. The first uniform number picks the component. The hidden columns take the rest in turn."""
-    quantiles, running = tables.normal_quantiles, proposal.running_chances
+    running, normals, states = proposal.running_chances, work.normals, work.states
     i, stated, number = 0, 0, int(tables.n_components > 1)
     for column in hidden:
         if columns.score[column] >= 0:
-            for t in range(len(uniforms)):
-                normals[t, i] = _normal_quantile(quantiles, uniforms[t, number])
-            i, number = i + 1, number + 1
+            work.numbers[i], i, number = number, i + 1, number + 1
         first, end = columns.first_state[column], columns.first_state[column + 1]
         if end > first:
             for c in range(0, running.shape[1], WIDTH):
@@ -293,6 +301,26 @@ def _draw_alike(
                         passed += below(load(running, (state, c)), uniforms[t, number])
                     store(states, (t, stated, c), passed)
             stated, number = stated + 1, number + 1
+    for t in range(len(uniforms)):
+        for place in range(i):
+            share = uniforms[t, work.numbers[place]]
+            normals[place, t] = share - np.floor(share + 0.5)
+    _to_normals(normals[:i], len(uniforms), tables.normal_series)
+
+
+@inlined_kernel
+def _to_normals(tails: AnyArray, n: int, series: AnyArray) -> None:
+    """In place, from lower tails and negated upper ones. A quantile is all but linear in the root
+    of its tail's logarithm."""
+    for i in range(len(tails)):
+        for t in range(0, n, WIDTH):
+            signed = load(tails, (i, t))
+            tail = minimum(maximum(maximum(signed, signed * -1), 2e-11), 0.5)
+            root = vectors.sqrt(vectors.log(tail * 2) * -1 + 1) - SERIES_MIDDLE
+            size = root * 0
+            for power in range(SERIES_DEGREE + 1):
+                size = size * root + series[power]
+            store(tails, (i, t), size * (below(signed, 0) * 2 - 1))
 
 
 @inlined_kernel
@@ -324,24 +352,56 @@ def _factorise(tables: ComponentTables, k: int, free: int, size: int, work: Work
             store(factor, (j, j, c), inverse if j < k else pivot)
             if j < k:
                 prior += vectors.log(inverse)
-            for i in range(j + 1, size):
-                rest = load(tables.covariances, (places[j], places[i], c))
-                for m in range(j):
-                    rest -= load(factor, (i, m, c)) * load(factor, (j, m, c))
-                store(factor, (i, j, c), rest * inverse)
+            for i in range(j + 1, size, 4):
+                _factorise_four(tables.covariances, places[:size], i, j, c, inverse, factor)
         store(priors, (c,), prior)
 
 
 @inlined_kernel
+def _factorise_four(
+    covariances: AnyArray, places: AnyArray, i: int, j: int, c: int, inverse: Any, factor: AnyArray
+) -> None:
+    """Column j of the lines from i on, the last of which may repeat. Taking four at once saves
+    trips to memory."""
+    last, line = len(places) - 1, covariances[places[j]]
+    p, q, r = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+    first, second = load(line, (places[i], c)), load(line, (places[p], c))
+    third, fourth = load(line, (places[q], c)), load(line, (places[r], c))
+    for m in range(j):
+        shared = load(factor, (j, m, c))
+        first -= load(factor, (i, m, c)) * shared
+        second -= load(factor, (p, m, c)) * shared
+        third -= load(factor, (q, m, c)) * shared
+        fourth -= load(factor, (r, m, c)) * shared
+    store(factor, (i, j, c), first * inverse)
+    store(factor, (p, j, c), second * inverse)
+    store(factor, (q, j, c), third * inverse)
+    store(factor, (r, j, c), fourth * inverse)
+
+
+@inlined_kernel
 def _correlate(k: int, size: int, n: int, work: Workspace) -> None:
+    """Four draws at a time, which saves trips to memory."""
     factor, normals, noise = work.factor, work.normals, work.noise
     for c in range(0, factor.shape[2] * (n > 0), WIDTH):
         for i in range(k, size):
-            for t in range(n):
-                shift = load(factor, (i, k, c)) * normals[t, 0]
-                for j in range(1, i - k + 1):
-                    shift += load(factor, (i, k + j, c)) * normals[t, j]
-                store(noise, (t, i, c), shift)
+            for start in range(0, n, 4):
+                t = _INDEX(start)
+                first = second = third = fourth = load(factor, (i, k, c)) * 0
+                for j in range(np.uint64(i - k + 1)):
+                    shared = load(factor, (i, np.uint64(k) + j, c))
+                    first, second = (
+                        first + shared * normals[j, t],
+                        second + shared * normals[j, t + 1],
+                    )
+                    third, fourth = (
+                        third + shared * normals[j, t + 2],
+                        fourth + shared * normals[j, t + 3],
+                    )
+                store(noise, (t, i, c), first)
+                store(noise, (t + 1, i, c), second)
+                store(noise, (t + 2, i, c), third)
+                store(noise, (t + 3, i, c), fourth)
 
 
 @inlined_kernel
@@ -351,17 +411,36 @@ def _condition(scores: FloatArray, means: AnyArray, k: int, size: int, work: Wor
     places, factor, centres = work.places, work.factor, work.centres
     for c in range(0, len(work.priors), WIDTH):
         weight = load(work.priors, (c,))
-        for i in range(size):
-            centre = load(means, (places[i], c))
-            for j in range(min(i, k)):
-                centre += load(factor, (i, j, c)) * load(centres, (j, c))
-            if i < k:
-                centre = (centre * -1 + scores[places[i]]) * load(factor, (i, i, c))
-                weight -= centre * centre * 0.5
-            else:
-                store(work.steps, (i, c), _step(centre))
+        for i in range(0, k, 2):
+            later = min(i + 1, k - 1)
+            centre, other = _two_centres(means, i, later, i, c, work)
+            centre = (centre * -1 + scores[places[i]]) * load(factor, (i, i, c))
+            weight -= centre * centre * 0.5
             store(centres, (i, c), centre)
+            if later > i:
+                other += load(factor, (later, i, c)) * centre
+                other = (other * -1 + scores[places[later]]) * load(factor, (later, later, c))
+                weight -= other * other * 0.5
+                store(centres, (later, c), other)
+        for i in range(k, size, 2):
+            later = min(i + 1, size - 1)
+            centre, other = _two_centres(means, i, later, k, c, work)
+            store(centres, (i, c), centre)
+            store(centres, (later, c), other)
+            store(work.steps, (i, c), _step(centre))
+            store(work.steps, (later, c), _step(other))
         store(work.weights, (c,), weight)
+
+
+@inlined_kernel
+def _two_centres(means: AnyArray, i: int, later: int, n: int, c: int, work: Workspace) -> Any:
+    """The means of two scores, given the first n."""
+    centre, other = load(means, (work.places[i], c)), load(means, (work.places[later], c))
+    for j in range(n):
+        surprise = load(work.centres, (j, c))
+        centre += load(work.factor, (i, j, c)) * surprise
+        other += load(work.factor, (later, j, c)) * surprise
+    return centre, other
 
 
 @inlined_kernel
@@ -422,9 +501,9 @@ def _correlate_one(k: int, size: int, n: int, work: Workspace) -> None:
     lower, normals, noise = work.lower, work.normals, work.noise
     for i in range(k // WIDTH * WIDTH, size, WIDTH):
         for t in range(n * (k < size)):
-            shift = load(lower, (k, i)) * normals[t, 0]
+            shift = load(lower, (k, i)) * normals[0, t]
             for j in range(1, min(i + WIDTH, size) - k):
-                shift += load(lower, (k + j, i)) * normals[t, j]
+                shift += load(lower, (k + j, i)) * normals[j, t]
             store(noise, (t, i, 0), shift)
 
 
@@ -857,7 +936,7 @@ def _draw_cut(
             c, shares[t] = work.picked[t], uniforms[t, several + turn]
             spreads[t], befores[t] = (
                 work.pulls[turn, i, c],
-                work.surprises[turn, c] + work.normals[t, turn],
+                work.surprises[turn, c] + work.normals[turn, t],
             )
             centres[t] = work.centres[i, c] + work.noise[t, i, c] + work.shifts[i, t]
             centres[t] -= spreads[t] * befores[t]

@@ -13,13 +13,15 @@ GRID_END, GRID_CELLS = 5.0, 4096
 CURVE_END, CURVE_CELLS, CURVE_SPREADS = 4.0, 128, 20
 """The control variate is a step function of each score. Spreads are counted in its steps."""
 
-WIDTH = VECTOR_WIDTH
+WIDTH = VECTOR_WIDTH // 2
 """For the kernels, components are padded to a multiple of this."""
 SPAN = 32
 """The most draws whose states and noise are held at once."""
 
 FAR = 1000.0
 """The end of a range of scores that has none."""
+SERIES_MIDDLE, SERIES_DEGREE = 3.0, 12
+"""Of the polynomial that gives normal quantiles."""
 TAIL_END, TAIL_STEPS = 12, 64
 """The normal distribution is tabulated this far out, in this many steps to the unit."""
 
@@ -133,6 +135,8 @@ class ComponentTables(NamedTuple):
     processor's cache."""
     normal_quantiles: FloatArray
     """At evenly spaced fourth roots of twice the lower tail."""
+    normal_series: AnyArray
+    """A polynomial for the same, highest power first: see `kernels._to_normals`."""
     normal_shares: FloatArray
     rescalings: AnyArray
     """States x components: 1 over `ScoreCoding.masses`."""

@@ -15,6 +15,8 @@ from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.control import cell_effects, fit_control
 from flowshap.approaches.shared.layout import (
+    SERIES_DEGREE,
+    SERIES_MIDDLE,
     TAIL_END,
     TAIL_STEPS,
     WIDTH,
@@ -191,11 +193,17 @@ def _padded(table: AnyArray, filler: float | None = None) -> AnyArray:
 
 
 @cache
-def _normal_tables() -> tuple[FloatArray, FloatArray]:
+def _normal_tables() -> tuple[FloatArray, AnyArray, FloatArray]:
     from scipy.special import ndtr, ndtri
 
     quantiles = ndtri(np.maximum(np.linspace(0, 1, _QUANTILES) ** 4 / 2, 1e-16))
-    return quantiles, ndtr(np.linspace(-TAIL_END, TAIL_END, 2 * TAIL_END * TAIL_STEPS + 1))
+    nodes = (SERIES_MIDDLE - 1) * np.cos(np.linspace(0, np.pi, 200))
+    series = np.polyfit(nodes, -ndtri(np.exp(1 - (nodes + SERIES_MIDDLE) ** 2) / 2), SERIES_DEGREE)
+    return (
+        quantiles,
+        series.astype(np.float32),
+        ndtr(np.linspace(-TAIL_END, TAIL_END, 2 * TAIL_END * TAIL_STEPS + 1)),
+    )
 
 
 def _by_influence(training: Training, coding: ScoreCoding) -> IntArray:

@@ -18,6 +18,8 @@ class Workspace(NamedTuple):
     # For a coalition:
     sides: AnyArray
     places: AnyArray
+    numbers: AnyArray
+    """Which uniform number each hidden score takes."""
     factor: AnyArray
     lower: FloatArray
     """The factor of a single component."""
@@ -28,7 +30,7 @@ class Workspace(NamedTuple):
     """The hidden members that have several ranges, each with its block. Their scores come first."""
     pulls: AnyArray
     """Their columns of the factor."""
-    # For some of its draws, which come first:
+    # For some of its draws:
     normals: AnyArray
     noise: AnyArray
     states: AnyArray
@@ -76,6 +78,7 @@ class Workspace(NamedTuple):
         work = cls(
             sides=_zeros(2, len(columns.score) + 1, dtype=np.uint32),
             places=_zeros(n_scores, dtype=np.uint32),
+            numbers=_zeros(n_scores, dtype=np.uint32),
             factor=_zeros(n_scores * several, n_scores, padded),
             lower=_zeros(tall * (not several), tall, dtype=float),
             priors=_zeros(padded),
@@ -83,7 +86,7 @@ class Workspace(NamedTuple):
             stretch=_zeros(*shape),
             cut=np.zeros((n_cut, 2), dtype=np.intp),
             pulls=_zeros(n_cut, *shape),
-            normals=_zeros(SPAN, n_scores),
+            normals=_zeros(n_scores, SPAN),
             noise=_zeros(SPAN, *shape),
             states=_zeros(SPAN, int(n_stated), padded, dtype=np.uint32),
             sums=_zeros(2, tall, dtype=float),
