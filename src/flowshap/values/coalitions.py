@@ -91,7 +91,7 @@ class PairedKernelShap(CoalitionSample):
         parts = zip(self.bands, np.split(worth[:n] - worth[n:], stops[:-1]), strict=True)
         residuals = [band.residuals(gaps) for band, gaps in parts]
         shares = np.sqrt(np.r_[1 - self.coverage, self.coverage[owner % n]])[:, None]
-        coefficients = self.coefficients.take(np.r_[:n, owner], axis=0)
+        coefficients = self.coefficients[np.r_[:n, owner]]
         return combine(coefficients, np.vstack([*residuals, noise]) * shares)
 
 

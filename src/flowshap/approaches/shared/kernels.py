@@ -18,6 +18,7 @@ from flowshap.approaches.shared.layout import (
     FAR,
     GRID_CELLS,
     GRID_END,
+    LEAST_TAIL,
     LEVELS,
     NO_SPREAD,
     OBSERVED,
@@ -310,13 +311,13 @@ def _draw_alike(
 
 @inlined_kernel
 def _to_normals(tails: AnyArray, n: int, series: AnyArray) -> None:
-    """In place, from lower tails and negated upper ones. A quantile is all but linear in the root
-    of its tail's logarithm."""
+    """In place, from lower tails and negated upper ones. A quantile is nearly a square of the
+    fourth root of its tail's logarithm, so a short polynomial in that is as precise as float32."""
     for i in range(len(tails)):
         for t in range(0, n, WIDTH):
             signed = load(tails, (i, t))
-            tail = minimum(maximum(maximum(signed, signed * -1), 2e-11), 0.5)
-            root = vectors.sqrt(vectors.log(tail * 2) * -1 + 1) - SERIES_MIDDLE
+            tail = minimum(maximum(maximum(signed, signed * -1), LEAST_TAIL), 0.5)
+            root = vectors.sqrt(vectors.sqrt(vectors.log(tail) * -1)) - SERIES_MIDDLE
             size = root * 0
             for power in range(SERIES_DEGREE + 1):
                 size = size * root + series[power]

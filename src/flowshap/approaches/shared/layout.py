@@ -20,7 +20,7 @@ SPAN = 32
 
 FAR = 1000.0
 """The end of a range of scores that has none."""
-SERIES_MIDDLE, SERIES_DEGREE = 3.0, 12
+SERIES_MIDDLE, SERIES_DEGREE, LEAST_TAIL = 1.0, 10, 2e-11
 """Of the polynomial that gives normal quantiles."""
 TAIL_END, TAIL_STEPS = 12, 64
 """The normal distribution is tabulated this far out, in this many steps to the unit."""

@@ -15,6 +15,7 @@ from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.control import cell_effects, fit_control
 from flowshap.approaches.shared.layout import (
+    LEAST_TAIL,
     SERIES_DEGREE,
     SERIES_MIDDLE,
     TAIL_END,
@@ -197,8 +198,8 @@ def _normal_tables() -> tuple[FloatArray, AnyArray, FloatArray]:
     from scipy.special import ndtr, ndtri
 
     quantiles = ndtri(np.maximum(np.linspace(0, 1, _QUANTILES) ** 4 / 2, 1e-16))
-    nodes = (SERIES_MIDDLE - 1) * np.cos(np.linspace(0, np.pi, 200))
-    series = np.polyfit(nodes, -ndtri(np.exp(1 - (nodes + SERIES_MIDDLE) ** 2) / 2), SERIES_DEGREE)
+    roots = np.linspace(*(-np.log([0.5, LEAST_TAIL])) ** 0.25, 200)
+    series = np.polyfit(roots - SERIES_MIDDLE, -ndtri(np.exp(-(roots**4))), SERIES_DEGREE)
     return (
         quantiles,
         series.astype(np.float32),
