@@ -189,7 +189,11 @@ RULE_WORLDS = {
             "income": lambda d: d,
         },
         [],
-        lambda x: 3 * np.tanh(x.total / 2 - 2) - np.log(x.cards.clip(0.05)) + np.tanh(x.income) * x.other / 2,
+        lambda x: (
+            3 * np.tanh(x.total / 2 - 2)
+            - np.log(x.cards.clip(0.05))
+            + np.tanh(x.income) * x.other / 2
+        ),
     ),
     "education": RuleWorld(
         {"e": 0.7, "a": 0.5, "g": 0.7, "z": 0.6},

@@ -198,7 +198,7 @@ def _normal_tables() -> tuple[FloatArray, AnyArray, FloatArray]:
     from scipy.special import ndtr, ndtri
 
     quantiles = ndtri(np.maximum(np.linspace(0, 1, _QUANTILES) ** 4 / 2, 1e-16))
-    roots = np.linspace(*(-np.log([0.5, LEAST_TAIL])) ** 0.25, 200)
+    roots = np.linspace(np.log(2) ** 0.25, (-np.log(LEAST_TAIL)) ** 0.25, 200)
     series = np.polyfit(roots - SERIES_MIDDLE, -ndtri(np.exp(-(roots**4))), SERIES_DEGREE)
     return (
         quantiles,
