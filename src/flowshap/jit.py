@@ -35,6 +35,10 @@ def strict_kernel(function: Function) -> Function:
     return _compile(function, False)
 
 
+def strict_bare_kernel(function: Function) -> Function:
+    return _compile(function, False, _nrt=False)
+
+
 def special_function(name: str) -> Callable[[float, int], float]:
     """One of `scipy.special`, for kernels to call. Its second argument is Cython's own: pass 0."""
     from llvmlite.binding import add_symbol

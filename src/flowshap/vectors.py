@@ -2,7 +2,8 @@
 
 numba vectorises a loop by itself, but checks its arrays first and writes each result to memory.
 For a short loop that costs more than the arithmetic. Vectors take `+`, `-`, `*`, `/`, `<=` and
-`!=` with each other, or with a number on their right. Indices are not checked.
+`!=` with each other, or with a number on their right. Those of integers take `&`, `|` and `^`.
+Indices are not checked.
 
 A vector is `VECTOR_WIDTH` neighbouring numbers of a plain array, or half as many, or one item of an
 array from `lane_zeros`. The width of those is part of the array's type, so a kernel serves many.
@@ -30,8 +31,14 @@ intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 def lane_zeros(shape: tuple[int, ...], width: int) -> AnyArray:
     """An array of float64 vectors. Its field "lanes" holds the numbers, on one more axis."""
-    dtype = np.dtype([("lanes", np.float64, (width,))])
-    memory = np.zeros(prod(shape) * dtype.itemsize + _CACHE_LINE, dtype=np.uint8)
+    vectors = aligned_empty(shape, [("lanes", np.float64, (width,))])
+    vectors["lanes"] = 0
+    return vectors
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> AnyArray:
+    """An array that starts on a line of the processor's cache, so that no vector spans two."""
+    memory = np.empty(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, dtype=np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
@@ -252,5 +259,8 @@ _define(_arithmetic(ir.IRBuilder.fadd), operator.add, operator.iadd)
 _define(_arithmetic(ir.IRBuilder.fsub), operator.sub, operator.isub)
 _define(_arithmetic(ir.IRBuilder.fmul), operator.mul)
 _define(_arithmetic(ir.IRBuilder.fdiv), operator.truediv)
+_define(_operation(ir.IRBuilder.and_), operator.and_)
+_define(_operation(ir.IRBuilder.or_), operator.or_)
+_define(_operation(ir.IRBuilder.xor), operator.xor)
 _define(_comparison(ir.IRBuilder.fcmp_ordered, "<="), operator.le)
 _define(_comparison(ir.IRBuilder.fcmp_unordered, "!="), operator.ne)

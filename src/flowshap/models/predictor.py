@@ -1,7 +1,7 @@
 """A model together with the fastest form of it that has been checked against it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from flowshap.models.scorecards import Scorecard, read_scorecard
 from flowshap.models.trees import CompiledTrees, Ensemble, UnsupportedTrees, compile_trees
 from flowshap.sampling.parallel import stop_if_abandoned
 from flowshap.types import BoolArray, FloatArray
+
+if TYPE_CHECKING:
+    from flowshap.models.changes import Changes
 
 _ROWS_TO_CHECK = 256
 
@@ -43,6 +46,16 @@ class Predictor:
         """Encoded rows in either memory order (column-major is faster) to rows x outputs."""
         stop_if_abandoned()
         return (self.linear or self.trees or self.scorecard or self.model).predict(rows)
+
+    def along(self, changes: "Changes") -> FloatArray:
+        """Rows x outputs."""
+        from flowshap.models.changes import written_out
+
+        stop_if_abandoned()
+        if not changes.n_rows:
+            return np.empty((0, self.model.n_outputs))
+        outputs = self.trees.along(changes) if self.trees else None
+        return self.predict(written_out(changes).T) if outputs is None else outputs
 
     def covers(self, rows: FloatArray) -> bool:
         """False if the rows hold a category's number that the trees were not read for."""

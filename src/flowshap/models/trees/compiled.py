@@ -26,6 +26,7 @@ from flowshap.models.wrappers import made_by, unwrap
 from flowshap.types import BoolArray, FloatArray
 
 if TYPE_CHECKING:
+    from flowshap.models.changes import Changes
     from flowshap.models.trees.evaluator import Evaluator
 
 _TRANSFORMER_NANOSECONDS = 50.0
@@ -87,6 +88,14 @@ class CompiledTrees:
         if self.own_predict and (unlisted := self.unlisted(rows)).any():
             outputs[unlisted] = self.own_predict(rows[unlisted])
         return outputs
+
+    def along(self, changes: "Changes") -> FloatArray | None:
+        """`predict` for the rows of a walk, or None if it takes them written out."""
+        listed = all(own.labelled and own.takes_missing for own in self.levels.values())
+        if self.transform or self.offset or not (listed and self.evaluator.follows_changes):
+            return None
+        sums = self.evaluator.along(changes)
+        return self.link(sums) if self.link else sums
 
     def unlisted(self, rows: FloatArray) -> BoolArray:
         """Which rows have a cell that the trees were not read for."""

@@ -6,11 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from flowshap.models.changes import Changes
+from flowshap.models.trees.bins import BLOCK, Bins, bin_cells, bin_changes
 from flowshap.models.trees.ensemble import Ensemble
 from flowshap.models.trees.lookups import CompiledLookups
-from flowshap.models.trees.sweep import MOST_LEAVES, Fill, Sweep
+from flowshap.models.trees.sweep import MOST_LEAVES, Binner, Sweep
 from flowshap.models.trees.walk import Walk
-from flowshap.types import FloatArray
+from flowshap.types import AnyArray, FloatArray
 
 _CHUNK_ROWS = 16_384
 """Rows that are turned column-major at a time, where they do not come that way."""
@@ -64,17 +66,45 @@ class Evaluator:
         rows = np.asfortranarray(rows, dtype=np.float64)
         sums = np.repeat(self.ensemble.intercept[:, None], len(rows), axis=1)
         if self.sweep:
-            fill = _filler(self.lookups, rows) if self.lookups else None
-            self.sweep.add(_read_only(rows.T), sums, fill)
+            self.sweep.add(sums, _binner(self.sweep.bins, self.lookups, rows))
         if self.walk:
             self.walk.add(_read_only(self.ensemble.recode(rows).T), sums)
         return sums.T
 
+    @property
+    def follows_changes(self) -> bool:
+        return not (self.walk or self.lookups)
 
-def _filler(lookups: CompiledLookups, rows: FloatArray) -> Fill:
+    def along(self, changes: Changes) -> FloatArray:
+        """Rows x outputs, with no need to write the rows out. Only if it `follows_changes`."""
+        assert self.sweep
+        bins, sums = self.sweep.bins, np.repeat(self.ensemble.intercept[:, None], changes.n_rows, 1)
+        current = np.empty((1, len(bins.columns), 1), dtype=np.uint8)
+        bin_cells(bins, _read_only(np.zeros((changes.n_columns, 1))), 0, 1, current)
+        plane_start = bins.columns.searchsorted(np.arange(changes.n_columns + 1))
+
+        def binner(first: int, last: int, planes: AnyArray) -> None:
+            change = int(changes.rows.searchsorted(changes.rows.dtype.type(first)))
+            bin_changes(bins, changes, plane_start, current.ravel(), first, last, change, planes)
+
+        self.sweep.add(sums, binner)
+        return sums.T
+
+
+def _binner(bins: Bins, lookups: CompiledLookups | None, rows: FloatArray) -> Binner:
+    real = partial(bin_cells, bins, _read_only(rows.T))
+    if not lookups:
+        return real
     from flowshap.models.trees.lookup_kernels import fill_planes
 
-    return partial(fill_planes, lookups.tables, lookups.cells(rows))
+    cells, n_real = lookups.cells(rows), bins.columns.searchsorted(rows.shape[1])
+
+    def with_lookups(first: int, last: int, planes: AnyArray) -> None:
+        real(first, last, planes)
+        for start, own in zip(range(first, last, BLOCK), planes, strict=False):
+            fill_planes(lookups.tables, cells, start, min(start + BLOCK, last), own[n_real:])
+
+    return with_lookups
 
 
 def _read_only(cells: FloatArray) -> FloatArray:

@@ -20,7 +20,7 @@ from flowshap.types import AnyArray, FloatArray, IntArray
 
 MOST_TABULATED = 1 << 14
 _MOST_EDGES = 252
-"""What one plane of `sweep.py` holds."""
+"""What one plane of `bins.py` holds."""
 
 _LAST_KEY = np.array([2**64 - 1], dtype=np.uint64)
 FACTOR = np.dtype(
