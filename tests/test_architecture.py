@@ -11,7 +11,7 @@ import flowshap as fs
 
 LAYERS = [
     {"types", "errors", "jit", "seeds"},
-    {"limits", "options"},
+    {"arrays", "limits", "options"},
     {"data", "vectors"},
     {"sampling"},
     {"models"},

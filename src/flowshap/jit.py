@@ -10,6 +10,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # These let sums vectorise, yet keep the meaning of NaN and infinity.
 _SAFE_FAST_MATH = {"reassoc", "contract", "nsz"}
+_INLINED = {
+    "_nrt": False,
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -26,8 +32,7 @@ def bare_kernel(function: Function) -> Function:
 
 def inlined_kernel(function: Function) -> Function:
     """A `bare_kernel` that is built into those that call it. Python must not call it."""
-    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return _compile(function, _SAFE_FAST_MATH, _nrt=False, forceinline=True, **unwrapped)
+    return _compile(function, _SAFE_FAST_MATH, **_INLINED)
 
 
 def strict_kernel(function: Function) -> Function:
@@ -37,6 +42,10 @@ def strict_kernel(function: Function) -> Function:
 
 def strict_bare_kernel(function: Function) -> Function:
     return _compile(function, False, _nrt=False)
+
+
+def strict_inlined_kernel(function: Function) -> Function:
+    return _compile(function, False, **_INLINED)
 
 
 def special_function(name: str) -> Callable[[float, int], float]:

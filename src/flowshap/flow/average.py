@@ -4,8 +4,9 @@ For the error of the fit, a few samples are run under the fit and under each ref
 that error, plus some sampling error of the differences, which their contrasts measure.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,14 +34,39 @@ _LEAST_SHARE = 0.25
 it."""
 _SHARE_OF_THE_FIT = 0.5
 """By default, sampling stops once each edge's error is this share of that of its fit."""
+_SUMS_OF_A_REFIT = 16
 _ROUNDING = 1e-9
 _STREAM = 32
 
-Sums = Callable[
-    [FlowContext, Completions, Samples | None, Hashable], tuple[FloatArray, IntArray | int]
-]
-"""Weighted sums of credit, rows x (1 + contrasts) x terms x outputs, and the model rows spent. With
-no samples it takes the whole background. The last argument tells sets of samples apart."""
+
+class Run(NamedTuple):
+    samples: Samples | None
+    """None is the whole background."""
+    refit: int | None = None
+    """None is the fit."""
+
+
+Summed = tuple[Iterable[FloatArray], IntArray | int]
+"""For each run, the weighted sums of credit: rows x (1 + contrasts) x terms x outputs. And the
+model rows spent on them all."""
+Sums = Callable[[Completions, Sequence[Run], Hashable], Summed]
+"""The runs are all under the fit, or all under refits. The last argument tells calls apart."""
+
+
+def in_turn(
+    context: FlowContext,
+    sums: Callable[[FlowContext, Completions, Samples | None], tuple[FloatArray, IntArray | int]],
+) -> Sums:
+    """For a method that takes one run at a time."""
+
+    def all_runs(rows: Completions, runs: Sequence[Run], _: Hashable) -> Summed:
+        parts = [
+            sums(context if refit is None else context.refits[refit], rows, samples)
+            for samples, refit in runs
+        ]
+        return [summed for summed, _ in parts], sum(cost for _, cost in parts)
+
+    return all_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +101,7 @@ class Average:
     def n_sums(self) -> int:
         """Roughly how many numbers are held at once for each row, term and output."""
         own = 1 + self.design.n_contrasts if self.design else 1
-        return max(own, 4 * self._context.equations.n_refits)
+        return max(own, _SUMS_OF_A_REFIT * self._context.equations.n_refits)
 
     def rehearse(self, sums: Sums) -> None:
         """Run what every row starts with on no rows, so that `sums` can plan it."""
@@ -83,7 +109,7 @@ class Average:
         if self._sizes:
             self._gaps(sums, none, self._sizes[0])
         if self.design:
-            sums(self._context, none, self.design.samples(0), 0)
+            sums(none, [Run(self.design.samples(0))], 0)
 
     def estimate(
         self, sums: Sums, rows: Completions, sampled: Callable[[], BoolArray], watched: slice
@@ -97,14 +123,14 @@ class Average:
                 own = fit_error[:, watched]
                 enough = _SHARE_OF_THE_FIT * np.maximum(own, _minor(own))
             estimate = self.design.estimate(
-                lambda number, samples, active: sums(context, rows[active], samples, number),
+                lambda number, samples, active: _once(sums, rows[active], samples, number),
                 sampled(),
                 watched,
                 enough,
                 rows.typical[: context.equations.n_observed].T,
             )
         else:
-            summed, cost = sums(context, rows, None, 0)
+            summed, cost = _once(sums, rows, None, 0)
             estimate = Estimate.exact(summed[:, 0], cost)
         fit_error = np.zeros(estimate.error.shape) if fit_error is None else fit_error
         spent = spent + estimate.model_rows
@@ -140,22 +166,19 @@ class Average:
 
     def _gaps(
         self, sums: Sums, rows: Completions, size: int
-    ) -> tuple[FloatArray, FloatArray, FloatArray, IntArray]:
+    ) -> tuple[FloatArray, FloatArray, FloatArray, IntArray | int]:
         """The fit's credit, each refit's gap to it, the gaps' own variance, and the model rows."""
-        refits, sets = self._context.refits, self._sets_of(size)
-        spent = np.zeros(len(rows), dtype=np.int64)
-        credits, gaps, noise = [], [], np.zeros(())
-        for number, samples in enumerate(sets):
-            main, cost = sums(self._context, rows, samples, (size, number))
-            credits.append(main[:, 0])
-            spent += cost
-            for refit in refits[number :: len(sets)]:
-                summed, cost = sums(refit, rows, samples, (size, number))
-                summed -= main
-                gaps.append(summed[:, 0].copy())
-                noise = noise + np.einsum("rc...,rc...->r...", summed[:, 1:], summed[:, 1:])
-                spent += cost
-        return np.mean(credits, axis=0), np.array(gaps), noise / len(gaps), spent
+        sets, n_refits = self._sets_of(size), self._context.equations.n_refits
+        by_set, cost = sums(rows, [Run(samples) for samples in sets], (size, "fit"))
+        runs = [Run(sets[refit % len(sets)], refit) for refit in range(n_refits)]
+        (by_refit, more), under_fit = sums(rows, runs, (size, "refits")), list(by_set)
+        gaps, noise = [], np.zeros(())
+        for refit, summed in enumerate(by_refit):
+            summed -= under_fit[refit % len(sets)]
+            gaps.append(summed[:, 0].copy())
+            noise = noise + np.einsum("rc...,rc...->r...", summed[:, 1:], summed[:, 1:])
+        credit = np.mean([own[:, 0] for own in under_fit], axis=0)
+        return credit, np.array(gaps), noise / n_refits, cost + more
 
     def _sets_of(self, size: int) -> list[Samples | None]:
         if size not in self._sets:
@@ -165,6 +188,13 @@ class Average:
                 for number in range(min(_SETS, self._context.equations.n_refits))
             ]
         return self._sets[size]
+
+
+def _once(
+    sums: Sums, rows: Completions, samples: Samples | None, number: int
+) -> tuple[FloatArray, IntArray | int]:
+    (summed,), cost = sums(rows, [Run(samples)], number)
+    return summed, cost
 
 
 def error_of_fit(

@@ -1,30 +1,54 @@
-"""The depth-first walk, run on symbols for many orderings at once.
+"""The depth-first walk, planned for many orderings at once.
 
 Each ordering visits a node once per path that leads to it, so the visits are the same in all of
-them and only their times differ. Time is counted in arrivals at the sink.
+them and only their times differ. Time is counted in arrivals at the sink. A *sample* is an ordering
+and its reverse. A variable has a *state* at the start and after each visit to its node, and a
+sample's states are numbered.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from flowshap.flow.network import DRAW, ROOT, Held, Network
-from flowshap.flow.states import StateBuilder, States
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import AnyArray, FloatArray, IntArray
+
+REFIT_STATE = 0
+"""It holds the number of the refit that a sample runs under."""
 
 
-@dataclass(frozen=True, eq=False)
-class PlannedWalks:
-    """Each step sets one feature. An arrival at the sink is one step, or one for each member of a
-    one-hot block. The arrays are orderings x steps."""
+class Recipe(NamedTuple):
+    """How a variable's states come about, in each sample's two orderings."""
 
-    states: States
+    inputs: IntArray
+    """Samples x 2 x its states x parents: the states that it is computed from."""
+    switch: IntArray
+    """Samples x 2: its first state that has the noise of the walk's end, if it has any noise."""
+
+
+class Steps(NamedTuple):
+    """A sample's first ordering leads from the start to the end, and its second is walked
+    backwards from there. Each step sets one feature. An arrival at the sink is one step, or one for
+    each member of a one-hot block. The last three arrays are samples x steps."""
+
+    features: IntArray
     start: IntArray
-    """Orderings x features: the states before the first arrival, as positions in the table."""
+    """Each feature's state before the first step."""
     state: IntArray
     feature: IntArray
     path: IntArray
     """Positions in `Network.paths()`; -1 for a step that does not complete its arrival."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedWalks:
+    first_state: dict[int, int]
+    """By variable, causes first. A source has two states: the start's value and the end's."""
+    n_states: int
+    recipes: dict[int, Recipe]
+    steps: Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +59,42 @@ class _Visits:
     first_path: IntArray
 
 
-def plan_walks(
-    network: Network, keys: FloatArray, sample: IntArray, origins: IntArray
-) -> PlannedWalks:
-    """Ordering i takes each node's children in the order of `keys[i]`, one per edge, and belongs
-    to `sample[i]`. Sample s leads from the origin `origins[2s + 1]` to `origins[2s]`."""
-    builder = StateBuilder(network, origins)
+class _Planner:
+    """Its arrays have the orderings first, each sample's two together."""
+
+    def __init__(self, refitted: Collection[int]) -> None:
+        self._refitted, self.n_states = refitted, REFIT_STATE + 1
+        self.first_state: dict[int, int] = {}
+        self.recipes: dict[int, Recipe] = {}
+
+    def combine(self, variable: int, at_end: Any, parents: list[AnyArray]) -> IntArray:
+        first = self.first_state[variable] = self.n_states
+        if not parents:
+            self.n_states += 2
+            return np.asarray(first + at_end)
+        n_orderings, size = parents[0].shape
+        inputs = np.full(
+            (n_orderings, size, len(parents) + (variable in self._refitted)), REFIT_STATE, np.uint32
+        )
+        for position, states in enumerate(parents):
+            inputs[..., position] = states
+        switch = np.full(n_orderings, size) if at_end is None else size - at_end.sum(axis=1)
+        self.recipes[variable] = Recipe(
+            inputs.reshape(-1, 2, *inputs.shape[1:]), switch.reshape(-1, 2).astype(np.int32)
+        )
+        self.n_states += 2 * size
+        return np.tile(np.arange(first, self.n_states).reshape(2, size), (n_orderings // 2, 1))
+
+
+def plan_walks(network: Network, keys: FloatArray, refitted: Collection[int] = ()) -> PlannedWalks:
+    """Sample i takes each node's children in the order of `keys[i]`, one per edge. The `refitted`
+    variables get the number of the refit as a last parent."""
+    keys, planner = np.stack([keys, -keys], axis=1).reshape(2 * len(keys), -1), _Planner(refitted)
     delays, path_offsets = _offsets(network, keys)
     at_start = np.zeros((len(keys), 1), dtype=np.intp)
     visits = {ROOT: _Visits(at_start, at_start)}
     # Column 0 is what a node holds at the start, and column v what it holds after visit v.
-    history: dict[int, Held] = {ROOT: {DRAW: np.c_[2 * sample + 1, 2 * sample]}}
+    history: dict[int, Held] = {ROOT: {DRAW: np.hstack([at_start, at_start + 1])}}
 
     def arrivals(node: int) -> tuple[_Visits, IntArray, IntArray]:
         parents = network.parents[node]
@@ -61,12 +110,16 @@ def plan_walks(
         for parent in network.parents[node]:
             latest = np.hstack([at_start, np.cumsum(senders == parent, axis=1)])
             received.append({v: _along(states, latest) for v, states in history[parent].items()})
-        history[node] = network.recompute(node, received, builder.combine)
+        history[node] = network.recompute(node, received, planner.combine)
 
-    states = builder.finish()
-    at_sink, senders, order = arrivals(network.sink)
-    held = {f: history[network.node_of(f)][f] + states.spans[f].start for f in network.features}
-    start = np.stack([sent[:, 0] for sent in held.values()], axis=1)
+    held = {f: history[network.node_of(f)][f] for f in network.features}
+    steps = _steps(network, held, *arrivals(network.sink))
+    return PlannedWalks(planner.first_state, planner.n_states, planner.recipes, steps)
+
+
+def _steps(
+    network: Network, held: Held, at_sink: _Visits, senders: IntArray, order: IntArray
+) -> Steps:
     # The features in the order of their nodes, as the arrivals are before they are sorted.
     features = sorted(held, key=network.node_of)
     sizes = np.bincount([network.node_of(f) for f in features])
@@ -74,20 +127,26 @@ def plan_walks(
     column = np.cumsum([0, *n_visits[:-1]])
     first, nodes = np.cumsum(sizes) - sizes, network.parents[network.sink]
     own = np.concatenate([column[first[n]] + np.arange(n_visits[first[n]]) for n in nodes])[order]
-    steps = sizes[senders].ravel()
-    arrival = np.repeat(np.arange(len(steps)), steps)
-    member = np.arange(len(arrival)) - (np.cumsum(steps) - steps)[arrival]
-    sender, shape = senders.ravel()[arrival], (len(keys), -1)
+    # Backwards, a step undoes a visit, and so sets the state that came before it.
+    states = np.hstack([held[f][:, 1:] for f in features])
+    states[1::2] = np.hstack([held[f][1::2, :-1] for f in features])
+    paths = at_sink.first_path
+    for array in (own, senders, paths):
+        array[1::2] = array[1::2, ::-1].copy()
+
+    counts = sizes[senders].ravel()
+    arrival = np.repeat(np.arange(len(counts)), counts)
+    member = np.arange(len(arrival)) - (np.cumsum(counts) - counts)[arrival]
+    sender, shape = senders.ravel()[arrival], (len(order) // 2, -1)
     columns = own.ravel()[arrival] + member * np.array(n_visits)[first[sender]]
-    state = _along(np.hstack([held[f][:, 1:] for f in features]), columns.reshape(shape))
-    path = np.where(member == sizes[sender] - 1, at_sink.first_path.ravel()[arrival], -1)
-    arrays = (
-        start,
-        state,
-        np.array(features)[first[sender] + member].reshape(shape),
-        path.reshape(shape),
+    path = np.where(member == sizes[sender] - 1, paths.ravel()[arrival], -1)
+    return Steps(
+        np.array(features, dtype=np.uint32),
+        np.array([held[f][0, 0] for f in features], dtype=np.uint32),
+        _along(states, columns.reshape(len(order), -1)).reshape(shape).astype(np.uint32),
+        np.array(features, dtype=np.uint32)[first[sender] + member].reshape(shape),
+        path.reshape(shape).astype(np.int32),
     )
-    return PlannedWalks(states, *(array.astype(np.int32) for array in arrays))
 
 
 def _offsets(
@@ -111,4 +170,4 @@ def _offsets(
 
 
 def _along(array: IntArray, columns: IntArray) -> IntArray:
-    return np.take_along_axis(array, columns, axis=1)
+    return array.take(columns + np.arange(len(array))[:, None] * array.shape[1])

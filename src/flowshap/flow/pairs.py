@@ -1,12 +1,12 @@
 """From exact credit for pairs of rows to its mean over the background and the noise."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from flowshap.flow.average import Average
+from flowshap.flow.average import Average, Sums, in_turn
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import Path
@@ -75,8 +75,12 @@ class PairMean:
             0, cost, cover=cover
         )
 
-    def sums(
-        self, context: FlowContext, rows: Completions, samples: Samples | None, _: Hashable
+    @property
+    def sums(self) -> Sums:
+        return in_turn(self._context, self._sums)
+
+    def _sums(
+        self, context: FlowContext, rows: Completions, samples: Samples | None
     ) -> tuple[FloatArray, int]:
         equations, n_rows = context.equations, len(rows)
         chosen: IntArray

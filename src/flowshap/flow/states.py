@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from flowshap.arrays import as_matrix
 from flowshap.flow.network import Network
 from flowshap.graph.equations import Equation, Equations
 from flowshap.types import AnyArray, FloatArray, IntArray
@@ -118,12 +119,6 @@ class States:
     """Each variable's part of the table."""
     size: int
 
-    def cells(self, equations: Equations) -> int:
-        """About the most numbers that `table` holds at once for a lane."""
-        widths = {v: own.fitted.stop - own.fitted.start for v, own in equations.of.items()}
-        mixed = ((span.stop - span.start) * widths.get(v, 0) for v, span in self.spans.items())
-        return self.size + int(max(mixed))
-
     def table(self, batch: Batch) -> FloatArray:
         """The value of every state of every variable: states x lanes."""
         _, n_origins, n_lanes = batch.records.shape
@@ -151,7 +146,9 @@ class States:
         observed = batch.records[variable][recipe.origins]
         uniforms = batch.uniforms[recipe.draws, :, equation.uniforms]
         noise = law.estimate_noise(observed, own.take(recipe.origins, axis=0), uniforms)
-        # `take` copies whole rows, several times faster than indexing does.
-        return law.apply(
-            fitted.take(recipe.input_of_state, axis=0), noise.take(recipe.draw_of_state, axis=0)
+        lanes = np.arange(table.shape[1], dtype=np.uint32)
+        outputs, draws = (
+            (places.astype(np.uint32)[:, None] * len(lanes) + lanes).ravel()
+            for places in (recipe.input_of_state, recipe.draw_of_state)
         )
+        return law.mix(as_matrix(fitted), outputs, as_matrix(noise), draws).reshape(-1, len(lanes))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from flowshap.graph.gaps import GapNoise, gap_rule
 from flowshap.graph.given import Function
 from flowshap.graph.mechanism import Rule, plain_column
 from flowshap.graph.noise import AdditiveNoise, LabelOverride
+from flowshap.graph.refits import joint_rule
 from flowshap.graph.structure import StructuralModel
 from flowshap.limits import BATCH_CELLS
 from flowshap.types import BoolArray, FloatArray, Name
@@ -69,6 +70,7 @@ class Equations:
         self.columns = (*shown, *(shown[i] for i in twins))
         self.shown_of = dict(enumerate(twins, len(shown)))
         """For each variable that holds a complete value, the one that shows it."""
+        self._complete_of = {shown: variable for variable, shown in self.shown_of.items()}
         self.nodes = [model.block_of.get(column.name, column.name) for column in self.columns]
         self.of: dict[int, Equation] = {}
         """By variable, in causal order; sources have none."""
@@ -84,6 +86,23 @@ class Equations:
         other = copy.copy(self)
         other._bind(refit)
         return other
+
+    @cached_property
+    def joint_refits(self) -> dict[int, Rule]:
+        """For each variable that has refits, one rule for them all. It takes the number of the
+        refit as one more parent."""
+        rules = {}
+        for name, fit in self._fits.items():
+            own = self.positions[name]
+            if fit.refits:
+                variable = self._complete_of.get(own, own)
+                parents = self.of[variable].parents
+                columns, sample = [self.columns[p] for p in parents], self._sample[parents].T
+                bind = partial(fit.rule, self.columns[own], columns, sample)
+                rules[variable] = joint_rule(fit.refits, bind, sample)
+            if name in self._vanishing:
+                rules[own] = gap_rule(fit.gaps[1:])
+        return rules
 
     def variables(self, rows: FloatArray) -> FloatArray:
         """Variables x rows. A complete value that is not known is NaN."""
@@ -133,7 +152,7 @@ class Equations:
     def _bind(self, refit: int | None) -> None:
         earlier, self.of = self.of, {}
         self.n_uniforms, self.width = 0, len(self.columns)
-        complete_of = {shown: variable for variable, shown in self.shown_of.items()}
+        complete_of = self._complete_of
         for name, fit in self._fits.items():
             own, shown = self.positions[name], [self.positions[cause] for cause in fit.inputs]
             variable, parents = complete_of.get(own, own), [complete_of.get(p, p) for p in shown]
@@ -154,9 +173,9 @@ class Equations:
                     )
             if name in self._vanishing:
                 model = fit.gaps[0 if refit is None else 1 + refit]
-                self._add(own, [variable, *parents, *shown], gap_rule(model))
+                self._add(own, [variable, *parents, *shown], gap_rule([model]))
             elif variable != own:
-                self._add(own, [variable], gap_rule(None))
+                self._add(own, [variable], gap_rule([]))
 
     def _add(self, variable: int, parents: list[int], rule: Rule) -> None:
         fitted = rule.predict(self._sample[parents].T)

@@ -4,18 +4,21 @@ A node with gaps has two variables. Its *complete* value comes from its mechanis
 effects receive. Its *shown* value is that or missing, and is what the model receives.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from flowshap.graph.mechanism import Rule
+from flowshap.graph.noise import Law
 from flowshap.learn.smooth.dichotomies import Dichotomies
+from flowshap.learn.smooth.distributions import Distributions
 from flowshap.types import FloatArray
 
 
 @dataclass(frozen=True, eq=False)
-class GapNoise:
+class GapNoise(Law):
     """The output is the complete value, then the chance of a gap if that has causes. If it has
     none, being missing travels with the noise."""
 
@@ -46,11 +49,19 @@ def gap_inputs(complete: FloatArray, shown: FloatArray) -> FloatArray:
     return np.hstack([complete, np.isnan(shown)])
 
 
-def gap_rule(model: Dichotomies | None) -> Rule:
-    """It reads the complete value and, given a `model`, the complete causes and the shown ones."""
-    return Rule(partial(_with_chance, model) if model else np.asarray, GapNoise(int(bool(model))))
+def gap_rule(models: Sequence[Dichotomies]) -> Rule:
+    """It reads the complete value and, given a model, the complete causes and the shown ones.
+    Among several models, a last cell picks one."""
+    if not models:
+        return Rule(np.asarray, GapNoise(0))
+    chances = Distributions([model.parts for model in models])
+    return Rule(partial(_with_chance, chances), GapNoise(1))
 
 
-def _with_chance(model: Dichotomies, cells: FloatArray) -> FloatArray:
-    chance = model.predict(gap_inputs(*np.split(cells[:, 1:], 2, axis=1)))[:, 1]
-    return np.column_stack([cells[:, 0], chance.clip(1e-12, 1 - 1e-12)])
+def _with_chance(chances: Distributions, cells: FloatArray) -> FloatArray:
+    inputs, n_causes = np.array(cells[:, 1:], order="C"), (cells.shape[1] - 1) // 2
+    shown = inputs[:, n_causes : 2 * n_causes]
+    shown[:] = np.isnan(shown)
+    fitted = chances.predict(inputs).clip(1e-12, 1 - 1e-12)
+    fitted[:, 0] = cells[:, 0]
+    return fitted

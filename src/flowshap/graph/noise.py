@@ -8,13 +8,17 @@ Outputs and noise have one more axis than values, the last.
 """
 
 from dataclasses import dataclass
+from math import prod
 from typing import Protocol, Self
 
 import numpy as np
 
+from flowshap.arrays import as_matrix, plain
 from flowshap.learn.smooth.tables import along
 from flowshap.types import BoolArray, FloatArray, IntArray
 
+ROUNDING = 1e-14
+"""A mechanism's output that moves by less than this share has not moved."""
 _SMALLEST_PROBABILITY = 1e-12
 _SCORES = np.linspace(-3, 3, 25)
 
@@ -30,14 +34,35 @@ class NoiseLaw(Protocol):
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray: ...
 
+    def mix(
+        self, fitted: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray
+    ) -> FloatArray:
+        """`apply` for pairs of a row of `fitted` and a row of `noise`."""
+
     def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Where each value's part of the cumulative distribution starts and stops."""
 
     def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray: ...
 
 
+class Law:
+    """A law writes one of these two. A kernel can `mix` with no copies of the rows."""
+
+    def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
+        every = np.arange(prod(fitted.shape[:-1]), dtype=np.uint32)
+        return self.mix(as_matrix(fitted), every, as_matrix(noise), every).reshape(
+            fitted.shape[:-1]
+        )
+
+    def mix(
+        self, fitted: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray
+    ) -> FloatArray:
+        # `take` copies whole rows, several times faster than indexing does.
+        return self.apply(fitted.take(outputs, axis=0), noise.take(draws, axis=0))
+
+
 @dataclass(frozen=True, eq=False)
-class AdditiveNoise:
+class AdditiveNoise(Law):
     """The noise is the residual."""
 
     residuals: FloatArray | None = None
@@ -69,7 +94,7 @@ class AdditiveNoise:
         # when the parents have not moved. A model may well have a threshold there.
         observed, own = noise[..., 0], noise[..., 1]
         shift = fitted[..., 0] - own
-        shift[(np.abs(shift) <= 1e-14 * np.abs(own)) | np.isnan(own)] = 0
+        shift[(np.abs(shift) <= ROUNDING * np.abs(own)) | np.isnan(own)] = 0
         return observed + shift
 
     def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -90,7 +115,7 @@ class AdditiveNoise:
         return fitted[:, 0] + (0 if known is None else np.interp(ndtri(ranks), _SCORES, known))
 
 
-class LabelOverride:
+class LabelOverride(Law):
     """For a rule that gives labels: a row that breaks the rule keeps its own label."""
 
     n_uniforms = 0
@@ -113,7 +138,7 @@ class LabelOverride:
 
 
 @dataclass(frozen=True, eq=False)
-class LevelNoise:
+class LevelNoise(Law):
     """The mechanism's output is the chance of each level."""
 
     levels: FloatArray
@@ -121,13 +146,13 @@ class LevelNoise:
     def ranks(self, observed: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
         from flowshap.graph.noise_kernels import rank_bounds
 
-        lower, upper = rank_bounds(self._locate(observed), as_rows(fitted))
+        lower, upper = rank_bounds(self._locate(observed), as_matrix(fitted))
         return lower.reshape(observed.shape), upper.reshape(observed.shape)
 
     def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray:
         from flowshap.graph.noise_kernels import levels_at
 
-        found = levels_at(as_rows(fitted), as_rows(ranks[..., None]))
+        found = levels_at(as_matrix(fitted), as_matrix(ranks[..., None]))
         return self.levels.take(found).reshape(ranks.shape)
 
     def _locate(self, observed: FloatArray) -> IntArray:
@@ -171,30 +196,25 @@ class GumbelMaxNoise(LevelNoise):
 
         noise = np.empty((*observed.shape, 2 + len(self.levels)))
         noise[..., 0], noise[..., 2:] = observed, -np.log(uniforms)
-        set_clocks(self._locate(observed), as_rows(fitted), as_rows(noise))
+        set_clocks(self._locate(observed), as_matrix(fitted), as_matrix(noise))
         return noise
 
-    def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
+    def mix(
+        self, fitted: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray
+    ) -> FloatArray:
         from flowshap.graph.noise_kernels import run_races
 
-        levels = np.array(self.levels, dtype=np.float64)
-        return run_races(levels, as_rows(fitted), as_rows(noise)).reshape(fitted.shape[:-1])
+        return run_races(plain(self.levels), plain(fitted), outputs, noise, draws)
 
 
 def fingerprint(fitted: FloatArray) -> FloatArray:
     """One number for all of a mechanism's outputs."""
     from flowshap.graph.noise_kernels import fingerprints
 
-    return fingerprints(as_rows(fitted)).reshape(fitted.shape[:-1])
+    return fingerprints(as_matrix(fitted)).reshape(fitted.shape[:-1])
 
 
 def unmoved(fitted: FloatArray, own: FloatArray) -> BoolArray:
     """Whether the outputs have the fingerprint of those for the row's own causes. Its value is
     then returned to the last bit: a model may well have a threshold there."""
-    return np.asarray(np.abs(fingerprint(fitted) - own) <= 1e-14 * np.abs(own))
-
-
-def as_rows(array: FloatArray) -> FloatArray:
-    """Always the same kind of array, so that each kernel is compiled once."""
-    rows = np.ascontiguousarray(array, np.float64).reshape(-1, array.shape[-1])
-    return rows if rows.flags.writeable else rows.copy()
+    return np.asarray(np.abs(fingerprint(fitted) - own) <= ROUNDING * np.abs(own))

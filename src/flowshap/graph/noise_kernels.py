@@ -7,13 +7,13 @@ pace for each level.
 
 import numpy as np
 
-from flowshap.jit import strict_kernel
+from flowshap.jit import strict_inlined_kernel, strict_kernel
 from flowshap.types import FloatArray, IntArray
 
 _FLOOR = 1e-12
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _mass_below(chances: FloatArray, row: int, stop: int) -> float:
     total = 0.0
     for level in range(stop):
@@ -60,15 +60,17 @@ def set_clocks(winners: IntArray, chances: FloatArray, noise: FloatArray) -> Non
 
 
 @strict_kernel
-def run_races(levels: FloatArray, chances: FloatArray, noise: FloatArray) -> FloatArray:
-    """The level that rings first."""
-    winners = np.empty(len(noise))
-    for row in range(len(noise)):
-        winner, fastest = 0, 0.0
+def run_races(
+    levels: FloatArray, chances: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray
+) -> FloatArray:
+    """The level that rings first, for pairs of a row of `chances` and a row of `noise`."""
+    winners = np.empty(len(draws))
+    for pair in range(len(draws)):
+        row, draw, winner, fastest = outputs[pair], draws[pair], 0, 0.0
         for level in range(chances.shape[1]):
-            speed = max(chances[row, level], _FLOOR) * noise[row, 2 + level]
+            speed = max(chances[row, level], _FLOOR) * noise[draw, 2 + level]
             winner, fastest = level if speed > fastest else winner, max(speed, fastest)
-        winners[row] = levels[winner] if noise[row, 1] else noise[row, 0]
+        winners[pair] = levels[np.uintp(winner)] if noise[draw, 1] else noise[draw, 0]
     return winners
 
 

@@ -1,14 +1,16 @@
 """The loops of `rank_noise.RankNoise`.
 
-`curves` is stretches x lines x places, with the lines named below. `segments` has a row for each:
-its two ends, which are the same for a point mass, and its stretch or -1. A row of `fitted` holds
-the segments' chances, if there are several, then each stretch's location and scale.
+`settings` holds each version's number of segments, and its position in a tie. `segments` is
+versions x segments x 4: the two ends, which are the same for a point mass, its stretch or -1, and
+where that stretch's location and scale are in a row of `fitted`. Such a row starts with the
+segments' chances, if there are several. `curves` is stretches x lines x places.
 """
 
 import math
 
 import numpy as np
 
+from flowshap.graph.noise import ROUNDING
 from flowshap.graph.packed_stretch import (
     CEILING,
     CLOSED,
@@ -27,8 +29,8 @@ from flowshap.graph.packed_stretch import (
     STEP,
     VALUES,
 )
-from flowshap.jit import special_function, strict_kernel
-from flowshap.types import BoolArray, FloatArray
+from flowshap.jit import special_function, strict_inlined_kernel, strict_kernel
+from flowshap.types import FloatArray, IntArray
 
 _NARROW = 0.02
 _FARTHEST_SCORE = 30.0
@@ -36,12 +38,12 @@ _TINY = 1e-300
 _ndtri = special_function("ndtri")
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _ndtr(score: float) -> float:
     return 0.5 * math.erfc(-score / math.sqrt(2))
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _count_below(curves: FloatArray, own: int, line: int, first: int, size: int, x: float) -> int:
     """Among `size` ascending numbers from `first` on. It takes no branch that depends on x."""
     place, size = first, size + 1
@@ -52,7 +54,7 @@ def _count_below(curves: FloatArray, own: int, line: int, first: int, size: int,
     return place - first
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _along(curves: FloatArray, own: int, given: int, wanted: int, x: float) -> float:
     """From one line to its twin, by linear interpolation that runs on straight past the ends."""
     size = int(curves[own, SETTINGS, N_KNOTS if given in (KNOTS, HEIGHTS) else N_GRID])
@@ -62,7 +64,7 @@ def _along(curves: FloatArray, own: int, given: int, wanted: int, x: float) -> f
     return float(base + slope * (x - start))
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _ends(curves: FloatArray, own: int, value: float) -> tuple[float, float]:
     """Of the interval that a value stands for."""
     n_knots, n_values = int(curves[own, SETTINGS, N_KNOTS]), int(curves[own, SETTINGS, N_VALUES])
@@ -91,7 +93,7 @@ def interval_ends(curves: FloatArray, values: FloatArray) -> FloatArray:
     return ends
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _score_at(curves: FloatArray, own: int, end: float, location: float, scale: float) -> float:
     if math.isinf(end):
         return end
@@ -99,28 +101,48 @@ def _score_at(curves: FloatArray, own: int, end: float, location: float, scale: 
     return _along(curves, own, GRID, SCORES, noise)
 
 
-@strict_kernel
-def _score(
-    curves: FloatArray, own: int, value: float, location: float, scale: float, position: float
-) -> float:
-    """The normal score that lies this share of the way through the chance of a value's interval."""
+@strict_inlined_kernel
+def _interval(
+    curves: FloatArray, own: int, value: float, location: float, scale: float
+) -> tuple[float, float, float, float]:
+    """The normal scores of a value's two ends. Then, if they are not close, the chance beyond the
+    one that is nearer the middle, and beyond the other: the smaller tail keeps its digits."""
     lower, upper = _ends(curves, own, value)
     low = _score_at(curves, own, lower, location, scale)
     high = _score_at(curves, own, upper, location, scale)
     if not high - low > _NARROW:
-        return low * (1 - position) + high * position
-    # The lower tail keeps its digits.
+        return low, high, np.nan, np.nan
+    near, far = (-low, -high) if low > -high else (high, low)
+    return low, high, _ndtr(near), _ndtr(far)
+
+
+@strict_inlined_kernel
+def _rank(
+    interval: tuple[float, float, float, float], position: float, as_tails: bool
+) -> tuple[float, float]:
+    """This share of the way through an interval's chance: the chances below and above, or else
+    the normal score twice."""
+    low, high, beyond_near, beyond_far = interval
     sign, near, far, share = (
         (-1.0, -low, -high, 1 - position) if low > -high else (1.0, high, low, position)
     )
-    if near > -_FARTHEST_SCORE:
-        chance = share * _ndtr(near) + (1 - share) * _ndtr(far)
-        return sign * _ndtri(max(chance, _TINY), 0)
-    part = share + (1 - share) * math.exp((near - far) * (near + far) / 2)
-    return sign * (near - math.log(max(part, _TINY)) / near)  # so far out, the tail is exponential
+    if beyond_near != beyond_near:
+        score = low * (1 - position) + high * position
+    elif near > -_FARTHEST_SCORE:
+        chance = max(share * beyond_near + (1 - share) * beyond_far, _TINY)
+        if as_tails:
+            return (chance, 1 - chance) if sign > 0 else (1 - chance, chance)
+        score = sign * _ndtri(chance, 0)
+    else:  # so far out, the tail is exponential
+        part = share + (1 - share) * math.exp((near - far) * (near + far) / 2)
+        score = sign * (near - math.log(max(part, _TINY)) / near)
+    if not as_tails:
+        return score, score
+    tail = _ndtr(max(-abs(score), -_FARTHEST_SCORE))
+    return (tail, 1 - tail) if score < 0 else (1 - tail, tail)
 
 
-@strict_kernel
+@strict_inlined_kernel
 def _value(
     curves: FloatArray, own: int, noise: float, location: float, scale: float, observed: float
 ) -> float:
@@ -146,102 +168,103 @@ def _value(
     return value
 
 
-@strict_kernel
-def _holds(segments: FloatArray, segment: int, value: float) -> bool:
-    low, high = segments[segment, 0], segments[segment, 1]
-    return bool(low < value < high or low == value == high)
+@strict_inlined_kernel
+def _holds(segments: FloatArray, version: int, segment: int, value: float) -> bool:
+    low, high = segments[version, segment, 0], segments[version, segment, 1]
+    return bool((low < value) & (value < high) | (low == value) & (value == high))
 
 
-@strict_kernel
-def _tails(
-    segments: FloatArray,
-    curves: FloatArray,
-    fitted: FloatArray,
-    row: int,
-    value: float,
-    position: float,
-) -> tuple[float, float]:
-    """The chance below a row's rank and above it, as 1 less the one would lose the other's digits.
-    NaN for a value in no segment, which travels with the noise."""
-    n_chances = len(segments) * (len(segments) > 1)
-    for segment in range(len(segments)):
-        if not _holds(segments, segment, value):
-            continue
-        own, below, above = int(segments[segment, 2]), position, 1 - position
-        if own >= 0:
-            at = n_chances + 2 * own
-            score = _score(curves, own, value, fitted[row, at], fitted[row, at + 1], position)
-            tail = _ndtr(max(-abs(score), -_FARTHEST_SCORE))
-            below, above = (tail, 1 - tail) if score < 0 else (1 - tail, tail)
-        if n_chances:
-            below, above = below * fitted[row, segment], above * fitted[row, segment]
-        for other in range(n_chances):
-            below += fitted[row, other] * (other < segment)
-            above += fitted[row, other] * (other > segment)
-        return below, above
-    return np.nan, np.nan
-
-
-@strict_kernel
-def _quantile(
-    segments: FloatArray,
-    curves: FloatArray,
-    fitted: FloatArray,
-    row: int,
-    below: float,
-    above: float,
-    observed: float,
-) -> float:
-    segment, after = len(segments) - 1, 0.0
-    while segment and above >= after + fitted[row, segment]:
-        segment, after = segment - 1, after + fitted[row, segment]
-    own, n_chances = int(segments[segment, 2]), len(segments) * (len(segments) > 1)
-    if own < 0:
-        return float(segments[segment, 0])
-    above -= after
-    for earlier in range(segment):
-        below -= fitted[row, earlier]
-    tail = min(below, above) / (fitted[row, segment] if n_chances else 1.0)
-    score = _ndtri(min(max(tail, _TINY), 0.5), 0)
-    noise = _along(curves, own, SCORES, GRID, score if below < above else -score)
-    kept, at = observed if _holds(segments, segment, observed) else np.nan, n_chances + 2 * own
-    return _value(curves, own, noise, fitted[row, at], fitted[row, at + 1], kept)
+@strict_inlined_kernel
+def _version(settings: FloatArray, fitted: FloatArray, row: int) -> tuple[np.uintp, int]:
+    """And its number of segments."""
+    version = np.uintp(int(fitted[row, -1]) if len(settings) > 1 else 0)
+    return version, int(settings[version, 0])
 
 
 @strict_kernel
 def estimate_ranks(
-    segments: FloatArray, curves: FloatArray, fitted: FloatArray, as_tails: bool, ranks: FloatArray
+    settings: FloatArray,
+    segments: FloatArray,
+    curves: FloatArray,
+    fitted: FloatArray,
+    always_tails: bool,
+    ranks: FloatArray,
 ) -> None:
     """Fill in the first two columns of `ranks` from the next two, a value and a position in its
-    interval. They get the chances below and above or, which is quicker for a lone stretch, the
-    noise on the mechanism's own scale."""
+    interval, which may be left to the version. They get the chances below and above, as 1 less the
+    one would lose the other's digits; or, which is quicker for a lone stretch, the noise on the
+    mechanism's own scale. A value in no segment gets NaN, and travels with the noise."""
+    known, interval = (-1, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0)
     for row in range(len(ranks)):
+        (version, n_segments), segment = _version(settings, fitted, row), 0
         value, position = ranks[row, 2], ranks[row, 3]
-        if as_tails:
-            ranks[row, 0], ranks[row, 1] = _tails(segments, curves, fitted, row, value, position)
-        else:
-            score = _score(curves, 0, value, fitted[row, 0], fitted[row, 1], position)
-            ranks[row, 0] = ranks[row, 1] = _along(curves, 0, SCORES, GRID, score)
+        position = position if position == position else settings[version, 1]
+        while segment < n_segments and not _holds(segments, version, segment, value):
+            segment += 1
+        if segment == n_segments:
+            ranks[row, 0] = ranks[row, 1] = np.nan
+            continue
+        own, at = int(segments[version, segment, 2]), int(segments[version, segment, 3])
+        below, above, as_tails = position, 1 - position, always_tails or n_segments > 1
+        if own >= 0:
+            # Many draws from one row come together.
+            location, scale = fitted[row, at], fitted[row, at + 1]
+            if known != (own, value, location, scale):
+                known = own, value, location, scale
+                interval = _interval(curves, own, value, location, scale)
+            below, above = _rank(interval, position, as_tails)
+            if not as_tails:
+                below = above = _along(curves, own, SCORES, GRID, below)
+        if n_segments > 1:
+            below *= fitted[row, segment]
+            above *= fitted[row, segment]
+            for other in range(n_segments):
+                below += fitted[row, other] * (other < segment)
+                above += fitted[row, other] * (other > segment)
+        ranks[row, 0] = below
+        ranks[row, 1] = above
 
 
 @strict_kernel
 def apply_ranks(
+    settings: FloatArray,
     segments: FloatArray,
     curves: FloatArray,
     fitted: FloatArray,
-    as_tails: bool,
+    fingerprints: FloatArray,
+    outputs: IntArray,
+    always_tails: bool,
     ranks: FloatArray,
-    kept: BoolArray,
+    draws: IntArray,
 ) -> FloatArray:
-    """`ranks` are those of `estimate_ranks`, then the observed value. A row that is `kept`, or has
-    no rank, gets that value."""
-    values = np.empty(len(fitted))
-    for row in range(len(fitted)):
-        first, second, observed = ranks[row, 0], ranks[row, 1], ranks[row, 2]
-        if kept[row] or first != first:
-            values[row] = observed
-        elif as_tails:
-            values[row] = _quantile(segments, curves, fitted, row, first, second, observed)
-        else:
-            values[row] = _value(curves, 0, first, fitted[row, 0], fitted[row, 1], observed)
+    """For pairs of a row of `fitted` and one of `ranks`: those of `estimate_ranks`, the observed
+    value, and the fingerprint that went with it. A pair with that fingerprint, or with no rank,
+    gets that value."""
+    values = np.empty(len(draws))
+    for pair in range(len(draws)):
+        row, draw = outputs[pair], draws[pair]
+        below, above, observed = ranks[draw, 0], ranks[draw, 1], ranks[draw, 2]
+        unmoved = abs(fingerprints[row] - ranks[draw, 3]) <= ROUNDING * abs(ranks[draw, 3])
+        if unmoved | (below != below):
+            values[pair] = observed
+            continue
+        version, n_segments = _version(settings, fitted, row)
+        segment, after = n_segments - 1, 0.0
+        while segment and above >= after + fitted[row, segment]:
+            segment, after = segment - 1, after + fitted[row, segment]
+        own, at = int(segments[version, segment, 2]), np.uintp(segments[version, segment, 3])
+        if own < 0:
+            values[pair] = segments[version, segment, 0]
+            continue
+        noise = below
+        if always_tails or n_segments > 1:
+            above -= after
+            for earlier in range(segment):
+                below -= fitted[row, earlier]
+            tail = min(below, above) / (fitted[row, segment] if n_segments > 1 else 1.0)
+            score = _ndtri(min(max(tail, _TINY), 0.5), 0)
+            noise = _along(curves, own, SCORES, GRID, score if below < above else -score)
+            observed = observed if _holds(segments, version, segment, observed) else np.nan
+        location, scale = fitted[row, at], fitted[row, at + np.uintp(1)]
+        values[pair] = _value(curves, own, noise, location, scale, observed)
     return values

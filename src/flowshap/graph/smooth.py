@@ -14,9 +14,9 @@ from flowshap.graph.noise import NoiseLaw
 from flowshap.graph.rank_noise import RankNoise, Stretch
 from flowshap.graph.resolution import Resolution, Ties, valley
 from flowshap.learn.smooth.bootstrap import Bootstrap
-from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit, distribution
+from flowshap.learn.smooth.dichotomies import Dichotomies, DichotomiesFit
+from flowshap.learn.smooth.distributions import Distributions, Parts
 from flowshap.learn.smooth.priors import Causes, far_out
-from flowshap.learn.smooth.tables import Tables
 from flowshap.learn.smooth.transformation import TransformationFit
 from flowshap.sampling.parallel import one_blas_thread
 from flowshap.seeds import generator
@@ -37,20 +37,17 @@ class SmoothMechanism:
     law: NoiseLaw
 
     def predict(self, cells: FloatArray) -> FloatArray:
-        return distribution(*self._joined, cells)
+        return self._distribution.predict(cells)
+
+    @property
+    def parts(self) -> Parts:
+        stretches = self.law.stretches if isinstance(self.law, RankNoise) else ()
+        sides, splits = self.segments.parts if self.segments else (np.empty((0, 2), np.intp), [])
+        return Parts(sides, [*splits, *(stretch.model.tables for stretch in stretches)])
 
     @cached_property
-    def _joined(self) -> tuple[Tables, IntArray]:
-        """All its parts as one set of tables, so that each cause is placed on its axes once."""
-        stretches = self.law.stretches if isinstance(self.law, RankNoise) else ()
-        parts = [stretch.model.tables for stretch in stretches]
-        outputs = [part.output(line) for line in (1, 0) for part in parts]
-        sides = np.empty((0, 2), dtype=np.intp)
-        if self.segments:
-            splits, sides = self.segments.tables, np.array(self.segments.sides, dtype=np.intp)
-            parts, outputs = [splits, *parts], [*map(splits.output, range(len(sides))), *outputs]
-        # They share one list of axes, which only ever grew.
-        return Tables.join(max((part.axes for part in parts), key=len), outputs), sides
+    def _distribution(self) -> Distributions:
+        return Distributions([self.parts])
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         return Rule(self.predict, self.law)

@@ -14,7 +14,7 @@ import numpy as np
 from flowshap import limits
 from flowshap.data.schema import Column
 from flowshap.graph.mechanism import Mechanism, Rule
-from flowshap.graph.noise import LevelNoise, NoiseLaw, fingerprint, unmoved
+from flowshap.graph.noise import Law, LevelNoise, NoiseLaw, fingerprint, unmoved
 from flowshap.types import BoolArray, FloatArray
 
 _UNSEEN = 1e-10
@@ -100,7 +100,7 @@ class WithinSupport:
 
 
 @dataclass(frozen=True, eq=False)
-class _Clipped:
+class _Clipped(Law):
     """The output ends in the least and the largest value allowed."""
 
     law: NoiseLaw

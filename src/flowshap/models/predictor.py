@@ -54,8 +54,13 @@ class Predictor:
         stop_if_abandoned()
         if not changes.n_rows:
             return np.empty((0, self.model.n_outputs))
-        outputs = self.trees.along(changes) if self.trees else None
-        return self.predict(written_out(changes).T) if outputs is None else outputs
+        if self.trees and self.follows_changes:
+            return self.trees.along(changes)
+        return self.predict(written_out(changes).T)
+
+    @property
+    def follows_changes(self) -> bool:
+        return bool(self.trees and self.trees.follows_changes)
 
     def covers(self, rows: FloatArray) -> bool:
         """False if the rows hold a category's number that the trees were not read for."""

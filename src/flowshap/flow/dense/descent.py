@@ -10,7 +10,7 @@ Each sample has a number of *particles*, dealt among the children by how much ea
 is split if a particle reaches it. That bounds the cost of a sample.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from flowshap.data.schema import differ
-from flowshap.flow.average import Average
+from flowshap.flow.average import Average, in_turn
 from flowshap.flow.context import FlowContext
 from flowshap.flow.dense.control_variate import LinearControl, mapped, routes
 from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
@@ -116,7 +116,7 @@ class PartialOrderings:
             first: LinearControl(self._flat, values, references)
             for first, values in zip(rows.first, rows.typical.T, strict=True)
         }
-        sums = partial(self._sums, controls)
+        sums = in_turn(self._context, partial(self._sums, controls))
         return self._incidence.averaged(self._average, sums, rows, self._context, self.method)
 
     def _sums(
@@ -125,7 +125,6 @@ class PartialOrderings:
         context: FlowContext,
         rows: Completions,
         samples: Samples | None,
-        _: Hashable,
     ) -> tuple[FloatArray, IntArray]:
         assert samples is not None
         flat, n_terms = self._flat, self._routes.shape[0]

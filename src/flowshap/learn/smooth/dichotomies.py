@@ -4,19 +4,19 @@ Each split parts the levels that the causes tell apart most, so its log odds sta
 splits' likelihoods are separate, so memory never goes with the levels times the causes' levels.
 """
 
-import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from flowshap.learn.smooth import penalised
 from flowshap.learn.smooth.bootstrap import Bootstrap
+from flowshap.learn.smooth.distributions import Distributions, Parts
 from flowshap.learn.smooth.penalised import Layout, Posterior
 from flowshap.learn.smooth.priors import Causes, Effect
 from flowshap.learn.smooth.tables import Tables, design_of
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-_MOST_LOG_ODDS = 40.0
 _PRIOR_ROWS = 10
 
 
@@ -30,18 +30,15 @@ class Dichotomies:
 
     def predict(self, rows: FloatArray) -> FloatArray:
         """Rows x levels."""
-        return distribution(self.tables, self.sides, rows)
+        return self._distribution.predict(rows)
 
+    @property
+    def parts(self) -> Parts:
+        return Parts(self.sides, [self.tables])
 
-def distribution(tables: Tables, sides: IntArray, rows: FloatArray) -> FloatArray:
-    """Rows x (the levels' chances, if there are splits, then each location and its scale). The
-    outputs of `tables` are the splits' log odds, then any log scales, then as many locations."""
-    from flowshap.learn.smooth.kernels import assemble
-
-    sums = tables.predict(rows).T
-    logs = sums[: (len(sums) + len(sides)) // 2]
-    np.exp(np.minimum(logs, _MOST_LOG_ODDS, out=logs), out=logs)
-    return assemble(sums, sides, math.exp(-_MOST_LOG_ODDS))
+    @cached_property
+    def _distribution(self) -> Distributions:
+        return Distributions([self.parts])
 
 
 class DichotomiesFit:

@@ -1,4 +1,4 @@
-"""The loops over rows: reading tables of coefficients, and each likelihood's derivatives.
+"""The loops over rows that give each likelihood's derivatives.
 
 A row touches few coefficients, so its part of a design is a short list of positions and values.
 """
@@ -7,157 +7,12 @@ import math
 
 import numpy as np
 
-from flowshap.jit import kernel, strict_kernel
-from flowshap.learn.smooth.packed import FLAT_ENDS, LEVELS, Edges, PackedBasis, PackedTerms
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.jit import kernel
+from flowshap.learn.smooth.packed import Edges, PackedBasis
+from flowshap.types import FloatArray, IntArray
 
-_BLOCK, _FEW_KNOTS = 256, 12
 _NARROW = 0.01
 _ROOT_2, _ROOT_2_PI = math.sqrt(2), math.sqrt(2 * math.pi)
-
-
-@strict_kernel
-def _count_below(knots: FloatArray, cells: FloatArray, counts: IntArray) -> None:
-    """For each cell, how many of the ascending knots are at most it. All cells take each step of
-    the search together, so that none waits for its own last comparison."""
-    counts[:], size = 0, len(knots)
-    if size <= _FEW_KNOTS:
-        for knot in knots:
-            for row in range(len(cells)):
-                counts[row] += knot <= cells[row]
-        return
-    size += 1
-    while size > 1:
-        half = size >> 1
-        for row in range(len(cells)):
-            counts[row] += half * (knots[np.uintp(counts[row] + half - 1)] <= cells[row])
-        size -= half
-
-
-@strict_kernel
-def product_of_forms(forms: FloatArray, cells: FloatArray, first: int, n_rows: int) -> FloatArray:
-    """For some rows of `cells`, which is columns x rows."""
-    products, sums = np.ones(n_rows), np.empty(n_rows)
-    for form in forms:
-        sums[:] = form[-1]
-        for column in range(len(form) - 1):
-            slope, line = form[column], cells[column, first:]
-            for row in range(n_rows * (slope != 0)):
-                sums[row] += slope * line[row]
-        for row in range(n_rows):
-            products[row] *= sums[row]
-    return products
-
-
-@strict_kernel
-def _locate(
-    terms: PackedTerms, cells: FloatArray, first: int, place: IntArray, share: FloatArray
-) -> None:
-    """For each axis and some rows, the knot at or below the cell, and the shares of that knot and
-    the next. Both are 0 for a missing cell or an unknown level. The last axis is a constant."""
-    n_rows = min(_BLOCK, cells.shape[1] - first)
-    for axis in range(len(terms.column)):
-        knots = terms.knots[terms.knot_start[axis] : terms.knot_start[axis + 1]]
-        column, mode = terms.column[axis], terms.mode[axis]
-        if column < 0:
-            forms = terms.forms[terms.form_start[column - 1] : terms.form_start[column]]
-            line = product_of_forms(forms, cells, first, n_rows)
-        else:
-            line = cells[column, first : first + n_rows]
-        at, lower, upper = place[axis], share[axis, 0], share[axis, 1]
-        if mode == LEVELS:
-            _count_below(knots[1:], line, at)
-            for row in range(n_rows):
-                lower[row] = knots[np.uintp(at[row])] == line[row]
-            continue
-        _count_below(knots[1:-1], line, at)
-        least, most = (0.0, 1.0) if mode == FLAT_ENDS else (-np.inf, np.inf)
-        for row in range(n_rows):
-            cell, below, above = line[row], knots[np.uintp(at[row])], knots[np.uintp(at[row] + 1)]
-            way = min(max((cell - below) / (above - below), least), most)
-            lower[row], upper[row] = (1 - way, way) if cell == cell else (0.0, 0.0)
-    place[-1], share[-1, 0] = 0, 1
-
-
-@strict_kernel
-def design(terms: PackedTerms, cells: FloatArray) -> tuple[IntArray, FloatArray]:
-    """Rows x entries: the coefficients that each row reads, and by how much."""
-    n_rows, n_axes = cells.shape[1], len(terms.column) + 1
-    place, share = np.empty((n_axes, _BLOCK), dtype=np.intp), np.empty((n_axes, 2, _BLOCK))
-    index = np.empty((n_rows, len(terms.entries)), dtype=np.int32)
-    value = np.empty(index.shape)
-    for first in range(0, n_rows, _BLOCK):
-        _locate(terms, cells, first, place, share)
-        for entry, (start, stride, a, side_a, b, side_b) in enumerate(terms.entries):
-            for row in range(min(_BLOCK, n_rows - first)):
-                index[first + row, entry] = start + stride * place[a, row] + place[b, row]
-                value[first + row, entry] = share[a, side_a, row] * share[b, side_b, row]
-    return index, value
-
-
-@strict_kernel
-def evaluate(
-    terms: PackedTerms, coefficients: FloatArray, used: BoolArray, cells: FloatArray
-) -> FloatArray:
-    """Outputs x rows, from outputs x coefficients and columns x rows. `used` is entries x outputs,
-    and false where an output lacks the entry's term."""
-    n_rows, n_axes = cells.shape[1], len(terms.column) + 1
-    place, share = np.empty((n_axes, _BLOCK), dtype=np.intp), np.empty((n_axes, 2, _BLOCK))
-    index, value = np.empty(_BLOCK, dtype=np.uintp), np.empty(_BLOCK)
-    sums = np.zeros((len(coefficients), n_rows))
-    for first in range(0, n_rows, _BLOCK):
-        _locate(terms, cells, first, place, share)
-        count = min(_BLOCK, n_rows - first)
-        for entry, (start, stride, a, side_a, b, side_b) in enumerate(terms.entries):
-            for row in range(count):
-                index[row] = start + stride * place[a, row] + place[b, row]
-                value[row] = share[a, side_a, row] * share[b, side_b, row]
-            for output in range(len(coefficients)):
-                table, line = coefficients[output], sums[output, first:]
-                for row in range(count * used[entry, output]):
-                    line[row] += table[index[row]] * value[row]
-    return sums
-
-
-@strict_kernel
-def assemble(sums: FloatArray, sides: IntArray, least_odds: float) -> FloatArray:
-    """The result of `dichotomies.distribution`, from odds, scales and locations by rows."""
-    n_splits, n_rows = len(sides), sums.shape[1]
-    n_levels, n_scales = n_splits + (n_splits > 0), (len(sums) - n_splits) // 2
-    fitted, chances = np.empty((n_rows, n_levels + 2 * n_scales)), np.empty((n_splits + 1, _BLOCK))
-    for first in range(0, n_rows, _BLOCK):
-        count, chances[0] = min(_BLOCK, n_rows - first), 1
-        for split in range(n_splits):
-            odds = sums[split, first:]
-            kept, parted = chances[sides[split, 0]], chances[sides[split, 1]]
-            for row in range(count):
-                own = max(odds[row], least_odds)
-                kept[row] /= 1 + own
-                parted[row] = kept[row] * own
-        block = fitted[first:]
-        for level in range(n_levels):
-            for row in range(count):
-                block[row, level] = chances[level, row]
-        for pair in range(n_scales):
-            scale, location = sums[n_splits + pair, first:], sums[pair - n_scales, first:]
-            for row in range(count):
-                block[row, n_levels + 2 * pair] = location[row]
-                block[row, n_levels + 2 * pair + 1] = scale[row]
-    return fitted
-
-
-@strict_kernel
-def interpolate(cells: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
-    """A piecewise-linear function that runs on straight past its ends."""
-    found, place = np.empty(len(cells)), np.empty(_BLOCK, dtype=np.intp)
-    slopes = (values[1:] - values[:-1]) / (knots[1:] - knots[:-1])
-    for first in range(0, len(cells), _BLOCK):
-        line, own = cells[first : first + _BLOCK], found[first:]
-        _count_below(knots[1:-1], line, place)
-        for row in range(len(line)):
-            at = np.uintp(place[row])
-            own[row] = values[at] + slopes[at] * (line[row] - knots[at])
-    return found
 
 
 @kernel

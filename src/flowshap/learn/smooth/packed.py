@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 LEVELS, FLAT_ENDS, STRAIGHT_ENDS = range(3)
 """An axis matches levels, or interpolates between knots and then stays flat or runs on."""
+OUTPUT_LANES = 8
+"""Outputs that are summed at once."""
 
 
 class PackedTerms(NamedTuple):
@@ -19,6 +21,22 @@ class PackedTerms(NamedTuple):
     then each axis and whether the corner is on its upper side. Axis -1 is a constant."""
     form_start: IntArray
     forms: FloatArray
+
+
+class PackedVersions(NamedTuple):
+    """Models over the same terms. Each has as its outputs some splits' log odds, and then each
+    location with the log of its scale."""
+
+    coefficients: AnyArray
+    """Versions x vectors of outputs x coefficients."""
+    axes: BoolArray
+    entries: BoolArray
+    """Those that each version reads."""
+    sizes: IntArray
+    """Each version's numbers of splits and of outputs."""
+    sides: IntArray
+    width: int
+    """Of the result. Where a version leaves room, that holds its number."""
 
 
 class PackedBasis(NamedTuple):

@@ -6,15 +6,15 @@ intercept), one (a main effect) or two (an interaction).
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 from typing import Self
 
 import numpy as np
 
+from flowshap.arrays import plain
 from flowshap.learn.smooth.packed import LEVELS, PackedBasis, PackedTerms
-from flowshap.types import BoolArray, FloatArray, IntArray
+from flowshap.types import FloatArray
 
 Term = tuple[int, ...]
 """Positions of axes."""
@@ -32,9 +32,11 @@ class Axis:
     def cells(self, rows: FloatArray) -> FloatArray:
         if self.forms is None:
             return rows[:, self.column]
-        from flowshap.learn.smooth.kernels import product_of_forms
+        from flowshap.learn.smooth.table_kernels import multiply_forms
 
-        return product_of_forms(_owned(self.forms), _owned(rows.T), 0, len(rows))
+        room = np.empty((2, len(rows)))
+        multiply_forms(plain(self.forms), plain(rows.T), len(rows), room)
+        return room[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,44 +56,32 @@ class Tables:
 
     def predict(self, rows: FloatArray) -> FloatArray:
         """Rows x outputs."""
-        from flowshap.learn.smooth.kernels import evaluate
+        index, value = design_of(self.axes, starts_of(self.axes, self.terms)[0], rows)
+        return np.asarray(np.einsum("re,ore->ro", value, self.coefficients[:, index]))
 
-        return evaluate(*self._packed, _owned(rows.T)).T
 
-    def output(self, line: int) -> dict[Term, FloatArray]:
-        """One output's tables, as `join` takes them."""
-        tables = np.split(self.coefficients[line], self._starts[1:])
-        return dict(zip(self.terms, tables, strict=True))
-
-    @cached_property
-    def _starts(self) -> IntArray:
-        sizes = [prod(len(self.axes[axis].knots) for axis in term) for term in self.terms]
-        return np.cumsum([0, *sizes[:-1]])
-
-    @cached_property
-    def _packed(self) -> tuple[PackedTerms, FloatArray, BoolArray]:
-        starts = self._starts
-        packed = _pack(self.axes, dict(zip(self.terms, starts, strict=True)))
-        used = np.logical_or.reduceat(self.coefficients.T != 0, starts)
-        owners = starts.searchsorted(packed.entries[:, 0], "right") - 1
-        return packed, _owned(self.coefficients), np.ascontiguousarray(used[owners])
+def starts_of(axes: Sequence[Axis], terms: Sequence[Term]) -> tuple[dict[Term, int], int]:
+    """Where each term's table begins when they are laid end to end, and where the last ends."""
+    sizes = (prod(len(axes[axis].knots) for axis in term) for term in terms)
+    *starts, end = accumulate(sizes, initial=0)
+    return dict(zip(terms, starts, strict=True)), end
 
 
 def design_of(axes: Sequence[Axis], starts: Mapping[Term, int], rows: FloatArray) -> PackedBasis:
     """`starts` say where each term's table begins among the parameters."""
-    from flowshap.learn.smooth.kernels import design
+    from flowshap.learn.smooth.table_kernels import design
 
-    return PackedBasis(*design(_pack(axes, starts), _owned(rows.T)))
+    return PackedBasis(*design(pack(axes, starts), plain(rows)))
 
 
 def along(cells: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
     """Linear interpolation that runs on straight past the ends."""
-    from flowshap.learn.smooth.kernels import interpolate
+    from flowshap.learn.smooth.table_kernels import interpolate
 
-    return interpolate(*map(_owned, (np.ravel(cells), knots, values))).reshape(np.shape(cells))
+    return interpolate(*map(plain, (np.ravel(cells), knots, values))).reshape(np.shape(cells))
 
 
-def _pack(axes: Sequence[Axis], starts: Mapping[Term, int]) -> PackedTerms:
+def pack(axes: Sequence[Axis], starts: Mapping[Term, int]) -> PackedTerms:
     used = sorted({axis for term in starts for axis in term})
     forms = [own for axis in used if (own := axes[axis].forms) is not None]
     derived = iter(range(-len(forms), 0))
@@ -116,9 +106,3 @@ def _pack(axes: Sequence[Axis], starts: Mapping[Term, int]) -> PackedTerms:
         np.cumsum([0, *map(len, forms)], dtype=np.intp),
         np.vstack(forms) if forms else np.empty((0, 0)),
     )
-
-
-def _owned(array: FloatArray) -> FloatArray:
-    """Always the same kind of array, so that each kernel is compiled once."""
-    array = np.ascontiguousarray(array, np.float64)
-    return array if array.flags.writeable else array.copy()

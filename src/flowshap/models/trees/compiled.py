@@ -89,11 +89,13 @@ class CompiledTrees:
             outputs[unlisted] = self.own_predict(rows[unlisted])
         return outputs
 
-    def along(self, changes: "Changes") -> FloatArray | None:
-        """`predict` for the rows of a walk, or None if it takes them written out."""
+    @property
+    def follows_changes(self) -> bool:
+        """Whether it takes the rows of a walk as they come, and not written out."""
         listed = all(own.labelled and own.takes_missing for own in self.levels.values())
-        if self.transform or self.offset or not (listed and self.evaluator.follows_changes):
-            return None
+        return listed and self.evaluator.follows_changes and not (self.transform or self.offset)
+
+    def along(self, changes: "Changes") -> FloatArray:
         sums = self.evaluator.along(changes)
         return self.link(sums) if self.link else sums
 

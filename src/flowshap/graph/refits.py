@@ -1,0 +1,70 @@
+"""All the refits of a mechanism as one rule, whose last parent is the number of the refit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from flowshap.graph.mechanism import Mechanism, Rule
+from flowshap.graph.noise import Law, NoiseLaw
+from flowshap.graph.rank_noise import RankNoise, RefittedRanks
+from flowshap.graph.smooth import NearlyLinear, SmoothMechanism
+from flowshap.learn.smooth.distributions import Distributions
+from flowshap.types import FloatArray, IntArray
+
+
+def joint_rule(
+    refits: Sequence[Mechanism], bind: Callable[[int], Rule], sample: FloatArray
+) -> Rule:
+    """`bind` gives one refit's rule, and `sample` holds some real rows of the parents."""
+    unwrapped = (own.smooth if isinstance(own, NearlyLinear) else own for own in refits)
+    smooth = [own for own in unwrapped if isinstance(own, SmoothMechanism)]
+    if len(smooth) < len(refits):
+        rules = [bind(refit) for refit in range(len(refits))]
+        widths = [rule.predict(sample).shape[1] for rule in rules]
+        return Rule(partial(_in_turn, rules, widths), _LawsInTurn([r.law for r in rules], widths))
+    ranks = [own.law for own in smooth if isinstance(own.law, RankNoise)]
+    distributions = Distributions([own.parts for own in smooth], tagged=bool(ranks))
+    return Rule(distributions.predict, RefittedRanks(ranks) if ranks else smooth[0].law)
+
+
+def _by_refit(rows: FloatArray) -> Iterator[tuple[int, IntArray]]:
+    """Each refit that the last column names, and the positions of its rows."""
+    order = np.argsort(rows[:, -1], kind="stable")
+    refits, starts = np.unique(rows[order, -1].astype(int), return_index=True)
+    for refit, (start, stop) in zip(refits, pairwise([*starts, len(rows)]), strict=True):
+        yield int(refit), order[start:stop]
+
+
+def _in_turn(rules: Sequence[Rule], widths: Sequence[int], cells: FloatArray) -> FloatArray:
+    """The outputs end in the number of the refit."""
+    fitted = np.repeat(cells[:, -1:], max(widths) + 1, axis=1)
+    for refit, rows in _by_refit(cells):
+        fitted[rows, : widths[refit]] = rules[refit].predict(cells[rows, :-1])
+    return fitted
+
+
+class _LawsInTurn(Law):
+    def __init__(self, laws: Sequence[NoiseLaw], widths: Sequence[int]) -> None:
+        self._laws, self._widths, self.n_uniforms = laws, widths, laws[0].n_uniforms
+
+    def estimate_noise(
+        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
+    ) -> FloatArray:
+        parts = [
+            self._laws[refit].estimate_noise(
+                observed[rows], fitted[rows, : self._widths[refit]], uniforms[rows]
+            )
+            for refit, rows in _by_refit(fitted)
+        ]
+        noise = np.empty((len(observed), parts[0].shape[1]))
+        noise[np.argsort(fitted[:, -1], kind="stable")] = np.concatenate(parts)
+        return noise
+
+    def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
+        values = np.empty(len(fitted))
+        for refit, rows in _by_refit(fitted):
+            own = fitted[rows, : self._widths[refit]]
+            values[rows] = self._laws[refit].apply(own, noise[rows])
+        return values
