@@ -15,7 +15,7 @@ from flowshap.sampling.design import Design
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 _BLACK_BOX_NANOSECONDS = 1_000.0
-_ROW_HANDLING_NANOSECONDS = 150.0
+_ROW_HANDLING_NANOSECONDS = 80.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,9 @@ class FlowContext:
             columns[self.network.features] = features
         return self.problem.predictor.predict(columns.T)
 
-    def design(self, n_dimensions: int, sample_cost: int, **settings: Any) -> Design:
+    def design(
+        self, n_dimensions: int, sample_cost: int, probed: bool = True, **settings: Any
+    ) -> Design:
         """The first of each sample's random numbers are its noise; `n_dimensions` more follow."""
         problem, dimensions = self.problem, self.n_uniforms + n_dimensions
         return Design(
@@ -87,7 +89,7 @@ class FlowContext:
             dimensions,
             sample_cost,
             problem.options,
-            probes=problem.probes(self.network.units()),
+            probes=problem.probes(self.network.units()) if probed else None,
             **settings,
         )
 

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from flowshap.flow.average import Average, FittedEstimate, Sums
+from flowshap.flow.average import Average, FittedEstimate
 from flowshap.flow.context import FlowContext
 from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import ROOT, Network, Path
+from flowshap.flow.runs import Sums
 from flowshap.graph.completion import Completions
 from flowshap.results.diagram import Diagram
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray

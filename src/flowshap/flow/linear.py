@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.flow.average import FittedEstimate, error_of_fit
+from flowshap.flow.average import FittedEstimate
 from flowshap.flow.context import FlowContext
+from flowshap.flow.fit_error import error_of_fit
 from flowshap.flow.incidence import MOST_PATHS, FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Held, Network
 from flowshap.graph.completion import Completions

@@ -17,15 +17,18 @@ from flowshap.types import AnyArray, FloatArray, IntArray
 
 REFIT_STATE = 0
 """It holds the number of the refit that a sample runs under."""
+ENDS_VISIT, TURNS_NOISE = 1, 2
+"""What an event may do."""
 
 
 class Recipe(NamedTuple):
     """How a variable's states come about, in each sample's two orderings."""
 
     inputs: IntArray
-    """Samples x 2 x its states x parents: the states that it is computed from."""
-    switch: IntArray
-    """Samples x 2: its first state that has the noise of the walk's end, if it has any noise."""
+    """The states that it is computed from: (orderings x (1 + visits)) x parents."""
+    events: IntArray
+    """Samples x 2 x events x 6: a parent's old and new state, the line of `inputs` and the
+    variable's state that follow, what else the event does, and whether the noise is the end's."""
 
 
 class Steps(NamedTuple):
@@ -78,12 +81,26 @@ class _Planner:
         )
         for position, states in enumerate(parents):
             inputs[..., position] = states
-        switch = np.full(n_orderings, size) if at_end is None else size - at_end.sum(axis=1)
+        stepped = inputs[:, 1:] != inputs[:, :-1]
+        if at_end is None:  # the last step stands in for the noise's turn, to reach the end's value
+            at_end = (inputs == inputs[:, -1:]).all(axis=2)
+        stepped = np.dstack([stepped, at_end[:, 1:] != at_end[:, :-1]])
+        states = np.zeros((n_orderings, size), dtype=np.uint32)
+        np.cumsum(stepped.any(axis=2), axis=1, out=states[:, 1:])
+        states += (first + size * (np.arange(n_orderings) % 2)).astype(np.uint32)[:, None]
+
+        visit, parent = np.divmod(np.flatnonzero(stepped), stepped.shape[2])
+        visit += visit // (size - 1) + 1
+        turns, cell = parent == inputs.shape[2], visit * inputs.shape[2] + parent % inputs.shape[2]
+        events = np.empty((len(visit), 6), dtype=np.uint32)
+        events[:, 0], events[:, 1] = inputs.take(cell - inputs.shape[2] * ~turns), inputs.take(cell)
+        events[:, 2], events[:, 3], events[:, 5] = visit, states.take(visit), at_end.take(visit)
+        events[:, 4] = ENDS_VISIT * (np.diff(visit, append=-1) != 0) + TURNS_NOISE * turns
         self.recipes[variable] = Recipe(
-            inputs.reshape(-1, 2, *inputs.shape[1:]), switch.reshape(-1, 2).astype(np.int32)
+            inputs.reshape(-1, inputs.shape[2]), events.reshape(n_orderings // 2, 2, -1, 6)
         )
         self.n_states += 2 * size
-        return np.tile(np.arange(first, self.n_states).reshape(2, size), (n_orderings // 2, 1))
+        return states
 
 
 def plan_walks(network: Network, keys: FloatArray, refitted: Collection[int] = ()) -> PlannedWalks:

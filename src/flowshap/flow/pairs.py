@@ -6,10 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from flowshap.flow.average import Average, Sums, in_turn
+from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import Path
+from flowshap.flow.runs import Sums, in_turn
 from flowshap.flow.states import Batch
 from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS

@@ -7,13 +7,15 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from flowshap.flow.average import Average, Run, Summed
+from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import ROOT
 from flowshap.flow.orderings import PlannedWalks, plan_walks
+from flowshap.flow.runs import Run, Summed
 from flowshap.flow.walks import Ends, cells_of_a_pair, walk
 from flowshap.graph.completion import Completions
+from flowshap.graph.noise import Draws
 from flowshap.limits import BATCH_CELLS
 from flowshap.types import FloatArray, IntArray
 
@@ -114,15 +116,16 @@ class WholeOrderings:
         else:
             refits, turn = np.unique(batch.refits, return_inverse=True)
             chosen = np.tile(rows.first, len(refits))
-        draws = np.empty((n_samples, n_lanes, 2), dtype=np.intp)
-        draws[..., 0], draws[..., 1] = samples[:, None], (1 + lanes) * n_samples + samples[:, None]
+        pairs = np.empty((n_samples, n_lanes, 2), dtype=np.intp)
+        pairs[..., 0], pairs[..., 1] = samples[:, None], (1 + lanes) * n_samples + samples[:, None]
+        origins = np.append(samples, n_samples + turn * n_lanes + lanes[:, None])
+        lines = np.append(2 * samples + 1, np.tile(2 * samples, n_lanes))
+        uniforms = batch.noise.reshape(2 * n_samples, batch.noise.shape[2])
         return Ends(
             np.hstack([self._context.background.values[:, batch.lenders], rows.values[:, chosen]]),
-            np.concatenate([batch.refits, refits.repeat(n_lanes)]),
-            np.concatenate([samples, (n_samples + turn * n_lanes + lanes[:, None]).ravel()]),
-            batch.noise.reshape(2 * n_samples, batch.noise.shape[2]),
-            np.concatenate([2 * samples + 1, np.tile(2 * samples, n_lanes)]),
-            draws,
+            np.append(batch.refits, refits.repeat(n_lanes)),
+            Draws(origins.astype(np.uint32), uniforms, lines.astype(np.uint32)),
+            pairs,
             batch.outputs[:, None].repeat(n_lanes, axis=1),
         )
 

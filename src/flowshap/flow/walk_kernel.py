@@ -11,68 +11,99 @@ processor its wrong guesses, each is written down all the same, and written over
 import numpy as np
 
 from flowshap.flow.orderings import Recipe, Steps
-from flowshap.jit import strict_bare_kernel, strict_kernel
+from flowshap.jit import strict_kernel
 from flowshap.types import AnyArray, FloatArray, IntArray
 
 _ONE = np.uintp(1)
 
 
-@strict_bare_kernel
+@strict_kernel
 def find_mixes(
     recipe: Recipe,
     origins: IntArray,
     draws: IntArray,
-    n_origins: int,
+    values: AnyArray,
+    parents: IntArray,
     first_state: int,
     first_slot: int,
     slots: IntArray,
     pool: AnyArray,
-    cells: AnyArray,
-    input_of_mix: IntArray,
-    draw_of_mix: IntArray,
-) -> tuple[int, int]:
-    """List one variable's *mixes*, the states that have to be computed, and give all its states
-    their slots. From `first_slot`, the pool is to get the origins' values and then the mixes'.
-    `cells` holds the origins' parents, and gets the other inputs. Returns how many inputs there are
-    in all, and how many mixes."""
-    inputs, switch = recipe
-    size, n_parents = inputs.shape[2:]
-    n_inputs, n_mixes = np.uintp(n_origins), np.uintp(0)
-    for sample in range(origins.shape[0]):
-        for lane in range(origins.shape[1]):
-            own, start, end = (
-                slots[sample, lane],
-                origins[sample, lane, 0],
-                origins[sample, lane, 1],
-            )
+) -> tuple[AnyArray, IntArray, IntArray, IntArray, int]:
+    """Give one variable's states their slots, and list its *mixes*: the states that are yet to be
+    computed. `values` are lines x origins. `parents` are its parents' lines, and last its own.
+
+    Returns the inputs, which start with the origins' own; each mix's input, draw and slot; and the
+    first slot that is still free."""
+    inputs, events = recipe
+    n_samples, n_lanes, n_states = slots.shape
+    n_events, n_origins, size = events.shape[2], values.shape[1], len(inputs) // (2 * n_samples)
+    room, flat = origins.size * size + 1, slots.ravel()
+    line_of_input, row_of_input = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    input_of_mix, draw_of_mix = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    slot_of_mix, own_line = np.empty(room, np.uint32), np.uintp(parents[-1])
+    n_inputs, n_mixes, slot, before = (
+        np.uintp(0),
+        np.uintp(0),
+        np.uintp(first_slot),
+        np.uintp(n_origins - 1),
+    )
+    for sample in range(n_samples):
+        for lane in range(n_lanes):
+            row = np.uintp((sample * n_lanes + lane) * n_states)
+            start, end = origins[sample, lane, 0], origins[sample, lane, 1]
             for way in range(2):
-                states, turn = own[first_state + way * size :], switch[sample, way]
-                first_input, latest, draw = n_inputs, np.uintp(start), draws[sample, lane, 0]
-                slot = states[0] = first_slot + np.intp(start)
-                for visit in range(1, size):
-                    moved = False
-                    for parent in range(n_parents):
-                        cell = pool[own[inputs[sample, way, visit, parent]]]
-                        moved |= cell != cells[latest, parent]
-                        cells[n_inputs, parent] = cell
-                    latest = n_inputs if moved else latest
-                    n_inputs += np.uintp(moved)
-                    draw = draws[sample, lane, 1] if visit == turn else draw
-                    input_of_mix[n_mixes], draw_of_mix[n_mixes] = latest, draw
-                    mixed = moved | (visit == turn)
-                    slot = first_slot + n_origins + np.intp(n_mixes) if mixed else slot
-                    states[visit] = slot
-                    n_mixes += np.uintp(mixed)
-                # The last input and the last mix are the end's own.
-                for visit in range(1, size):
-                    states[visit] = (
-                        first_slot + np.intp(end) if states[visit] == slot else states[visit]
+                first_input, first_mix, moved = n_inputs, n_mixes, np.uintp(0)
+                pool[slot], flat[row + np.uintp(first_state + way * size)] = (
+                    values[own_line, start],
+                    slot,
+                )
+                for event in range(n_events):
+                    old, new = events[sample, way, event, 0], events[sample, way, event, 1]
+                    does, side = (
+                        np.uintp(events[sample, way, event, 4]),
+                        events[sample, way, event, 5],
                     )
+                    moved |= np.uintp(pool[flat[row + old]] != pool[flat[row + new]])
+                    line_of_input[n_inputs], row_of_input[n_inputs] = (
+                        events[sample, way, event, 2],
+                        row,
+                    )
+                    counts = moved & does
+                    n_inputs += counts
+                    mixed = counts | does >> _ONE
+                    slot += mixed
+                    input_of_mix[n_mixes], slot_of_mix[n_mixes] = before + n_inputs, slot
+                    draw_of_mix[n_mixes] = draws[sample, lane, side]
+                    flat[row + events[sample, way, event, 3]] = slot
+                    n_mixes += mixed
+                    moved &= ~does
+                # The last mix and the last input are the end's own.
+                pool[slot], slot, n_mixes = values[own_line, end], slot + _ONE, n_mixes - _ONE
+                unmoved = input_of_mix[first_mix] == before + first_input
+                last = max(n_mixes, first_mix + _ONE) - _ONE
+                input_of_mix[last] = (
+                    end if input_of_mix[last] == before + n_inputs else input_of_mix[last]
+                )
+                input_of_mix[first_mix] = start if unmoved else input_of_mix[first_mix]
                 n_inputs -= np.uintp(n_inputs > first_input)
-                n_mixes -= np.uintp(slot >= first_slot + n_origins)
-                last = max(n_mixes, _ONE) - _ONE
-                input_of_mix[last] = end if input_of_mix[last] == n_inputs else input_of_mix[last]
-    return np.intp(n_inputs), np.intp(n_mixes)
+
+    cells = np.empty((n_origins + np.intp(n_inputs), inputs.shape[1]), pool.dtype)
+    mixed_cells = cells[n_origins:]
+    for parent in range(inputs.shape[1]):
+        for origin in range(n_origins):
+            cells[origin, parent] = values[parents[parent], origin]
+    for first in range(0, len(mixed_cells), 256):
+        for parent in range(inputs.shape[1]):
+            for own in range(np.uintp(first), np.uintp(min(first + 256, len(mixed_cells)))):
+                state = inputs[line_of_input[own], parent]
+                mixed_cells[own, parent] = pool[flat[np.uintp(row_of_input[own]) + state]]
+    return (
+        cells,
+        input_of_mix[:n_mixes],
+        draw_of_mix[:n_mixes],
+        slot_of_mix[:n_mixes],
+        np.intp(slot),
+    )
 
 
 @strict_kernel

@@ -10,6 +10,7 @@ from flowshap.arrays import plain
 from flowshap.flow.network import ROOT, Network
 from flowshap.flow.orderings import REFIT_STATE, PlannedWalks
 from flowshap.graph.mechanism import Rule
+from flowshap.graph.noise import Draws
 from flowshap.types import FloatArray, IntArray
 
 if TYPE_CHECKING:
@@ -25,12 +26,9 @@ class Ends:
     """Variables x origins."""
     refits: FloatArray
     """For each origin, the number of the refit that it is run under."""
-    origin_of_draw: IntArray
-    uniforms: FloatArray
-    uniforms_of_draw: IntArray
-    """Positions in `uniforms`."""
-    draws: IntArray
-    """Samples x lanes x (start, end)."""
+    draws: Draws
+    pairs: IntArray
+    """Samples x lanes x the draws of the start and the end."""
     outputs: FloatArray
     """Samples x lanes x outputs: the model's at the start."""
 
@@ -79,51 +77,48 @@ class _States:
 
     def __init__(self, network: Network, plan: PlannedWalks, ends: Ends) -> None:
         self._network, self._plan, self._ends = network, plan, ends
-        self._draws = ends.draws.astype(np.uint32)
-        self._origins = ends.origin_of_draw.astype(np.uint32).take(ends.draws)
-        self._size = self._n_origins = len(ends.refits)
-        self.slots = np.empty((*ends.draws.shape[:2], plan.n_states), dtype=np.uint32)
-        self.pool = np.empty(self.slots.size + (1 + len(plan.first_state)) * self._n_origins)
-        self.pool[: self._size], self.slots[..., REFIT_STATE] = ends.refits, self._origins[..., 0]
+        self._draws, self._origins = ends.pairs.astype(np.uint32), ends.draws.rows.take(ends.pairs)
+        self.slots = np.empty((*ends.pairs.shape[:2], plan.n_states), dtype=np.uint32)
+        # The pool starts with the origins' values, and then their refits.
+        self._size, self._n_origins = ends.values.size + len(ends.refits), len(ends.refits)
+        self.pool = np.empty(self._size + self.slots.size)
+        self._values = self.pool[: self._size].reshape(-1, self._n_origins)
+        self._values[:-1], self._values[-1] = ends.values, ends.refits
+        self.slots[..., REFIT_STATE] = self._origins[..., 0] + np.uint32(ends.values.size)
 
-    def add(self, variable: int, rule: Rule | None) -> None:
-        first, self._size = self._size, self._size + self._n_origins
-        self.pool[first : self._size] = self._ends.values[variable]
-        state = self._plan.first_state[variable]
-        if variable not in self._plan.recipes:
-            self.slots[..., state : state + 2] = self._origins + np.uint32(first)
-            return
-        mixes = self._mixes(variable, rule or self._network.equations.of[variable].rule, first)
-        self.pool[self._size : self._size + len(mixes)] = mixes
-        self._size += len(mixes)
-
-    def _mixes(self, variable: int, rule: Rule, first_slot: int) -> FloatArray:
+    def add(self, variable: int, refitted: Rule | None) -> None:
         from flowshap.flow.walk_kernel import find_mixes
 
-        ends, recipe, n_origins = self._ends, self._plan.recipes[variable], self._n_origins
-        equation, (size, n_parents) = self._network.equations.of[variable], recipe.inputs.shape[2:]
-        room = self._origins.size * size
-        cells = np.empty((n_origins + room, n_parents))
-        cells[:n_origins, : len(equation.parents)] = ends.values[equation.parents].T
-        cells[:n_origins, len(equation.parents) :] = ends.refits[:, None]
-        inputs, draws = np.zeros(room, dtype=np.uint32), np.empty(room, dtype=np.uint32)
-        drawn, state = rule.law.n_uniforms, self._plan.first_state[variable]
-        n_inputs, n_mixes = find_mixes(
+        state, recipe = self._plan.first_state[variable], self._plan.recipes.get(variable)
+        if not recipe:
+            self.slots[..., state : state + 2] = self._origins + np.uint32(
+                variable * self._n_origins
+            )
+            return
+        equation = self._network.equations.of[variable]
+        rule, observed = refitted or equation.rule, self._values[variable]
+        cells, inputs, draws, slots, self._size = find_mixes(
             recipe,
             self._origins,
-            self._draws if drawn else self._origins,
-            *(n_origins, state, first_slot),
-            *(self.slots, self.pool.view(np.int64), cells.view(np.int64), inputs, draws),
+            self._draws if rule.law.n_uniforms else self._origins,
+            self._values.view(np.int64),
+            np.array([*equation.parents, *[-1] * bool(refitted), variable]),
+            state,
+            self._size,
+            self.slots,
+            self.pool.view(np.int64),
         )
-        if not n_mixes:
-            return np.empty(0)
-        fitted, observed = plain(rule.predict(cells[:n_inputs])), ends.values[variable]
+        if not len(slots):
+            return
+        fitted = plain(rule.predict(cells.view(np.float64)))
         if not self._network.is_noisy(variable):
-            return fitted[:, 0].take(inputs[:n_mixes])
-        if drawn:
-            uniforms = ends.uniforms[:, equation.uniforms].take(ends.uniforms_of_draw, axis=0)
-            own = observed.take(ends.origin_of_draw), fitted.take(ends.origin_of_draw, axis=0)
-            noise = rule.law.estimate_noise(*own, uniforms)
+            self.pool.put(slots, np.append(observed, fitted[len(observed) :, 0]).take(inputs))
+            return
+        own, every = fitted[: self._n_origins], self._ends.draws
+        if rule.law.n_uniforms:
+            noise = rule.law.draw(
+                observed, own, every._replace(uniforms=every.uniforms[:, equation.uniforms])
+            )
         else:
-            noise = rule.law.estimate_noise(observed, fitted[:n_origins], np.empty((n_origins, 0)))
-        return rule.law.mix(fitted, inputs[:n_mixes], noise, draws[:n_mixes])
+            noise = rule.law.estimate_noise(observed, own, np.empty((len(own), 0)))
+        self.pool.put(slots, rule.law.mix(fitted, inputs, noise, draws))

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from flowshap.arrays import plain
 from flowshap.graph.mechanism import Rule
 from flowshap.graph.noise import Law
 from flowshap.learn.smooth.dichotomies import Dichotomies
@@ -59,9 +60,10 @@ def gap_rule(models: Sequence[Dichotomies]) -> Rule:
 
 
 def _with_chance(chances: Distributions, cells: FloatArray) -> FloatArray:
-    inputs, n_causes = np.array(cells[:, 1:], order="C"), (cells.shape[1] - 1) // 2
-    shown = inputs[:, n_causes : 2 * n_causes]
-    shown[:] = np.isnan(shown)
-    fitted = chances.predict(inputs).clip(1e-12, 1 - 1e-12)
+    from flowshap.graph.noise_kernels import flag_gaps
+
+    n_causes = (cells.shape[1] - 1) // 2
+    fitted = chances.predict(flag_gaps(plain(cells), 1, n_causes, 2 * n_causes))
+    fitted.clip(1e-12, 1 - 1e-12, out=fitted)
     fitted[:, 0] = cells[:, 0]
     return fitted

@@ -9,7 +9,7 @@ Outputs and noise have one more axis than values, the last.
 
 from dataclasses import dataclass
 from math import prod
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -23,6 +23,14 @@ _SMALLEST_PROBABILITY = 1e-12
 _SCORES = np.linspace(-3, 3, 25)
 
 
+class Draws(NamedTuple):
+    """Each pairs one of some rows with a line of random numbers."""
+
+    rows: IntArray
+    uniforms: FloatArray
+    lines: IntArray
+
+
 class NoiseLaw(Protocol):
     @property
     def n_uniforms(self) -> int:
@@ -31,6 +39,9 @@ class NoiseLaw(Protocol):
     def estimate_noise(
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
     ) -> FloatArray: ...
+
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: Draws) -> FloatArray:
+        """`estimate_noise` for each of the `draws`."""
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray: ...
 
@@ -46,7 +57,23 @@ class NoiseLaw(Protocol):
 
 
 class Law:
-    """A law writes one of these two. A kernel can `mix` with no copies of the rows."""
+    """A law writes `estimate_noise` and `apply`. Or, if its kernels can do without copies of the
+    rows, `draw` and `mix`."""
+
+    def estimate_noise(
+        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
+    ) -> FloatArray:
+        every = np.arange(observed.size, dtype=np.uint32)
+        uniforms = np.broadcast_to(uniforms, (*observed.shape, uniforms.shape[-1]))
+        draws = Draws(every, as_matrix(uniforms), every)
+        noise = self.draw(observed.ravel(), as_matrix(fitted), draws)
+        return noise.reshape(*observed.shape, noise.shape[1])
+
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: Draws) -> FloatArray:
+        uniforms = draws.uniforms.take(draws.lines, axis=0)
+        return self.estimate_noise(
+            observed.take(draws.rows), fitted.take(draws.rows, axis=0), uniforms
+        )
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         every = np.arange(prod(fitted.shape[:-1]), dtype=np.uint32)
@@ -189,15 +216,13 @@ class GumbelMaxNoise(LevelNoise):
     def n_uniforms(self) -> int:
         return len(self.levels)
 
-    def estimate_noise(
-        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
-    ) -> FloatArray:
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: Draws) -> FloatArray:
         from flowshap.graph.noise_kernels import set_clocks
 
-        noise = np.empty((*observed.shape, 2 + len(self.levels)))
-        noise[..., 0], noise[..., 2:] = observed, -np.log(uniforms)
-        set_clocks(self._locate(observed), as_matrix(fitted), as_matrix(noise))
-        return noise
+        waits, winners = -np.log(draws.uniforms), self._locate(observed)
+        return set_clocks(
+            plain(observed), winners, plain(fitted), draws._replace(uniforms=plain(waits))
+        )
 
     def mix(
         self, fitted: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray

@@ -7,6 +7,7 @@ pace for each level.
 
 import numpy as np
 
+from flowshap.graph.noise import Draws
 from flowshap.jit import strict_inlined_kernel, strict_kernel
 from flowshap.types import FloatArray, IntArray
 
@@ -45,18 +46,28 @@ def levels_at(chances: FloatArray, ranks: FloatArray) -> IntArray:
 
 
 @strict_kernel
-def set_clocks(winners: IntArray, chances: FloatArray, noise: FloatArray) -> None:
-    """Turn each level's exponential wait into its pace, one over its time, given who won.
+def set_clocks(
+    observed: FloatArray, winners: IntArray, chances: FloatArray, draws: Draws
+) -> FloatArray:
+    """The noise, from an exponential wait for each level in place of the uniform numbers. A level's
+    pace is one over its time, given who won.
 
     The winner rang at an exponential time; having no memory, each other clock rings an
     exponential time of its own later.
     """
-    for row, winner in enumerate(winners):
-        first = noise[row, 2 + max(winner, 0)] / _mass_below(chances, row, chances.shape[1])
-        noise[row, 1], noise[row, 2 + max(winner, 0)] = winner >= 0, 0.0
+    rows, waits, lines = draws
+    noise, known, mass = np.empty((len(rows), 2 + chances.shape[1])), -1, 1.0
+    for draw in range(len(rows)):
+        row, line = rows[draw], lines[draw]
+        if row != known:
+            known, mass = row, _mass_below(chances, row, chances.shape[1])
+        winner = max(winners[row], 0)
+        first = waits[line, winner] / mass
+        noise[draw, 0], noise[draw, 1] = observed[row], winners[row] >= 0
         for level in range(chances.shape[1]):
-            later = noise[row, 2 + level]
-            noise[row, 2 + level] = 1 / (first * max(chances[row, level], _FLOOR) + later)
+            later = 0.0 if level == winner else waits[line, level]
+            noise[draw, 2 + level] = 1 / (first * max(chances[row, level], _FLOOR) + later)
+    return noise
 
 
 @strict_kernel
@@ -72,6 +83,18 @@ def run_races(
             winner, fastest = level if speed > fastest else winner, max(speed, fastest)
         winners[pair] = levels[np.uintp(winner)] if noise[draw, 1] else noise[draw, 0]
     return winners
+
+
+@strict_kernel
+def flag_gaps(cells: FloatArray, skipped: int, first: int, last: int) -> FloatArray:
+    """The columns after those `skipped`. Of the rest, those from `first` up to `last` only say
+    whether they are missing."""
+    inputs = np.empty((len(cells), cells.shape[1] - skipped))
+    for column in range(inputs.shape[1]):
+        line, flagged = cells[:, skipped + column], first <= column < last
+        for row in range(len(cells)):
+            inputs[row, column] = 1.0 * (line[row] != line[row]) if flagged else line[row]
+    return inputs
 
 
 @strict_kernel

@@ -15,9 +15,10 @@ N_GRID, REACH, SLOPES = 8, 9, 11
 
 
 def pack(stretches: Sequence[Sequence[FloatArray]]) -> FloatArray:
-    """Stretches x lines x places, from each stretch's lines."""
+    """Stretches x lines x places, from each stretch's lines. They run on at infinity for as far
+    as a binary search may look."""
     width = max((len(line) for lines in stretches for line in lines), default=0)
-    curves = np.zeros((len(stretches), SCORES + 1, width))
+    curves = np.full((len(stretches), SCORES + 1, (1 << width.bit_length()) + 8), np.inf)
     for own, lines in zip(curves, stretches, strict=True):
         for place, line in zip(own, lines, strict=False):
             place[: len(line)] = line

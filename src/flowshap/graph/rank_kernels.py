@@ -32,6 +32,7 @@ from flowshap.graph.packed_stretch import (
 from flowshap.jit import special_function, strict_inlined_kernel, strict_kernel
 from flowshap.types import FloatArray, IntArray
 
+_BLOCK = 256
 _NARROW = 0.02
 _FARTHEST_SCORE = 30.0
 _TINY = 1e-300
@@ -55,13 +56,25 @@ def _count_below(curves: FloatArray, own: int, line: int, first: int, size: int,
 
 
 @strict_inlined_kernel
-def _along(curves: FloatArray, own: int, given: int, wanted: int, x: float) -> float:
-    """From one line to its twin, by linear interpolation that runs on straight past the ends."""
-    size = int(curves[own, SETTINGS, N_KNOTS if given in (KNOTS, HEIGHTS) else N_GRID])
-    at = np.uintp(_count_below(curves, own, given, 1, size - 2, x))
-    start, base, after = curves[own, given, at], curves[own, wanted, at], at + np.uintp(1)
+def _size(curves: FloatArray, own: int, line: int) -> int:
+    return int(curves[own, SETTINGS, N_KNOTS if (line == KNOTS) | (line == HEIGHTS) else N_GRID])
+
+
+@strict_inlined_kernel
+def _beside(curves: FloatArray, own: int, given: int, wanted: int, x: float, passed: int) -> float:
+    """From one line to its twin, by linear interpolation that runs on straight past the ends. So
+    many numbers of the line lie below x."""
+    after = np.uintp(min(max(np.intp(passed), 1), _size(curves, own, given) - 1))
+    at = after - np.uintp(1)
+    start, base = curves[own, given, at], curves[own, wanted, at]
     slope = (curves[own, wanted, after] - base) / (curves[own, given, after] - start)
     return float(base + slope * (x - start))
+
+
+@strict_inlined_kernel
+def _along(curves: FloatArray, own: int, given: int, wanted: int, x: float) -> float:
+    passed = _count_below(curves, own, given, 0, _size(curves, own, given), x)
+    return _beside(curves, own, given, wanted, x, passed)
 
 
 @strict_inlined_kernel
@@ -143,15 +156,34 @@ def _rank(
 
 
 @strict_inlined_kernel
+def _count_each(
+    curves: FloatArray, line: int, size: int, owns: IntArray, cells: FloatArray, counts: IntArray
+) -> None:
+    """How many of a line's numbers, up to `size`, lie below each cell in its own stretch. All
+    cells take each step of the search together, so that none waits for its own last comparison."""
+    half = 1
+    while 2 * half <= size:
+        half *= 2
+    for cell in range(len(owns)):
+        counts[cell] = 0
+    while half:
+        for cell in range(len(owns)):
+            ahead = counts[cell] + np.uint32(half)
+            passed = curves[owns[cell], line, np.uintp(ahead - np.uint32(1))] < cells[cell]
+            counts[cell] = ahead if passed else counts[cell]
+        half >>= 1
+
+
+@strict_inlined_kernel
 def _value(
-    curves: FloatArray, own: int, noise: float, location: float, scale: float, observed: float
+    curves: FloatArray, own: int, height: float, passed: int, location: float, observed: float
 ) -> float:
-    """It stays in the range seen, but as far as the row's `observed` value or its causes leave
-    it."""
-    value = _along(curves, own, HEIGHTS, KNOTS, location + noise * scale)
+    """At this `height` of h, which has `passed` so many knots. It stays in the range seen, but as
+    far as the row's `observed` value or its causes leave it."""
+    value = _beside(curves, own, HEIGHTS, KNOTS, height, passed)
     n_values, step = int(curves[own, SETTINGS, N_VALUES]), curves[own, SETTINGS, STEP]
-    least, largest = curves[own, VALUES, 0], curves[own, VALUES, n_values - 1]
-    if value < least or value > largest:
+    least, largest = curves[own, VALUES, 0], curves[own, VALUES, np.uintp(n_values - 1)]
+    if (value < least) | (value > largest):
         under = min(location - curves[own, SETTINGS, REACH], 0)
         over = max(location - curves[own, SETTINGS, REACH + 1], 0)
         low = max(least + curves[own, SETTINGS, SLOPES] * under, curves[own, SETTINGS, FLOOR])
@@ -159,8 +191,8 @@ def _value(
             largest + curves[own, SETTINGS, SLOPES + 1] * over, curves[own, SETTINGS, CEILING]
         )
         value = min(max(value, np.fmin(low, observed)), np.fmax(high, observed))
-    if n_values > 2 and least <= value <= largest:
-        return float(curves[own, VALUES, _count_below(curves, own, KNOTS, 0, n_values - 1, value)])
+    if n_values > 2 and least <= value <= largest:  # the knots are the cuts between the values
+        return float(curves[own, VALUES, passed])
     if step >= 1:
         return float(least + np.rint((value - least) / step) * step)
     if step:  # dividing by 100 gives 0.07, where times 0.01 does not
@@ -240,31 +272,71 @@ def apply_ranks(
     """For pairs of a row of `fitted` and one of `ranks`: those of `estimate_ranks`, the observed
     value, and the fingerprint that went with it. A pair with that fingerprint, or with no rank,
     gets that value."""
-    values = np.empty(len(draws))
-    for pair in range(len(draws)):
-        row, draw = outputs[pair], draws[pair]
-        below, above, observed = ranks[draw, 0], ranks[draw, 1], ranks[draw, 2]
-        unmoved = abs(fingerprints[row] - ranks[draw, 3]) <= ROUNDING * abs(ranks[draw, 3])
-        if unmoved | (below != below):
-            values[pair] = observed
-            continue
-        version, n_segments = _version(settings, fitted, row)
-        segment, after = n_segments - 1, 0.0
-        while segment and above >= after + fitted[row, segment]:
-            segment, after = segment - 1, after + fitted[row, segment]
-        own, at = int(segments[version, segment, 2]), np.uintp(segments[version, segment, 3])
-        if own < 0:
-            values[pair] = segments[version, segment, 0]
-            continue
-        noise = below
-        if always_tails or n_segments > 1:
-            above -= after
-            for earlier in range(segment):
-                below -= fitted[row, earlier]
-            tail = min(below, above) / (fitted[row, segment] if n_segments > 1 else 1.0)
-            score = _ndtri(min(max(tail, _TINY), 0.5), 0)
-            noise = _along(curves, own, SCORES, GRID, score if below < above else -score)
-            observed = observed if _holds(segments, version, segment, observed) else np.nan
-        location, scale = fitted[row, at], fitted[row, at + np.uintp(1)]
-        values[pair] = _value(curves, own, noise, location, scale, observed)
+    values, cells = np.empty(len(draws)), np.empty((2, _BLOCK))
+    pairs, owns = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    places, counts = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    noise, heights, most_knots = cells[0], cells[1], 0
+    for own in range(len(curves)):
+        most_knots = max(most_knots, _size(curves, own, KNOTS))
+    some_tails = always_tails or segments.shape[1] > 1
+    for first in range(0, len(draws), _BLOCK):
+        # Those that land in a stretch are listed, and the others have their values.
+        count = np.uintp(0)
+        for pair in range(np.uintp(first), np.uintp(min(first + _BLOCK, len(draws)))):
+            row, draw = outputs[pair], draws[pair]
+            below, above, observed = ranks[draw, 0], ranks[draw, 1], ranks[draw, 2]
+            kept = abs(fingerprints[row] - ranks[draw, 3]) <= ROUNDING * abs(ranks[draw, 3])
+            kept |= below != below
+            version, n_segments = _version(settings, fitted, row)
+            segment = np.uintp(0)
+            if always_tails or n_segments > 1:
+                segment, below = _within_segment(fitted, row, n_segments, below, above)
+            own = int(segments[version, segment, 2])
+            values[pair] = observed if kept else segments[version, segment, 0]
+            pairs[count], owns[count], places[count], noise[count] = pair, own, segment, below
+            count += np.uintp((own >= 0) & (not kept))
+        if some_tails:
+            for item in range(count):
+                tail = noise[item]
+                heights[item] = math.copysign(_ndtri(min(max(abs(tail), _TINY), 0.5), 0), tail)
+            n_grid = _size(curves, 0, GRID) if count else 0
+            _count_each(curves, SCORES, n_grid, owns[:count], heights, counts)
+        for item in range(count):
+            row, own_noise = outputs[pairs[item]], noise[item]
+            version, n_segments = _version(settings, fitted, row)
+            if always_tails or n_segments > 1:
+                own_noise = _beside(curves, owns[item], SCORES, GRID, heights[item], counts[item])
+            at = np.uintp(int(segments[version, places[item], 3]))
+            noise[item] = fitted[row, at]
+            heights[item] = fitted[row, at] + own_noise * fitted[row, at + np.uintp(1)]
+        _count_each(curves, HEIGHTS, most_knots, owns[:count], heights, counts)
+        for item in range(count):
+            pair = pairs[item]
+            observed = ranks[draws[pair], 2]
+            if some_tails:
+                version, _ = _version(settings, fitted, outputs[pair])
+                observed = observed if _holds(segments, version, places[item], observed) else np.nan
+            values[pair] = _value(
+                curves, owns[item], heights[item], counts[item], noise[item], observed
+            )
     return values
+
+
+@strict_inlined_kernel
+def _within_segment(
+    fitted: FloatArray, row: int, n_segments: int, below: float, above: float
+) -> tuple[np.uintp, float]:
+    """The segment that holds a rank, and the rank's smaller tail inside it: negative if that is the
+    lower one."""
+    segment, after = n_segments - 1, 0.0
+    for later in range(n_segments - 1, 0, -1):
+        beyond = after + fitted[row, np.uintp(later)]
+        passed = (segment == later) & (above >= beyond)
+        after = beyond if passed else after
+        segment -= passed
+    above -= after
+    for earlier in range(n_segments - 1):
+        below -= fitted[row, earlier] * (earlier < segment)
+    own = np.uintp(segment)
+    tail = max(min(below, above), _TINY) / (fitted[row, own] if n_segments > 1 else 1.0)
+    return own, -tail if below < above else tail

@@ -21,7 +21,7 @@ from flowshap.sampling.stopping import refine
 from flowshap.sampling.strata import Samples, Strata
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-_FEWEST_DRAWN, _FREE_MODEL_ROWS = 128, 4_096
+FEWEST_DRAWN, _FREE_MODEL_ROWS = 128, 4_096
 """A first round has at least so many samples, and more if they are this cheap."""
 
 Measure = Callable[[int, Samples, IntArray], tuple[FloatArray, IntArray | int]]
@@ -55,9 +55,10 @@ class Design:
             cost=sample_cost,
             cover=cover,
             cheapest=cheapest,
+            finely=bool(options.tol),
         )
         plan, self._probes = schedule(options.budget), None
-        first, at_once = max(_FEWEST_DRAWN, _FREE_MODEL_ROWS // sample_cost), plan.rounds[0].size
+        first, at_once = max(FEWEST_DRAWN, _FREE_MODEL_ROWS // sample_cost), plan.rounds[0].size
         spared = (at_once - first) * sample_cost
         if probes and options.tol and 2 * first <= at_once and 2 * probes.cost <= spared:
             probed = schedule(options.budget - probes.cost, first_drawn=first)

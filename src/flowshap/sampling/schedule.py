@@ -17,6 +17,7 @@ _MOST_STRATA = 32
 _FEWEST_CONTRASTS = 15
 _FEWEST_SAMPLES = 32
 _LARGEST_COVERED_AT_ONCE = 256
+_SMALLEST_FINE_ROUND = 128
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,14 @@ class Schedule:
         cover: bool = False,
         cheapest: int | None = None,
         first_drawn: int | None = None,
+        finely: bool = False,
     ) -> None:
         """`shares` are the background's weights. With `cover` it is never sampled, and otherwise
         `fewest_drawn` times to meet its rare rows, if the budget allows: at once, or in rounds that
         start with `first_drawn`. One sample costs `cost` model rows or, if `cheapest` is given,
-        anything between the two."""
+        anything between the two. With `finely`, later rounds add less than the samples so far."""
         self._fewest_drawn, self._first_drawn = fewest_drawn, first_drawn or fewest_drawn
+        self._finely = finely
         # Calibration may add a background row per output to each round.
         self._spare = min(n_outputs, len(shares) - 1)
         affordable, at_best = budget // cost, budget // (cheapest or cost)
@@ -83,8 +86,8 @@ class Schedule:
         )
 
     def _doubling(self, n_rows: int, affordable: int, cover: bool, at_best: int) -> list[Round]:
-        """Double the samples each round, then spend what is left. If cheap samples may stretch
-        the budget to `at_best`, rounds stay small."""
+        """Double the samples each round or two, then spend what is left. If cheap samples may
+        stretch the budget to `at_best`, rounds stay small."""
         one_cover = n_rows * self.n_replicates
         covering = cover and one_cover <= affordable
         largest = affordable if at_best == affordable else affordable // 4
@@ -100,7 +103,10 @@ class Schedule:
             unit = one_cover if covering else self.n_streams
             left -= 0 if covering else self._spare
             fewest = _FEWEST_SAMPLES if covering else self._first_drawn
-            more = min(done or 1 << (ceil(fewest / unit) - 1).bit_length(), left // unit)
+            more = done or 1 << (ceil(fewest / unit) - 1).bit_length()
+            if self._finely and done * unit >= 2 * _SMALLEST_FINE_ROUND:
+                more = max(1, 1 << done.bit_length() >> 2)
+            more = min(more, left // unit)
             more = min(more, max(1, largest // unit))
             if more < 1:
                 return rounds

@@ -18,12 +18,13 @@ import numpy as np
 from scipy import sparse
 
 from flowshap.data.schema import differ
-from flowshap.flow.average import Average, in_turn
+from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.dense.control_variate import LinearControl, mapped, routes
 from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings, propagate
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import DRAW, ROOT, Network
+from flowshap.flow.runs import in_turn
 from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.strata import Samples

@@ -5,7 +5,7 @@ likelihood) in Laplace's approximation, as in Tipping and Faul's sparse Bayesian
 An optional effect is in the model only while it raises the evidence clearly.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -22,9 +22,8 @@ from flowshap.types import FloatArray, IntArray
 _PRICE, _HYSTERESIS = 2.5, 0.5
 """The log evidence that an optional effect must add. Chance gives that about 1 time in 200."""
 _MOST_STEPS, _ATTEMPTS, _LEAST_DAMPING = 40, 12, 1.0
-_SHORT_STEP, _WORST_MISS = 0.25, 8.0
-"""A refit whose logs move by more, as a mean square, may lose so many times the likelihood that
-the quadratic foretold."""
+_WORST_MISS = 8.0
+"""A refit may lose so many times the likelihood that the quadratic foretold."""
 _CHOICES_PER_STEP = 4
 _SETTLED, _PATIENCE = 0.2, 3
 _SCREENINGS = 5
@@ -127,20 +126,27 @@ def refits(likelihood: Likelihood, posterior: Posterior, bootstrap: Bootstrap) -
     metric = _metric_of_logs(effects, spans)
 
     def holds(step: FloatArray) -> bool:
-        """Along a ridge, as where most rows are cut off at zero, the quadratic fails."""
-        if step @ metric @ step < _SHORT_STEP:
-            return True
+        """The quadratic fails along a ridge, as where most rows are cut off at zero. And it makes
+        light of an effect that parts two levels cleanly."""
         miss = value + scores[:, 0] @ step - likelihood.value(basis @ (beta + step))
         return bool(miss <= _WORST_MISS * (1 + step @ information @ step / 2))
 
+    def trials(
+        choices: list[dict[Hashable, float]], score: FloatArray, normals: FloatArray
+    ) -> Iterator[tuple[FloatArray, dict[Hashable, float]]]:
+        """Ever safer steps, each with its priors."""
+        for variances in choices:
+            precision = _precision(effects, {e.key: np.inf for e in effects} | variances)
+            own = target + score + np.sqrt(precision) * normals
+            refit = _Quadratic(effects, spans, information, own, variances)
+            for damping in np.r_[0, _LEAST_DAMPING * 8.0 ** np.arange(_ATTEMPTS * metric.any())]:
+                yield (step := refit.damped(beta, damping * metric)), variances
+        yield from ((step / 2**halvings, variances) for halvings in range(1, _ATTEMPTS))
+
     for draws, variances, score in zip(bootstrap.draws_prior, drawn, scores.T[1:], strict=True):
-        variances = variances if draws else posterior.variances
-        precision = _precision(effects, {e.key: np.inf for e in effects} | variances)
-        pull = draws * np.sqrt(precision) * bootstrap.random.standard_normal(len(beta))
-        refit = _Quadratic(effects, spans, information, target + score + pull, variances)
-        for damping in np.r_[0, _LEAST_DAMPING * 8.0 ** np.arange(_ATTEMPTS)]:
-            if holds(step := refit.damped(beta, damping * metric)):
-                break
+        normals = draws * bootstrap.random.standard_normal(len(beta))
+        tried = trials([*[variances] * int(draws), posterior.variances], score, normals)
+        step, variances = next((t for t in tried if holds(t[0])), (0 * beta, posterior.variances))
         found.append(Posterior.of(effects, beta + step, variances))
     return found
 

@@ -1,5 +1,7 @@
 """The loops that read tables of coefficients, a block of rows at a time."""
 
+from math import factorial
+
 import numpy as np
 
 from flowshap.jit import strict_bare_kernel, strict_inlined_kernel, strict_kernel
@@ -20,6 +22,7 @@ _FEW_KNOTS = 12
 _MOST_LOG, _LEAST_LOG = 40.0, -700.0
 _LEAST_ODDS = float(np.exp(-_MOST_LOG))
 _LOG_2_HIGH, _LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_SERIES = tuple(1 / factorial(power) for power in range(13, -1, -1))
 _ROUNDER = 1.5 * 2.0**52
 """Adding it leaves the nearest whole number in a float's last bits."""
 
@@ -258,9 +261,9 @@ def _exp(x: float) -> float:
     rounded = x * (1 / (_LOG_2_HIGH + _LOG_2_LOW)) + _ROUNDER
     whole = rounded - _ROUNDER
     r = x - whole * _LOG_2_HIGH - whole * _LOG_2_LOW
-    series = 1.0
-    for power in range(13, 0, -1):
-        series = 1 + series * (r * (1 / power))
+    series = 0.0
+    for coefficient in _SERIES:
+        series = series * r + coefficient
     return float(
         series * np.int64(np.float64(rounded).view(np.int64) + 1023 << 52).view(np.float64)
     )

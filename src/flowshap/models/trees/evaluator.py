@@ -53,7 +53,8 @@ class Evaluator:
         if lookups := self.lookups:  # their planes are not binned
             cost += lookups.row_nanoseconds - 2 * len(lookups.inputs)
         if sweep := self.sweep:
-            cost += 2 * len(sweep.bins.columns) + 0.02 * len(sweep.steps) + 2 * len(sweep.tables)
+            cost += 2 * (len(sweep.bins.columns) + len(sweep.tables))
+            cost += 0.003 * len(sweep.steps) + 0.005 * len(sweep.conditions)
         if walk := self.walk:
             cost += 3.0 * walk.n_trees * float(np.log2(len(walk.nodes) / walk.n_trees))
         return cost
