@@ -141,6 +141,16 @@ def multiply_add(_: Any, vector: Any, factor: Any, added: Any) -> Any:
     return vector(vector, factor, added), build
 
 
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    """Of one 64-bit number."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(word), build
+
+
 def _operation(instructions: Callable[..., Any], result: Any = None) -> Any:
     """Of a vector, and another or a number. `result` maps the vector's type to the outcome's."""
 

@@ -46,7 +46,7 @@ def test_each_path_gets_its_shapley_flow(seed, monkeypatch):
     graph = fs.CausalGraph(PARENTS, mechanisms=mechanisms)
     flows = pair_flows_of(monkeypatch, model, rows[:5], rows[5:], graph)
     if seed % 2:  # so that the walks are split on their way
-        monkeypatch.setattr("flowshap.gaps.walks.BATCH_CELLS", 100)
+        monkeypatch.setattr("flowshap.flow.walks._MOST_CELLS", 100)
 
     orders = EveryConfiguration(flows.network)
     credit, _ = next(flows.credits(np.tile([0, 5], (len(orders.keys), 1)), orders, [None]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowshap.flow.context import FlowContext
 from flowshap.flow.fit_error import FitError
-from flowshap.flow.runs import Run, Sums
+from flowshap.flow.runs import SampleRun, Sums
 from flowshap.graph.completion import Completions
 from flowshap.sampling.design import Design
 from flowshap.sampling.estimate import Estimate
@@ -53,7 +53,7 @@ class Average:
         if self._fit_error:
             self._fit_error.rehearse(sums)
         if self.design:
-            sums(self._context.background[:0], [Run(self.design.samples(0))], 0)
+            sums(self._context.background[:0], [SampleRun(self.design.samples(0))], 0)
 
     def estimate(
         self, sums: Sums, rows: Completions, sampled: Callable[[], BoolArray], watched: slice
@@ -79,5 +79,5 @@ class Average:
 def _once(
     sums: Sums, rows: Completions, samples: Samples | None, number: int
 ) -> tuple[FloatArray, IntArray | int]:
-    (summed,), cost = sums(rows, [Run(samples)], number)
+    (summed,), cost = sums(rows, [SampleRun(samples)], number)
     return summed, cost

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshap.flow.context import FlowContext
-from flowshap.flow.runs import Run, Sums
+from flowshap.flow.runs import SampleRun, Sums
 from flowshap.graph.completion import Completions
 from flowshap.sampling.design import FEWEST_DRAWN
 from flowshap.sampling.replicates import student_factor
@@ -37,7 +37,7 @@ _ROUNDING = 1e-9
 _STREAM = 32
 
 
-class _Stage(NamedTuple):
+class _StageSums(NamedTuple):
     """Each is rows x terms x outputs."""
 
     credit: FloatArray
@@ -48,10 +48,10 @@ class _Stage(NamedTuple):
     noise: FloatArray
     """The gaps' own variance."""
 
-    def after(self, earlier: "_Stage") -> "_Stage":
+    def after(self, earlier: "_StageSums") -> "_StageSums":
         """The two together. They have the same number of samples."""
         credit, spread, gaps, noise = ((a + b) / 2 for a, b in zip(self, earlier, strict=True))
-        return _Stage(credit, spread, gaps, noise / 2)
+        return _StageSums(credit, spread, gaps, noise / 2)
 
 
 class FitError:
@@ -89,7 +89,7 @@ class FitError:
     ) -> tuple[FloatArray, IntArray]:
         """And the model rows spent."""
         active, spent = np.arange(len(rows)), np.zeros(len(rows), dtype=np.int64)
-        so_far: _Stage | None = None
+        so_far: _StageSums | None = None
         for number in range(len(self._sizes)):
             stage, cost = self._run(sums, rows[active], number)
             spent[active] += cost
@@ -100,13 +100,15 @@ class FitError:
             if not number:
                 error = np.empty(own.shape)
             error[active] = own
-            going = self._is_unsure(own[:, watched], _Stage(*(a[..., watched, :] for a in stage)))
+            going = self._is_unsure(
+                own[:, watched], _StageSums(*(a[..., watched, :] for a in stage))
+            )
             if not going.any():
                 break
-            active, so_far = active[going], _Stage(*(a[..., going, :, :] for a in stage))
+            active, so_far = active[going], _StageSums(*(a[..., going, :, :] for a in stage))
         return error, spent
 
-    def _is_unsure(self, errors: FloatArray, stage: _Stage) -> BoolArray:
+    def _is_unsure(self, errors: FloatArray, stage: _StageSums) -> BoolArray:
         """Per row, whether the gaps' noise is large beside all else that an interval shows."""
         shown = errors**2 + _minor(errors) ** 2
         if not self._exact and (tol := self._context.problem.options.tol):
@@ -118,10 +120,10 @@ class FitError:
         unsure = (stage.noise > _NOISE_ALLOWED * shown).any(axis=(1, 2))
         return np.asarray(unsure | ~errors.any(axis=(1, 2)))
 
-    def _run(self, sums: Sums, rows: Completions, number: int) -> tuple[_Stage, IntArray | int]:
+    def _run(self, sums: Sums, rows: Completions, number: int) -> tuple[_StageSums, IntArray | int]:
         sets, n_refits = self._sets_of(number), self._context.equations.n_refits
-        by_set, cost = sums(rows, [Run(samples) for samples in sets], (number, "fit"))
-        runs = [Run(sets[refit % len(sets)], refit) for refit in range(n_refits)]
+        by_set, cost = sums(rows, [SampleRun(samples) for samples in sets], (number, "fit"))
+        runs = [SampleRun(sets[refit % len(sets)], refit) for refit in range(n_refits)]
         (by_refit, more), under_fit = sums(rows, runs, (number, "refits")), list(by_set)
         gaps, noise = [], np.zeros(())
         for refit, summed in enumerate(by_refit):
@@ -130,7 +132,7 @@ class FitError:
             noise = noise + _variance(summed)
         credit = np.mean([own[:, 0] for own in under_fit], axis=0)
         spread = np.mean([_variance(own) for own in under_fit], axis=0) * self._sizes[number]
-        return _Stage(credit, spread, np.array(gaps), noise / n_refits), cost + more
+        return _StageSums(credit, spread, np.array(gaps), noise / n_refits), cost + more
 
     def _sets_of(self, number: int) -> list[Samples | None]:
         if number == self._whole:

@@ -120,6 +120,19 @@ class Network:
                 yield path
             pending += [(*path, child) for child in reversed(self.children[path[-1]])]
 
+    def route(self, variable: int, receiver: int) -> Path:
+        """By which a variable goes from the node that computes it to `receiver`."""
+        chain = self._chain(variable)
+        return (receiver,) if chain[-1] == receiver else (*reversed(chain), receiver)
+
+    def noise_route(self, variable: int) -> Path:
+        """From the root to the node that computes a variable: by its noise, or else by a parent."""
+        unit = self._chain(variable)[-1]
+        if not self.is_noisy(variable):
+            parent = self.inputs(variable)[0]
+            return (*self.noise_route(parent), *self.route(parent, unit)[1:])
+        return (ROOT, self._noise_of[unit], unit) if unit in self._noise_of else (ROOT, unit)
+
     def edge_position(self, cause: int, effect: int) -> int:
         return self.diagram.edge_positions[self.diagram.nodes[cause], self.diagram.nodes[effect]]
 

@@ -9,7 +9,7 @@ from flowshap.sampling.strata import Samples
 from flowshap.types import FloatArray, IntArray
 
 
-class Run(NamedTuple):
+class SampleRun(NamedTuple):
     samples: Samples | None
     """None is the whole background."""
     refit: int | None = None
@@ -19,7 +19,7 @@ class Run(NamedTuple):
 Summed = tuple[Iterable[FloatArray], IntArray | int]
 """For each run, the weighted sums of credit: rows x (1 + contrasts) x terms x outputs. And the
 model rows spent on them all."""
-Sums = Callable[[Completions, Sequence[Run], Hashable], Summed]
+Sums = Callable[[Completions, Sequence[SampleRun], Hashable], Summed]
 """The runs are all under the fit, or all under refits. The last argument tells calls apart."""
 
 
@@ -29,7 +29,7 @@ def in_turn(
 ) -> Sums:
     """For a method that takes one run at a time."""
 
-    def all_runs(rows: Completions, runs: Sequence[Run], _: Hashable) -> Summed:
+    def all_runs(rows: Completions, runs: Sequence[SampleRun], _: Hashable) -> Summed:
         parts = [
             sums(context if refit is None else context.refits[refit], rows, samples)
             for samples, refit in runs

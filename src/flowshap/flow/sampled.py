@@ -11,23 +11,22 @@ from flowshap.flow.average import Average
 from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import ROOT
-from flowshap.flow.orderings import PlannedWalks, plan_walks
-from flowshap.flow.runs import Run, Summed
-from flowshap.flow.walks import Ends, cells_of_a_pair, walk
+from flowshap.flow.runs import SampleRun, Summed
+from flowshap.flow.walks import Walker, Walks
 from flowshap.graph.completion import Completions
-from flowshap.graph.noise import Draws
+from flowshap.graph.draws import NoiseDraws
 from flowshap.limits import BATCH_CELLS
 from flowshap.types import FloatArray, IntArray
 
-_CACHED_STATES = 8_000_000
+_CACHED_NUMBERS = 16_000_000
 _CHUNK_NANOSECONDS, _FEWEST_IN_A_CHUNK = 4e8, 4
 
 
 @dataclass(frozen=True, eq=False)
-class _Batch:
+class _SampleBatch:
     """Some samples of one or more runs, with all that does not depend on the explained rows."""
 
-    walks: PlannedWalks
+    delays: IntArray
     shares: list[tuple[int, slice, FloatArray]]
     """Each run's number, its samples here, and their weights."""
     refits: FloatArray
@@ -40,16 +39,20 @@ class _Batch:
 class WholeOrderings:
     def __init__(self, context: FlowContext) -> None:
         self._context, network, predictor = context, context.network, context.problem.predictor
-        self._n_paths, self._n_columns = network.path_counts[ROOT], context.equations.n_observed
+        self._n_paths, self._walker = (
+            network.path_counts[ROOT],
+            Walker(network, context.equations.n_observed),
+        )
         self._incidence = PathIncidence(network, list(network.paths()))
         n_keys, cost = len(network.edges), 2 * self._n_paths
         design = partial(FlowContext.design, n_dimensions=n_keys, sample_cost=cost)
         self._average = Average(context, n_keys, cost, cost * context.row_nanoseconds, design)
         assert self._average.design
-        row_cells = max(4 if predictor.follows_changes else self._n_columns, context.n_outputs)
-        self._n_pairs = max(1, BATCH_CELLS // max(cost * row_cells, cells_of_a_pair(network)))
-        self._batches: dict[tuple[Hashable, int], _Batch] = {}
-        self._cached_states = 0
+        self._n_pairs = max(
+            1, BATCH_CELLS // max(cost * max(4, context.n_outputs), context.equations.width)
+        )
+        self._batches: dict[tuple[Hashable, int], _SampleBatch] = {}
+        self._n_cached = 0
         self.method = f"sampled (orderings; {predictor.description})"
 
         first_round = self._average.design.first_round_size * cost * context.row_nanoseconds
@@ -61,7 +64,7 @@ class WholeOrderings:
     def solve(self, rows: Completions) -> FlowEstimate:
         return self._incidence.averaged(self._average, self._sums, rows, self._context, self.method)
 
-    def _sums(self, rows: Completions, runs: Sequence[Run], key: Hashable) -> Summed:
+    def _sums(self, rows: Completions, runs: Sequence[SampleRun], key: Hashable) -> Summed:
         context, sets = self._context, [run.samples for run in runs if run.samples]
         rules = {} if runs[0].refit is None else context.equations.joint_refits
         predict, shape = context.problem.predictor.along, (context.n_outputs, self._n_paths)
@@ -71,17 +74,14 @@ class WholeOrderings:
             batch = self._batch(runs, key, first)
             step = max(1, self._n_pairs // len(batch.noise))
             for lanes in (slice(lane, lane + step) for lane in range(0, len(rows), step)):
-                ends = self._ends(batch, rows[lanes])
-                credit, cost = walk(
-                    context.network, batch.walks, ends, rules, predict, self._n_columns
-                )
+                credit, cost = self._walker.credit(self._walks(batch, rows[lanes]), rules, predict)
                 credit = credit.reshape(*credit.shape[:2], -1)
                 for run, part, weights in batch.shares:
                     sums[run][lanes] += (weights @ credit[:, part]).reshape(len(cost), -1, *shape)
                 spent[lanes] += cost
         return (self._incidence.terms(own.swapaxes(2, 3)) for own in sums), spent
 
-    def _batch(self, runs: Sequence[Run], key: Hashable, first: int) -> _Batch:
+    def _batch(self, runs: Sequence[SampleRun], key: Hashable, first: int) -> _SampleBatch:
         if (key, first) in self._batches:
             return self._batches[key, first]
         context, shares, refits, parts = self._context, [], [], []
@@ -93,21 +93,20 @@ class WholeOrderings:
                 refits.append(np.full(high - low, run.refit or 0.0))
         noise, keys = context.split(np.vstack([part.points() for part in parts]))
         background = np.concatenate([part.background for part in parts])
-        refitted = () if runs[0].refit is None else context.equations.joint_refits
-        batch = _Batch(
-            plan_walks(context.network, keys, refitted),
+        batch = _SampleBatch(
+            self._walker.routes.delays(keys),
             shares,
             np.concatenate(refits).astype(np.float64),
             context.lenders(background, noise),
             context.problem.predictions[background],
             noise,
         )
-        if self._cached_states < _CACHED_STATES:
+        if self._n_cached < _CACHED_NUMBERS:
             self._batches[key, first] = batch
-            self._cached_states += len(keys) * batch.walks.n_states
+            self._n_cached += batch.delays.size + noise.size
         return batch
 
-    def _ends(self, batch: _Batch, rows: Completions) -> Ends:
+    def _walks(self, batch: _SampleBatch, rows: Completions) -> Walks:
         """The origins and the draws are the background rows', and then the explained rows'."""
         n_samples, n_lanes = len(batch.noise), len(rows)
         samples, lanes = np.arange(n_samples), np.arange(n_lanes)
@@ -116,21 +115,22 @@ class WholeOrderings:
         else:
             refits, turn = np.unique(batch.refits, return_inverse=True)
             chosen = np.tile(rows.first, len(refits))
-        pairs = np.empty((n_samples, n_lanes, 2), dtype=np.intp)
+        pairs = np.empty((n_samples, n_lanes, 2), dtype=np.uint32)
         pairs[..., 0], pairs[..., 1] = samples[:, None], (1 + lanes) * n_samples + samples[:, None]
         origins = np.append(samples, n_samples + turn * n_lanes + lanes[:, None])
         lines = np.append(2 * samples + 1, np.tile(2 * samples, n_lanes))
         uniforms = batch.noise.reshape(2 * n_samples, batch.noise.shape[2])
-        return Ends(
-            np.hstack([self._context.background.values[:, batch.lenders], rows.values[:, chosen]]),
-            np.append(batch.refits, refits.repeat(n_lanes)),
-            Draws(origins.astype(np.uint32), uniforms, lines.astype(np.uint32)),
+        return Walks(
+            batch.delays,
             pairs,
             batch.outputs[:, None].repeat(n_lanes, axis=1),
+            NoiseDraws(origins.astype(np.uint32), uniforms, lines.astype(np.uint32)),
+            np.hstack([self._context.background.values[:, batch.lenders], rows.values[:, chosen]]),
+            np.append(batch.refits, refits.repeat(n_lanes)),
         )
 
 
-def _spans(runs: Sequence[Run]) -> Iterator[tuple[Run, int, int]]:
+def _spans(runs: Sequence[SampleRun]) -> Iterator[tuple[SampleRun, int, int]]:
     """Each run, and where its samples lie among them all."""
     ends = pairwise(accumulate((len(run.samples or ()) for run in runs), initial=0))
     return ((run, *own) for run, own in zip(runs, ends, strict=True))

@@ -1,165 +1,225 @@
-"""The loops that take planned walks.
+"""The loops of `walks`. Each runs over all the walks at once and takes no branch on their values,
+as the processor's wrong guesses would cost more than the work.
 
-Arrays by pair are samples x lanes. `slots` gives each of a pair's states a place in the `pool` of
-values. Values are compared by their bits, so that a missing one equals itself.
-
-Many visits change nothing: those from a source that is the same at both ends, and those through a
-mechanism that stays on one step. They call neither a mechanism nor the model. To spare the
-processor its wrong guesses, each is written down all the same, and written over if it is idle.
+Walk 2p is pair p's ordering, and walk 2p + 1 its reverse. The walks follow each other on one axis
+of time. Values are held as their bits, so that a missing one equals itself. `origins` are walks x
+(start, end), and `values` have a line for each variable and a place in it for each origin.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from flowshap.flow.orderings import Recipe, Steps
-from flowshap.jit import strict_kernel
-from flowshap.types import AnyArray, FloatArray, IntArray
+from flowshap.flow.orderings import Inlets
+from flowshap.jit import strict_bare_kernel, strict_inlined_kernel, strict_kernel
+from flowshap.types import FloatArray, IntArray
+from flowshap.vectors import bit_count
 
-_ONE = np.uintp(1)
+TIME, PATH, WALK, SOURCE = range(4)
+"""What is noted of an event or a visit. The path is the first that goes on from it. A visit's
+source is where its value is: among the origins', and then the mixes'."""
+_ONE = np.uint32(1)
+
+
+class Timeline(NamedTuple):
+    """Its *events* are all the changes of each variable, in order of time."""
+
+    n_paths: int
+    ordering: IntArray
+    """Each walk's line of `delays`."""
+    delays: IntArray
+    spans: IntArray
+    """Variables x 2: where its events lie."""
+    events: IntArray
+    steps: IntArray
+    """Events x the value before and after."""
+
+
+@strict_inlined_kernel
+def _rank(marks: IntArray, before: IntArray, time: int) -> np.uint32:
+    word, bit = np.uint64(time >> 6), np.uint64(time & 63)
+    return np.uint32(before[word] + bit_count(marks[word] & (np.uint64(1) << bit) - np.uint64(1)))
+
+
+@strict_kernel
+def _visits(timeline: Timeline, inlets: Inlets) -> tuple[IntArray, IntArray, IntArray]:
+    """The visits at which the inlets' events arrive, in order of time; the visit of each event,
+    inlet by inlet; and each walk's first visit."""
+    n_paths, ordering, delays, spans, events, _ = timeline
+    total, n_walks = 0, len(ordering)
+    for variable in inlets.variables:
+        total += spans[variable, 1] - spans[variable, 0]
+    marks, arrivals = np.zeros(n_walks * n_paths // 64 + 1, np.uint64), np.empty(total, np.uint32)
+    at = np.uintp(0)
+    for inlet, variable in enumerate(inlets.variables):
+        route = np.uintp(inlets.first + inlet)
+        for event in range(np.uintp(spans[variable, 0]), np.uintp(spans[variable, 1])):
+            time = events[event, TIME] + delays[ordering[events[event, WALK]], route]
+            marks[np.uint64(time >> 6)] |= np.uint64(1) << np.uint64(time & 63)
+            arrivals[at], at = time, at + _ONE
+    before, n_visits = np.empty(len(marks), np.uint32), 0
+    for word in range(len(marks)):
+        before[word], n_visits = n_visits, n_visits + bit_count(marks[word])
+
+    visits, firsts = np.empty((n_visits, 4), np.uint32), np.empty(n_walks + 1, np.uint32)
+    at = np.uintp(0)
+    for inlet, variable in enumerate(inlets.variables):
+        skipped = inlets.skipped[inlet]
+        for event in range(np.uintp(spans[variable, 0]), np.uintp(spans[variable, 1])):
+            visit = _rank(marks, before, arrivals[at])
+            visits[visit, TIME], visits[visit, WALK] = arrivals[at], events[event, WALK]
+            visits[visit, PATH] = events[event, PATH] + skipped
+            arrivals[at], at = visit, at + _ONE
+    for walk in range(n_walks + 1):
+        firsts[walk] = _rank(marks, before, walk * n_paths)
+    return visits, arrivals, firsts
 
 
 @strict_kernel
 def find_mixes(
-    recipe: Recipe,
+    timeline: Timeline,
+    inlets: Inlets,
     origins: IntArray,
     draws: IntArray,
-    values: AnyArray,
+    values: IntArray,
     parents: IntArray,
-    first_state: int,
-    first_slot: int,
-    slots: IntArray,
-    pool: AnyArray,
-) -> tuple[AnyArray, IntArray, IntArray, IntArray, int]:
-    """Give one variable's states their slots, and list its *mixes*: the states that are yet to be
-    computed. `values` are lines x origins. `parents` are its parents' lines, and last its own.
+) -> tuple[IntArray, IntArray, IntArray, IntArray]:
+    """The visits that bring one variable something new. Each walk's last gives the end's value,
+    and the others give *mixes*.
 
-    Returns the inputs, which start with the origins' own; each mix's input, draw and slot; and the
-    first slot that is still free."""
-    inputs, events = recipe
-    n_samples, n_lanes, n_states = slots.shape
-    n_events, n_origins, size = events.shape[2], values.shape[1], len(inputs) // (2 * n_samples)
-    room, flat = origins.size * size + 1, slots.ravel()
-    line_of_input, row_of_input = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    input_of_mix, draw_of_mix = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    slot_of_mix, own_line = np.empty(room, np.uint32), np.uintp(parents[-1])
-    n_inputs, n_mixes, slot, before = (
-        np.uintp(0),
-        np.uintp(0),
-        np.uintp(first_slot),
-        np.uintp(n_origins - 1),
-    )
-    for sample in range(n_samples):
-        for lane in range(n_lanes):
-            row = np.uintp((sample * n_lanes + lane) * n_states)
-            start, end = origins[sample, lane, 0], origins[sample, lane, 1]
-            for way in range(2):
-                first_input, first_mix, moved = n_inputs, n_mixes, np.uintp(0)
-                pool[slot], flat[row + np.uintp(first_state + way * size)] = (
-                    values[own_line, start],
-                    slot,
-                )
-                for event in range(n_events):
-                    old, new = events[sample, way, event, 0], events[sample, way, event, 1]
-                    does, side = (
-                        np.uintp(events[sample, way, event, 4]),
-                        events[sample, way, event, 5],
-                    )
-                    moved |= np.uintp(pool[flat[row + old]] != pool[flat[row + new]])
-                    line_of_input[n_inputs], row_of_input[n_inputs] = (
-                        events[sample, way, event, 2],
-                        row,
-                    )
-                    counts = moved & does
-                    n_inputs += counts
-                    mixed = counts | does >> _ONE
-                    slot += mixed
-                    input_of_mix[n_mixes], slot_of_mix[n_mixes] = before + n_inputs, slot
-                    draw_of_mix[n_mixes] = draws[sample, lane, side]
-                    flat[row + events[sample, way, event, 3]] = slot
-                    n_mixes += mixed
-                    moved &= ~does
-                # The last mix and the last input are the end's own.
-                pool[slot], slot, n_mixes = values[own_line, end], slot + _ONE, n_mixes - _ONE
-                unmoved = input_of_mix[first_mix] == before + first_input
-                last = max(n_mixes, first_mix + _ONE) - _ONE
-                input_of_mix[last] = (
-                    end if input_of_mix[last] == before + n_inputs else input_of_mix[last]
-                )
-                input_of_mix[first_mix] = start if unmoved else input_of_mix[first_mix]
-                n_inputs -= np.uintp(n_inputs > first_input)
+    Returns the mechanism's inputs, which start with the origins' own; each mix's input and draw;
+    and the visits."""
+    visits, arrivals, firsts = _visits(timeline, inlets)
+    n_walks, n_origins = len(origins), values.shape[1]
+    turns, fresh = arrivals[len(arrivals) - n_walks :], np.zeros(len(visits), np.uint32)
+    for visit in arrivals[: len(arrivals) - n_walks]:
+        fresh[visit] = 1
+    # Before a walk's first new input it has the start's, and its last new input is the end's.
+    opening, closing = np.empty(n_walks, np.uint32), np.empty(n_walks, np.uint32)
+    for walk in range(n_walks):
+        first, last = firsts[walk], np.uint32(firsts[walk + 1] - _ONE)
+        closing[walk] = np.uint32(last - (_ONE - fresh[last]) * np.uint32(last > first))
+        opening[walk] = last if fresh[first] else first
+        fresh[closing[walk]] = 0
+    input_of_visit, n_inputs = np.empty(len(visits), np.uint32), n_origins
+    for visit in range(len(visits)):
+        n_inputs += fresh[visit]
+        input_of_visit[visit] = n_inputs - 1
+    for walk in range(n_walks):
+        input_of_visit[opening[walk]], last = origins[walk, 0], np.uint32(firsts[walk + 1] - _ONE)
+        input_of_visit[closing[walk]] = input_of_visit[last] = origins[walk, 1]
 
-    cells = np.empty((n_origins + np.intp(n_inputs), inputs.shape[1]), pool.dtype)
-    mixed_cells = cells[n_origins:]
-    for parent in range(inputs.shape[1]):
+    cells, flips = np.empty((n_inputs, len(parents)), np.int64), np.zeros(len(visits), np.int64)
+    at = np.uintp(0)
+    for parent in range(len(parents)):
+        own, cell = values[parents[parent]], 0
         for origin in range(n_origins):
-            cells[origin, parent] = values[parents[parent], origin]
-    for first in range(0, len(mixed_cells), 256):
-        for parent in range(inputs.shape[1]):
-            for own in range(np.uintp(first), np.uintp(min(first + 256, len(mixed_cells)))):
-                state = inputs[line_of_input[own], parent]
-                mixed_cells[own, parent] = pool[flat[np.uintp(row_of_input[own]) + state]]
-    return (
-        cells,
-        input_of_mix[:n_mixes],
-        draw_of_mix[:n_mixes],
-        slot_of_mix[:n_mixes],
-        np.intp(slot),
-    )
+            cells[origin, parent] = own[origin]
+        for walk in range(n_walks):
+            flips[firsts[walk]], cell = cell ^ own[origins[walk, 0]], own[origins[walk, 1]]
+        if parent < len(inlets.variables) - 1:  # the number of the refit has no events
+            first, last = timeline.spans[parents[parent]]
+            for event in range(np.uintp(first), np.uintp(last)):
+                flips[arrivals[at]] ^= timeline.steps[event, 0] ^ timeline.steps[event, 1]
+                at += _ONE
+        cell = 0
+        for visit in range(len(visits)):
+            cell, flips[visit] = cell ^ flips[visit], 0
+            cells[input_of_visit[visit], parent] = cell
+
+    n_mixes = len(visits) - n_walks
+    input_of_mix, draw_of_mix = np.empty(n_mixes + 1, np.uint32), np.empty(n_mixes + 1, np.uint32)
+    for visit in range(len(visits)):
+        own_walk = visits[visit, WALK]
+        mix, side = np.uintp(visit - own_walk), np.uintp(visit >= turns[own_walk])
+        input_of_mix[mix], draw_of_mix[mix] = input_of_visit[visit], draws[own_walk, side]
+        visits[visit, SOURCE] = n_origins + np.intp(mix)
+    for walk in range(n_walks):
+        visits[np.uint32(firsts[walk + 1] - _ONE), SOURCE] = origins[walk, 1]
+    return cells, input_of_mix[:n_mixes], draw_of_mix[:n_mixes], visits
+
+
+@strict_bare_kernel
+def record_events(
+    timeline: Timeline, first: int, visits: IntArray, origins: IntArray, sources: IntArray
+) -> int:
+    """Those of the visits that change the variable, from the event `first` on. Returns their end.
+    Each is written down, and written over if it changes nothing."""
+    events, steps, count, latest, before = timeline.events, timeline.steps, np.uintp(first), -1, 0
+    for visit in range(len(visits)):
+        walk, value = visits[visit, WALK], sources[visits[visit, SOURCE]]
+        opens = -np.int64(walk != latest)
+        before = before & ~opens | sources[origins[walk, 0]] & opens
+        events[count, TIME], events[count, PATH] = visits[visit, TIME], visits[visit, PATH]
+        events[count, WALK], steps[count, 0], steps[count, 1] = walk, before, value
+        count += np.uintp(value != before)
+        latest, before = walk, value
+    return np.intp(count)
 
 
 @strict_kernel
 def find_changes(
-    steps: Steps, slots: IntArray, pool: AnyArray, n_columns: int
-) -> tuple[IntArray, IntArray, AnyArray, IntArray, IntArray]:
-    """The first three arrays of the `Changes` that the model has to see, each row's path, and
-    pairs x 2: the number of rows by the end of each ordering."""
-    features, start, state, feature, path = steps
-    n_samples, n_lanes, n_steps = *slots.shape[:2], state.shape[1]
-    room = n_samples * n_lanes * (n_steps + len(features)) + 1
-    rows, columns = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    cells, paths = np.empty(room, pool.dtype), np.empty(room, np.uint32)
-    ends, current = np.empty((n_samples, n_lanes, 2), np.intp), np.zeros(n_columns, pool.dtype)
-    n_changes, n_rows, half = np.uintp(0), np.uintp(0), np.uintp(n_steps // 2)
-    for sample in range(n_samples):
-        for lane in range(n_lanes):
-            for position in range(len(features)):
-                column, cell = features[position], pool[slots[sample, lane, start[position]]]
-                rows[n_changes], columns[n_changes], cells[n_changes] = n_rows, column, cell
-                n_changes += np.uintp(cell != current[column])
-                current[column] = cell
-            for way in range(2):
-                pending = False
-                for step in range(np.uintp(way) * half, np.uintp(way + 1) * half):
-                    column, cell = (
-                        feature[sample, step],
-                        pool[slots[sample, lane, state[sample, step]]],
-                    )
-                    rows[n_changes], columns[n_changes], cells[n_changes] = n_rows, column, cell
-                    changed, arrived = cell != current[column], path[sample, step] >= 0
-                    current[column], paths[n_rows] = cell, path[sample, step]
-                    n_changes += np.uintp(changed)
-                    pending |= changed
-                    n_rows += np.uintp(pending & arrived)
-                    pending &= not arrived
-                ends[sample, lane, way] = n_rows
-    return rows[:n_changes], columns[:n_changes], cells[:n_changes], paths[:n_rows], ends
+    timeline: Timeline, inlets: Inlets, origins: IntArray, values: IntArray, jumps: IntArray
+) -> tuple[IntArray, IntArray, IntArray, IntArray, IntArray]:
+    """The first three arrays of the `Changes` that the model has to see, each row's path, and each
+    walk's first row. A reverse ordering is walked from its end to its start, so that it leads on
+    to the next pair. Only the walks in `jumps` have a new start."""
+    visits, arrivals, firsts = _visits(timeline, inlets)
+    row_of_visit, paths = np.empty(len(visits), np.uint32), np.empty(len(visits), np.uint32)
+    for visit in range(len(visits)):
+        walk = visits[visit, WALK]
+        mirrored = np.intp(firsts[walk]) + np.intp(firsts[walk + _ONE]) - 1 - visit
+        row = np.uint32(visit + (mirrored - visit) * np.intp(walk & 1))
+        row_of_visit[visit], paths[row] = row, visits[visit, PATH]
+
+    # A counting sort by row, in which the jump to a new start comes first.
+    features, places = inlets.variables, np.zeros(len(visits) + 2, np.uint32)
+    for walk in jumps:
+        places[firsts[walk] + 1] += len(features)
+    for visit in arrivals:
+        places[row_of_visit[visit] + _ONE] += 1
+    for row in range(1, len(places)):
+        places[row] += places[row - 1]
+    rows, columns = np.empty(places[-1], np.uint32), np.empty(places[-1], np.uint32)
+    cells, at = np.empty(places[-1], np.int64), np.uintp(0)
+    for walk in jumps:
+        for feature in features:
+            row, place = firsts[walk], places[firsts[walk]]
+            rows[place], columns[place], cells[place] = (
+                row,
+                feature,
+                values[feature, origins[walk, 0]],
+            )
+            places[row] = place + 1
+    for feature in features:
+        for event in range(
+            np.uintp(timeline.spans[feature, 0]), np.uintp(timeline.spans[feature, 1])
+        ):
+            row, after = (
+                row_of_visit[arrivals[at]],
+                np.uintp(1 - (timeline.events[event, WALK] & 1)),
+            )
+            place = places[row]
+            rows[place], columns[place], cells[place] = row, feature, timeline.steps[event, after]
+            places[row], at = place + 1, at + _ONE
+    return rows, columns, cells, paths, firsts
 
 
 @strict_kernel
 def read_credit(
-    outputs: FloatArray, starts: FloatArray, paths: IntArray, ends: IntArray, n_paths: int
+    outputs: FloatArray, starts: FloatArray, paths: IntArray, firsts: IntArray, n_paths: int
 ) -> FloatArray:
     """Lanes x samples x outputs x paths: the mean of the two orderings. `outputs` is outputs x
-    rows, and `starts` is pairs x outputs."""
-    n_samples, n_lanes, _ = ends.shape
+    rows, and `starts` is samples x lanes x outputs."""
+    n_samples, n_lanes, _ = starts.shape
     credit = np.zeros((n_lanes, n_samples, len(outputs), n_paths))
     for output in range(len(outputs)):
-        first = 0
-        for sample in range(n_samples):
-            for lane in range(n_lanes):
-                before, turn = starts[sample, lane, output], ends[sample, lane, 0]
-                for row in range(np.uintp(first), np.uintp(ends[sample, lane, 1])):
-                    after, sign = outputs[output, row], 0.5 if np.intp(row) < turn else -0.5
-                    credit[lane, sample, output, paths[row]] += sign * (after - before)
-                    before = after
-                first = ends[sample, lane, 1]
+        for pair in range(n_samples * n_lanes):
+            sample, lane = divmod(pair, n_lanes)
+            own, before = credit[lane, sample, output], starts[sample, lane, output]
+            turn = firsts[2 * pair + 1]
+            for row in range(firsts[2 * pair], firsts[2 * pair + 2]):
+                after = outputs[output, row]
+                own[paths[row]] += (np.float64(row < turn) - 0.5) * (after - before)
+                before = after
     return credit

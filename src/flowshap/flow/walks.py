@@ -1,124 +1,161 @@
-"""Taking planned walks between many pairs of rows, one variable at a time."""
+"""The depth-first walk between many pairs of rows, following only what changes.
+
+A visit that leaves a variable as it was changes nothing below it, so the paths that go on from it
+have no credit and cost nothing. With labels, counts and flags, that is most paths. The variables
+are taken in causal order, each for all the walks at once.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from flowshap.arrays import plain
-from flowshap.flow.network import ROOT, Network
-from flowshap.flow.orderings import REFIT_STATE, PlannedWalks
+from flowshap.flow.network import DRAW, ROOT, Network
+from flowshap.flow.orderings import Routes
+from flowshap.graph.draws import NoiseDraws
 from flowshap.graph.mechanism import Rule
-from flowshap.graph.noise import Draws
+from flowshap.limits import BATCH_CELLS
 from flowshap.types import FloatArray, IntArray
 
 if TYPE_CHECKING:
     from flowshap.models.changes import Changes
 
+_MOST_CELLS = 4 * BATCH_CELLS
+"""In one variable's inputs or outputs. How many the walks will need shows only on the way."""
+
 
 @dataclass(frozen=True, eq=False)
-class Ends:
-    """Where walks start and end. An *origin* is a row, and a *draw* is an origin with random
-    numbers for its noise. Each planned sample is taken for one pair of draws in each *lane*."""
+class Walks:
+    """A *sample* is an ordering and its reverse. It is walked between one pair of draws in each
+    *lane*. A *draw* is a row, its *origin*, with random numbers for its noise."""
 
-    values: FloatArray
-    """Variables x origins."""
-    refits: FloatArray
-    """For each origin, the number of the refit that it is run under."""
-    draws: Draws
+    delays: IntArray
+    """The samples', from `Routes.delays`."""
     pairs: IntArray
     """Samples x lanes x the draws of the start and the end."""
     outputs: FloatArray
     """Samples x lanes x outputs: the model's at the start."""
+    draws: NoiseDraws
+    values: FloatArray
+    """Variables x origins."""
+    refits: FloatArray
+    """For each origin, the number of the refit that it is run under."""
+
+    def part(self, samples: slice, lanes: slice) -> "Walks":
+        pairs, outputs = self.pairs[samples, lanes].copy(), self.outputs[samples, lanes]
+        return replace(self, delays=self.delays[samples], pairs=pairs, outputs=outputs)
 
 
-def walk(
-    network: Network,
-    plan: PlannedWalks,
-    ends: Ends,
-    rules: Mapping[int, Rule],
-    predict: Callable[["Changes"], FloatArray],
-    n_columns: int,
-) -> tuple[FloatArray, IntArray]:
-    """The credit, lanes x samples x outputs x paths, and each lane's model rows. `rules` take the
-    place of the network's own."""
-    from flowshap.flow.walk_kernel import find_changes, read_credit
-    from flowshap.models.changes import Changes
+class Walker:
+    def __init__(self, network: Network, n_columns: int) -> None:
+        self._network, self._n_columns = network, n_columns
+        self.routes, self._n_paths = Routes(network), network.path_counts[ROOT]
 
-    states = _States(network, plan, ends)
-    for variable in plan.first_state:
-        states.add(variable, rules.get(variable))
-    rows, columns, cells, paths, stops = find_changes(
-        plan.steps, states.slots, states.pool.view(np.int64), n_columns
-    )
-    outputs = predict(Changes(rows, columns, cells.view(np.float64), len(paths), n_columns))
-    n_paths = network.path_counts[ROOT]
-    credit = read_credit(plain(outputs.T), plain(ends.outputs), paths, stops, n_paths)
-    return credit, np.diff(stops[..., 1].ravel(), prepend=0).reshape(stops.shape[:2]).sum(axis=0)
+    def credit(
+        self, walks: Walks, refitted: Mapping[int, Rule], predict: Callable[["Changes"], FloatArray]
+    ) -> tuple[FloatArray, IntArray]:
+        """Lanes x samples x outputs x paths, and each lane's model rows. The `refitted` rules take
+        the place of the network's own."""
+        from flowshap.flow.walk_kernel import find_changes, read_credit
+        from flowshap.models.changes import Changes
+
+        passage = _Passage(self._network, self.routes, walks)
+        for variable in self._network.variables:
+            if passage.cells_of(variable) > _MOST_CELLS and walks.pairs.size > 2:
+                return self._in_halves(walks, refitted, predict)
+            passage.add(variable, refitted.get(variable))
+        jumps = np.flatnonzero(np.diff(passage.origins[:, 0], prepend=-1))
+        rows, columns, cells, paths, firsts = find_changes(
+            passage.timeline, self.routes.into_model, passage.origins, passage.values, jumps
+        )
+        changes = Changes(rows, columns, cells.view(np.float64), len(paths), self._n_columns)
+        outputs = predict(changes) if len(paths) else np.empty((0, walks.outputs.shape[2]))
+        credit = read_credit(plain(outputs.T), plain(walks.outputs), paths, firsts, self._n_paths)
+        spent = (firsts[2::2] - firsts[:-1:2]).reshape(walks.pairs.shape[:2])
+        return credit, spent.sum(axis=0, dtype=np.int64)
+
+    def _in_halves(
+        self, walks: Walks, refitted: Mapping[int, Rule], predict: Callable[["Changes"], FloatArray]
+    ) -> tuple[FloatArray, IntArray]:
+        n_samples, n_lanes, _ = walks.pairs.shape
+        middle, whole = (n_lanes if n_lanes > 1 else n_samples) // 2, slice(None)
+        parts = (
+            walks.part(whole, half) if n_lanes > 1 else walks.part(half, whole)
+            for half in (slice(middle), slice(middle, None))
+        )
+        credits, spent = zip(*(self.credit(part, refitted, predict) for part in parts), strict=True)
+        if n_lanes > 1:
+            return np.concatenate(credits), np.concatenate(spent)
+        return np.concatenate(credits, axis=1), spent[0] + spent[1]
 
 
-def cells_of_a_pair(network: Network) -> int:
-    """About the most numbers that `walk` holds in one array for a pair, but for the model's."""
-    visits = {ROOT: 1}
-    for node in (*network.nodes, network.sink):
-        visits[node] = sum(visits[parent] for parent in network.parents[node])
-    sizes = {v: 2 * (1 + visits[node]) for node in network.nodes for v in network.computes(node)}
-    widest = (
-        size * max(len(own.parents), own.fitted.stop - own.fitted.start)
-        for variable, size in sizes.items()
-        if (own := network.equations.of.get(variable))
-    )
-    return max(sum(sizes.values()), 2 * visits[network.sink], *widest)
+class _Passage:
+    """Some walks, as far as the variables that have been added."""
 
+    def __init__(self, network: Network, routes: Routes, walks: Walks) -> None:
+        from flowshap.flow.walk_kernel import PATH, TIME, WALK, Timeline
 
-class _States:
-    """The value of a pair's state is `pool[slots[sample, lane, state]]`."""
+        self._network, self._routes, self._walks = network, routes, walks
+        self._draws = walks.pairs.reshape(-1, 2).repeat(2, axis=0)
+        self.origins, self._size = walks.draws.rows.take(self._draws), len(self._draws)
+        self.values = plain(np.vstack([walks.values, walks.refits])).view(np.int64)
+        n_paths, every = network.path_counts[ROOT], np.arange(self._size, dtype=np.uint32)
+        room = self._size * (1 + min(n_paths, 8 * len(network.variables)))
+        self.timeline = Timeline(
+            n_paths,
+            every // (2 * walks.pairs.shape[1]) * 2 + every % 2,
+            walks.delays.reshape(-1, walks.delays.shape[2]),
+            np.empty((len(self.values), 2), dtype=np.intp),
+            np.empty((room, 3), dtype=np.uint32),
+            np.empty((room, 2), dtype=np.int64),
+        )
+        at_root, self.timeline.spans[DRAW] = self.timeline.events[: self._size], (0, self._size)
+        at_root[:, TIME], at_root[:, PATH], at_root[:, WALK] = every * n_paths, 0, every
 
-    def __init__(self, network: Network, plan: PlannedWalks, ends: Ends) -> None:
-        self._network, self._plan, self._ends = network, plan, ends
-        self._draws, self._origins = ends.pairs.astype(np.uint32), ends.draws.rows.take(ends.pairs)
-        self.slots = np.empty((*ends.pairs.shape[:2], plan.n_states), dtype=np.uint32)
-        # The pool starts with the origins' values, and then their refits.
-        self._size, self._n_origins = ends.values.size + len(ends.refits), len(ends.refits)
-        self.pool = np.empty(self._size + self.slots.size)
-        self._values = self.pool[: self._size].reshape(-1, self._n_origins)
-        self._values[:-1], self._values[-1] = ends.values, ends.refits
-        self.slots[..., REFIT_STATE] = self._origins[..., 0] + np.uint32(ends.values.size)
+    def cells_of(self, variable: int) -> int:
+        equation, spans = self._network.equations.of.get(variable), self.timeline.spans
+        if not equation:
+            return 0
+        n_visits = int(sum(spans[parent, 1] - spans[parent, 0] for parent in equation.parents))
+        return n_visits * max(len(equation.parents), equation.fitted.stop - equation.fitted.start)
 
     def add(self, variable: int, refitted: Rule | None) -> None:
-        from flowshap.flow.walk_kernel import find_mixes
+        from flowshap.flow.walk_kernel import find_mixes, record_events
 
-        state, recipe = self._plan.first_state[variable], self._plan.recipes.get(variable)
-        if not recipe:
-            self.slots[..., state : state + 2] = self._origins + np.uint32(
-                variable * self._n_origins
-            )
-            return
-        equation = self._network.equations.of[variable]
-        rule, observed = refitted or equation.rule, self._values[variable]
-        cells, inputs, draws, slots, self._size = find_mixes(
-            recipe,
-            self._origins,
-            self._draws if rule.law.n_uniforms else self._origins,
-            self._values.view(np.int64),
-            np.array([*equation.parents, *[-1] * bool(refitted), variable]),
-            state,
-            self._size,
-            self.slots,
-            self.pool.view(np.int64),
+        equation, sources = self._network.equations.of.get(variable), self.values[variable]
+        rule = refitted or (equation.rule if equation else None)
+        cells, inputs, draws, visits = find_mixes(
+            self.timeline,
+            self._routes.into[variable],
+            self.origins,
+            self._draws if rule and rule.law.n_uniforms else self.origins,
+            self.values,
+            np.array([*self._network.inputs(variable), *[-1] * bool(refitted)], dtype=np.intp),
         )
-        if not len(slots):
-            return
-        fitted = plain(rule.predict(cells.view(np.float64)))
-        if not self._network.is_noisy(variable):
-            self.pool.put(slots, np.append(observed, fitted[len(observed) :, 0]).take(inputs))
-            return
-        own, every = fitted[: self._n_origins], self._ends.draws
-        if rule.law.n_uniforms:
-            noise = rule.law.draw(
-                observed, own, every._replace(uniforms=every.uniforms[:, equation.uniforms])
+        if rule and len(inputs):
+            mixes = self._mixes(variable, rule, cells.view(np.float64), inputs, draws)
+            sources = np.concatenate([sources, plain(mixes).view(np.int64)])
+        first, old = self._size, self.timeline
+        if (room := first + len(visits)) > len(old.events):
+            events, steps = (
+                np.resize(own, (2 * room, own.shape[1])) for own in (old.events, old.steps)
             )
+            self.timeline = old._replace(events=events, steps=steps)
+        self._size = record_events(self.timeline, first, visits, self.origins, sources)
+        self.timeline.spans[variable] = first, self._size
+
+    def _mixes(
+        self, variable: int, rule: Rule, cells: FloatArray, inputs: IntArray, draws: IntArray
+    ) -> FloatArray:
+        fitted, observed = plain(rule.predict(cells)), self.values[variable].view(np.float64)
+        if not self._network.is_noisy(variable):
+            return np.append(observed, fitted[len(observed) :, 0]).take(inputs)
+        own, every = fitted[: len(observed)], self._walks.draws
+        if rule.law.n_uniforms:
+            uniforms = every.uniforms[:, self._network.equations.of[variable].uniforms]
+            noise = rule.law.draw(observed, own, every._replace(uniforms=uniforms))
         else:
             noise = rule.law.estimate_noise(observed, own, np.empty((len(own), 0)))
-        self.pool.put(slots, rule.law.mix(fitted, inputs, noise, draws))
+        return rule.law.mix(fitted, inputs, noise, draws)

@@ -1,7 +1,7 @@
 """The flow between the two people of each pair, for one ordering and its reverse."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,9 +11,10 @@ from flowshap.flow.dense.descent import Descent, walk_costs
 from flowshap.flow.dense.passes import FlatNetwork, SampledOrderings
 from flowshap.flow.incidence import MOST_PATHS, PathIncidence
 from flowshap.flow.network import ROOT, Network
+from flowshap.flow.walks import Walker, Walks
 from flowshap.gaps.outcomes import Losses, Predictions, Sink
-from flowshap.gaps.walks import Walks
 from flowshap.graph.completion import Completions
+from flowshap.graph.draws import NoiseDraws
 from flowshap.graph.equations import Equations
 from flowshap.limits import BATCH_CELLS
 from flowshap.types import FloatArray, IntArray
@@ -22,6 +23,9 @@ _PARTICLES = 8
 _WORTH_OF_A_WALK = 4
 """A whole ordering is preferred until it costs this many times a partial one."""
 _MOST_IN_A_CHUNK = 2_048
+
+_UnderFit = Callable[[int | None, Sink], tuple[FloatArray, int]]
+"""The pairs' credit under the fit or a refit, and the model rows spent."""
 
 
 class PairFlows(ABC):
@@ -61,28 +65,17 @@ class PairFlows(ABC):
         if isinstance(self.outcome, Losses):
             values[self.outcome.n_columns - 1] = np.arange(len(draws))
         points = random.random((len(pairs), len(flat.cause) + flat.n_nodes))
+        run = self._runner(values, uniforms[:, :n_own], points, self.outcome.values[pairs[:, 1]])
         for refit in refits:
-            equations = fitted if refit is None or not fitted.n_refits else self._refitted[refit]
-            records, noise = equations.record(values), uniforms[:, :n_own]
             sink = self.outcome.sink(draws, uniforms[:, n_own:], refit)
-            sampled = SampledOrderings.between(flat, equations, records, noise, points)
-            yield self._credit(sampled, sink, self.outcome.values[pairs[:, 1]])
-
-    @cached_property
-    def _refitted(self) -> list[Equations]:
-        equations = self.network.equations
-        return [equations.refitted(refit) for refit in range(equations.n_refits)]
-
-    def _outputs(self, sink: Sink, features: FloatArray) -> FloatArray:
-        columns = np.zeros((self.outcome.n_columns, features.shape[1]))
-        columns[self.network.features] = features
-        return sink(columns) if features.size else np.empty((0, self.n_outputs))
+            yield run(refit if fitted.n_refits else None, sink)
 
     @abstractmethod
-    def _credit(
-        self, draws: SampledOrderings, sink: Sink, starts: FloatArray
-    ) -> tuple[FloatArray, int]:
-        """`starts` are the second people's own outcomes."""
+    def _runner(
+        self, values: FloatArray, uniforms: FloatArray, points: FloatArray, starts: FloatArray
+    ) -> _UnderFit:
+        """`values` and `uniforms` are the draws', and `points` order each pair's walk. `starts` are
+        the second people's own outcomes."""
 
 
 class _WalkedPairs(PairFlows):
@@ -93,20 +86,28 @@ class _WalkedPairs(PairFlows):
         self._n_paths = network.path_counts[ROOT]
         self.incidence, self.cost = PathIncidence(network, list(network.paths())), 2 * self._n_paths
         self._cells = self._n_paths * self.n_outputs + 2 * network.equations.width
+        self._walker = Walker(network, outcome.n_columns)
 
-    def _credit(
-        self, draws: SampledOrderings, sink: Sink, starts: FloatArray
-    ) -> tuple[FloatArray, int]:
-        credit, spent = np.zeros((len(starts), self._n_paths, self.n_outputs)), 0
-        for arrivals in Walks(self._flat, draws).arrivals():
-            pair, moved = arrivals.walk // 2, np.flatnonzero(~arrivals.opening)
-            features = np.array([values.take(moved) for values in arrivals.held.values()])
-            outputs = starts[pair]
-            outputs[moved] = self._outputs(sink, features)
-            gains = outputs[moved] - outputs[moved - 1]
-            np.add.at(credit, (pair[moved], arrivals.path[moved]), gains / 2)
-            spent += len(moved)
-        return credit, spent
+    def _runner(
+        self, values: FloatArray, uniforms: FloatArray, points: FloatArray, starts: FloatArray
+    ) -> _UnderFit:
+        from flowshap.models.changes import written_out
+
+        delays = self._walker.routes.delays(points[:, : len(self.network.edges)])
+        each = np.arange(len(uniforms), dtype=np.uint32)
+        pairs, draws = each.reshape(-1, 1, 2)[..., ::-1].copy(), NoiseDraws(each, uniforms, each)
+
+        def run(refit: int | None, sink: Sink) -> tuple[FloatArray, int]:
+            (credit,), (spent,) = self._walker.credit(
+                Walks(
+                    delays, pairs, starts[:, None], draws, values, np.full(len(each), refit or 0.0)
+                ),
+                {} if refit is None else self.network.equations.joint_refits,
+                lambda changes: np.concatenate([sink(batch) for batch in written_out(changes)]),
+            )
+            return credit.swapaxes(1, 2), int(spent)
+
+        return run
 
 
 class _DescendedPairs(PairFlows):
@@ -121,13 +122,29 @@ class _DescendedPairs(PairFlows):
         references = completions[:: -(-len(completions) // _PARTICLES)].typical
         self._control = LinearControl(flat, references[:, references.shape[1] // 2], references)
 
-    def _credit(
-        self, draws: SampledOrderings, sink: Sink, starts: FloatArray
-    ) -> tuple[FloatArray, int]:
-        predict = partial(self._outputs, sink)
-        descent = Descent(predict, self.n_outputs, self._flat, self._control, draws, self._routes)
-        descent.run(_PARTICLES)
-        return descent.credit, descent.model_rows
+    def _runner(
+        self, values: FloatArray, uniforms: FloatArray, points: FloatArray, starts: FloatArray
+    ) -> _UnderFit:
+        def run(refit: int | None, sink: Sink) -> tuple[FloatArray, int]:
+            flat, predict = self._flat, partial(self._outputs, sink)
+            equations = self.network.equations if refit is None else self._refitted[refit]
+            records = equations.record(values)
+            draws = SampledOrderings.between(flat, equations, records, uniforms, points)
+            descent = Descent(predict, self.n_outputs, flat, self._control, draws, self._routes)
+            descent.run(_PARTICLES)
+            return descent.credit, descent.model_rows
+
+        return run
+
+    @cached_property
+    def _refitted(self) -> list[Equations]:
+        equations = self.network.equations
+        return [equations.refitted(refit) for refit in range(equations.n_refits)]
+
+    def _outputs(self, sink: Sink, features: FloatArray) -> FloatArray:
+        columns = np.zeros((self.outcome.n_columns, features.shape[1]))
+        columns[self.network.features] = features
+        return sink(columns) if features.size else np.empty((0, self.n_outputs))
 
 
 def _descent_cost(network: Network) -> int:

@@ -12,13 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-<<<<<<< HEAD
-from flowshap.flow.average import error_of_fit
-from flowshap.gaps.pairing import PeoplePairs
-=======
 from flowshap.flow.fit_error import error_of_fit
-from flowshap.gaps.pairing import LANES, PeoplePairs
->>>>>>> 51a85dc (Spend fewer samples on a flow's stop and on its refits)
+from flowshap.gaps.pairing import PeoplePairs
 from flowshap.gaps.populations import N_CLUSTERS, Populations
 from flowshap.sampling.replicates import standard_error, student_factor
 from flowshap.types import FloatArray

@@ -9,11 +9,12 @@ Outputs and noise have one more axis than values, the last.
 
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from flowshap.arrays import as_matrix, plain
+from flowshap.graph.draws import NoiseDraws
 from flowshap.learn.smooth.tables import along
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -21,14 +22,6 @@ ROUNDING = 1e-14
 """A mechanism's output that moves by less than this share has not moved."""
 _SMALLEST_PROBABILITY = 1e-12
 _SCORES = np.linspace(-3, 3, 25)
-
-
-class Draws(NamedTuple):
-    """Each pairs one of some rows with a line of random numbers."""
-
-    rows: IntArray
-    uniforms: FloatArray
-    lines: IntArray
 
 
 class NoiseLaw(Protocol):
@@ -40,7 +33,7 @@ class NoiseLaw(Protocol):
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
     ) -> FloatArray: ...
 
-    def draw(self, observed: FloatArray, fitted: FloatArray, draws: Draws) -> FloatArray:
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: NoiseDraws) -> FloatArray:
         """`estimate_noise` for each of the `draws`."""
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray: ...
@@ -65,11 +58,11 @@ class Law:
     ) -> FloatArray:
         every = np.arange(observed.size, dtype=np.uint32)
         uniforms = np.broadcast_to(uniforms, (*observed.shape, uniforms.shape[-1]))
-        draws = Draws(every, as_matrix(uniforms), every)
+        draws = NoiseDraws(every, as_matrix(uniforms), every)
         noise = self.draw(observed.ravel(), as_matrix(fitted), draws)
         return noise.reshape(*observed.shape, noise.shape[1])
 
-    def draw(self, observed: FloatArray, fitted: FloatArray, draws: Draws) -> FloatArray:
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: NoiseDraws) -> FloatArray:
         uniforms = draws.uniforms.take(draws.lines, axis=0)
         return self.estimate_noise(
             observed.take(draws.rows), fitted.take(draws.rows, axis=0), uniforms
@@ -216,7 +209,7 @@ class GumbelMaxNoise(LevelNoise):
     def n_uniforms(self) -> int:
         return len(self.levels)
 
-    def draw(self, observed: FloatArray, fitted: FloatArray, draws: Draws) -> FloatArray:
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: NoiseDraws) -> FloatArray:
         from flowshap.graph.noise_kernels import set_clocks
 
         waits, winners = -np.log(draws.uniforms), self._locate(observed)

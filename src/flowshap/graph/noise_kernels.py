@@ -7,7 +7,7 @@ pace for each level.
 
 import numpy as np
 
-from flowshap.graph.noise import Draws
+from flowshap.graph.draws import NoiseDraws
 from flowshap.jit import strict_inlined_kernel, strict_kernel
 from flowshap.types import FloatArray, IntArray
 
@@ -47,7 +47,7 @@ def levels_at(chances: FloatArray, ranks: FloatArray) -> IntArray:
 
 @strict_kernel
 def set_clocks(
-    observed: FloatArray, winners: IntArray, chances: FloatArray, draws: Draws
+    observed: FloatArray, winners: IntArray, chances: FloatArray, draws: NoiseDraws
 ) -> FloatArray:
     """The noise, from an exponential wait for each level in place of the uniform numbers. A level's
     pace is one over its time, given who won.

@@ -52,15 +52,9 @@ class Predictor:
         from flowshap.models.changes import written_out
 
         stop_if_abandoned()
-        if not changes.n_rows:
-            return np.empty((0, self.model.n_outputs))
-        if self.trees and self.follows_changes:
+        if self.trees and self.trees.follows_changes:
             return self.trees.along(changes)
-        return self.predict(written_out(changes).T)
-
-    @property
-    def follows_changes(self) -> bool:
-        return bool(self.trees and self.trees.follows_changes)
+        return np.concatenate([self.predict(columns.T) for columns in written_out(changes)])
 
     def covers(self, rows: FloatArray) -> bool:
         """False if the rows hold a category's number that the trees were not read for."""

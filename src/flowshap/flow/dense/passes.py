@@ -86,14 +86,6 @@ class SampledOrderings:
         rank = rank.T.astype(np.int16, order="C")
         return cls(rank, points[:, n_edges:].T, equations, records, noise)
 
-    def value(self, variable: int, parents: FloatArray, draw: AnyArray | None) -> FloatArray:
-        """From parents x moments, with the noise of each moment's `draw`, if it has noise."""
-        rule = self.equations.of[variable].rule
-        fitted = rule.predict(parents.T)
-        if draw is None:
-            return fitted[:, 0]
-        return rule.law.apply(fitted, self.noise[variable].take(draw.astype(np.intp), axis=0))
-
 
 def propagate(
     flat: FlatNetwork,
@@ -120,7 +112,11 @@ def propagate(
     def combine(variable: int, draw: Any, parents: list[AnyArray]) -> FloatArray:
         if not parents:
             return np.asarray(draws.records[variable].take(draw.astype(np.intp)))
-        return draws.value(variable, np.array(parents), draw)
+        rule = draws.equations.of[variable].rule
+        fitted = rule.predict(np.array(parents).T)
+        if draw is None:
+            return fitted[:, 0]
+        return rule.law.apply(fitted, draws.noise[variable].take(draw.astype(np.intp), axis=0))
 
     for node in network.nodes:
         received = [carried(parent, node) for parent in network.parents[node]]

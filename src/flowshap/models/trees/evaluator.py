@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.models.changes import Changes
+from flowshap.models.changes import Changes, first_change
 from flowshap.models.trees.bins import BLOCK, Bins, bin_cells, bin_changes
 from flowshap.models.trees.ensemble import Ensemble
 from flowshap.models.trees.lookups import CompiledLookups
@@ -85,7 +85,7 @@ class Evaluator:
         plane_start = bins.columns.searchsorted(np.arange(changes.n_columns + 1))
 
         def binner(first: int, last: int, planes: AnyArray) -> None:
-            change = int(changes.rows.searchsorted(changes.rows.dtype.type(first)))
+            change = first_change(changes, first)
             bin_changes(bins, changes, plane_start, current.ravel(), first, last, change, planes)
 
         self.sweep.add(sums, binner)
