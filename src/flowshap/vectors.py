@@ -143,10 +143,10 @@ def multiply_add(_: Any, vector: Any, factor: Any, added: Any) -> Any:
 
 @intrinsic
 def bit_count(_: Any, word: Any) -> Any:
-    """Of one 64-bit number."""
+    """Of one integer."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
+        return builder.ctpop(context.cast(builder, values[0], word, types.uint64))
 
     return types.int64(word), build
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from flowshap.data.table import Table, as_names
+from flowshap.data.units import objects
 from flowshap.engine.explainer import BaseExplainer, Run
 from flowshap.engine.problem import Problem, Solver, background_table, for_rows, model_features
 from flowshap.flow.average import FittedEstimate
@@ -26,7 +27,6 @@ from flowshap.limits import BATCH_CELLS
 from flowshap.models.categories import coded_columns
 from flowshap.models.offset import Offset
 from flowshap.options import CommonOptions, Options
-from flowshap.results.base import objects
 from flowshap.results.cells import Cells
 from flowshap.results.diagram import Diagram
 from flowshap.results.flow import FlowExplanation

@@ -81,9 +81,9 @@ class PathIncidence:
 
     def terms(self, credit: FloatArray) -> FloatArray:
         """Replace the last axis but one, of paths or edges, by the terms."""
-        leading = np.moveaxis(credit, -2, 0)
+        leading = credit.swapaxes(0, -2)
         terms: FloatArray = self._matrix @ leading.reshape(len(leading), -1)
-        return np.moveaxis(terms.reshape(self.n_terms, *leading.shape[1:]), 0, -2)
+        return terms.reshape(self.n_terms, *leading.shape[1:]).swapaxes(0, -2)
 
     def _sampled(self, context: FlowContext, rows: Completions) -> BoolArray:
         return self.live_terms(live_edges(context, rows))

@@ -142,7 +142,7 @@ def find_mixes(
 @strict_bare_kernel
 def record_events(
     timeline: Timeline, first: int, visits: IntArray, origins: IntArray, sources: IntArray
-) -> int:
+) -> np.intp:
     """Those of the visits that change the variable, from the event `first` on. Returns their end.
     Each is written down, and written over if it changes nothing."""
     events, steps, count, latest, before = timeline.events, timeline.steps, np.uintp(first), -1, 0
@@ -178,8 +178,8 @@ def find_changes(
         places[firsts[walk] + 1] += len(features)
     for visit in arrivals:
         places[row_of_visit[visit] + _ONE] += 1
-    for row in range(1, len(places)):
-        places[row] += places[row - 1]
+    for later in range(1, len(places)):
+        places[later] += places[later - 1]
     rows, columns = np.empty(places[-1], np.uint32), np.empty(places[-1], np.uint32)
     cells, at = np.empty(places[-1], np.int64), np.uintp(0)
     for walk in jumps:

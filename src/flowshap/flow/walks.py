@@ -16,6 +16,7 @@ from flowshap.flow.network import DRAW, ROOT, Network
 from flowshap.flow.orderings import Routes
 from flowshap.graph.draws import NoiseDraws
 from flowshap.graph.mechanism import Rule
+from flowshap.graph.refits import JointRule
 from flowshap.limits import BATCH_CELLS
 from flowshap.types import FloatArray, IntArray
 
@@ -54,7 +55,10 @@ class Walker:
         self.routes, self._n_paths = Routes(network), network.path_counts[ROOT]
 
     def credit(
-        self, walks: Walks, refitted: Mapping[int, Rule], predict: Callable[["Changes"], FloatArray]
+        self,
+        walks: Walks,
+        refitted: Mapping[int, JointRule],
+        predict: Callable[["Changes"], FloatArray],
     ) -> tuple[FloatArray, IntArray]:
         """Lanes x samples x outputs x paths, and each lane's model rows. The `refitted` rules take
         the place of the network's own."""
@@ -77,7 +81,10 @@ class Walker:
         return credit, spent.sum(axis=0, dtype=np.int64)
 
     def _in_halves(
-        self, walks: Walks, refitted: Mapping[int, Rule], predict: Callable[["Changes"], FloatArray]
+        self,
+        walks: Walks,
+        refitted: Mapping[int, JointRule],
+        predict: Callable[["Changes"], FloatArray],
     ) -> tuple[FloatArray, IntArray]:
         n_samples, n_lanes, _ = walks.pairs.shape
         middle, whole = (n_lanes if n_lanes > 1 else n_samples) // 2, slice(None)
@@ -121,7 +128,7 @@ class _Passage:
         n_visits = int(sum(spans[parent, 1] - spans[parent, 0] for parent in equation.parents))
         return n_visits * max(len(equation.parents), equation.fitted.stop - equation.fitted.start)
 
-    def add(self, variable: int, refitted: Rule | None) -> None:
+    def add(self, variable: int, refitted: JointRule | None) -> None:
         from flowshap.flow.walk_kernel import find_mixes, record_events
 
         equation, sources = self._network.equations.of.get(variable), self.values[variable]
@@ -143,11 +150,16 @@ class _Passage:
                 np.resize(own, (2 * room, own.shape[1])) for own in (old.events, old.steps)
             )
             self.timeline = old._replace(events=events, steps=steps)
-        self._size = record_events(self.timeline, first, visits, self.origins, sources)
+        self._size = int(record_events(self.timeline, first, visits, self.origins, sources))
         self.timeline.spans[variable] = first, self._size
 
     def _mixes(
-        self, variable: int, rule: Rule, cells: FloatArray, inputs: IntArray, draws: IntArray
+        self,
+        variable: int,
+        rule: Rule | JointRule,
+        cells: FloatArray,
+        inputs: IntArray,
+        draws: IntArray,
     ) -> FloatArray:
         fitted, observed = plain(rule.predict(cells)), self.values[variable].view(np.float64)
         if not self._network.is_noisy(variable):

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from flowshap.data.background import evenly_spaced
 from flowshap.data.schema import Schema
 from flowshap.errors import FlowshapError
 from flowshap.graph.blocks import BlockMember
@@ -14,7 +15,7 @@ from flowshap.graph.gaps import GapNoise, gap_rule
 from flowshap.graph.given import Function
 from flowshap.graph.mechanism import Rule, plain_column
 from flowshap.graph.noise import AdditiveNoise, LabelOverride
-from flowshap.graph.refits import joint_rule
+from flowshap.graph.refits import JointRule, joint_rule
 from flowshap.graph.structure import StructuralModel
 from flowshap.limits import BATCH_CELLS
 from flowshap.types import BoolArray, FloatArray, Name
@@ -74,7 +75,7 @@ class Equations:
         self.nodes = [model.block_of.get(column.name, column.name) for column in self.columns]
         self.of: dict[int, Equation] = {}
         """By variable, in causal order; sources have none."""
-        self._sample = self._read(background[:: -(-len(background) // _SAMPLE_ROWS)])
+        self._sample = self._read(evenly_spaced(background, _SAMPLE_ROWS))
         self._bind(None)
 
     @property
@@ -88,7 +89,7 @@ class Equations:
         return other
 
     @cached_property
-    def joint_refits(self) -> dict[int, Rule]:
+    def joint_refits(self) -> dict[int, JointRule]:
         """For each variable that has refits, one rule for them all. It takes the number of the
         refit as one more parent."""
         rules = {}
@@ -101,7 +102,8 @@ class Equations:
                 bind = partial(fit.rule, self.columns[own], columns, sample)
                 rules[variable] = joint_rule(fit.refits, bind, sample)
             if name in self._vanishing:
-                rules[own] = gap_rule(fit.gaps[1:])
+                gaps = gap_rule(fit.gaps[1:])
+                rules[own] = JointRule(gaps.predict, gaps.law)
         return rules
 
     def variables(self, rows: FloatArray) -> FloatArray:

@@ -64,7 +64,7 @@ def _size(curves: FloatArray, own: int, line: int) -> int:
 def _beside(curves: FloatArray, own: int, given: int, wanted: int, x: float, passed: int) -> float:
     """From one line to its twin, by linear interpolation that runs on straight past the ends. So
     many numbers of the line lie below x."""
-    after = np.uintp(min(max(np.intp(passed), 1), _size(curves, own, given) - 1))
+    after = np.uintp(min(max(int(passed), 1), _size(curves, own, given) - 1))
     at = after - np.uintp(1)
     start, base = curves[own, given, at], curves[own, wanted, at]
     slope = (curves[own, wanted, after] - base) / (curves[own, given, after] - start)
@@ -201,7 +201,7 @@ def _value(
 
 
 @strict_inlined_kernel
-def _holds(segments: FloatArray, version: int, segment: int, value: float) -> bool:
+def _holds(segments: FloatArray, version: np.uintp, segment: int, value: float) -> bool:
     low, high = segments[version, segment, 0], segments[version, segment, 1]
     return bool((low < value) & (value < high) | (low == value) & (value == high))
 

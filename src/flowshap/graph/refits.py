@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,19 +15,26 @@ from flowshap.learn.smooth.distributions import Distributions
 from flowshap.types import FloatArray, IntArray
 
 
+class JointRule(NamedTuple):
+    predict: Callable[[FloatArray], FloatArray]
+    law: "NoiseLaw | _LawsInTurn"
+
+
 def joint_rule(
     refits: Sequence[Mechanism], bind: Callable[[int], Rule], sample: FloatArray
-) -> Rule:
+) -> JointRule:
     """`bind` gives one refit's rule, and `sample` holds some real rows of the parents."""
     unwrapped = (own.smooth if isinstance(own, NearlyLinear) else own for own in refits)
     smooth = [own for own in unwrapped if isinstance(own, SmoothMechanism)]
     if len(smooth) < len(refits):
         rules = [bind(refit) for refit in range(len(refits))]
         widths = [rule.predict(sample).shape[1] for rule in rules]
-        return Rule(partial(_in_turn, rules, widths), _LawsInTurn([r.law for r in rules], widths))
+        return JointRule(
+            partial(_in_turn, rules, widths), _LawsInTurn([r.law for r in rules], widths)
+        )
     ranks = [own.law for own in smooth if isinstance(own.law, RankNoise)]
     distributions = Distributions([own.parts for own in smooth], tagged=bool(ranks))
-    return Rule(distributions.predict, RefittedRanks(ranks) if ranks else smooth[0].law)
+    return JointRule(distributions.predict, RefittedRanks(ranks) if ranks else smooth[0].law)
 
 
 def _by_refit(rows: FloatArray) -> Iterator[tuple[int, IntArray]]:

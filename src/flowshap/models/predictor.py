@@ -49,12 +49,15 @@ class Predictor:
 
     def along(self, changes: "Changes") -> FloatArray:
         """Rows x outputs."""
-        from flowshap.models.changes import written_out
+        from flowshap.models.changes import distinct_rows, written_out
 
         stop_if_abandoned()
         if self.trees and self.trees.follows_changes:
             return self.trees.along(changes)
-        return np.concatenate([self.predict(columns.T) for columns in written_out(changes)])
+        # Walks under like refits, and over labels, meet many rows again.
+        wanted, kinds = (None, slice(None)) if self.compiled else distinct_rows(changes)
+        outputs = [self.predict(columns.T) for columns in written_out(changes, wanted)]
+        return np.concatenate(outputs)[kinds]
 
     def covers(self, rows: FloatArray) -> bool:
         """False if the rows hold a category's number that the trees were not read for."""

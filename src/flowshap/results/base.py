@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from flowshap.data.units import objects as objects
+from flowshap.data.units import objects
 from flowshap.errors import FlowshapError, require_known
 from flowshap.models.outputs import Scale
 from flowshap.results import intervals

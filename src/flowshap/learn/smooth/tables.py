@@ -36,7 +36,7 @@ class Axis:
 
         room = np.empty((2, len(rows)))
         multiply_forms(plain(self.forms), plain(rows.T), len(rows), room)
-        return room[0]
+        return np.asarray(room[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from flowshap.models.trees.ensemble import Ensemble
 from flowshap.models.trees.term_kernels import MERGED_BITS
 from flowshap.models.trees.terms import MOST_PLAYERS_ON_A_PATH, SHARE, terms_per_run
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.vectors import bit_count
 
 _SHELVES = 34
 """A shelf is taken on entering a smaller side, which at least halves the leaves."""
@@ -146,12 +147,12 @@ def _add_row(
                 merged[index] += weights[lenders[inner, at]]
             for place in range(width):
                 earned[place] = 0.0
-            m, lost = _count_bits(own), 0.0
+            m, lost = bit_count(own), 0.0
             for index in range(n_distinct):
                 bits = distinct[index]
                 if width <= MERGED_BITS:
                     seen[bits] = 0
-                n = _count_bits(bits)
+                n = bit_count(bits)
                 lost += merged[index] * share[n, m]
                 while bits:
                     earned[trailing_zeros(bits)] += merged[index] * share[m, n]
@@ -164,12 +165,3 @@ def _add_row(
                     sums[output, players[place]] += gain * (-lost if known else earned[place])
             shelf = inner
         close_run(n_summed)
-
-
-@strict_kernel
-def _count_bits(bits: np.uint64) -> int:
-    count = 0
-    while bits:
-        bits &= bits - np.uint64(1)
-        count += 1
-    return count

@@ -5,6 +5,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from flowshap.jit import strict_kernel
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
+from flowshap.vectors import bit_count
 
 MERGED_BITS = 20
 """Longer patterns seldom repeat, and are not merged."""
@@ -101,15 +102,6 @@ def _partners(own: np.uint64, patterns: AnyArray, word: int) -> np.uint64:
     for index in range(np.uint64(min(64, len(patterns) - 64 * word))):
         found |= np.uint64(not np.uint64(patterns[first + index]) & own) << index
     return found
-
-
-@strict_kernel
-def _bit_count(bits: np.uint64) -> int:
-    count = 0
-    while bits:
-        bits &= bits - np.uint64(1)
-        count += 1
-    return count
 
 
 @strict_kernel
@@ -236,7 +228,7 @@ def _tabulate(
             table[line, index] = 0.0
     for index in range(len(distinct)):
         own, lost, both_lose = np.uint64(distinct[index]), 0.0, 0.0
-        m = np.uint64(_bit_count(own))
+        m = np.uint64(bit_count(own))
         for place in range(width if pairs else 0):
             table[across + np.uint64(place), 0] = 0.0
         for word in range(len(patterns) // 64 + 1):
@@ -250,7 +242,7 @@ def _tabulate(
             while partners:
                 other = np.uint64(64 * word) + trailing_zeros(partners)
                 partners &= partners - one
-                n, weight = np.uint64(_bit_count(np.uint64(patterns[other]))), weights[other]
+                n, weight = np.uint64(bit_count(np.uint64(patterns[other]))), weights[other]
                 lost += weight * share[n, m]
                 earned, bits = weight * share[m, n], np.uint64(patterns[other])
                 if pairs and m > one:
