@@ -1,0 +1,24 @@
+"""Walks give the same credit however they are cut into batches."""
+
+import numpy as np
+import pandas as pd
+
+import flowshap as fs
+
+
+def test_walks_that_outgrow_their_room_are_taken_in_halves(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(300, 4)).cumsum(axis=1), columns=list("abcd"))
+    rows["c"] = rows["c"].round()
+    graph = fs.CausalGraph({"b": ["a"], "c": ["a", "b"], "d": ["a", "b", "c"]}).fit(rows, refits=4)
+
+    def flow():
+        model, options = lambda x: np.tanh(x["a"] * x["d"]) + x["c"], {"tol": 0, "budget": 6_000}
+        return fs.explain_flow(model, rows[:3], rows, graph, method="sampled", **options)
+
+    whole = flow()
+    monkeypatch.setattr("flowshap.flow.walks._MOST_CELLS", 400)
+    halves = flow()
+    for name in ("values", "error_std", "fit_std", "model_rows"):
+        np.testing.assert_allclose(getattr(halves, name), getattr(whole, name), atol=1e-12)
+    assert whole.fit_std.any()
