@@ -57,3 +57,9 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip(f"{folder} has no data/; name the right folder with FLOWSHAP_SHARED")
     return folder
+
+
+@pytest.fixture
+def repeated_rows(monkeypatch):
+    """A flow's model gets every row that `model_rows` counts, even one that it has just had."""
+    monkeypatch.setattr("flowshap.models.changes.distinct_rows", lambda _: (None, slice(None)))

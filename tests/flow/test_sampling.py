@@ -82,7 +82,7 @@ def test_intervals_hold_the_truth_about_95_times_in_100(sampler, n_background, s
 
 
 @pytest.mark.parametrize("n_features", [1, 2, 13, 32, 70])
-def test_the_budget_holds_and_convergence_is_reported(n_features):
+def test_the_budget_holds_and_convergence_is_reported(n_features, repeated_rows):
     parents = {f"x{i}": [f"x{i - 1}"] if i % 3 else [] for i in range(n_features)}
     world, seen = world_on(parents, np.random.default_rng(0)), []
 

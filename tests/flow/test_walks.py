@@ -22,3 +22,17 @@ def test_walks_that_outgrow_their_room_are_taken_in_halves(monkeypatch):
     for name in ("values", "error_std", "fit_std", "model_rows"):
         np.testing.assert_allclose(getattr(halves, name), getattr(whole, name), atol=1e-12)
     assert whole.fit_std.any()
+
+
+def test_a_black_box_is_spared_the_rows_that_come_again():
+    rng, seen = np.random.default_rng(0), []
+    rows = pd.DataFrame(rng.integers(2, size=(200, 3)), columns=list("abc")).astype(bool)
+
+    def model(x):
+        seen.append(len(x))
+        return 1.0 * (x["a"] & x["b"] | x["c"])
+
+    explainer = fs.FlowExplainer(model, rows, {"b": ["a"], "c": ["a", "b"]}, method="sampled")
+    seen.clear()
+    flow = explainer(rows[:1])
+    assert max(seen) <= 8 < 100 < flow.model_rows[0]

@@ -86,7 +86,7 @@ def test_given_and_exact_mechanisms_have_no_fit_error():
     assert flow.method.startswith("exact")
 
 
-def test_the_budget_and_the_model_rows_include_the_refits():
+def test_the_budget_and_the_model_rows_include_the_refits(repeated_rows):
     world, seen = WORLDS["count"], []
     data = world.sample(500, 0)
 

@@ -33,9 +33,9 @@ _WORTHS_PER_CHUNK = 1 << 21
 _WORTHS_PER_PAIR = 128
 """Its contrasts take as much memory."""
 _SIZES_TO_PROBE = 20
-_DRAWS_PER_RARE_SAMPLE = 12
+_DRAWS_PER_RARE_SAMPLE = 16
 """A rare donor may matter only if one feature is known and another is not: in a quarter of the
-draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 400."""
+draws. Unlike strata, draws then miss a rare level by chance, here 1 time in 3,000."""
 _BUDGET_FOR_PILOT = 50_000
 _PREPARED_DRAWS = 1 << 16
 
