@@ -29,7 +29,7 @@ def written_out(changes: Changes, wanted: IntArray | None = None) -> Iterator[Fl
     wanted = np.arange(changes.n_rows) if wanted is None else wanted
     current, step = np.zeros(changes.n_columns), max(1, BATCH_CELLS // changes.n_columns)
     for first in range(0, len(wanted), step):
-        change = first_change(changes, wanted[first - 1] + 1 if first else 0)
+        change = int(changes.rows.searchsorted(np.uint32(wanted[first - 1] + 1 if first else 0)))
         yield _write(changes, current, wanted[first : first + step], change)
 
 
@@ -37,10 +37,6 @@ def distinct_rows(changes: Changes) -> tuple[IntArray, IntArray]:
     """The first of each kind, and each row's kind. They are told apart by a 64-bit hash."""
     kinds, _ = pd.factorize(_hashes(changes))
     return np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1)), kinds
-
-
-def first_change(changes: Changes, row: int) -> int:
-    return int(changes.rows.searchsorted(np.uint32(row)))
 
 
 @strict_kernel

@@ -75,40 +75,55 @@ def bin_cells(bins: Bins, cells: FloatArray, first: int, last: int, planes: AnyA
             _find_bins(x, places, grid[plane], first_stride[plane], edges[plane], line)
 
 
-@strict_bare_kernel
+@strict_kernel
 def bin_changes(
-    bins: Bins,
-    changes: Changes,
-    plane_start: IntArray,
-    current: AnyArray,
-    first: int,
-    last: int,
-    change: int,
-    planes: AnyArray,
-) -> None:
-    """As `bin_cells`, from the first `change` of those rows. `current` holds each plane's bin in
-    the row before, and is kept up to date. A new bin is written into the rows ahead too, where
-    later changes write over it."""
-    columns, low, scale, grid, first_stride, edges = bins
-    rows, changed, cells, widest = changes.rows, changes.columns, changes.cells, 0
-    for stride in first_stride:  # the same steps for every column are quicker than wrong guesses
-        widest = max(widest, stride)
+    bins: Bins, changes: Changes, plane_start: IntArray, current: AnyArray
+) -> tuple[IntArray, IntArray]:
+    """The changes that move a plane from its `current` bin, each as a row, the plane and the bin.
+    Those rows leave out any that has the bins of the one before, so each old row's new number comes
+    second."""
+    _, low, scale, grid, first_stride, edges = bins
+    most_planes, least_stride = 0, 1
+    for column in range(changes.n_columns):
+        most_planes = max(most_planes, plane_start[column + 1] - np.intp(plane_start[column]))
+    for stride in first_stride:  # a needless step is quicker than a wrong guess
+        least_stride = min(max(least_stride, stride), 2)
+    moves = np.empty((len(changes.rows) * most_planes + 1, 3), np.uint32)
+    new_row, n_moves, latest, counted = np.empty(changes.n_rows + 1, np.uint32), np.uintp(0), 0, 0
+    for change in range(len(changes.rows)):
+        row, column, x = changes.rows[change], changes.columns[change], changes.cells[change]
+        for plane in range(plane_start[column], plane_start[column + np.uint32(1)]):
+            stride = max(first_stride[plane], least_stride)
+            passed = np.intp(grid[plane, _place(x, low[plane], scale[plane])])
+            while stride:
+                passed += stride * (edges[plane, np.uintp(passed + stride - 1)] < x)
+                stride >>= 1
+            moved, current[plane] = passed != current[plane], passed
+            first_in_row = int(moved & (row != counted))
+            latest, counted = latest + first_in_row, counted + (row - counted) * first_in_row
+            moves[n_moves, 0], moves[n_moves, 1], moves[n_moves, 2] = latest, plane, passed
+            n_moves += np.uintp(moved)
+        new_row[row] = latest
+    return moves[:n_moves], new_row[:-1]
+
+
+@strict_bare_kernel
+def follow_moves(
+    moves: IntArray, current: AnyArray, first: int, last: int, planes: AnyArray
+) -> int:
+    """As `bin_cells`, from the `moves` of those rows on. `current` holds the bins of the row
+    before, and is kept up to date. A new bin is written into the rows ahead too, where later moves
+    write over it. Returns how many moves it took."""
+    move = 0
     for start in range(first, last, WORD):
-        at = (start - first) // BLOCK * len(columns) * LINE + (start - first) % BLOCK
-        for plane in range(len(columns)):
+        at = (start - first) // BLOCK * len(current) * LINE + (start - first) % BLOCK
+        for plane in range(len(current)):
             repeat_byte(planes, at + plane * LINE, current[plane])
-        while change < len(rows) and rows[np.uintp(change)] < start + WORD:
-            own = np.uintp(change)
-            column, x = np.uintp(changed[own]), cells[own]
-            for number in range(plane_start[column], plane_start[column + np.uintp(1)]):
-                line, stride = np.uintp(number), widest
-                passed = np.intp(grid[line, _place(x, low[line], scale[line])])
-                while stride:
-                    passed += stride * (edges[line, np.uintp(passed + stride - 1)] < x)
-                    stride >>= 1
-                current[line] = passed
-                repeat_byte(planes, at + number * LINE + rows[own] - start, passed)
-            change += 1
+        while move < len(moves) and moves[np.uintp(move), 0] < start + WORD:
+            row, own, new = moves[np.uintp(move)]
+            current[own], move = new, move + 1
+            repeat_byte(planes, at + own * LINE + row - start, new)
+    return move
 
 
 @strict_bare_kernel

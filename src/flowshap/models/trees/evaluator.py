@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from flowshap.models.changes import Changes, first_change
-from flowshap.models.trees.bins import BLOCK, Bins, bin_cells, bin_changes
+from flowshap.models.changes import Changes
+from flowshap.models.trees.bins import BLOCK, Bins, bin_cells, bin_changes, follow_moves
 from flowshap.models.trees.ensemble import Ensemble
 from flowshap.models.trees.lookups import CompiledLookups
 from flowshap.models.trees.sweep import MOST_LEAVES, Binner, Sweep
@@ -79,17 +79,18 @@ class Evaluator:
     def along(self, changes: Changes) -> FloatArray:
         """Rows x outputs, with no need to write the rows out. Only if it `follows_changes`."""
         assert self.sweep
-        bins, sums = self.sweep.bins, np.repeat(self.ensemble.intercept[:, None], changes.n_rows, 1)
-        current = np.empty((1, len(bins.columns), 1), dtype=np.uint8)
-        bin_cells(bins, _read_only(np.zeros((changes.n_columns, 1))), 0, 1, current)
-        plane_start = bins.columns.searchsorted(np.arange(changes.n_columns + 1))
+        bins, current = self.sweep.bins, np.empty(len(self.sweep.bins.columns), dtype=np.uint8)
+        bin_cells(bins, _read_only(np.zeros((changes.n_columns, 1))), 0, 1, current[None, :, None])
+        plane_start = bins.columns.searchsorted(np.arange(changes.n_columns + 1)).astype(np.uint32)
+        moves, new_row = bin_changes(bins, changes, plane_start, current.copy())
 
         def binner(first: int, last: int, planes: AnyArray) -> None:
-            change = first_change(changes, first)
-            bin_changes(bins, changes, plane_start, current.ravel(), first, last, change, planes)
+            nonlocal moves
+            moves = moves[follow_moves(moves, current, first, last, planes) :]
 
+        sums = np.repeat(self.ensemble.intercept[:, None], int(new_row[-1]) + 1, axis=1)
         self.sweep.add(sums, binner)
-        return sums.T
+        return sums.take(new_row, axis=1).T
 
 
 def _binner(bins: Bins, lookups: CompiledLookups | None, rows: FloatArray) -> Binner:
