@@ -2,13 +2,13 @@
 
 import argparse
 import os
-import re
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from benchmarks import manual
+
 HERE = Path(__file__).parent
-DOCS = HERE.parent / "docs"
 NEEDS = {"networks": "torch", "text": "transformers"}
 
 
@@ -20,10 +20,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("topics", nargs="*", help=f"any of {', '.join(topics)}; default all")
     parser.add_argument("--data", type=Path, default=shared / "data", help="the data folder")
-    parser.add_argument("--write", action="store_true", help="also update the manual")
+    parser.add_argument("--write", action="store_true", help="update the manual and README")
     arguments = parser.parse_args()
     if unknown := set(arguments.topics) - set(topics):
         parser.error(f"unknown topics: {', '.join(sorted(unknown))}")
+    if arguments.write:
+        topics = [topic for topic in topics if manual.page_of(topic)]
+        if printed := set(arguments.topics) - set(topics):
+            parser.error(f"not in the manual, so run without --write: {', '.join(sorted(printed))}")
     if not arguments.data.is_dir():
         parser.error(f"there is no data in {arguments.data}; name its folder with --data")
     for topic in arguments.topics or topics:
@@ -31,18 +35,9 @@ def main() -> None:
             print(f"Skipping {topic}, which needs {needed}: make benchmarks EXTRAS=text\n")
             continue
         tables = import_module(f"benchmarks.{topic}").run(arguments.data)
-        text = "\n".join(table.markdown() for table in tables)
-        print(text, flush=True)
+        print("\n".join(table.markdown() for table in tables), flush=True)
         if arguments.write:
-            replace_section(topic, text)
-
-
-def replace_section(topic: str, text: str) -> None:
-    """Each topic's tables stand between two comments, on one page of the manual."""
-    opening, closing = f"<!-- {topic} -->\n", f"<!-- /{topic} -->\n"
-    (page,) = (page for page in DOCS.glob("*.md") if opening in page.read_text("utf-8"))
-    before, after = re.split(f"{opening}.*?{closing}", page.read_text("utf-8"), flags=re.DOTALL)
-    page.write_text(before + opening + text + closing + after, "utf-8")
+            manual.publish(topic, tables)
 
 
 if __name__ == "__main__":

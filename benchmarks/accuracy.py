@@ -1,6 +1,7 @@
-"""Every approach against true conditional values, and the time to train VAEAC."""
+"""Every approach against true conditional values."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import flowshap as fs
-from benchmarks.harness import Table, rmse, timed
+from benchmarks.harness import Table, rmse
 from benchmarks.rule_worlds import RULE_WORLDS, RuleWorld
-from benchmarks.workloads import california
 from benchmarks.worlds import WIDE_WORLDS, WORLDS, World
 
 BACKGROUND_ROWS, ROWS, SEEDS = 2_000, 40, 3
+TRUE_SIZE = "(the true values' RMS)"
 
 APPROACHES: dict[str, Any] = {
     **{name: name for name in ("marginal", "mixture", "gaussian", "copula", "empirical")},
@@ -54,7 +55,7 @@ def errors_in(
             errors[name] = rmse(
                 [explainer(rows).values for explainer in explainers], np.array(truth)
             )
-    return errors | {"(the true values' RMS)": rmse(truth)}
+    return errors | {TRUE_SIZE: rmse(truth)}
 
 
 def accuracy() -> Table:
@@ -104,19 +105,30 @@ def filled(table: Table, columns: list[dict[str, float | str]]) -> Table:
     return table
 
 
-def training_time(data: Path) -> Table:
-    model, background, others = california(data)
-    seconds, explainer = timed(partial(fs.Explainer, model, background, approach="vaeac"))
+def summary(tables: list[Table]) -> Table:
     table = Table(
-        "Training VAEAC",
-        "California housing: 5,000 rows of 8 features, default settings, on all cores. The time "
-        "includes importing JAX and compiling.",
-        ["seconds", "epochs"],
+        "Feature values against true values",
+        "The error is the RMSE against the true conditional values of a non-linear model, as a "
+        f"share of their RMS, over {SEEDS} simulated backgrounds of {BACKGROUND_ROWS:,} rows. The "
+        "first five worlds have 4 features. The next four have 12 or 30, and a budget of "
+        f"{WIDE_BUDGET:,} in place of the default. The default was developed with those nine in "
+        "view. The last eight have columns that follow from others, such as bands, totals and "
+        "ratios. The default was designed on bands, pay by job and total; gaps and ratio each led "
+        "to one change, and the other three to none. Marginal values, which shap gives, answer "
+        "another question, and are here for scale. The topic prints every approach's error.",
+        ["world", "default", "best other approach", "its error", "marginal values"],
     )
-    table.add(seconds, len(explainer(others[:1]).info["training_curve"]))
+    for each in tables:
+        approaches, *worlds = zip(*each.rows, strict=True)
+        for world, column in zip(each.columns[1:], worlds, strict=True):
+            errors = {a: e for a, e in zip(approaches, column, strict=True) if e != "refused"}
+            size = errors.pop(TRUE_SIZE)
+            rival = min(sorted(errors.keys() - {"auto", "mixture", "marginal"}), key=errors.get)
+            shares = {name: f"{error / size:.1%}" for name, error in errors.items()}
+            table.add(world, shares["auto"], rival, shares[rival], shares["marginal"])
     return table
 
 
 def run(data: Path) -> list[Table]:
-    cold = training_time(data)
-    return [accuracy(), wide_accuracy(), rule_accuracy(), cold]
+    tables = [accuracy(), wide_accuracy(), rule_accuracy()]
+    return [summary(tables), *(replace(table, published=()) for table in tables)]

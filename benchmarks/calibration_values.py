@@ -133,6 +133,7 @@ def run(data: Path) -> list[Table]:
         "is the exact sum where there is one, and otherwise every coalition with 200 times the "
         "draws. Each approach is fitted once. Values that were summed exactly are left out.",
         ["estimator", "features", "seeds", "fixed budget", "stopping at `tol`"],
+        published=["estimator", "fixed budget", "stopping at `tol`"],
     )
     with warnings.catch_warnings(action="error", category=fs.FlowshapWarning):
         for case in CASES:

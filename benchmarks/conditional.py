@@ -48,7 +48,7 @@ def speed(model: Any, background: Any, others: Any) -> Table:
         f"fresh explainer on {ROWS} rows ({PEER_ROWS} for ctree, whose time is then mostly that of "
         "growing its trees). The truth is a run of 500,000 model rows. shapiq is run with its "
         "Gaussian imputer alone, so the other approaches are timed to its error but have no ratio.",
-        ["approach", "model rows per row", "RMSE", "ms per row", "vs shapiq"],
+        ["approach", "model rows per row", "RMSE", "ms per row", "faster by (tuned budget)"],
     )
     for approach in APPROACHES:
         fitted = FittedOnce(approach)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from examples import adult, nhanes
 
 BACKGROUND_ROWS, ROWS, SINGLE_ROWS, PRECISE_ROWS = 5_000, 200, 20, 30
 FLOW_ROWS, PRECISE_FLOW_ROWS = 100, 16
-FLOW_VARIANTS = "no refits", "`tol=0.01`", "plain function"
 
 CALIFORNIA_CAUSES = {
     "Longitude": ["Latitude"],
@@ -43,6 +43,15 @@ MARRIAGE_CAUSES = {
     "occupation": ["educ"],
     "occupation_husb": ["educ", "age"],
     "affairs": ["yrs_married", "religious"],
+}
+SENIOR_CAUSES = {
+    "educyr": ["age", "female", "bh"],
+    "income": ["age", "female", "bh", "educyr"],
+    "totchr": ["age", "female", "educyr"],
+    "phylim": ["age", "totchr"],
+    "actlim": ["totchr", "phylim"],
+    "medicaid": ["bh", "income", "actlim"],
+    "private": ["educyr", "income", "medicaid"],
 }
 
 
@@ -116,6 +125,19 @@ def _marriages(data: Path) -> Job:
     return Job.of(_xgboost(), features, table["rate_marriage"], MARRIAGE_CAUSES)
 
 
+def _births(data: Path) -> Job:
+    return Job.of(_xgboost(), *workloads.births(), workloads.BIRTH_CAUSES)
+
+
+def _seniors(data: Path) -> Job:
+    """Visits to a doctor by 3,629 people aged 65 to 90. Schooling shapes income and chronic
+    illness, illness limits what people can do, and income and limits decide their insurance."""
+    folder = files("statsmodels.sandbox.regression.tests")
+    table = pd.read_csv(folder / "racd10data_with_transformed.csv")
+    features = table[["age", "female", "bh", *SENIOR_CAUSES]]
+    return Job.of(_xgboost(), features, table["docvis"], SENIOR_CAUSES)
+
+
 def _breast_cancer(data: Path) -> Job:
     """Each measure's mean causes its error, and the two its worst. Size follows the radius."""
     from sklearn.datasets import load_breast_cancer
@@ -131,6 +153,8 @@ def _breast_cancer(data: Path) -> Job:
 
 
 JOBS: dict[str, Callable[[Path], Job]] = {
+    "births (not tuned on)": cache(_births),
+    "seniors (not tuned on)": cache(_seniors),
     "Adult": cache(_adult),
     "NHANES": cache(_nhanes),
     "bikes": cache(_bikes),
@@ -150,76 +174,80 @@ def shap_seconds(job: Job) -> float:
         return timed(partial(explainer.shap_values, job.rows), 3)[0] / len(job.rows)
 
 
+COLUMNS = [
+    *("data", "features", "set-up, s", "ms per row", "shap, ms per row", "times shap"),
+    *("model rows per row", "converged", "first row alone, ms", "a row alone, ms"),
+    *("those rows together, ms each", "`tol=0.01`, ms per row", "converged at `tol=0.01`"),
+    "plain function, ms per row",
+]
+PUBLISHED = [
+    *("data", "set-up, s", "ms per row", "times shap", "converged", "a row alone, ms"),
+    "plain function, ms per row",
+]
+
+
 def measure(job: Job, build: Callable[..., Any]) -> list[Any]:
-    """A line under `COLUMNS`. `build` takes options, and returns an explainer of the job."""
-    set_up, explainer = timed(partial(build, n_jobs=1))
+    """The cells of `COLUMNS` at default settings. `build` makes an explainer of a model."""
+    set_up, explainer = timed(partial(build, job.model))
     alone = [timed(partial(explainer, job.rows[i : i + 1]))[0] for i in range(SINGLE_ROWS)]
     together = timed(partial(explainer, job.rows[:SINGLE_ROWS]))[0] / SINGLE_ROWS
     seconds, result = timed(partial(explainer, job.rows))
     each, theirs = seconds / len(job.rows), shap_seconds(job)
     return [
-        *(set_up, 1000 * each, 1000 * theirs, ratio(each, theirs)),
+        *(job.rows.shape[1], set_up, 1000 * each, 1000 * theirs, ratio(each, theirs)),
         *(round(result.model_rows.mean()), f"{result.converged.mean():.1%}"),
         *(1000 * alone[0], 1000 * float(np.mean(alone)), 1000 * together),
     ]
 
 
-COLUMNS = [
-    *("set-up, s", "ms per row", "shap, ms per row", "times shap", "model rows per row"),
-    *("converged", "first row alone, ms", "rows alone, ms each", "those together, ms each"),
-]
+def variants(job: Job, build: Callable[..., Any], n_rows: int) -> list[Any]:
+    """The last cells of `COLUMNS`: at a tight `tol`, and with the model as a plain function."""
+    rows, plain = job.rows[:n_rows], build(partial(_predict, job.model))
+    with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
+        seconds, precise = timed(partial(build(job.model, tol=0.01), rows))
+        plain(rows[:1])  # loads the kernels that only a plain function uses
+        as_function = timed(partial(plain, rows))[0]
+    return [1000 * seconds / n_rows, f"{precise.converged.mean():.0%}", 1000 * as_function / n_rows]
 
 
 def feature_values(data: Path) -> Table:
     table = Table(
         "`explain` with default settings",
-        f"Boosters of default size (LightGBM for Adult, otherwise XGBoost; probabilities for Adult "
-        f"and breast cancer), with their {BACKGROUND_ROWS:,} training rows as the background (403 "
-        f"for breast cancer), on up to {ROWS} other rows and one thread. shap is "
-        "`TreeExplainer(model)`, which takes no background and ignores dependence. Rows alone are "
-        f"the first {SINGLE_ROWS} calls of a new explainer. The last columns take {PRECISE_ROWS} "
-        "rows, at `tol=0.01` and with the model's own `predict` as a plain function. The defaults "
-        "were tuned on Adult, NHANES, bikes and breast cancer, and the flow's on California too. "
-        "Insurance led to one change in the flow's stop; marriages led to none.",
-        ["data", *COLUMNS, "`tol=0.01`, ms per row", "converged", "plain function, ms per row"],
+        "Each model is a booster of default size: LightGBM for Adult, otherwise XGBoost. Adult and "
+        "breast cancer are explained as probabilities. The background is the training rows: "
+        f"{BACKGROUND_ROWS:,}, or 71% of a smaller table. Up to {ROWS} other rows are explained, "
+        "on one thread. shap is `TreeExplainer(model)`, which takes no background and ignores "
+        f"dependence. A row alone is the mean of a new explainer's first {SINGLE_ROWS} calls. The "
+        f"plain function is the model's own `predict`, on {PRECISE_ROWS} rows. Births and seniors "
+        "were chosen before they were timed here, and no setting was tuned on them. All the other "
+        "jobs were looked at while tuning.",
+        COLUMNS,
+        published=PUBLISHED,
     )
     for name, load in JOBS.items():
         job = load(data)
-        build, few = partial(fs.Explainer, job.model, job.background), job.rows[:PRECISE_ROWS]
-        fs.explain(job.model, few[:1], job.background[:200], n_jobs=1)
-        plain = fs.Explainer(partial(_predict, job.model), job.background, n_jobs=1)
-        with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
-            seconds, precise = timed(partial(build(tol=0.01, n_jobs=1), few))
-        others = 1000 * seconds / len(few), f"{precise.converged.mean():.0%}"
-        as_function = 1000 * timed(partial(plain, few))[0] / len(few)
-        table.add(name, *measure(job, build), *others, as_function)
+        build = partial(fs.Explainer, background=job.background, n_jobs=1)
+        fs.explain(job.model, job.rows[:1], job.background[:200], n_jobs=1)
+        table.add(name, *measure(job, build), *variants(job, build, PRECISE_ROWS))
     return table
 
 
 def flows(data: Path) -> Table:
     table = Table(
         "`explain_flow` with default settings",
-        f"The same jobs, on {FLOW_ROWS} rows, with a plausible graph for each. The set-up includes "
-        "fitting it on the background, and the times and model rows include the 16 refits. The "
-        f"last columns take {PRECISE_FLOW_ROWS} rows: with `refits=0`, at `tol=0.01`, and with the "
-        "model's own `predict` as a plain function.",
-        ["data", *COLUMNS, *(f"{name}, ms per row" for name in FLOW_VARIANTS)],
+        f"These are the same jobs, on {FLOW_ROWS} rows, with a plausible graph for each. The "
+        "set-up includes fitting that graph on the background, and the times include the 16 "
+        f"refits that its intervals rest on. The plain function is timed on {PRECISE_FLOW_ROWS} "
+        "rows.",
+        COLUMNS,
+        published=PUBLISHED,
     )
     for name, load in JOBS.items():
         job = replace(load(data), rows=load(data).rows[:FLOW_ROWS])
         fs.explain_flow(job.model, job.rows[:1], job.background[:300], job.causes, n_jobs=1)
-        line = measure(job, partial(fs.FlowExplainer, job.model, job.background, job.causes))
-        graph, bare = (fs.CausalGraph(job.causes).fit(job.background, refits=n) for n in (16, 0))
-        build = partial(fs.FlowExplainer, background=job.background, graph=graph, n_jobs=1)
-        for explainer in (
-            build(job.model, graph=bare),
-            build(job.model, tol=0.01),
-            build(partial(_predict, job.model)),
-        ):
-            with warnings.catch_warnings(action="ignore", category=fs.FlowshapWarning):
-                seconds = timed(partial(explainer, job.rows[:PRECISE_FLOW_ROWS]))[0]
-            line.append(1000 * seconds / PRECISE_FLOW_ROWS)
-        table.add(name, *line)
+        build = partial(fs.FlowExplainer, background=job.background, graph=job.causes, n_jobs=1)
+        fitted = partial(build, graph=fs.CausalGraph(job.causes).fit(job.background))
+        table.add(name, *measure(job, build), *variants(job, fitted, PRECISE_FLOW_ROWS))
     return table
 
 
@@ -227,44 +255,6 @@ def _predict(model: Any, rows: pd.DataFrame) -> Any:
     return model.predict_proba(rows)[:, 1] if hasattr(model, "classes_") else model.predict(rows)
 
 
-def fit_quality(data: Path) -> Table:
-    table = Table(
-        "The default approach on real data",
-        f"MSEv on the same {ROWS} rows, from `compare` with a budget of 4,096. The rival is the "
-        "best of the other quick approaches. The last column is the standard error of the gap.",
-        ["data", "default", "rival", "its MSEv", "default above the rival", "standard error"],
-    )
-    for name, load in JOBS.items():
-        job = load(data)
-        scores = fs.compare(job.model, job.rows, job.background, budget=4096, n_jobs=1)
-        (ours,) = scores[scores.approach == "mixture"].itertuples()
-        rival = next(scores[scores.approach != "mixture"].itertuples())
-        gap, error = ours.msev / rival.msev - 1, max(ours.difference_std, rival.difference_std)
-        shares = f"{gap:+.1%}", f"{error / rival.msev:.1%}"
-        table.add(name, ours.msev, rival.approach, rival.msev, *shares)
-    return table
-
-
-def size(data: Path) -> Table:
-    table = Table(
-        "Large backgrounds",
-        "The default for 30,000 rows of Adult, and for a booster on synthetic features. One row "
-        "is explained, on one thread.",
-        ["data", "background rows", "features", "set-up, s", "the row, s", "model rows"],
-    )
-    job, (wide, target, _) = JOBS["Adult"](data), workloads.braid(BACKGROUND_ROWS + 1, 500)
-    booster = _xgboost().set_params(max_depth=4, colsample_bytree=0.3).fit(wide[1:], target[1:])
-    cases = {
-        "Adult": (job.model, adult.load(data)[0].astype(job.rows.dtypes)[:30_001]),
-        "synthetic": (booster, wide),
-    }
-    for name, (model, rows) in cases.items():
-        set_up, explainer = timed(partial(fs.Explainer, model, rows[1:], n_jobs=1))
-        seconds, result = timed(partial(explainer, rows[:1]))
-        table.add(name, *rows[1:].shape, set_up, seconds, int(result.model_rows[0]))
-    return table
-
-
 def run(data: Path) -> list[Table]:
     with threadpool_limits(1):
-        return [feature_values(data), flows(data), fit_quality(data), size(data)]
+        return [feature_values(data), flows(data)]

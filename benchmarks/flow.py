@@ -106,18 +106,22 @@ class Study:
 def run(data: Path) -> list[Table]:
     np.random.seed(0)  # noqa: NPY002 - shapflow draws from the global state
     study = Study.of(data)
-    return [in_orderings(study), at_equal_error(study)]
+    return [at_equal_error(study), in_orderings(study)]
 
 
 def at_equal_error(study: Study) -> Table:
+    outcome = ["shapflow, s (scaled)", "flowshap, s", "its error", "faster by"]
     table = Table(
-        "Shapley Flow at an error of 1%",
-        "NHANES: 18 features, 14 XGBoost mechanisms, one background row; both sides get the same "
-        "mechanisms and both cores, and shapflow calls them through its own XGBoost wrapper. "
+        "Flow beside shapflow, at an error of 1%",
+        "NHANES has 18 features and 14 XGBoost mechanisms. Both sides get one background row, the "
+        "same given mechanisms and both cores, "
+        "and shapflow calls them through its own XGBoost wrapper. "
         "The error is the RMSE against the exact result, as a share of "
         "the credits' RMS. shapflow's orderings come from the error of 30 single orderings on 100 "
-        "rows, and its time from 4 orderings, scaled. flowshap's time is a fresh explainer's.",
-        ["model", "rows", "shapflow orderings", "shapflow s", "flowshap s", "its error", "ratio"],
+        "rows, and its time from 4 orderings, scaled. flowshap's time is a fresh explainer's. "
+        "For a plain function its budget is tuned: raised until the error is under 1%.",
+        ["model", "rows against one", "shapflow orderings", *outcome],
+        published=["model", "rows against one", *outcome],
     )
     for name, model in study.models.items():
         exact = study.ours(model, 1_000, method="exact")
@@ -128,7 +132,7 @@ def at_equal_error(study: Study) -> Table:
             if name == "Cox booster":
                 budget = study.budget_for_one_percent(name, exact[:n_rows])
                 plain = partial(study.ours, study.function(name), n_rows, tol=0, budget=budget)
-                runs[f"{name} as a plain function"] = plain
+                runs[f"{name} as a plain function, tuned budget"] = plain
             for label, work in runs.items():
                 seconds, flow = timed(work, 3 if label == name else 1)
                 error = rmse(flow.values, exact.values[:n_rows]) / rmse(exact.values[:n_rows])
@@ -140,16 +144,17 @@ def at_equal_error(study: Study) -> Table:
 def in_orderings(study: Study) -> Table:
     table = Table(
         "Exact flow beside the paper's setting",
-        "The workload of the next table, with the Cox booster. The paper draws "
-        f"{PAPER_ORDERINGS:,} orderings. Memory is the peak that `tracemalloc` sees.",
-        ["task", "flowshap s", "in shapflow orderings", "ratio to the paper's setting", "peak MB"],
+        "The job is the one above, with the Cox booster. The Shapley Flow paper draws "
+        f"{PAPER_ORDERINGS:,} orderings, and shapflow's time for those is scaled from 4.",
+        ["task", "flowshap, s", "in shapflow orderings", "faster by (scaled)", "peak MB"],
+        published=["task", "flowshap, s", "faster by (scaled)"],
     )
     name = "Cox booster"
     model, graph = study.models[name], study.graph()
     explainer = fs.FlowExplainer(model, study.background, graph, output="raw")
     tasks = [
-        ("1,000 rows, planning included", 1_000, partial(study.ours, model, 1_000)),
-        ("1 row, reused explainer", 1, partial(explainer, study.rows[:1])),
+        ("1,000 rows against one, fresh explainer", 1_000, partial(study.ours, model, 1_000)),
+        ("1 row against one, reused explainer", 1, partial(explainer, study.rows[:1])),
     ]
     for label, n_rows, work in tasks:
         seconds, peer = timed(work, 5)[0], study.seconds_per_ordering(name, n_rows)
@@ -159,5 +164,5 @@ def in_orderings(study: Study) -> Table:
     seconds, _ = timed(lambda: fs.explain_flow(model, rows, background, graph, output="raw"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    table.add("1,000 rows against 100 background rows", seconds, None, None, peak / 1e6)
+    table.add("1,000 rows against 100", seconds, None, None, peak / 1e6)
     return table

@@ -18,14 +18,24 @@ class Table:
     """The method, in a few sentences."""
     columns: Sequence[str]
     rows: list[Sequence[Any]] = field(default_factory=list)
+    published: Sequence[str] | None = None
+    """The columns that the manual shows, where that is not all. Empty keeps the table out."""
 
     def add(self, *cells: Any) -> None:
         self.rows.append(cells)
 
+    def for_manual(self) -> "Table":
+        columns = self.columns if self.published is None else self.published
+        kept = [self.columns.index(name) for name in columns]
+        return Table(self.title, self.note, columns, [[row[i] for i in kept] for row in self.rows])
+
     def markdown(self) -> str:
-        lines = [self.columns, ["---"] * len(self.columns), *self.rows]
-        body = "\n".join("| " + " | ".join(map(shown, line)) + " |" for line in lines)
-        return f"### {self.title}\n\n{self.note}\n\n{body}\n"
+        return f"### {self.title}\n\n{self.note}\n\n{grid(self.columns, self.rows)}\n"
+
+
+def grid(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "\n".join("| " + " | ".join(map(shown, line)) + " |" for line in lines)
 
 
 def shown(cell: Any) -> str:

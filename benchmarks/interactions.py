@@ -113,18 +113,13 @@ def speed(data: Path) -> Table:
     from sklearn.ensemble import RandomForestRegressor
 
     table = Table(
-        "Path-dependent values, and interactions for trees",
-        "Seconds on NHANES, from a pandas frame, on one thread. The booster is XGBoost's 200 trees "
-        "of depth 6, and the forest scikit-learn's 20 trees of depth 12. Explainers are reused for "
-        f"1 and 100 rows, and fresh for {MANY_ROWS:,}. Marginal interactions have "
-        f"{BACKGROUND_ROWS:,} background rows; XGBoost and shap have none to offer. XGBoost, shap "
-        f"and shapiq are timed on up to 100 rows, for about {SECONDS_TIMED} s, and scaled. "
-        "woodelf-explainer is timed on 10 of the booster's trees for 1 and 100 rows, and on one of "
-        "the forest's for the most rows, and scaled. The gap to shap is the largest over 2 rows.",
+        "Each peer's seconds",
+        "The jobs are those above. The gap to shap is the largest over 2 rows.",
         [
             *("model", "credit", "rows", "flowshap", "XGBoost", "shap", "shapiq"),
             *("woodelf-explainer", "faster than the best", "gap to shap"),
         ],
+        published=(),
     )
     booster, features = nhanes_regressor(data)
     forest = RandomForestRegressor(20, max_depth=12, random_state=0).fit(*nhanes(data))
@@ -145,6 +140,26 @@ def speed(data: Path) -> Table:
     return table
 
 
+def summary(times: Table) -> Table:
+    table = Table(
+        "Path-dependent values, and interactions for trees",
+        "The last three columns say how many times as fast flowshap is as the best of XGBoost, "
+        "shap, shapiq and woodelf-explainer, on NHANES and one thread. The booster is XGBoost's "
+        "200 trees of depth 6, and the forest is scikit-learn's 20 trees of depth 12. Explainers "
+        f"are reused for 1 and 100 rows, and fresh for {MANY_ROWS:,}. Marginal interactions have "
+        f"{BACKGROUND_ROWS:,} background rows. Past one row, the first three peers are timed on up "
+        "to 100 rows and scaled. woodelf-explainer is timed whole on the booster for "
+        f"{MANY_ROWS:,} rows, and otherwise on some of the trees and scaled.",
+        ["model", "credit", f"{MANY_ROWS:,} rows, s", "1 row", "100 rows", f"{MANY_ROWS:,} rows"],
+    )
+    for first in range(0, len(times.rows), 3):
+        sizes = times.rows[first : first + 3]
+        model, credit, _, seconds, *_ = sizes[-1]
+        table.add(model, credit, seconds, *(faster for *_, faster, _gap in sizes))
+    return table
+
+
 def run(data: Path) -> list[Table]:
     with threadpool_limits(1):
-        return [speed(data)]
+        times = speed(data)
+    return [summary(times), times]

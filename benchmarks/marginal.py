@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,7 @@ def compare(title: str, note: str, model: Any, data: Any) -> Table:
                 break
         return ours[step]
 
+    saving = "fewer rows at equal error (tuned budget)"
     table = Table(
         title,
         f"{note} It is passed as a plain function, with {BACKGROUND_ROWS} background rows, and "
@@ -108,8 +110,9 @@ def compare(title: str, note: str, model: Any, data: Any) -> Table:
             "our model rows",
             "our RMSE",
             "fewer rows",
-            "at equal error",
+            saving,
         ],
+        published=["peer", "its model rows", "its RMSE", saving],
     )
     for name, peer in PEERS.items():
         predict = Counted(model)
@@ -136,15 +139,14 @@ def wide() -> tuple[Any, np.ndarray]:
 
 def run(data: Path) -> list[Table]:
     with threadpool_limits(1):
-        return [
-            compare(
-                "Marginal values of a plain function",
-                "NHANES, 18 features, 200 trees of depth 6.",
-                *nhanes_regressor(data),
-            ),
-            compare(
-                "Marginal values of a plain function of 60 features",
-                "Correlated synthetic data with interactions, 100 trees of depth 6.",
-                *wide(),
-            ),
-        ]
+        real = compare(
+            "Marginal values of a plain function",
+            "The model is 200 trees of depth 6 on the 18 features of NHANES.",
+            *nhanes_regressor(data),
+        )
+        synthetic = compare(
+            "Marginal values of a plain function of 60 features",
+            "The model is 100 trees of depth 6 on correlated synthetic data with interactions.",
+            *wide(),
+        )
+    return [real, replace(synthetic, published=())]

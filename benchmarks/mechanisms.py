@@ -1,9 +1,6 @@
 """How true the credit is under learnt mechanisms, and whether its intervals are honest."""
 
-import tracemalloc
 import warnings
-from functools import partial
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 import flowshap as fs
 from benchmarks.causal_worlds import REPORTED, World
-from benchmarks.harness import Table, ratio, rmse, timed
-from examples import adult, nhanes
+from benchmarks.harness import Table, rmse
+from examples import adult
 
 N_ROWS, SEEDS_FOR_ERRORS, SEEDS_FOR_COVERAGE = 24, 6, 24
 
@@ -33,7 +30,7 @@ def misses(world: World, truth: np.ndarray, n_rows: int, n_seeds: int, mechanism
 def simulated() -> Table:
     table = Table(
         "Flow against known counterfactuals",
-        f"Simulated graphs that the mechanisms were not developed on; {N_ROWS} rows against "
+        f"No setting was tuned on these simulated graphs. Each explains {N_ROWS} rows against "
         f"{N_ROWS}, with default settings. The error is the RMSE of the credit on edges between "
         f"columns, as a share of the true credits' RMS, over {SEEDS_FOR_ERRORS} fits on 5,000 "
         'rows. The paper\'s rule is the better of `"linear"` and `"trees"`. Coverage is of the '
@@ -110,61 +107,9 @@ def stratified_gap(one, other, strata: pd.DataFrame, value) -> tuple[float, floa
     return share @ (both["mean"]["one"] - both["mean"]["other"]), 1.96 * np.sqrt(variance)
 
 
-def lightgbm_for_each_node(people: pd.DataFrame, causes: dict[str, list[str]]) -> None:
-    from lightgbm import LGBMClassifier, LGBMRegressor
-
-    people = people.astype(dict.fromkeys(people.select_dtypes(exclude="number"), "category"))
-    for node, parents in causes.items():
-        rows = people[people[node].notna()]
-        learner = LGBMClassifier if rows[node].dtype == "category" else LGBMRegressor
-        learner(n_jobs=1, verbose=-1).fit(rows[parents], rows[node])
-
-
-def largest_move_between_seeds(data: Path) -> float:
-    features, survival = nhanes.load(data)
-    model, graph = nhanes.cox_model(features, survival), nhanes.fitted_graph(features)
-    explain = partial(fs.explain_flow, model, features[30:50], features[:100], output="raw")
-    flows = [explain(graph.fit(features, seed=seed)) for seed in range(3)]
-    return max(
-        (np.abs(other.values - one.values) / np.maximum(one.interval()[1] - one.values, 1e-9)).max()
-        for one, other in permutations(flows, 2)
-    )
-
-
-def megabytes_for_many_levels() -> float:
-    random = np.random.default_rng(0)
-    code, age = random.integers(900, size=100_000), random.normal(size=100_000)
-    cost = np.exp(random.normal(size=900)[code] / 2 + age / 2 + random.normal(size=100_000))
-    data = pd.DataFrame({"code": code.astype(str), "age": age, "cost": cost})
-    tracemalloc.start()
-    fs.CausalGraph({"cost": ["code", "age"]}).fit(data)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
 def run(data: Path) -> list[Table]:
     warnings.simplefilter("ignore", fs.FlowshapWarning)
     people, income = adult.load(data)
-    causes = adult.causes(list(people))
-    costs = Table(
-        "What a fit costs, and how steady it is",
-        "On one thread, with default settings, so with the 16 refits.",
-        ["measure", "figure"],
-    )
     with threadpool_limits(1):
-        fs.CausalGraph(causes).fit(people[:500])  # pays for imports
-        ours, graph = timed(partial(fs.CausalGraph(causes).fit, people))
-        peer = timed(partial(lightgbm_for_each_node, people, causes))[0]
-        costs.add(f"seconds to fit the Adult graph on {len(people):,} rows", ours)
-        costs.add("as a multiple of training default LightGBM for each node", ratio(ours, peer))
-        costs.add(
-            "peak MB allocated for a cause of 900 levels and 100,000 rows",
-            megabytes_for_many_levels(),
-        )
-        costs.add(
-            "NHANES with its gaps, 20 rows, 3 seeds of the fit: the largest move of any credit, "
-            "over its `±`",
-            largest_move_between_seeds(data),
-        )
-        return [simulated(), capital_gain(people, income, graph), costs]
+        graph = fs.CausalGraph(adult.causes(list(people))).fit(people)
+        return [simulated(), capital_gain(people, income, graph)]

@@ -70,16 +70,15 @@ def by_trees(model: Any, rows: pd.DataFrame, background: pd.DataFrame) -> float:
 def run(data: Path) -> list[Table]:
     from sklearn.ensemble import RandomForestRegressor
 
+    job = ["model", "rows x background", "flowshap, s", "shap, s (scaled)"]
+    margin = "faster than the best peer"
     table = Table(
         "Exact marginal values for trees",
-        "Seconds for a fresh explainer on NHANES, on one thread. shap and shapiq are timed on "
-        f"{PAIRS_TIMED:,} pairs of rows and scaled; woodelf-explainer on the forest is timed on "
-        "one tree and scaled. The gap to shap is the largest over 10 rows; on the forest, shap "
-        "departs from an enumeration with the forest's own `predict`, and flowshap does not.",
-        [
-            *("model", "rows x background", "flowshap", "shap", "woodelf-explainer", "shapiq"),
-            *("faster than the best", "gap to shap"),
-        ],
+        "Times are for a fresh explainer on NHANES, on one thread. The peers are shap, shapiq and "
+        f"woodelf-explainer. Past one row, the first two are timed on {PAIRS_TIMED:,} pairs of "
+        "rows and scaled. On the forest, the third is timed on one tree and scaled.",
+        [*job, "woodelf-explainer, s", "shapiq, s", margin, "largest gap to shap in 10 rows"],
+        published=[*job, margin],
     )
     with threadpool_limits(1):
         booster, features = nhanes_regressor(data)
