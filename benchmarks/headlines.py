@@ -28,7 +28,7 @@ def number(cell: str) -> float:
 
 def span(cells: Iterable[str]) -> str:
     lowest, *_, highest = sorted(cells, key=number)
-    return f"{lowest} to {highest}"
+    return lowest if lowest == highest else f"{lowest} to {highest}"
 
 
 def accuracy(tables: dict[str, pd.DataFrame]) -> str:
@@ -48,19 +48,20 @@ def accuracy(tables: dict[str, pd.DataFrame]) -> str:
 
 
 def speed(tables: dict[str, pd.DataFrame]) -> list[str]:
+    columns = "ms per row", "times shap", "converged", "plain function, ms per row"
     rows, met = [], []
     for call in ("`explain`", "`explain_flow`"):
         jobs = tables[f"{call} with default settings"].drop("breast cancer")
-        columns = "ms per row", "times shap", "plain function, ms per row"
         rows.append([call, *(span(jobs[column]) for column in columns)])
         met.append(sum(jobs["times shap"].map(number) <= GOAL) or "none")
     wide = tables["`explain_flow` with default settings"].loc["breast cancer", "ms per row"]
     return [
         f"These are the default calls on {len(jobs)} real tables, with a default booster, "
-        "thousands of background rows and one thread:",
-        grid(["call", "ms per row", "times shap's time", "as a plain function, ms per row"], rows),
-        "shap's tree explainer ignores dependence, and is much faster. The goal is "
-        f"{GOAL} times its time: `explain` meets that on {met[0]} of these tables, and "
+        "thousands of background rows and one thread. A row has converged once it reaches the "
+        "default precision, and the last column hides the booster inside a function.",
+        grid(["call", *columns], rows),
+        "*Times shap* is the time over that of shap's tree explainer, which ignores dependence. "
+        f"The goal is {GOAL}x: `explain` meets that on {met[0]} of these tables, and "
         f"`explain_flow` on {met[1]}. Wider tables cost more: a flow for the 30 features of the "
         f"breast cancer data takes {wide} ms a row.",
     ]
