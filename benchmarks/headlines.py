@@ -40,8 +40,10 @@ def accuracy(tables: dict[str, pd.DataFrame]) -> str:
         "**With default settings,** on simulated graphs of skewed, count, bounded and mostly-zero "
         f"columns, a flow's credit is {ours} off the truth on average, and "
         f"{max(worlds['error'], key=number)} at worst. The Shapley Flow paper's additive rule is "
-        f"{papers} off. The 95% intervals hold the truth {coverage} of the time. Feature values "
-        f"are {span(values['default'])} off. Real data has no known truth, but it allows a check: "
+        f"{papers} off. The 95% intervals hold the truth {coverage} of the time. "
+        "On simulated tables, "
+        f"feature values are {span(values['default'])} off (the widest tables with a fixed "
+        "budget). Real data has no known truth, but it allows a check: "
         f"in Adult, the flow gives sex a credit of {sex['flow']} by way of capital gain, where "
         f"comparing like with like gives {sex['stratified data']}."
     )
@@ -76,7 +78,8 @@ def peers(tables: dict[str, pd.DataFrame]) -> list[str]:
     rows = [
         (
             "exact marginal values of a booster, 9,000 rows against 900",
-            f"{marginal.loc['9,000 x 900', 'faster than the best peer']} the best peer",
+            f"{marginal.loc['9,000 x 900', 'faster than the best peer']} the best peer "
+            "(some timings scaled)",
         ),
         (
             "exact path-dependent values and interactions of trees, 10,000 rows",

@@ -76,7 +76,9 @@ def run(data: Path) -> list[Table]:
         "Exact marginal values for trees",
         "Times are for a fresh explainer on NHANES, on one thread. The peers are shap, shapiq and "
         f"woodelf-explainer. Past one row, the first two are timed on {PAIRS_TIMED:,} pairs of "
-        "rows and scaled. On the forest, the third is timed on one tree and scaled.",
+        "rows and scaled. On the forest, the third is timed on one tree and scaled. "
+        "shap's values for the forest depart from an enumeration with its own `predict`, and "
+        "flowshap's do not.",
         [*job, "woodelf-explainer, s", "shapiq, s", margin, "largest gap to shap in 10 rows"],
         published=[*job, margin],
     )
