@@ -1,7 +1,8 @@
-"""Walks give the same credit however they are cut into batches."""
+"""What walks cost, and that their credit is the same however they are cut into batches."""
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import flowshap as fs
 
@@ -36,3 +37,15 @@ def test_a_black_box_is_spared_the_rows_that_come_again():
     seen.clear()
     flow = explainer(rows[:1])
     assert max(seen) <= 8 < 100 < flow.model_rows[0]
+
+
+def test_steps_that_change_nothing_leave_their_budget_to_more_samples():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(2_000, 6)), columns=list("abcdef"))
+    causes = {node: list(rows)[:place] for place, node in enumerate(rows) if place}
+    graph = fs.CausalGraph(causes, mechanisms=dict.fromkeys(causes, lambda x: 0.0 * x["a"]))
+    # A sample has 126 steps, of which 12 change a value.
+    options = {"budget": 100_000, "tol": 1e-6, "method": "sampled"}
+    with pytest.warns(fs.FlowshapWarning, match="used up"):
+        flow = fs.explain_flow(lambda x: np.tanh(x.prod(axis=1)), rows[:1], rows, graph, **options)
+    assert 60_000 < flow.model_rows[0] <= 100_000

@@ -16,8 +16,11 @@ from flowshap.flow.walks import Walker, Walks
 from flowshap.graph.completion import Completions
 from flowshap.graph.draws import NoiseDraws
 from flowshap.limits import BATCH_CELLS
+from flowshap.sampling.design import FEWEST_DRAWN, Design
 from flowshap.types import FloatArray, IntArray
 
+_MOST_IDLE = 16
+"""Steps that change nothing leave their part of the budget to more samples, up to so many times."""
 _CACHED_NUMBERS = 16_000_000
 _CHUNK_NANOSECONDS, _FEWEST_IN_A_CHUNK = 4e8, 4
 
@@ -45,7 +48,7 @@ class WholeOrderings:
         )
         self._incidence = PathIncidence(network, list(network.paths()))
         n_keys, cost = len(network.edges), 2 * self._n_paths
-        design = partial(FlowContext.design, n_dimensions=n_keys, sample_cost=cost)
+        design = partial(_design, n_keys, cost)
         self._average = Average(context, n_keys, cost, cost * context.row_nanoseconds, design)
         assert self._average.design
         self._n_pairs = max(
@@ -128,6 +131,13 @@ class WholeOrderings:
             np.hstack([self._context.background.values[:, batch.lenders], rows.values[:, chosen]]),
             np.append(batch.refits, refits.repeat(n_lanes)),
         )
+
+
+def _design(n_keys: int, cost: int, context: FlowContext) -> Design:
+    # Each round must fit what is left at full cost, so a small budget would be cut too finely.
+    options = context.problem.options
+    stretches = options.tol and options.budget >= 4 * FEWEST_DRAWN * cost
+    return context.design(n_keys, cost, cheapest=max(1, cost // _MOST_IDLE) if stretches else None)
 
 
 def _spans(runs: Sequence[SampleRun]) -> Iterator[tuple[SampleRun, int, int]]:
