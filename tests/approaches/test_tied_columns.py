@@ -165,3 +165,37 @@ def test_the_default_is_near_the_true_values(name, most):
     result = fs.explain(world.model, rows, background)
     truth = world.true_values(rows, result.base_values[0])
     assert np.sqrt(np.mean((result.values - truth) ** 2)) < most
+
+
+def stays(n_rows=1500):
+    rng = np.random.default_rng(0)
+    admitted, days = rng.integers(4000, size=n_rows), rng.poisson(6, n_rows)
+    return pd.DataFrame(
+        {"admitted": admitted, "left": admitted + days, "dose": rng.normal(size=n_rows)}
+    )
+
+
+def test_two_dates_that_nearly_agree_keep_the_days_between_them():
+    def long(rows):
+        return 1.0 * (rows.left - rows.admitted > 7)
+
+    frame = stays()
+    rows, usual = frame[:20], long(frame).mean()
+    result = fs.explain(lambda x: long(x) * x.dose, rows, frame)
+    # One date alone says nothing of the stay, so the dose meets the row's own in a third of orders.
+    dose = rows.dose * (2 * usual + long(rows)) / 3
+    dates = (long(rows) * rows.dose - dose) / 2
+    assert np.abs(result.values - np.c_[dates, dates, dose]).mean() < 0.02
+
+
+def test_draws_of_a_date_have_each_row_s_own_residuals():
+    frame = stays()
+    days = Fitted(fs.Mixture(2), frame).draws(["admitted"], frame[:2])["left"]
+    days = days - frame.admitted.to_numpy()[:2, None]
+    np.testing.assert_allclose([days.mean(axis=1), days.var(axis=1)], 6, rtol=0.15)
+    assert abs(np.corrcoef(days)[0, 1]) < 0.1
+
+
+def test_a_small_part_that_comes_after_its_total_is_still_a_part():
+    frame = stays().assign(days=lambda x: x.left - x.admitted)
+    assert tied(frame) == (set(), sets("admitted left days"))

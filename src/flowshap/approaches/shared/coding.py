@@ -85,6 +85,10 @@ class ScoreCoding:
     def n_states(self) -> int:
         return len(self.columns.state_cells)
 
+    @property
+    def n_residuals(self) -> int:
+        return int(self.identities.loose.sum()) if self.identities else 0
+
     def encode(self, rows: FloatArray) -> tuple[FloatArray, IntArray]:
         """Rows x scores, and rows x (columns and blocks) of states. They are NaN and -1 where a
         cell has none, and a cell unlike any in the fit has neither."""

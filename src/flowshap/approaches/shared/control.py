@@ -108,7 +108,8 @@ def _draw(
     cells = cells[:n_columns]
     if coding.identities:
         nothing = np.zeros((1, n_columns), dtype=bool)
-        coding.identities.restore(cells, nothing, np.array([n]), np.zeros((1, 1), np.intp))
+        shares = random.random((1, n, coding.n_residuals))
+        coding.identities.restore(cells, nothing, np.array([n]), np.zeros((1, 1), np.intp), shares)
     return cells.T, owners
 
 

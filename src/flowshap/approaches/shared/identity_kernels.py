@@ -8,13 +8,13 @@ from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 @kernel
-def implied(known: BoolArray, members: IntArray) -> tuple[BoolArray, BoolArray]:
+def implied(known: BoolArray, exact: IntArray, members: IntArray) -> tuple[BoolArray, BoolArray]:
     hidden, informing = np.empty(members.shape[1], dtype=np.intp), np.empty_like(known)
     for coalition, mask in enumerate(known):
         changed = True
         while changed:
             changed = False
-            for own in members:
+            for own in exact:
                 if _list_open(own, mask, hidden) == 1:
                     mask[hidden[0]] = changed = True
         for column in range(len(mask)):
@@ -37,7 +37,8 @@ def restore(
     slack: FloatArray,
     limits: Limits,
 ) -> None:
-    """The identity with the fewest open cells goes first. Its cells are then closed to the rest."""
+    """The identity with the fewest open cells goes first. Its cells are then closed to the rest.
+    `constants` are (1 or rows) x draws x identities."""
     hidden, closed = np.empty(members.shape[1], dtype=np.intp), np.empty(known.shape[1], np.bool_)
     start = 0
     for coalition, stop in enumerate(stops):
@@ -52,10 +53,11 @@ def restore(
             if best < 0:
                 break
             own, logs = hidden[: _list_open(members[best], closed, hidden)], logarithmic[best]
-            for first in starts[coalition]:
+            for row, first in enumerate(starts[coalition]):
+                by_draw = constants[row % len(constants), start:stop, best]
                 for t in range(first, first + (stop - start) * (first >= 0)):
-                    draw = cells[:, t]
-                    gap = _gap(draw, members[best], weights[best], constants[best], logs)
+                    draw, constant = cells[:, t], by_draw[t - first]
+                    gap = _gap(draw, members[best], weights[best], constant, logs)
                     _close_gap(draw, gap, own, weights[best], logs, slack[best], limits)
             for column in own:
                 closed[column] = True

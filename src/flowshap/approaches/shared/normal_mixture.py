@@ -34,6 +34,8 @@ from flowshap.approaches.shared.workspace import Workspace
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _QUANTILES = 4096
+_COST_OF_ONE, _COST_OF_SEVERAL = 27, 54
+"""A coalition's worth in model rows, by components. Several are factored together, in vectors."""
 _MEETINGS_IF_RARE, _MOST_DRAWS_IF_RARE = 96, 8192
 """How often a row's draws would meet a rare state, if its column were always hidden. It may matter
 in only a quarter of them, and be far rarer in this row's components. 32 is too few."""
@@ -59,7 +61,8 @@ class NormalMixture(BatchSampler):
     ) -> Self:
         control = fit_control(training, coding, components)
         several = len(components.shares) > 1
-        sizes = several + len(coding.scored) + len(coding.stated), 54 if several else 27
+        n_uniforms = several + len(coding.scored) + len(coding.stated) + coding.n_residuals
+        sizes = n_uniforms, _COST_OF_SEVERAL if several else _COST_OF_ONE
         components = Components._make(map(np.ascontiguousarray, components))
         return cls(coding, components, control, _by_influence(training, coding), facts, *sizes)
 
@@ -118,11 +121,13 @@ class NormalMixture(BatchSampler):
             for (own, _), (implied, _) in zip(parts, masks, strict=True) if share else ():
                 size = share_runs(keys, implied, stops, own.order, size, starts, drawn)
             draws = Draws(np.empty((rows.shape[1], size)), np.empty(size), np.empty(size))
+            uniforms, spare = np.dsplit(uniforms, [uniforms.shape[2] - coding.n_residuals])
             uniforms, wanted = np.require(uniforms, float, ("C", "W")), np.where(drawn, starts, -1)
             for (own, _), (implied, informing) in zip(parts, masks, strict=True):
                 draw_rows(implied, informing, stops, wanted, uniforms, own, *shared, draws)
                 if identities:
-                    identities.restore(draws.cells, implied, stops, wanted[:, own.order])
+                    shares = spare[own.order] if len(spare) > 1 else spare
+                    identities.restore(draws.cells, implied, stops, wanted[:, own.order], shares)
             return draws, starts
 
         return draw
