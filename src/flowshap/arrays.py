@@ -1,8 +1,10 @@
-"""Arrays as the kernels take them."""
+"""Arrays as the kernels take them, and rows grouped by their flags."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from flowshap.types import FloatArray
+from flowshap.types import BoolArray, FloatArray, IntArray
 
 
 def plain(array: FloatArray) -> FloatArray:
@@ -14,3 +16,22 @@ def plain(array: FloatArray) -> FloatArray:
 def as_matrix(array: FloatArray) -> FloatArray:
     """A `plain` matrix, with the last axis as its columns."""
     return plain(array).reshape(-1, array.shape[-1])
+
+
+def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:
+    """Where each distinct mask first stands, in order, and which of those each mask is."""
+    first, inverse = _distinct(masks)
+    return np.sort(first), np.argsort(np.argsort(first))[inverse]
+
+
+def by_pattern(masks: BoolArray) -> Iterator[tuple[IntArray, BoolArray]]:
+    """For each distinct row of `masks`, where it occurs, and the row."""
+    first, inverse = _distinct(masks)
+    for pattern, row in enumerate(first):
+        yield np.flatnonzero(inverse == pattern), masks[row]
+
+
+def _distinct(masks: BoolArray) -> tuple[IntArray, IntArray]:
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]

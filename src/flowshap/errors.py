@@ -11,6 +11,10 @@ class FlowshapError(ValueError):
     """Input that cannot be used. The message names the cause and the way out."""
 
 
+class BudgetError(FlowshapError):
+    """The `budget` does not pay for the least that a method needs."""
+
+
 class FlowshapWarning(UserWarning):
     """A result that needs a second look."""
 

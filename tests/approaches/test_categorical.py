@@ -38,7 +38,7 @@ def test_values_equal_those_from_the_table_of_counts(seed, epsilon):
 
 def test_codes_must_be_declared():
     frame = pd.DataFrame({"a": [1, 2, 3, 1], "b": [0, 1, 1, 0]})
-    with pytest.raises(fs.FlowshapError, match=r"'a'.*`categorical`.*'ctree'"):
+    with pytest.raises(fs.FlowshapError, match=r"'a'.*`categorical`.*'mixture'"):
         fs.Explainer(lambda rows: rows.a, frame, approach="categorical")
     result = fs.explain(lambda r: r.a, frame[:1], frame, approach="categorical", categorical=["a"])
     np.testing.assert_allclose(result.values, [[-0.375, -0.375]])

@@ -98,7 +98,7 @@ def fitted(name):
 
 @pytest.mark.parametrize(("name", "column"), REFUSALS.items())
 def test_a_refusal_names_the_column_and_an_approach_that_works(name, column):
-    with pytest.raises(fs.FlowshapError, match=f"'{column}'.*approach='ctree'"):
+    with pytest.raises(fs.FlowshapError, match=f"'{column}'.*approach='mixture'"):
         fs.Explainer(model, MIXED, approach=name)
 
 

@@ -260,6 +260,15 @@ class BatchWeigher(Dependence, ABC):
         return OneWeigher(self.given_batch(known[None]))
 
 
+class MatchingWeigher(BatchWeigher, ABC):
+    """Its donors are like the row in the known cells, which a new label or gap cannot be."""
+
+    encoder: Encoder
+
+    def informative(self, rows: FloatArray) -> BoolArray:
+        return self.encoder.familiar(rows) | ~self.encoder.varies
+
+
 @dataclass(frozen=True, eq=False)
 class OneWeigher(Weigher):
     source: Weighers
@@ -280,7 +289,7 @@ class Approach(ABC):
     def fit(self, training: Training) -> Dependence:
         """Take any randomness from `training.seed`."""
 
-    def refuse(self, column: Column, reason: str, instead: str = "ctree") -> NoReturn:
+    def refuse(self, column: Column, reason: str, instead: str = "mixture") -> NoReturn:
         """`reason` completes "column 'x', which ..."."""
         raise FlowshapError(
             f"approach={self.name!r} cannot take column {column.name!r}, which {reason}. "

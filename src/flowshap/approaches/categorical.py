@@ -9,9 +9,9 @@ import numpy as np
 from flowshap.approaches.base import (
     ITSELF,
     Approach,
-    BatchWeigher,
     Dependence,
     Donors,
+    MatchingWeigher,
     Training,
     Weighers,
 )
@@ -47,14 +47,11 @@ class Categorical(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _CellTable(BatchWeigher):
+class _CellTable(MatchingWeigher):
     background: Background
     encoder: Encoder
     levels: tuple[FloatArray, ...]
     epsilon: float
-
-    def informative(self, rows: FloatArray) -> BoolArray:
-        return self.encoder.familiar(rows) | ~self.encoder.varies
 
     def given_batch(self, known: BoolArray) -> "_Matches":
         known = known & self.encoder.varies

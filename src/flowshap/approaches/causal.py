@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from flowshap.approaches.base import Approach, BatchSampler, Dependence, Draws, Regressor, Training
-from flowshap.approaches.conditionals import Conditionals, by_pattern, draw
+from flowshap.approaches.conditionals import Conditionals, draw
 from flowshap.approaches.names import as_approach
+from flowshap.arrays import by_pattern
 from flowshap.data.table import as_names
 from flowshap.errors import FlowshapError, listing, require_distinct, require_known
 from flowshap.types import BoolArray, FloatArray, IntArray, Name
@@ -83,7 +84,7 @@ def as_components(components: Sequence[Name | Sequence[Name]]) -> tuple[tuple[Na
 def _draws_nothing(approach: Approach) -> FlowshapError:
     return FlowshapError(
         f"Causal needs an approach that draws features, and {approach.name!r} does not. "
-        "Use 'gaussian' or 'ctree'."
+        "Use 'mixture'."
     )
 
 

@@ -1,7 +1,7 @@
 """A fitted approach, made ready for use: cached, and able to take any explained row."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from flowshap.approaches.base import (
     Weigher,
     Weighers,
 )
+from flowshap.arrays import by_pattern
 from flowshap.errors import FlowshapError
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -184,12 +185,3 @@ def lend(table: FloatArray, index: IntArray, rows: FloatArray, hidden: BoolArray
         own = index == ITSELF
         cells[own] = rows[np.nonzero(own)[0]]
     return cells[..., hidden]
-
-
-def by_pattern(masks: BoolArray) -> Iterator[tuple[IntArray, BoolArray]]:
-    """For each distinct row of `masks`, where it occurs, and the row."""
-    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
-    _, inverse = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
-    for pattern in range(inverse.max() + 1):
-        which = np.flatnonzero(inverse == pattern)
-        yield which, masks[which[0]]

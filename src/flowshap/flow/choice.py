@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from flowshap.errors import FlowshapError
+from flowshap.errors import BudgetError, FlowshapError
 from flowshap.flow.context import FlowContext
 from flowshap.flow.dense.descent import PartialOrderings, walk_costs
 from flowshap.flow.enumeration import MOST_EVENTS, Enumeration, count_events
@@ -119,7 +119,7 @@ def _insist_on_exact(context: FlowContext, offer: _Offer) -> Method[FlowEstimate
         options.refuse_unused_tol()
     work = offer.build()
     if options.budget_given and n_background * work.model_rows > options.budget:
-        raise FlowshapError(
+        raise BudgetError(
             f'method="exact" takes {n_background * work.model_rows:,} model rows for each '
             f"explained row, which is over budget={options.budget:,}. {way_out}"
         )

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from flowshap.arrays import by_pattern
 from flowshap.engine.problem import Problem
 from flowshap.flow.context import FlowContext
 from flowshap.flow.linear import is_complete, is_linear
@@ -19,7 +20,7 @@ from flowshap.graph.equations import Equations
 from flowshap.graph.structure import StructuralModel
 from flowshap.results.diagram import Diagram
 from flowshap.sampling.estimate import Estimate
-from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray, Name
+from flowshap.types import AnyArray, FloatArray, IntArray, Name
 
 Outcome = TypeVar("Outcome", bound=Estimate, covariant=True)
 
@@ -100,7 +101,8 @@ class FlowSolver(Generic[Outcome]):
         missing, names = np.isnan(rows), self._problem.schema.names
         gaps = np.c_[missing @ self._watched, missing[:, self._vanishing]]
         vanishing = [name for name, may in zip(names, self._vanishing, strict=True) if may]
-        for (any_gaps, *which), chosen in _by_pattern(gaps):
+        for chosen, flags in by_pattern(gaps):
+            any_gaps, *which = flags.tolist()
             new = (
                 frozenset(n for n, gap in zip(vanishing, which, strict=True) if gap)
                 if any_gaps
@@ -116,8 +118,8 @@ class FlowSolver(Generic[Outcome]):
             if self._linear:
                 traits[1] = any_gaps or ~is_complete(self._network, values)
             traits[2] = is_uncertain(bound.equations, values)
-            for pattern, among in _by_pattern(traits.T):
-                yield _Route(new, *pattern), chosen[among]
+            for among, pattern in by_pattern(traits.T):
+                yield _Route(new, *pattern.tolist()), chosen[among]
 
     def _method(self, route: _Route) -> Method[Outcome]:
         if route not in self._methods:
@@ -144,12 +146,3 @@ class FlowSolver(Generic[Outcome]):
             silent = equations.silent(background.values)
             self._bound[new_gaps] = _Bound(equations, background, silent)
         return self._bound[new_gaps]
-
-
-def _by_pattern(flags: BoolArray) -> Iterator[tuple[list[bool], IntArray]]:
-    if not flags.any():
-        yield [False] * flags.shape[1], np.arange(len(flags))
-        return
-    patterns, inverse = np.unique(flags, axis=0, return_inverse=True)
-    for number, pattern in enumerate(patterns.tolist()):
-        yield pattern, np.flatnonzero(inverse.ravel() == number)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowshap.data.one_hot import is_one_label
 from flowshap.data.schema import Column
 from flowshap.graph.mechanism import Rule, plain_column
 from flowshap.graph.noise import LabelOverride
@@ -12,8 +13,6 @@ from flowshap.graph.shape import Shape
 from flowshap.types import FloatArray, Name
 
 _FEWEST_ROWS = 10
-_EXPECTED_CLASHES = 5
-"""Flags that are never set together are a block, if chance would have set so many together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +60,8 @@ def find_blocks(
         linked = any(parent in members for member in members for parent in shape.parents[member])
         if linked or cells.shape[1] < _FEWEST_ROWS or np.isnan(label := block.label(cells)).any():
             continue
-        *counts, n_none = np.bincount(label.astype(int), minlength=len(members) + 1)
-        clashes = (sum(counts) ** 2 - np.dot(counts, counts)) / 2 / len(label)
-        if not n_none or clashes >= _EXPECTED_CLASHES:
+        counts = np.bincount(label.astype(int), minlength=len(members) + 1)
+        if is_one_label(counts[:-1], len(label), complete=not counts[-1]):
             blocks[name] = block
     return blocks
 

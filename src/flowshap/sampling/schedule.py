@@ -9,7 +9,7 @@ from math import ceil
 
 import numpy as np
 
-from flowshap.errors import FlowshapError
+from flowshap.errors import BudgetError
 from flowshap.sampling.stopping import Checkpoint
 from flowshap.types import FloatArray
 
@@ -55,7 +55,7 @@ class Schedule:
         affordable, at_best = budget // cost, budget // (cheapest or cost)
         fewest = 2 * len(shares) + self._spare if cover else 2 + 2 * self._spare
         if affordable < fewest:
-            raise FlowshapError(
+            raise BudgetError(
                 f"budget={budget:,} is too small: an estimate with an error bar takes at "
                 f"least {fewest * cost:,} model rows per explained row."
             )

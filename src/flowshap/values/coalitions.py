@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from flowshap.arrays import first_occurrences
 from flowshap.sampling.replicates import batch_contrasts, combine
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -189,14 +190,6 @@ class PermutationSample(CoalitionSample):
         padded = np.vstack([worth, np.zeros_like(total), total])
         steps = (padded[self.after] - padded[self.before]).mean(axis=1)
         return np.vstack([batch_contrasts(steps), combine(self.shared[owner], noise)])
-
-
-def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:
-    """Where each distinct mask first stands, in order, and which of those each mask is."""
-    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return np.sort(first), np.argsort(np.argsort(first))[inverse]
 
 
 def _share_out(n_pairs: int, weights: FloatArray, available: FloatArray) -> IntArray:

@@ -150,5 +150,6 @@ def _should_sum(problem: Problem, orderings: Orderings) -> bool:
     """Whether to sum every donor of every coalition. A row may be its own donor too."""
     options, cost = problem.options, len(problem.background) + 1
     if options.method == "exact":
-        return require_enumerable(orderings, cost, options) > 0
+        require_enumerable(orderings, cost, options)
+        return True
     return options.method == "auto" and orderings.at_most(min(EXACT_ROWS, options.budget) // cost)

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from flowshap import limits
+from flowshap.arrays import first_occurrences
 from flowshap.errors import FlowshapError
 from flowshap.games.base import Coalitions, Game
 from flowshap.options import Options
@@ -23,7 +24,6 @@ from flowshap.values.coalitions import (
     CoalitionSample,
     PairedKernelShap,
     PermutationSample,
-    first_occurrences,
 )
 from flowshap.values.kriging import KrigedSample
 from flowshap.values.orderings import Orderings

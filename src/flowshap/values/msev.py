@@ -5,11 +5,12 @@ The true conditional expectation minimises it, so it ranks approaches without kn
 
 import numpy as np
 
+from flowshap.arrays import first_occurrences
 from flowshap.games.base import Coalitions
 from flowshap.games.conditional import GameSpecification
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray
-from flowshap.values.coalitions import CoalitionSample, first_occurrences
+from flowshap.values.coalitions import CoalitionSample
 from flowshap.values.orderings import Orderings
 
 _COALITIONS_STREAM = 14

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from flowshap import limits
-from flowshap.approaches.base import Approach, BatchWeigher, Dependence, Donors, Training, Weighers
+from flowshap.approaches.base import (
+    Approach,
+    Dependence,
+    Donors,
+    MatchingWeigher,
+    Training,
+    Weighers,
+)
 from flowshap.approaches.shared.checks import refuse_many_levels, require_between
 from flowshap.data.background import Background
 from flowshap.data.encoding import Encoder
@@ -64,13 +71,10 @@ class CTree(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _Forest(BatchWeigher):
+class _Forest(MatchingWeigher):
     background: Background
     encoder: Encoder
     sample: "CTreeData"
-
-    def informative(self, rows: FloatArray) -> BoolArray:
-        return self.encoder.familiar(rows) | ~self.encoder.varies
 
     def given_batch(self, known: BoolArray) -> Weighers:
         return _CoalitionTrees(self, known.copy())

@@ -12,9 +12,9 @@ import numpy as np
 
 from flowshap.approaches.base import (
     Approach,
-    BatchWeigher,
     Dependence,
     Donors,
+    MatchingWeigher,
     OneWeigher,
     Training,
     Weighers,
@@ -68,7 +68,7 @@ class Empirical(Approach):
 
 
 @dataclass(frozen=True, eq=False)
-class _KernelSpace(BatchWeigher):
+class _KernelSpace(MatchingWeigher):
     settings: Empirical
     background: Background
     encoder: Encoder
@@ -94,9 +94,6 @@ class _KernelSpace(BatchWeigher):
     @property
     def info(self) -> dict[str, Any]:
         return {"sigmas": self.sigmas[1:-1].tolist()} if self.settings.sigma == "auto" else {}
-
-    def informative(self, rows: FloatArray) -> BoolArray:
-        return self.encoder.familiar(rows) | ~self.encoder.varies
 
     def given_batch(self, known: BoolArray) -> Weighers:
         known = known & self.encoder.varies

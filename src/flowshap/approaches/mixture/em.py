@@ -19,9 +19,9 @@ LEAST_VARIANCE = 1e-4
 
 _BLOCK_ROWS, _BLOCK_CELLS, _KEPT_CELLS = 1024, 1 << 20, 1 << 24
 _POOLED_ROWS = 4.0
-"""A component's covariance has this many observations' worth of the pooled one, and one more for
-each score."""
 _POOLED_PER_SCORE = 0.5
+"""A component's covariance has this many observations' worth of the pooled one: the first, and the
+second for each score."""
 _MOST_EMPHASIS = 2
 """A block's state counts again for each number that it switches off or cuts, up to this many.
 Components then keep its states apart, which is how such a number gets a normal for each."""

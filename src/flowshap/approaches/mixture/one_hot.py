@@ -3,10 +3,8 @@
 import numpy as np
 
 from flowshap.data.background import Background
+from flowshap.data.one_hot import EXPECTED_CLASHES, is_one_label
 from flowshap.types import FloatArray
-
-_EXPECTED_CLASHES = 5
-"""Flags that are never on together belong together, if chance would have set so many at once."""
 
 
 def find_one_hot(background: Background) -> list[list[int]]:
@@ -22,7 +20,7 @@ def find_one_hot(background: Background) -> list[list[int]]:
     for column in np.flatnonzero((low < high) & (on | gaps | (rows == low)).all(axis=0)).tolist():
         own = counts * on[:, column]
         for run, covered in zip(runs[::-1], taken[::-1], strict=True):
-            telling = own.sum() * (background.weights @ covered) >= _EXPECTED_CLASHES
+            telling = own.sum() * (background.weights @ covered) >= EXPECTED_CLASHES
             joins = (telling or run[-1] == column - 1) and not own @ covered
             if joins and np.array_equal(gaps[:, column], gaps[:, run[0]]):
                 run.append(column)
@@ -31,10 +29,8 @@ def find_one_hot(background: Background) -> list[list[int]]:
         else:
             runs.append([column])
             taken.append(on[:, column].astype(float))
-    blocks = []
-    for run, covered in zip(runs, taken, strict=True):
-        sizes = counts @ on[:, run]
-        clashes = (sizes.sum() ** 2 - sizes @ sizes) / 2 / background.size
-        if (len(run) > 1 and (covered + gaps[:, run[0]]).all()) or clashes >= _EXPECTED_CLASHES:
-            blocks.append(run)
-    return blocks
+    return [
+        run
+        for run, covered in zip(runs, taken, strict=True)
+        if is_one_label(counts @ on[:, run], background.size, all(covered + gaps[:, run[0]]))
+    ]

@@ -10,7 +10,12 @@ from flowshap.approaches.mixture.rules import find_blocks
 from flowshap.approaches.shared.blocks import Member
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.identities import find_identities
-from flowshap.approaches.shared.transforms import ColumnTransforms, MarginalTransform, normal_bins
+from flowshap.approaches.shared.transforms import (
+    ColumnTransforms,
+    MarginalTransform,
+    normal_bins,
+    redrawn_in_bins,
+)
 from flowshap.data.holdout import hold_out
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -88,8 +93,6 @@ def _completed(scores: FloatArray, counts: FloatArray, random: np.random.Generat
     """A score for each cell that has none, and one anywhere in its bin for each coarse value.
     They are drawn from the normal that fits the rest, by stochastic EM, which keeps correlations
     that filling in a mean or the bin's middle would weaken."""
-    from scipy.special import ndtr, ndtri
-
     loose = {}
     for place, own in enumerate(scores.T):
         present = ~np.isnan(own)
@@ -107,11 +110,8 @@ def _completed(scores: FloatArray, counts: FloatArray, random: np.random.Generat
     precision, ridge = np.eye(n), 1 + n / 4
     for _ in range(int(np.clip(_SWEEP_WORK / work, 2, _MOST_SWEEPS)) if loose else 0):
         for place, (at, ends) in loose.items():
-            spread = precision[place, place] ** -0.5
-            centres = scores[at, place] - scores[at] @ precision[place] * spread**2
-            low, high = ndtr((ends - centres) / spread)
-            shares = np.clip(low + (high - low) * random.random(len(at)), 1e-9, 1 - 1e-9)
-            scores[at, place] = np.clip(centres + spread * ndtri(shares), *ends)
+            uniforms = random.random(len(at))
+            scores[at, place] = redrawn_in_bins(scores[at].T, precision, place, ends, uniforms)
         scatter = (scores.T * counts) @ scores + ridge * np.eye(n)
         precision = np.linalg.inv(scatter / (counts.sum() + ridge))
     return scores

@@ -11,6 +11,7 @@ stay. A model may read just that residual, so it settles no cell, and each draw 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,8 @@ def find_identities(
     training: Training, columns: list[Member], tied: list[int]
 ) -> Identities | None:
     """`columns` hold each column's point masses and ranges, and `tied` are those in blocks."""
-    rows, found = training.background.rows, {}
+    rows = training.background.rows
+    found: dict[tuple[int, ...], tuple[Any, ...]] = {}
     numbers = np.flatnonzero(
         [
             column.kind == "numeric" and len(np.unique(cells)) >= _FEWEST_VALUES
@@ -100,7 +102,7 @@ def find_identities(
             if tuple(members) not in found and (fit := _fitted(terms[:, own])):
                 weights, spreads = np.zeros((2, rows.shape[1]))
                 weights[members], constant, slack, spreads[members], usual = fit
-                residuals = np.zeros(_QUANTILES)
+                residuals: FloatArray = np.zeros(_QUANTILES)
                 if usual > np.abs(weights[members]) @ _rounding(rows[:, members], logarithmic):
                     if any({*members} < {*larger} for larger in found):
                         continue  # a further column holds its residual

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from flowshap.approaches.base import BatchSampler, Drawer, Draws, Training, row_by_row
-from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.control import cell_effects, fit_control
 from flowshap.approaches.shared.layout import (
@@ -31,6 +30,7 @@ from flowshap.approaches.shared.layout import (
     Transforms,
 )
 from flowshap.approaches.shared.workspace import Workspace
+from flowshap.arrays import by_pattern
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _QUANTILES = 4096

@@ -155,3 +155,17 @@ def one_fewer(count: FloatArray | np.floating) -> FloatArray:
 def _spread(centred: FloatArray, counts: FloatArray) -> float:
     size = np.abs(centred).max()  # against overflow
     return float(size * np.sqrt(counts @ (centred / size) ** 2 / one_fewer(counts.sum())))
+
+
+def redrawn_in_bins(
+    scores: FloatArray, precision: FloatArray, place: int, ends: FloatArray, uniforms: FloatArray
+) -> FloatArray:
+    """A Gibbs step: the score at `place`, between its `ends`, from its normal given the others.
+    `scores` are columns x rows."""
+    from scipy.special import ndtr, ndtri
+
+    spread = precision[place, place] ** -0.5
+    centres = scores[place] - spread**2 * precision[place] @ scores
+    low, high = ndtr((ends - centres) / spread)
+    shares = np.clip(low + (high - low) * uniforms, 1e-9, 1 - 1e-9)
+    return np.asarray(np.clip(centres + spread * ndtri(shares), *ends))

@@ -15,12 +15,12 @@ import numpy as np
 
 from flowshap import limits
 from flowshap.approaches.base import Approach, BatchSampler, Dependence, Draws, Sampler, Training
-from flowshap.approaches.conditionals import by_pattern
 from flowshap.approaches.copula import Copula
 from flowshap.approaches.marginal import Marginal
 from flowshap.approaches.shared.checks import refuse_unordered, require_extra
 from flowshap.approaches.shared.deduplicated import distinct_columns
 from flowshap.approaches.shared.transforms import NormalScoreBins
+from flowshap.arrays import by_pattern
 from flowshap.data.encoding import Encoder
 from flowshap.options import whole_number
 from flowshap.seeds import generator

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
-from flowshap.approaches.shared.transforms import NormalScoreBins
+from flowshap.approaches.shared.transforms import NormalScoreBins, redrawn_in_bins
 from flowshap.approaches.vine import kernels
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -89,11 +89,8 @@ def _settled(
         covariance = (scores * weights) @ scores.T
         precision = np.linalg.inv(covariance + _SINGULAR * np.eye(len(scores)))
         for column in coarse:
-            spread = precision[column, column] ** -0.5
-            centre = scores[column] - spread**2 * precision[column] @ scores
-            low, high = ndtr((ends[:, column] - centre) / spread)
-            drawn = centre + spread * _normal(low + (high - low) * random.random(len(low)))
-            scores[column] = drawn.clip(*ends[:, column])
+            uniforms = random.random(len(weights))
+            scores[column] = redrawn_in_bins(scores, precision, column, ends[:, column], uniforms)
     return scores
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.engine.problem import Problem
-from flowshap.errors import FlowshapError
+from flowshap.errors import BudgetError, FlowshapError
 from flowshap.flow.average import FittedEstimate
 from flowshap.flow.choice import choose_method
 from flowshap.flow.context import FlowContext
@@ -97,11 +97,9 @@ class MemberSolvers:
             model = model if self.measured[number] else replace(model, n_refits=0)
             try:
                 self.solvers.append(FlowSolver(own, model, diagram, builds[number]))
-            except FlowshapError as error:
-                if "budget=" not in str(error):
-                    raise
+            except BudgetError as error:
                 shared = f"budget={options.budget:,} is shared by {n_graphs:,} graphs."
-                raise FlowshapError(f"{shared} For one of them, {error}") from None
+                raise BudgetError(f"{shared} For one of them, {error}") from None
         if members.drawn:
             self.way_out = "Raise `budget` or `tol`, or draw more with graph.fit(data, graphs=...)."
         self.compiled = problem.predictor.compiled
