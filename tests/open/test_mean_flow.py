@@ -119,7 +119,7 @@ def test_drawn_graphs_rank_the_choices_as_all_of_them_do():
     assert listed["first"].tolist() == ["c", "e", "a"]
 
 
-def test_intervals_cover_the_drawing_of_graphs():
+def test_intervals_cover_the_drawing_of_graphs(monkeypatch):
     linear = LinearRegression().fit(DATA, DATA @ [1, -2, 0.5, 1])
     graph = fs.CausalGraph(tiers=[list("abcd")], mechanisms="linear")
 
@@ -127,7 +127,11 @@ def test_intervals_cover_the_drawing_of_graphs():
         own = graph.fit(DATA[:60], refits=0, **settings)
         return fs.explain_flow(linear, ROWS, BACKGROUND, own).sources()[:, list("abcd")]
 
-    truth, drawn = sources(), [sources(graphs=12, seed=seed) for seed in range(12)]
+    truth = sources()
+    # Spread evenly, 12 orders give each node its causes as often as all 24 do.
+    np.testing.assert_allclose(sources(graphs=12).values, truth.values, atol=1e-12)
+    monkeypatch.setattr("flowshap.graph.open.orders._CANDIDATES", 1)
+    drawn = [sources(graphs=12, seed=seed) for seed in range(12)]
     assert drawn[0].method.startswith("sampled (mean of 12 graphs drawn from 24")
     gaps = np.array([own.values - truth.values for own in drawn])
     errors = np.array([own.error_std for own in drawn])

@@ -29,7 +29,7 @@ class MemberGraphs(Generic[Graph]):
     graphs: tuple[Graph, ...]
     weights: FloatArray
     drawn: bool
-    """Whether they are a sample. Then each two in a row are one independent replicate."""
+    """Whether they are a sample. Then each two in a row are one replicate."""
     n_allowed: int | None
     """None if they are too many to count."""
     choices: Mapping[Edge, tuple[int, ...]]

@@ -13,6 +13,7 @@ from itertools import permutations
 
 import numpy as np
 
+from flowshap.graph.open.orders import spread_orders
 from flowshap.graph.open.statement import BACKWARD, FORWARD, HIDDEN, NodeLink
 from flowshap.types import Edge, Name
 
@@ -114,7 +115,8 @@ class Tangle:
     def draw(self, n_pairs: int, random: np.random.Generator) -> list[Ways]:
         """Each is uniform. Where that is possible, the second of a pair is the first's opposite."""
         if self._is_free:
-            orders = [random.permutation(self._nodes).tolist() for _ in range(n_pairs)]
+            places = spread_orders(len(self._nodes), n_pairs, random)
+            orders = [[self._nodes[place] for place in own] for own in places]
             return [self._in_order(own) for order in orders for own in (order, order[::-1])]
         if self.count:
             return [
