@@ -153,7 +153,7 @@ def _breast_cancer(data: Path) -> Job:
 
 
 JOBS: dict[str, Callable[[Path], Job]] = {
-    "births (not tuned on)": cache(_births),
+    "births": cache(_births),
     "seniors (not tuned on)": cache(_seniors),
     "Adult": cache(_adult),
     "NHANES": cache(_nhanes),
@@ -219,8 +219,8 @@ def feature_values(data: Path) -> Table:
         "on one thread. shap is `TreeExplainer(model)`, which takes no background and ignores "
         f"dependence. A row alone is the mean of a new explainer's first {SINGLE_ROWS} calls. The "
         f"plain function is the model's own `predict`, on {PRECISE_ROWS} rows. Births and seniors "
-        "were chosen before they were timed here, and no setting was tuned on them. All the other "
-        "jobs were looked at while tuning.",
+        "were chosen before they were timed here. Births then exposed a fault in how a flow counts "
+        "its budget, and seniors led to no change. All the other jobs were looked at while tuning.",
         COLUMNS,
         published=PUBLISHED,
     )

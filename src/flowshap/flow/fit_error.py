@@ -23,14 +23,14 @@ _SETS = 4
 hold no sample in which a label is close to changing."""
 _FREE_NANOSECONDS = 2e6
 """Per row. Samples that cost less than this under all the refits are not worth sparing."""
-_NOISE_ALLOWED = 3.0
+_NOISE_ALLOWED = 2.0
 """The differences' own variance, over all the variance that an interval shows. It bounds the worst
 of many rough estimates, so most lie far under it."""
 _MINOR_TERM = 0.5
 """An interval under this share of its row's widest need be known no better than one that wide."""
-_LEAST_SHARE, _SHARE_PER_SAMPLE = 0.25, 1 / 200
-"""Of the spread between refits, so much is put down to the fit even if sampling could explain it:
-the second for each sample, up to the first."""
+_LEAST_SHARE = 0.25
+"""Of the spread between refits, so much is put down to the fit even if sampling could explain it.
+Less would narrow the intervals of overfitted trees, but those of counts and labels would miss."""
 _SHARE_OF_THE_FIT = 0.5
 """By default, sampling stops once each edge's error is this share of that of its fit."""
 _ROUNDING = 1e-9
@@ -94,9 +94,7 @@ class FitError:
             stage, cost = self._run(sums, rows[active], number)
             spent[active] += cost
             stage = stage.after(so_far) if so_far and number != self._whole else stage
-            own = error_of_fit(
-                stage.credit, stage.gaps, stage.noise, sum(self._sizes[: number + 1])
-            )
+            own = error_of_fit(stage.credit, stage.gaps, stage.noise)
             if not number:
                 error = np.empty(own.shape)
             error[active] = own
@@ -149,13 +147,12 @@ class FitError:
 
 
 def error_of_fit(
-    credit: FloatArray, gaps: FloatArray, noise: FloatArray | float = 0.0, n_samples: int = 1
+    credit: FloatArray, gaps: FloatArray, noise: FloatArray | float = 0.0
 ) -> FloatArray:
     """From each refit's gap to the fit's credit, on the first axis, less the gaps' own variance."""
     variance = np.square(gaps).mean(axis=0)
     variance[variance <= (_ROUNDING * np.abs(credit).max(axis=(1, 2), keepdims=True)) ** 2] = 0
-    least = min(_LEAST_SHARE, _SHARE_PER_SAMPLE * n_samples)
-    share = 1 - (1 - least) * np.minimum(noise / np.where(variance > 0, variance, 1), 1)
+    share = 1 - (1 - _LEAST_SHARE) * np.minimum(noise / np.where(variance > 0, variance, 1), 1)
     return np.asarray(np.sqrt(variance * share) * student_factor(len(gaps)))
 
 
