@@ -28,10 +28,8 @@ class Inlets(NamedTuple):
 class Routes:
     def __init__(self, network: Network) -> None:
         routes: list[Path] = []
-        edges, self._sizes = (
-            np.array(network.edges),
-            np.array([network.path_counts[effect] for _, effect in network.edges]),
-        )
+        edges = np.array(network.edges)
+        self._sizes = np.array([network.path_counts[effect] for _, effect in network.edges])
         self._first_sibling = edges[:, 0].searchsorted(edges[:, 0])
         position = {edge: number for number, edge in enumerate(network.edges)}
         skipped = self._waits(np.arange(len(edges))[None])[0]

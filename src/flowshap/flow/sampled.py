@@ -42,10 +42,8 @@ class _SampleBatch:
 class WholeOrderings:
     def __init__(self, context: FlowContext) -> None:
         self._context, network, predictor = context, context.network, context.problem.predictor
-        self._n_paths, self._walker = (
-            network.path_counts[ROOT],
-            Walker(network, context.equations.n_observed),
-        )
+        self._n_paths = network.path_counts[ROOT]
+        self._walker = Walker(network, context.equations.n_observed)
         self._incidence = PathIncidence(network, list(network.paths()))
         n_keys, cost = len(network.edges), 2 * self._n_paths
         design = partial(_design, n_keys, cost)

@@ -1,8 +1,8 @@
-"""Plan on symbols, then evaluate in batches.
+"""How the exact methods plan on symbols, and then evaluate in batches.
 
 The walk never looks at values, so planners run it on symbols. A variable's *state* is a number
-that stands for its parents' states and the row whose noise it has. The first few states are
-simply the variable's value in each *origin*: 0 is the explained row, the others background rows.
+that stands for its parents' states and the row whose noise it has. The first two states are
+simply the variable's value in each *origin*: 0 is the explained row, and 1 the background row.
 Equal states get one number, so each mechanism is then called once, on distinct inputs only.
 """
 
@@ -19,20 +19,19 @@ from flowshap.flow.network import Network
 from flowshap.graph.equations import Equation, Equations
 from flowshap.types import AnyArray, FloatArray, IntArray
 
-PAIR = np.array([0, 1])
-"""The origins of the two draws when there is one background row."""
+_N_ORIGINS = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The numbers behind the symbols, for many *lanes* (rows, or pairs of rows) at once."""
+    """The numbers behind the symbols, for many *lanes* (pairs of rows) at once."""
 
     equations: Equations
     """Those that the states were planned on, or a refit of them."""
     records: FloatArray
     """Width x origins x lanes."""
     uniforms: FloatArray
-    """Draws x lanes (or 1) x random numbers."""
+    """Origins x lanes x random numbers."""
 
 
 class Numbering:
@@ -50,50 +49,35 @@ class Numbering:
         return np.frombuffer(b"".join(self._numbers), np.int32).reshape(-1, self._width)
 
 
-def side_by_side(columns: Sequence[AnyArray]) -> tuple[IntArray, tuple[int, ...]]:
-    """Broadcast symbols as the columns of one matrix, and the shape that its rows stand for."""
-    shape = np.broadcast_shapes(*(column.shape for column in columns))
-    rows = np.empty((*shape, len(columns)), dtype=np.int32)
-    for position, column in enumerate(columns):
-        rows[..., position] = column
-    return rows.reshape(-1, len(columns)), shape
+def _numbered(parts: Sequence[AnyArray], numbering: Numbering) -> IntArray:
+    """A symbol for each combination of some symbols. Where all are one origin's, it is that."""
+    rows = np.stack(np.broadcast_arrays(*parts), axis=-1, dtype=np.int32)
+    symbols = rows[..., 0].copy()
+    mixed = (symbols >= _N_ORIGINS) | (rows != rows[..., :1]).any(axis=-1)
+    symbols[mixed] = numbering(rows[mixed])
+    return symbols
 
 
 class StateBuilder:
-    def __init__(self, network: Network, origin_of_draw: IntArray = PAIR) -> None:
-        self._network, self._origin_of_draw = network, origin_of_draw
-        _, first_draws = np.unique(origin_of_draw, return_index=True)
-        self._n_origins = len(first_draws)
-        self._first_draw = first_draws[origin_of_draw]
+    def __init__(self, network: Network) -> None:
+        self._network = network
         inner = [v for v in network.variables if network.inputs(v)]
-        self._inputs = {v: Numbering(len(network.inputs(v)), self._n_origins) for v in inner}
-        self._states = {v: Numbering(2, self._n_origins) for v in inner}
+        self._inputs = {v: Numbering(len(network.inputs(v)), _N_ORIGINS) for v in inner}
+        self._states = {v: Numbering(2, _N_ORIGINS) for v in inner}
 
-    def combine(self, variable: int, draw: Any, parents: list[AnyArray]) -> IntArray:
+    def combine(self, variable: int, origin: Any, parents: list[AnyArray]) -> IntArray:
+        """`origin` is that of the noise, if the variable has any."""
         if not parents:
-            return np.asarray(self._origin_of_draw[draw])
-        rows, shape = side_by_side(parents)
-        inputs = rows[:, 0].copy()
-        mixed = (inputs >= self._n_origins) | (rows != rows[:, :1]).any(axis=1)
-        inputs[mixed] = self._inputs[variable](rows[mixed])
-        if draw is None:
-            return inputs.reshape(shape)
-        if not self._network.equations.of[variable].rule.law.n_uniforms:
-            draw = self._first_draw[draw]  # every draw from a row is the same
-        rows, shape = side_by_side([inputs.reshape(shape), draw])
-        states = rows[:, 0].copy()
-        mixed = states != self._origin_of_draw[rows[:, 1]]
-        states[mixed] = self._states[variable](rows[mixed])
-        return states.reshape(shape)
+            return np.asarray(origin)
+        inputs = _numbered(parents, self._inputs[variable])
+        return inputs if origin is None else _numbered([inputs, origin], self._states[variable])
 
     def finish(self) -> "States":
-        recipes, sizes = {}, dict.fromkeys(self._network.variables, self._n_origins)
+        recipes, sizes = {}, dict.fromkeys(self._network.variables, _N_ORIGINS)
         for variable, numbering in self._inputs.items():
             inputs, states = numbering.rows(), self._states[variable].rows()
-            draws, draw_of_state = np.unique(states[:, 1], return_inverse=True)
             noisy = self._network.is_noisy(variable)
-            origins = self._origin_of_draw[draws]
-            recipes[variable] = _Recipe(inputs, noisy, states[:, 0], draw_of_state, draws, origins)
+            recipes[variable] = _Recipe(inputs, noisy, states.astype(np.uint32))
             sizes[variable] += len(states if noisy else inputs)
         starts = np.cumsum([0, *sizes.values()])
         spans = {v: slice(starts[i], starts[i + 1]) for i, v in enumerate(sizes)}
@@ -105,11 +89,8 @@ class _Recipe:
     inputs: IntArray
     """Distinct states of the parents: inputs x parents."""
     noisy: bool
-    input_of_state: IntArray
-    draw_of_state: IntArray
-    """Positions in `draws`."""
-    draws: IntArray
-    origins: IntArray
+    states: IntArray
+    """Each one's input, and the origin of its noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,14 +102,13 @@ class States:
 
     def table(self, batch: Batch) -> FloatArray:
         """The value of every state of every variable: states x lanes."""
-        _, n_origins, n_lanes = batch.records.shape
-        table = np.empty((self.size, n_lanes))
+        table = np.empty((self.size, batch.records.shape[2]))
         for variable, span in self.spans.items():
             values = table[span]
-            values[:n_origins] = batch.records[variable]
-            if len(values) > n_origins:
+            values[:_N_ORIGINS] = batch.records[variable]
+            if len(values) > _N_ORIGINS:
                 equation = batch.equations.of[variable]
-                values[n_origins:] = self._mixed(variable, equation, table, batch)
+                values[_N_ORIGINS:] = self._mixed(variable, equation, table, batch)
         return table
 
     def _mixed(
@@ -143,12 +123,9 @@ class States:
             if not recipe.noisy:
                 return new[..., 0]
             fitted = np.concatenate([own, new])
-        observed = batch.records[variable][recipe.origins]
-        uniforms = batch.uniforms[recipe.draws, :, equation.uniforms]
-        noise = law.estimate_noise(observed, own.take(recipe.origins, axis=0), uniforms)
-        lanes = np.arange(table.shape[1], dtype=np.uint32)
-        outputs, draws = (
-            (places.astype(np.uint32)[:, None] * len(lanes) + lanes).ravel()
-            for places in (recipe.input_of_state, recipe.draw_of_state)
+        noise = law.estimate_noise(
+            batch.records[variable], own, batch.uniforms[..., equation.uniforms]
         )
+        lanes = np.arange(table.shape[1], dtype=np.uint32)
+        outputs, draws = (recipe.states.T[..., None] * len(lanes) + lanes).reshape(2, -1)
         return law.mix(as_matrix(fitted), outputs, as_matrix(noise), draws).reshape(-1, len(lanes))

@@ -185,20 +185,16 @@ def find_changes(
     for walk in jumps:
         for feature in features:
             row, place = firsts[walk], places[firsts[walk]]
-            rows[place], columns[place], cells[place] = (
-                row,
-                feature,
-                values[feature, origins[walk, 0]],
-            )
+            rows[place] = row
+            columns[place] = feature
+            cells[place] = values[feature, origins[walk, 0]]
             places[row] = place + 1
     for feature in features:
         for event in range(
             np.uintp(timeline.spans[feature, 0]), np.uintp(timeline.spans[feature, 1])
         ):
-            row, after = (
-                row_of_visit[arrivals[at]],
-                np.uintp(1 - (timeline.events[event, WALK] & 1)),
-            )
+            row = row_of_visit[arrivals[at]]
+            after = np.uintp(1 - (timeline.events[event, WALK] & 1))
             place = places[row]
             rows[place], columns[place], cells[place] = row, feature, timeline.steps[event, after]
             places[row], at = place + 1, at + _ONE

@@ -45,9 +45,12 @@ class GapNoise(Law):
         return self.apply(fitted, ranks[:, None] * self.n_uniforms)
 
 
-def gap_inputs(complete: FloatArray, shown: FloatArray) -> FloatArray:
-    """What being missing depends on: the causes, and whether each of them is missing too."""
-    return np.hstack([complete, np.isnan(shown)])
+def gap_inputs(cells: FloatArray) -> FloatArray:
+    """What being missing depends on, from the cells that `gap_rule` reads: the causes, and whether
+    each of them is missing too."""
+    from flowshap.graph.noise_kernels import flag_gaps
+
+    return flag_gaps(plain(cells), (cells.shape[1] - 1) // 2)
 
 
 def gap_rule(models: Sequence[Dichotomies]) -> Rule:
@@ -60,10 +63,7 @@ def gap_rule(models: Sequence[Dichotomies]) -> Rule:
 
 
 def _with_chance(chances: Distributions, cells: FloatArray) -> FloatArray:
-    from flowshap.graph.noise_kernels import flag_gaps
-
-    n_causes = (cells.shape[1] - 1) // 2
-    fitted = chances.predict(flag_gaps(plain(cells), 1, n_causes, 2 * n_causes))
+    fitted = chances.predict(gap_inputs(cells))
     fitted.clip(1e-12, 1 - 1e-12, out=fitted)
     fitted[:, 0] = cells[:, 0]
     return fitted

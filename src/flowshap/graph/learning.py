@@ -168,7 +168,8 @@ class GraphFit:
     def _with_gaps(self, fit: Fit, name: Name, filled: Mapping[Name, FloatArray]) -> Fit:
         if not self._has_gaps(name):
             return fit
-        cells = gap_inputs(*(np.array([v[n] for n in fit.inputs]).T for v in (filled, self._shown)))
+        causes = (version[cause] for version in (filled, self._shown) for cause in fit.inputs)
+        cells = gap_inputs(np.column_stack([self._shown[name], *causes]))
         parents = [*(self._columns[n] for n in fit.inputs), *map(plain_column, fit.inputs)]
         task = self._task(parents, np.nan_to_num(cells), 1.0 * ~self._present(name))
         return replace(fit, gaps=fit_gaps(task))

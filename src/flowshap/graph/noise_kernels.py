@@ -86,12 +86,11 @@ def run_races(
 
 
 @strict_kernel
-def flag_gaps(cells: FloatArray, skipped: int, first: int, last: int) -> FloatArray:
-    """The columns after those `skipped`. Of the rest, those from `first` up to `last` only say
-    whether they are missing."""
-    inputs = np.empty((len(cells), cells.shape[1] - skipped))
+def flag_gaps(cells: FloatArray, n_causes: int) -> FloatArray:
+    """The loop of `gaps.gap_inputs`."""
+    inputs = np.empty((len(cells), cells.shape[1] - 1))
     for column in range(inputs.shape[1]):
-        line, flagged = cells[:, skipped + column], first <= column < last
+        line, flagged = cells[:, 1 + column], n_causes <= column < 2 * n_causes
         for row in range(len(cells)):
             inputs[row, column] = 1.0 * (line[row] != line[row]) if flagged else line[row]
     return inputs
