@@ -325,7 +325,7 @@ def run(data: Path) -> list[Table]:
         groups = on_features(study), on_graphs(study), forecasts(), on_files(study)
         rows = [feature.cells() for group in groups for feature in group]
         note = (
-            "Processor seconds on one thread, on data that no setting was tuned on. The 4,642 "
+            "Processor seconds on one thread, on data that no default was tuned on. The 4,642 "
             f"births, with 12 features, are the background, and the {MANY:,} rows are drawn from "
             "them. Models have their default sizes, and are XGBoost unless named; the forest has "
             "depth 12. Flows take a fitted graph of 21 edges, or tiers of 4 and 8 features; the "
