@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from flowshap.approaches.base import BatchSampler, Drawer
+from flowshap.arrays import plain
 from flowshap.games.base import Coalitions
 from flowshap.games.points import CoalitionPoints
 from flowshap.types import BoolArray, FloatArray, IntArray
@@ -48,7 +49,7 @@ class BatchedGame:
             known = coalitions.masks[slots[stops - 1]][:, self._player] & self._playing
             (cells, controls, ratios), starts = self._drawer[1](known, stops, uniforms[None])
             drawn = self._predict(cells.T).T
-            parts = (np.require(part, float, ("C", "W")) for part in (drawn, controls, ratios))
+            parts = map(plain, (drawn, controls, ratios))
             add_draws(sums, replicates, stops, starts, self._base, *parts)
         spent = coalitions.replicates @ (coalitions.stop - coalitions.start)
         counts, draws = np.array([coalitions.replicates, coalitions.stop], dtype=np.intp)

@@ -9,6 +9,7 @@ import numpy as np
 
 from flowshap.approaches.base import Donors, Regressor, Sampler, Weigher
 from flowshap.approaches.conditionals import Conditionals, Routed
+from flowshap.arrays import plain
 from flowshap.games.base import Coalitions, Game, grown
 from flowshap.games.batched import BatchedGame
 from flowshap.games.points import CoalitionPoints
@@ -224,7 +225,7 @@ class ConditionalGame:
             (rare.boost, rare.chances) if rare and len(rare.boost) == len(zeros) else (zeros,) * 2
         )
         index = np.require(donors.index, np.intp, ["C", "W"])
-        return self._table[1], index, np.require(donors.weights, float, ["C", "W"]), boost, chances
+        return self._table[1], index, plain(donors.weights), boost, chances
 
     def _add_donors(
         self, pairs: AnyArray, low: int, ratios: FloatArray, predictions: FloatArray

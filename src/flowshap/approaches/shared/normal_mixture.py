@@ -30,7 +30,7 @@ from flowshap.approaches.shared.layout import (
     Transforms,
 )
 from flowshap.approaches.shared.workspace import Workspace
-from flowshap.arrays import by_pattern
+from flowshap.arrays import by_pattern, plain
 from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray
 
 _QUANTILES = 4096
@@ -122,7 +122,7 @@ class NormalMixture(BatchSampler):
                 size = share_runs(keys, implied, stops, own.order, size, starts, drawn)
             draws = Draws(np.empty((rows.shape[1], size)), np.empty(size), np.empty(size))
             uniforms, spare = np.dsplit(uniforms, [uniforms.shape[2] - coding.n_residuals])
-            uniforms, wanted = np.require(uniforms, float, ("C", "W")), np.where(drawn, starts, -1)
+            uniforms, wanted = plain(uniforms), np.where(drawn, starts, -1)
             for (own, _), (implied, informing) in zip(parts, masks, strict=True):
                 draw_rows(implied, informing, stops, wanted, uniforms, own, *shared, draws)
                 if identities:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from flowshap.arrays import plain
 from flowshap.models.scorecards.structure import Pieces
 from flowshap.models.trees.feeds import below
 from flowshap.types import FloatArray
@@ -54,5 +55,5 @@ class Curve:
         """Add the term to `sums`, cells x outputs."""
         from flowshap.models.scorecards.kernel import add_curve
 
-        cells = np.require(cells, np.float64, ["C", "W"])  # one kind of array, compiled once
+        cells = plain(cells)
         add_curve(self.ends, self.coefficients, self.at_gap, cells, sums)
