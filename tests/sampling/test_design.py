@@ -76,6 +76,27 @@ def test_a_designs_intervals_hold_a_known_mean(n_rows):
     assert 0.91 <= hits / 300 <= 0.985
 
 
+def test_columns_that_differ_in_few_rows_do_not_throw_a_sample_off():
+    """As a degree and its years of schooling may. A sample often misses those rows."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(6, size=(4_000, 3)).astype(float)
+    rows[:, 1] = np.where(rng.random(4_000) < 0.01, 6, rows[:, 0])
+    background = Background.of(np.c_[rows, rng.normal(size=4_000)])
+    predictions = np.sin(background.rows) @ [[1], [1], [0.1], [0.1]]
+    unrelated, rare, scores = rng.normal(size=len(background)), rare_rows(background), []
+
+    def measure(number, samples, active):
+        return (samples.weights @ unrelated[samples.background])[None, :, None, None], len(samples)
+
+    for seed in range(150):
+        options = Options(tol=0, budget=129, seed=seed)
+        estimate = Design(background, predictions, rare, 0, 1, options).estimate(measure, ONE_TERM)
+        miss = estimate.values.item() - background.weights @ unrelated
+        scores.append(miss / estimate.error.item())
+    assert 0.75 < np.sqrt(np.mean(np.square(scores))) < 1.15
+    assert np.abs(scores).max() < 4
+
+
 def test_direction_numbers_are_scipys():
     theirs = qmc.Sobol(3000, scramble=False, bits=32)._sv.T
     np.testing.assert_array_equal(_reverse_bits(_directions(3000)), theirs)

@@ -11,6 +11,9 @@ from flowshap.types import FloatArray, IntArray
 _SAMPLES_PER_CONTROL, _MOST_CONTROLS = 12, 64
 _FEWEST_TELLING = 4
 """Samples over a control's kurtosis: about how many of them its slope would rest on."""
+_LEAST_SPREAD = 0.25
+"""Along a mix of controls, as a share of the sample's widest. Under it, the sample has missed the
+rows that spread the background that way, and only wild weights could match their mean."""
 _BINS, _SWEEPS = 24, 3
 
 
@@ -19,11 +22,12 @@ class Calibration:
 
     def __init__(self, background: Background, predictions: FloatArray) -> None:
         self._background, self._predictions = background, predictions
+        self._standard = _standardised(predictions, background.weights)
 
     def __call__(self, rows: IntArray, weights: FloatArray) -> tuple[IntArray, FloatArray]:
         """Rows and weights that give the background's mean prediction, so that credits add up.
         `weights` are (1 + contrasts) x samples. Up to one row per output is appended."""
-        predictions = _standardised(self._predictions, self._background.weights)
+        predictions = self._standard
         added = _rows_to_span(predictions, rows)
         root = np.sqrt(np.pad(weights[0], (0, len(added)), "maximum"))
         rows, weights = np.r_[rows, added], np.pad(weights, ((0, 0), (0, len(added))))
@@ -31,7 +35,8 @@ class Calibration:
         if room > 0:
             controls, kurtosis = self._controls
             chosen = np.flatnonzero(kurtosis * _FEWEST_TELLING <= len(rows))[:room]
-            weights = _matched(weights, root, np.c_[predictions[rows], controls[rows][:, chosen]])
+            sampled = np.c_[predictions[rows], controls[rows][:, chosen]]
+            weights = _matched(weights, root, sampled, _LEAST_SPREAD)
             # The slopes take up some of the samples' spread, and add as much to the mean's.
             weights[1:] /= 1 - len(chosen) / len(rows)
         # The predictions must match even where this sample cannot match all the rest.
@@ -48,7 +53,7 @@ class Calibration:
         effects = _additive_effects(bins.T, target - weights @ target, weights)
         order = np.argsort(-(effects**2 @ weights), kind="stable")[:_MOST_CONTROLS]
         controls = np.c_[effects[order].T, ranks[:, order]][:, :_MOST_CONTROLS]
-        controls = _standardised(controls[:, np.ptp(controls, axis=0) > 0], weights)
+        controls = _news(self._standard, _standardised(controls, weights), weights)
         return controls, weights @ np.square(controls**2)
 
 
@@ -71,13 +76,25 @@ def _standardised(columns: FloatArray, weights: FloatArray) -> FloatArray:
     return np.asarray(centred / np.where(spread > 0, spread, 1))
 
 
-def _matched(weights: FloatArray, root: FloatArray, controls: FloatArray) -> FloatArray:
+def _news(known: FloatArray, columns: FloatArray, weights: FloatArray) -> FloatArray:
+    """What each standardised column adds to the `known` ones and those before it, if anything. Of
+    two that differ only in rare rows, the second so shows its true kurtosis."""
+    every = np.c_[known, columns]
+    factor = np.linalg.cholesky(every.T * weights @ every + 1e-6 * np.eye(every.shape[1]))
+    news = every @ np.linalg.inv(factor)[known.shape[1] :].T
+    return np.asarray(news[:, weights @ news**2 > 0.5])
+
+
+def _matched(
+    weights: FloatArray, root: FloatArray, controls: FloatArray, least_spread: float = 1e-9
+) -> FloatArray:
     """The nearest weights that add up to 1, and under which the samples' controls have a mean
     of 0."""
     sampled = np.c_[np.ones(len(controls)), controls]
     excess = weights @ sampled
     excess[0, 0] -= 1
-    return np.asarray(weights - excess @ np.linalg.pinv(root[:, None] * sampled, rcond=1e-9) * root)
+    inverse = np.linalg.pinv(root[:, None] * sampled, rcond=least_spread)
+    return np.asarray(weights - excess @ inverse * root)
 
 
 def _rows_to_span(controls: FloatArray, rows: IntArray) -> IntArray:
