@@ -13,12 +13,10 @@ from flowshap.models.changes import Changes, distinct_rows, written_out
 
 
 def changes_of(rows):
-    """Every row changes its first cell, so that each has a change."""
-    before = np.vstack([np.zeros(rows.shape[1]), rows[:-1]])
-    changed = ~((rows == before) | (np.isnan(rows) & np.isnan(before)))
-    changed[:, 0] = changed[0] = True
-    places = [own.astype(np.uint32) for own in np.nonzero(changed)]
-    return Changes(*places, rows[changed], *rows.shape)
+    changed = ~((rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1])))
+    columns, places = np.nonzero(np.vstack([np.ones(rows.shape[1]), changed]).T)
+    starts = columns.searchsorted(np.arange(rows.shape[1] + 1))
+    return Changes(starts, places.astype(np.uint32), rows[places, columns], len(rows))
 
 
 def walk_among(rows, n_steps, rng):

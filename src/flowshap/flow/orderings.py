@@ -53,14 +53,10 @@ class Routes:
         self._crossings = sparse.csr_array(crossed, (len(routes), len(edges)))
 
     def delays(self, keys: FloatArray) -> IntArray:
-        """Samples x 2 x routes. A sample takes each node's children in the order of its `keys`, one
-        for each edge, and then in the reverse order."""
+        """Samples x routes. A sample takes each node's children in the order of its `keys`, one for
+        each edge."""
         order = np.lexsort((keys, np.broadcast_to(self._first_sibling, keys.shape)))
-        ahead = self._waits(order)
-        family = np.bincount(self._first_sibling, self._sizes).astype(np.int64)[self._first_sibling]
-        waits = np.stack([ahead, family - self._sizes - ahead], axis=1).reshape(2 * len(keys), -1)
-        delays = np.ascontiguousarray((self._crossings @ waits.T).T, np.uint32)
-        return delays.reshape(len(keys), 2, -1)
+        return np.ascontiguousarray((self._crossings @ self._waits(order).T).T, np.uint32)
 
     def _waits(self, order: IntArray) -> IntArray:
         """For each edge, the paths under the siblings that come before it in each `order`."""

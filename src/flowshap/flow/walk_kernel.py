@@ -1,9 +1,9 @@
 """The loops of `walks`. Each runs over all the walks at once and takes no branch on their values,
 as the processor's wrong guesses would cost more than the work.
 
-Walk 2p is pair p's ordering, and walk 2p + 1 its reverse. The walks follow each other on one axis
-of time. Values are held as their bits, so that a missing one equals itself. `origins` are walks x
-(start, end), and `values` have a line for each variable and a place in it for each origin.
+Walk 2p is pair p's way there, and walk 2p + 1 its way back. The walks follow each other on one
+axis of time. Values are held as their bits, so that a missing one equals itself. `origins` are
+walks x (start, end), and `values` have a line for each variable and a place in it for each origin.
 """
 
 from typing import NamedTuple
@@ -159,53 +159,44 @@ def record_events(
 
 @strict_kernel
 def find_changes(
-    timeline: Timeline, inlets: Inlets, origins: IntArray, values: IntArray, jumps: IntArray
+    timeline: Timeline, inlets: Inlets, origins: IntArray, values: IntArray, n_columns: int
 ) -> tuple[IntArray, IntArray, IntArray, IntArray, IntArray]:
-    """The first three arrays of the `Changes` that the model has to see, each row's path, and each
-    walk's first row. A reverse ordering is walked from its end to its start, so that it leads on
-    to the next pair. Only the walks in `jumps` have a new start."""
+    """The first three arrays of the `Changes` that the model has to see, each row's visit, and each
+    walk's first row. A walk that starts away from where the last one ended takes a *jump*, which
+    changes every feature."""
     visits, arrivals, firsts = _visits(timeline, inlets)
-    row_of_visit, paths = np.empty(len(visits), np.uint32), np.empty(len(visits), np.uint32)
-    for visit in range(len(visits)):
-        walk = visits[visit, WALK]
-        mirrored = np.intp(firsts[walk]) + np.intp(firsts[walk + _ONE]) - 1 - visit
-        row = np.uint32(visit + (mirrored - visit) * np.intp(walk & 1))
-        row_of_visit[visit], paths[row] = row, visits[visit, PATH]
-
-    # A counting sort by row, in which the jump to a new start comes first.
-    features, places = inlets.variables, np.zeros(len(visits) + 2, np.uint32)
-    for walk in jumps:
-        places[firsts[walk] + 1] += len(features)
-    for visit in arrivals:
-        places[row_of_visit[visit] + _ONE] += 1
-    for later in range(1, len(places)):
-        places[later] += places[later - 1]
-    rows, columns = np.empty(places[-1], np.uint32), np.empty(places[-1], np.uint32)
-    cells, at = np.empty(places[-1], np.int64), np.uintp(0)
-    for walk in jumps:
-        for feature in features:
-            row, place = firsts[walk], places[firsts[walk]]
-            rows[place] = row
-            columns[place] = feature
-            cells[place] = values[feature, origins[walk, 0]]
-            places[row] = place + 1
-    for feature in features:
-        for event in range(
-            np.uintp(timeline.spans[feature, 0]), np.uintp(timeline.spans[feature, 1])
-        ):
-            row = row_of_visit[arrivals[at]]
-            after = np.uintp(1 - (timeline.events[event, WALK] & 1))
-            place = places[row]
-            rows[place], columns[place], cells[place] = row, feature, timeline.steps[event, after]
-            places[row], at = place + 1, at + _ONE
-    return rows, columns, cells, paths, firsts
+    jumps, jumps_by, n_jumps = np.empty(len(origins), np.uint32), np.empty_like(firsts), 0
+    for walk in range(len(origins)):
+        jumps[n_jumps] = walk
+        n_jumps += (walk == 0) | (origins[walk, 0] != origins[walk - 1, 1])
+        jumps_by[walk] = n_jumps
+    starts, spans = np.ones(n_columns + 1, np.intp), timeline.spans
+    for feature in inlets.variables:
+        starts[feature + 1] = n_jumps + spans[feature, 1] - spans[feature, 0]
+    starts = starts.cumsum() - 1
+    rows, cells = np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], np.int64)
+    earlier, at = np.empty(n_jumps + 1, np.uint32), np.uintp(0)
+    for feature in inlets.variables:
+        own_rows, own_cells = rows[starts[feature] :], cells[starts[feature] :]
+        first, last = spans[feature]
+        events, steps, earlier[:] = timeline.events[first:last], timeline.steps[first:last], 0
+        for event in range(len(events)):
+            n_before = jumps_by[events[event, WALK]]
+            place, earlier[n_before] = np.uintp(event) + n_before, event + 1
+            own_rows[place], own_cells[place], at = arrivals[at], steps[event, 1], at + _ONE
+        n_events = np.uintp(0)
+        for jump in range(n_jumps):
+            n_events, walk = max(n_events, earlier[jump]), jumps[jump]
+            place = np.uintp(jump) + n_events
+            own_rows[place], own_cells[place] = firsts[walk], values[feature, origins[walk, 0]]
+    return starts, rows, cells, visits, firsts
 
 
 @strict_kernel
 def read_credit(
-    outputs: FloatArray, starts: FloatArray, paths: IntArray, firsts: IntArray, n_paths: int
+    outputs: FloatArray, starts: FloatArray, visits: IntArray, firsts: IntArray, n_paths: int
 ) -> FloatArray:
-    """Lanes x samples x outputs x paths: the mean of the two orderings. `outputs` is outputs x
+    """Lanes x samples x outputs x paths: the mean of the two ways. `outputs` is outputs x
     rows, and `starts` is samples x lanes x outputs."""
     n_samples, n_lanes, _ = starts.shape
     credit = np.zeros((n_lanes, n_samples, len(outputs), n_paths))
@@ -216,6 +207,6 @@ def read_credit(
             turn = firsts[2 * pair + 1]
             for row in range(firsts[2 * pair], firsts[2 * pair + 2]):
                 after = outputs[output, row]
-                own[paths[row]] += (np.float64(row < turn) - 0.5) * (after - before)
+                own[visits[row, PATH]] += (np.float64(row < turn) - 0.5) * (after - before)
                 before = after
     return credit

@@ -29,8 +29,9 @@ _MOST_CELLS = 4 * BATCH_CELLS
 
 @dataclass(frozen=True, eq=False)
 class Walks:
-    """A *sample* is an ordering and its reverse. It is walked between one pair of draws in each
-    *lane*. A *draw* is a row, its *origin*, with random numbers for its noise."""
+    """A *sample* is an ordering, walked there and back between one pair of draws in each *lane*.
+    The way back passes the same rows as the way there would in the reverse ordering. A *draw* is a
+    row, its *origin*, with random numbers for its noise."""
 
     delays: IntArray
     """The samples', from `Routes.delays`."""
@@ -70,13 +71,16 @@ class Walker:
             if passage.cells_of(variable) > _MOST_CELLS and walks.pairs.size > 2:
                 return self._in_halves(walks, refitted, predict)
             passage.add(variable, refitted.get(variable))
-        jumps = np.flatnonzero(np.diff(passage.origins[:, 0], prepend=-1))
-        rows, columns, cells, paths, firsts = find_changes(
-            passage.timeline, self.routes.into_model, passage.origins, passage.values, jumps
+        starts, rows, cells, visits, firsts = find_changes(
+            passage.timeline,
+            self.routes.into_model,
+            passage.origins,
+            passage.values,
+            self._n_columns,
         )
-        changes = Changes(rows, columns, cells.view(np.float64), len(paths), self._n_columns)
-        outputs = predict(changes) if len(paths) else np.empty((0, walks.outputs.shape[2]))
-        credit = read_credit(plain(outputs.T), plain(walks.outputs), paths, firsts, self._n_paths)
+        changes = Changes(starts, rows, cells.view(np.float64), len(visits))
+        outputs = predict(changes) if len(visits) else np.empty((0, walks.outputs.shape[2]))
+        credit = read_credit(plain(outputs.T), plain(walks.outputs), visits, firsts, self._n_paths)
         spent = (firsts[2::2] - firsts[:-1:2]).reshape(walks.pairs.shape[:2])
         return credit, spent.sum(axis=0, dtype=np.int64)
 
@@ -105,15 +109,15 @@ class _Passage:
         from flowshap.flow.walk_kernel import PATH, TIME, WALK, Timeline
 
         self._network, self._routes, self._walks = network, routes, walks
-        self._draws = walks.pairs.reshape(-1, 2).repeat(2, axis=0)
+        self._draws = walks.pairs.take([0, 1, 1, 0], axis=2).reshape(-1, 2)
         self.origins, self._size = walks.draws.rows.take(self._draws), len(self._draws)
         self.values = plain(np.vstack([walks.values, walks.refits])).view(np.int64)
         n_paths, every = network.path_counts[ROOT], np.arange(self._size, dtype=np.uint32)
         room = self._size * (1 + min(n_paths, 8 * len(network.variables)))
         self.timeline = Timeline(
             n_paths,
-            every // (2 * walks.pairs.shape[1]) * 2 + every % 2,
-            walks.delays.reshape(-1, walks.delays.shape[2]),
+            every // (2 * walks.pairs.shape[1]),
+            walks.delays,
             np.empty((len(self.values), 2), dtype=np.intp),
             np.empty((room, 3), dtype=np.uint32),
             np.empty((room, 2), dtype=np.int64),

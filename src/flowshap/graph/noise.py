@@ -172,8 +172,8 @@ class LevelNoise(Law):
     def quantile(self, fitted: FloatArray, ranks: FloatArray) -> FloatArray:
         from flowshap.graph.noise_kernels import levels_at
 
-        found = levels_at(as_matrix(fitted), as_matrix(ranks[..., None]))
-        return self.levels.take(found).reshape(ranks.shape)
+        every, noise = np.arange(len(ranks), dtype=np.uint32), np.column_stack([ranks, ranks])
+        return levels_at(plain(self.levels), plain(fitted), every, noise, every)
 
     def _locate(self, observed: FloatArray) -> IntArray:
         """Each cell's place among the levels, or -1, in one line."""
@@ -188,17 +188,18 @@ class OrdinalNoise(LevelNoise):
 
     n_uniforms = 1
 
-    def estimate_noise(
-        self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
-    ) -> FloatArray:
-        lower, upper = self.ranks(observed, fitted)
-        noise = np.empty((*observed.shape, 3))
-        noise[..., 0], noise[..., 2] = observed, upper - uniforms[..., 0] * (upper - lower)
-        noise[..., 1] = self._locate(observed).reshape(observed.shape) >= 0
-        return noise
+    def draw(self, observed: FloatArray, fitted: FloatArray, draws: NoiseDraws) -> FloatArray:
+        from flowshap.graph.noise_kernels import draw_ranks
 
-    def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
-        return np.where(noise[..., 1], self.quantile(fitted, noise[..., 2]), noise[..., 0])
+        draws = draws._replace(uniforms=plain(draws.uniforms))
+        return draw_ranks(plain(observed), self._locate(observed), plain(fitted), draws)
+
+    def mix(
+        self, fitted: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray
+    ) -> FloatArray:
+        from flowshap.graph.noise_kernels import levels_at
+
+        return levels_at(plain(self.levels), plain(fitted), outputs, noise, draws)
 
 
 class GumbelMaxNoise(LevelNoise):

@@ -1,8 +1,8 @@
 """The loops of the laws for levels, whose short last axis NumPy is slow on.
 
 `chances` are rows x levels, and need not add up to 1. A level of -1 is one that the mechanism does
-not know. A row of Gumbel-max noise holds the observed cell, whether the mechanism knows it, and a
-pace for each level.
+not know. A row of ordinal noise holds the observed cell and its rank, if it has one. A row of
+Gumbel-max noise holds the observed cell, whether the mechanism knows it, and a pace for each level.
 """
 
 import numpy as np
@@ -34,15 +34,31 @@ def rank_bounds(levels: IntArray, chances: FloatArray) -> tuple[FloatArray, Floa
 
 
 @strict_kernel
-def levels_at(chances: FloatArray, ranks: FloatArray) -> IntArray:
-    levels = np.empty(len(ranks), dtype=np.intp)
-    for row in range(len(ranks)):
-        total, below, found = _mass_below(chances, row, chances.shape[1]), 0.0, 0
+def draw_ranks(
+    observed: FloatArray, levels: IntArray, chances: FloatArray, draws: NoiseDraws
+) -> FloatArray:
+    rows, uniforms, lines = draws
+    (lower, upper), noise = rank_bounds(levels, chances), np.empty((len(rows), 2))
+    for draw, row in enumerate(rows):
+        rank = upper[row] - uniforms[lines[draw], 0] * (upper[row] - lower[row])
+        noise[draw, 0], noise[draw, 1] = observed[row], rank if levels[row] >= 0 else np.nan
+    return noise
+
+
+@strict_kernel
+def levels_at(
+    levels: FloatArray, chances: FloatArray, outputs: IntArray, noise: FloatArray, draws: IntArray
+) -> FloatArray:
+    """The level that holds the rank, for pairs of a row of `chances` and a row of `noise`."""
+    values = np.empty(len(draws))
+    for pair, draw in enumerate(draws):
+        row, rank = outputs[pair], noise[draw, 1]
+        total, below, found = _mass_below(chances, row, chances.shape[1]), 0.0, np.uintp(0)
         for level in range(chances.shape[1] - 1):
             below += max(chances[row, level], _FLOOR)
-            found += below / total < ranks[row, 0]
-        levels[row] = found
-    return levels
+            found += np.uintp(below / total < rank)
+        values[pair] = levels[found] if rank == rank else noise[draw, 0]
+    return values
 
 
 @strict_kernel

@@ -1,4 +1,4 @@
-"""Rows that follow a walk, each given by the cells in which it differs from the one before."""
+"""Rows that follow a walk, given by where each column takes a new cell."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,23 +14,22 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Changes(NamedTuple):
-    """Every row has at least one change. A column holds 0 until its first."""
-
+    starts: IntArray
+    """Where each column's changes start, and where the last one's end."""
     rows: IntArray
-    """Ascending: the first row in which each change shows."""
-    columns: IntArray
+    """The first row in which each change shows. In a column they ascend from 0 to `n_rows` at
+    most, and of two in one row the later holds."""
     cells: FloatArray
     n_rows: int
-    n_columns: int
 
 
 def written_out(changes: Changes, wanted: IntArray | None = None) -> Iterator[FloatArray]:
     """Columns x rows, a batch at a time: all the rows, or those `wanted`, which ascend."""
     wanted = np.arange(changes.n_rows) if wanted is None else wanted
-    current, step = np.zeros(changes.n_columns), max(1, BATCH_CELLS // changes.n_columns)
+    current = changes.starts[:-1].copy()
+    step = max(1, BATCH_CELLS // len(current))
     for first in range(0, len(wanted), step):
-        change = int(changes.rows.searchsorted(np.uint32(wanted[first - 1] + 1 if first else 0)))
-        yield _write(changes, current, wanted[first : first + step], change)
+        yield _write(changes, current, wanted[first : first + step])
 
 
 def distinct_rows(changes: Changes) -> tuple[IntArray, IntArray]:
@@ -40,26 +39,29 @@ def distinct_rows(changes: Changes) -> tuple[IntArray, IntArray]:
 
 
 @strict_kernel
-def _write(changes: Changes, current: FloatArray, wanted: IntArray, change: int) -> FloatArray:
-    rows, columns, cells, _, n_columns = changes
-    table = np.empty((n_columns, len(wanted)))
-    for place, row in enumerate(wanted):
-        while change < len(rows) and rows[change] <= row:
-            current[columns[change]] = cells[change]
-            change += 1
-        for column in range(n_columns):
-            table[column, place] = current[column]
+def _write(changes: Changes, current: IntArray, wanted: IntArray) -> FloatArray:
+    """`current` is the change that holds in each column, and is kept up to date."""
+    starts, rows, cells, _ = changes
+    table = np.empty((len(current), len(wanted)))
+    for column, change in enumerate(current):
+        for place, row in enumerate(wanted):
+            while change + 1 < starts[column + 1] and rows[change + 1] <= row:
+                change += 1
+            table[column, place] = cells[change]
+        current[column] = change
     return table
 
 
 @strict_kernel
 def _hashes(changes: Changes) -> IntArray:
-    hashes, parts = np.empty(changes.n_rows + 1, np.uint64), np.zeros(changes.n_columns, np.uint64)
-    total, bits = np.uint64(0), changes.cells.view(np.uint64)
-    for change, column in enumerate(changes.columns):
-        part = bits[change] + _ODD * (column + np.uint64(1))
-        for _ in range(3):
-            part = (part ^ part >> np.uint64(32)) * _ODD
-        total, parts[column] = total + part - parts[column], part
-        hashes[changes.rows[change]] = total
-    return hashes[:-1]
+    starts, rows, cells, n_rows = changes
+    rises, bits = np.zeros(n_rows + 1, np.uint64), cells.view(np.uint64)
+    for column in range(len(starts) - 1):
+        before = np.uint64(0)
+        for change in range(starts[column], starts[column + 1]):
+            part = bits[change] + _ODD * np.uint64(column + 1)
+            for _ in range(3):
+                part = (part ^ part >> np.uint64(32)) * _ODD
+            rises[rows[change]] += part - before
+            before = part
+    return rises[:-1].cumsum()

@@ -57,73 +57,73 @@ class Bins(NamedTuple):
         return cls(columns, low, scale, grid, strides, padded)
 
 
+class Moves(NamedTuple):
+    """The changes that take a cell to another bin, plane by plane. Each plane's moves end in a row
+    that is never reached."""
+
+    current: IntArray
+    """For each plane, the move that holds in the rows that were last followed."""
+    rows: IntArray
+    bins: AnyArray
+
+
 @strict_kernel
 def bin_cells(bins: Bins, cells: FloatArray, first: int, last: int, planes: AnyArray) -> None:
     """Fill `planes`, blocks x planes x `LINE`, for some rows of `cells`, which is columns x rows.
     The planes of any further columns are left as they are."""
-    columns, low, scale, grid, first_stride, edges = bins
     places = np.empty(BLOCK, np.uint32)
     for block, start in enumerate(range(first, last, BLOCK)):
-        for plane in range(len(columns)):
-            if columns[plane] >= len(cells):
-                break
-            x = cells[columns[plane]][start : min(start + BLOCK, last)]
-            own_low, own_scale = low[plane], scale[plane]
-            for row in range(len(x)):
-                places[row] = _place(x[row], own_low, own_scale)
-            line = planes[block, plane]
-            _find_bins(x, places, grid[plane], first_stride[plane], edges[plane], line)
+        for plane, column in enumerate(bins.columns):
+            if column < len(cells):
+                x = cells[column][start : min(start + BLOCK, last)]
+                _find_bins(bins, plane, x, places, planes[block, plane])
 
 
 @strict_kernel
-def bin_changes(
-    bins: Bins, changes: Changes, plane_start: IntArray, current: AnyArray
-) -> tuple[IntArray, IntArray]:
-    """The changes that move a plane from its `current` bin, each as a row, the plane and the bin.
-    Those rows leave out any that has the bins of the one before, so each old row's new number comes
-    second."""
-    _, low, scale, grid, first_stride, edges = bins
-    most_planes, least_stride = 0, 1
-    for column in range(changes.n_columns):
-        most_planes = max(most_planes, plane_start[column + 1] - np.intp(plane_start[column]))
-    for stride in first_stride:  # a needless step is quicker than a wrong guess
-        least_stride = min(max(least_stride, stride), 2)
-    moves = np.empty((len(changes.rows) * most_planes + 1, 3), np.uint32)
-    new_row, n_moves, latest, counted = np.empty(changes.n_rows + 1, np.uint32), np.uintp(0), 0, 0
-    for change in range(len(changes.rows)):
-        row, column, x = changes.rows[change], changes.columns[change], changes.cells[change]
-        for plane in range(plane_start[column], plane_start[column + np.uint32(1)]):
-            stride = max(first_stride[plane], least_stride)
-            passed = np.intp(grid[plane, _place(x, low[plane], scale[plane])])
-            while stride:
-                passed += stride * (edges[plane, np.uintp(passed + stride - 1)] < x)
-                stride >>= 1
-            moved, current[plane] = passed != current[plane], passed
-            first_in_row = int(moved & (row != counted))
-            latest, counted = latest + first_in_row, counted + (row - counted) * first_in_row
-            moves[n_moves, 0], moves[n_moves, 1], moves[n_moves, 2] = latest, plane, passed
-            n_moves += np.uintp(moved)
-        new_row[row] = latest
-    return moves[:n_moves], new_row[:-1]
+def bin_changes(bins: Bins, changes: Changes) -> tuple[Moves, IntArray]:
+    """The moves' rows leave out any that has the bins of the one before, so each old row's new
+    number comes second."""
+    starts, rows, cells, n_rows = changes
+    room = len(bins.columns)
+    for column in bins.columns:
+        room += starts[column + 1] - starts[column]
+    current = np.empty(len(bins.columns), np.uintp)
+    moves = Moves(current, np.empty(room, np.uint32), np.empty(room, np.uint8))
+    places, found = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint8)
+    new_row, count = np.zeros(n_rows + 2, np.uint32), np.uintp(0)
+    for plane, column in enumerate(bins.columns):
+        current[plane], before = count, -1
+        for start in range(starts[column], starts[column + 1], BLOCK):
+            x, own_rows = cells[start : min(start + BLOCK, starts[column + 1])], rows[start:]
+            _find_bins(bins, plane, x, places, found)
+            for change in range(len(x)):
+                moves.rows[count], moves.bins[count] = own_rows[change], found[change]
+                count, before = count + np.uintp(found[change] != before), found[change]
+        moves.rows[count], count = n_rows + 1, count + np.uintp(1)
+    for row in moves.rows[:count]:
+        new_row[row] = 1
+    new_row[0] = latest = 0
+    for row in range(len(new_row)):
+        new_row[row] = latest = latest + new_row[row]
+    for move in range(count):
+        moves.rows[move] = new_row[moves.rows[move]]
+    return moves, new_row[:n_rows]
 
 
 @strict_bare_kernel
-def follow_moves(
-    moves: IntArray, current: AnyArray, first: int, last: int, planes: AnyArray
-) -> int:
-    """As `bin_cells`, from the `moves` of those rows on. `current` holds the bins of the row
-    before, and is kept up to date. A new bin is written into the rows ahead too, where later moves
-    write over it. Returns how many moves it took."""
-    move = 0
-    for start in range(first, last, WORD):
-        at = (start - first) // BLOCK * len(current) * LINE + (start - first) % BLOCK
-        for plane in range(len(current)):
-            repeat_byte(planes, at + plane * LINE, current[plane])
-        while move < len(moves) and moves[np.uintp(move), 0] < start + WORD:
-            row, own, new = moves[np.uintp(move)]
-            current[own], move = new, move + 1
-            repeat_byte(planes, at + own * LINE + row - start, new)
-    return move
+def follow_moves(moves: Moves, first: int, last: int, planes: AnyArray) -> None:
+    """As `bin_cells`, for the rows that come next. A bin is written into the rows ahead too, where
+    later moves write over it."""
+    current, rows, bins = moves
+    for block, start in enumerate(range(first, last, BLOCK)):
+        stop = min(start + BLOCK, last)
+        for plane, move in enumerate(current):
+            row, line = start, (block * len(current) + plane) * LINE - start
+            while row < stop:
+                repeat_byte(planes, line + row, bins[move])
+                reach, ahead = min(row + WORD, stop), np.intp(rows[move + np.uintp(1)])
+                move, row = move + np.uintp(ahead < reach), min(ahead, reach)
+            current[plane] = move
 
 
 @strict_bare_kernel
@@ -134,20 +134,22 @@ def _place(x: float, low: float, scale: float) -> np.uint32:
     return np.uint32(np.int32(place if place < GRID else float(GRID)))  # NaN comes last
 
 
-@strict_kernel
-def _find_bins(
-    x: FloatArray, places: AnyArray, grid: AnyArray, stride: int, edges: FloatArray, bins: AnyArray
-) -> None:
+@strict_bare_kernel
+def _find_bins(bins: Bins, plane: int, x: FloatArray, places: AnyArray, found: AnyArray) -> None:
     """A binary search that starts from the count of edges before the cell's place in the grid."""
+    low, scale, stride = bins.low[plane], bins.scale[plane], bins.first_stride[plane]
+    grid, edges = bins.grid[plane], bins.edges[plane]
+    for row in range(len(x)):
+        places[row] = _place(x[row], low, scale)
     if stride == 1:
         for row in range(len(x)):
             passed = grid[places[row]]
-            bins[row] = passed + (edges[passed] < x[row])
+            found[row] = passed + (edges[passed] < x[row])
         return
     for row in range(len(x)):
-        bins[row] = grid[places[row]]
+        found[row] = grid[places[row]]
     while stride:
         ahead = edges[stride - 1 :]
         for row in range(len(x)):
-            bins[row] += stride * (ahead[bins[row]] < x[row])
+            found[row] += stride * (ahead[found[row]] < x[row])
         stride //= 2

@@ -79,17 +79,11 @@ class Evaluator:
     def along(self, changes: Changes) -> FloatArray:
         """Rows x outputs, with no need to write the rows out. Only if it `follows_changes`."""
         assert self.sweep
-        bins, current = self.sweep.bins, np.empty(len(self.sweep.bins.columns), dtype=np.uint8)
-        bin_cells(bins, _read_only(np.zeros((changes.n_columns, 1))), 0, 1, current[None, :, None])
-        plane_start = bins.columns.searchsorted(np.arange(changes.n_columns + 1)).astype(np.uint32)
-        moves, new_row = bin_changes(bins, changes, plane_start, current.copy())
-
-        def binner(first: int, last: int, planes: AnyArray) -> None:
-            nonlocal moves
-            moves = moves[follow_moves(moves, current, first, last, planes) :]
-
+        moves, new_row = bin_changes(
+            self.sweep.bins, changes._replace(cells=_read_only(changes.cells.view()))
+        )
         sums = np.repeat(self.ensemble.intercept[:, None], int(new_row[-1]) + 1, axis=1)
-        self.sweep.add(sums, binner)
+        self.sweep.add(sums, partial(follow_moves, moves))
         return sums.take(new_row, axis=1).T
 
 
