@@ -1,4 +1,4 @@
-"""Arrays as the kernels take them, and rows grouped by their flags."""
+"""Small jobs on arrays that several packages share."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,11 @@ def plain(array: FloatArray) -> FloatArray:
 def as_matrix(array: FloatArray) -> FloatArray:
     """A `plain` matrix, with the last axis as its columns."""
     return plain(array).reshape(-1, array.shape[-1])
+
+
+def leading_output(predictions: FloatArray) -> int:
+    """The column that varies most."""
+    return int(np.ptp(predictions, axis=0).argmax())
 
 
 def first_occurrences(masks: BoolArray) -> tuple[IntArray, IntArray]:

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from flowshap.arrays import leading_output
 from flowshap.data.background import Background
 from flowshap.types import FloatArray, IntArray
 
@@ -49,7 +50,7 @@ class Calibration:
         rows, weights = self._background.rows, self._background.weights
         ranks = pd.DataFrame(rows).rank(method="min", na_option="top").to_numpy()
         bins = np.where(np.isnan(rows), _BINS, (ranks - 1) * _BINS // len(rows)).astype(np.intp)
-        target = self._predictions[:, np.ptp(self._predictions, axis=0).argmax()]
+        target = self._predictions[:, leading_output(self._predictions)]
         effects = _additive_effects(bins.T, target - weights @ target, weights)
         order = np.argsort(-(effects**2 @ weights), kind="stable")[:_MOST_CONTROLS]
         controls = np.c_[effects[order].T, ranks[:, order]][:, :_MOST_CONTROLS]

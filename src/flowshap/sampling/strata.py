@@ -8,6 +8,7 @@ from math import ceil
 
 import numpy as np
 
+from flowshap.arrays import leading_output
 from flowshap.data.background import Background
 from flowshap.sampling.calibration import Calibration
 from flowshap.sampling.rare_rows import RareRows
@@ -49,6 +50,7 @@ class Strata:
         sobol: SobolStreams,
     ) -> None:
         self._background, self._rare = background, rare
+        self._emphasis = _emphasis(predictions, background.weights)
         self._calibration = Calibration(background, predictions)
         self._plan, self._sobol, self._order = plan, sobol, by_prediction(predictions)
         contrasts = contrasts_of(np.eye(plan.n_streams), np.full(plan.n_strata, plan.n_replicates))
@@ -94,10 +96,11 @@ class Strata:
         within = self._sobol.points(streams, indices, 1)[:, 0]
         boost = self._rare.boost
         order = np.r_[self._order[boost[self._order] == 1], self._rare.order]
-        bounds = np.cumsum((self._background.weights * boost)[order])
+        odds = np.maximum(boost, self._emphasis)
+        bounds = np.cumsum((self._background.weights * odds)[order])
         targets = (streams // plan.n_replicates + within) * (bounds[-1] / plan.n_strata)
         rows = order[np.searchsorted(bounds[:-1], targets)]
-        weights = self._of_stream[:, streams] * bounds[-1] / (boost[rows] * plan.n_strata * count)
+        weights = self._of_stream[:, streams] * bounds[-1] / (odds[rows] * plan.n_strata * count)
         # Two replicates often meet a rare level equally often, and both too often. So in strata
         # with rare rows, each sample is a contrast of its own, signed by its point's last digits.
         stratum = streams // plan.n_replicates
@@ -111,6 +114,14 @@ class Strata:
         return Samples(rows, weights, self._sobol, np.pad(streams, pad), np.pad(indices, pad))
 
 
+def _emphasis(predictions: FloatArray, weights: FloatArray) -> FloatArray:
+    """How much more often each row is drawn for its far-out prediction. Under a rare event's
+    probability or a skewed amount, those rows hold much of the credits' variance."""
+    leading = predictions[:, leading_output(predictions)]
+    far = np.abs(leading - np.quantile(leading, 0.5, weights=weights, method="inverted_cdf"))
+    return np.asarray(np.sqrt(np.maximum(far / (2 * weights @ far or 1), 1)))
+
+
 def by_prediction(predictions: FloatArray) -> IntArray:
     """Rows in ascending order of the output that varies most."""
-    return np.argsort(predictions[:, np.ptp(predictions, axis=0).argmax()], kind="stable")
+    return np.argsort(predictions[:, leading_output(predictions)], kind="stable")

@@ -16,6 +16,7 @@ from flowshap.approaches.shared.transforms import (
     normal_bins,
     redrawn_in_bins,
 )
+from flowshap.arrays import leading_output
 from flowshap.data.holdout import hold_out
 from flowshap.types import BoolArray, FloatArray, IntArray
 
@@ -79,7 +80,7 @@ class Observations:
         rows, counts = rows[taken], (counts / copies)[taken]
         scores, states = coding.encode(background.rows[rows])
         scores = _completed(scores, counts, random)
-        predictions = training.predictions[rows, np.ptp(training.predictions, axis=0).argmax()]
+        predictions = training.predictions[rows, leading_output(training.predictions)]
         return cls(scores, states[:, coding.stated], counts, predictions, folds[taken])
 
     def __len__(self) -> int:

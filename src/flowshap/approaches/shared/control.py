@@ -17,6 +17,7 @@ from flowshap.approaches.shared.layout import (
     Components,
     Control,
 )
+from flowshap.arrays import leading_output
 from flowshap.seeds import generator
 from flowshap.types import FloatArray, IntArray
 
@@ -39,7 +40,7 @@ def fit_control(training: Training, coding: ScoreCoding, components: Components)
         _MOST_ROWS, _ROWS_PER_BACKGROUND_ROW * len(training.background), _MOST_CELLS // n_columns
     )
     rows, owners = _draw(coding, components, n, generator(training.seed, _CONTROL_STREAM))
-    target = training.predict(rows)[:, np.ptp(training.predictions, axis=0).argmax()]
+    target = training.predict(rows)[:, leading_output(training.predictions)]
     unit = float(np.ptp(target)) or 1.0
     target = (target - target.mean()) / unit
     scores, states = coding.encode(rows)

@@ -121,8 +121,8 @@ def follow_moves(moves: Moves, first: int, last: int, planes: AnyArray) -> None:
             row, line = start, (block * len(current) + plane) * LINE - start
             while row < stop:
                 repeat_byte(planes, line + row, bins[move])
-                reach, ahead = min(row + WORD, stop), np.intp(rows[move + np.uintp(1)])
-                move, row = move + np.uintp(ahead < reach), min(ahead, reach)
+                reach, ahead = min(row + WORD, stop), int(rows[move + np.uintp(1)])
+                move, row = move + np.uintp(ahead < reach), ahead if ahead < reach else reach
             current[plane] = move
 
 
