@@ -97,6 +97,23 @@ def test_columns_that_differ_in_few_rows_do_not_throw_a_sample_off():
     assert np.abs(scores).max() < 4
 
 
+def test_rows_with_far_out_predictions_are_drawn_more_often_without_bias():
+    """The credit is 0 on average, and varies only against the 1 row in 20 that has an event."""
+    background = Background.of(np.random.default_rng(0).random((6_000, 1)))
+    events, rare = 1.0 * (abs(background.rows - 0.5) < 0.025), rare_rows(background)
+    signs, n, misses = np.random.default_rng(1).choice([-1, 1], len(background)), 256, []
+    credit = events[:, 0] * signs
+
+    def measure(number, samples, active):
+        return (samples.weights @ credit[samples.background])[None, :, None, None], len(samples)
+
+    for seed in range(300):
+        design = Design(background, events, rare, 0, 1, Options(tol=0, budget=n + 1, seed=seed))
+        misses.append(design.estimate(measure, ONE_TERM).values.item() - credit.mean())
+    assert abs(np.mean(misses)) < 3 * np.std(misses) / 300**0.5
+    assert np.std(misses) < 0.7 * credit.std() / n**0.5
+
+
 def test_direction_numbers_are_scipys():
     theirs = qmc.Sobol(3000, scramble=False, bits=32)._sv.T
     np.testing.assert_array_equal(_reverse_bits(_directions(3000)), theirs)

@@ -70,14 +70,14 @@ class Average:
                 rows.typical[: self._context.equations.n_observed].T,
             )
         else:
-            summed, cost = _once(sums, rows, None, 0)
+            summed, cost = _once(sums, rows, Samples.whole(self._context.problem.background), 0)
             estimate = Estimate.exact(summed[:, 0], cost)
         fit_error, spent = fit_error + np.zeros(estimate.error.shape), spent + estimate.model_rows
         return FittedEstimate(estimate.values, estimate.error, spent, estimate.converged, fit_error)
 
 
 def _once(
-    sums: Sums, rows: Completions, samples: Samples | None, number: int
+    sums: Sums, rows: Completions, samples: Samples, number: int
 ) -> tuple[FloatArray, IntArray | int]:
     (summed,), cost = sums(rows, [SampleRun(samples)], number)
     return summed, cost

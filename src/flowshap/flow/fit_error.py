@@ -69,7 +69,7 @@ class FitError:
         each = (min(_SETS, n_refits) + n_refits) * model_rows
         sizes = _sizes(context, budget // 3 // max(each, 1), nanoseconds)
         drawn = [size for size in sizes if not exact or context.n_background > 4 * size]
-        self._sizes, self._sets = sizes[: len(drawn) + 1], dict[int, list[Samples | None]]()
+        self._sizes, self._sets = sizes[: len(drawn) + 1], dict[int, list[Samples]]()
         self._whole = len(drawn)
         """The stage, if there is one, that takes the whole background and so is the last."""
         self.reserved = each * sum(self._sizes)
@@ -132,9 +132,9 @@ class FitError:
         spread = np.mean([_variance(own) for own in under_fit], axis=0) * self._sizes[number]
         return _StageSums(credit, spread, np.array(gaps), noise / n_refits), cost + more
 
-    def _sets_of(self, number: int) -> list[Samples | None]:
+    def _sets_of(self, number: int) -> list[Samples]:
         if number == self._whole:
-            return [None]
+            return [Samples.whole(self._context.problem.background)]
         if number not in self._sets:
             own = self._context.with_options(budget=self._sizes[number] + self._context.n_outputs)
             self._sets[number] = [

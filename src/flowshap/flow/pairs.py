@@ -16,7 +16,7 @@ from flowshap.graph.completion import Completions
 from flowshap.limits import BATCH_CELLS
 from flowshap.sampling.design import Design
 from flowshap.sampling.strata import Samples
-from flowshap.types import FloatArray, IntArray
+from flowshap.types import FloatArray
 
 _CHUNK_NANOSECONDS = 1e8
 _FEWEST_SAMPLES = 256
@@ -81,20 +81,11 @@ class PairMean:
         return in_turn(self._context, self._sums)
 
     def _sums(
-        self, context: FlowContext, rows: Completions, samples: Samples | None
+        self, context: FlowContext, rows: Completions, samples: Samples
     ) -> tuple[FloatArray, int]:
         equations, n_rows = context.equations, len(rows)
-        chosen: IntArray
-        noise: FloatArray
-        if samples is None:
-            chosen, weights = (
-                np.arange(context.n_background),
-                context.problem.background.weights[None],
-            )
-            noise = np.empty((len(chosen), 2, 0))
-        else:
-            chosen, weights = samples.background, samples.weights
-            noise = context.split(samples.points())[0]
+        chosen, weights = samples.background, samples.weights
+        noise = context.split(samples.points())[0]
         step = max(1, self._lanes // n_rows)
         total: FloatArray = np.zeros(())
         for part in (slice(first, first + step) for first in range(0, len(chosen), step)):

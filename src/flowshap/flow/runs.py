@@ -10,8 +10,7 @@ from flowshap.types import FloatArray, IntArray
 
 
 class SampleRun(NamedTuple):
-    samples: Samples | None
-    """None is the whole background."""
+    samples: Samples
     refit: int | None = None
     """None is the fit."""
 
@@ -25,7 +24,7 @@ Sums = Callable[[Completions, Sequence[SampleRun], Hashable], Summed]
 
 def in_turn(
     context: FlowContext,
-    sums: Callable[[FlowContext, Completions, Samples | None], tuple[FloatArray, IntArray | int]],
+    sums: Callable[[FlowContext, Completions, Samples], tuple[FloatArray, IntArray | int]],
 ) -> Sums:
     """For a method that takes one run at a time."""
 

@@ -61,18 +61,20 @@ class _LawsInTurn(Law):
         self, observed: FloatArray, fitted: FloatArray, uniforms: FloatArray
     ) -> FloatArray:
         parts = [
-            self._laws[refit].estimate_noise(
-                observed[rows], fitted[rows, : self._widths[refit]], uniforms[rows]
-            )
-            for refit, rows in _by_refit(fitted)
+            (rows, law.estimate_noise(observed[rows], own, uniforms[rows]))
+            for rows, law, own in self._in_turn(fitted)
         ]
-        noise = np.empty((len(observed), parts[0].shape[1]))
-        noise[np.argsort(fitted[:, -1], kind="stable")] = np.concatenate(parts)
+        noise = np.empty((len(observed), parts[0][1].shape[1]))
+        for rows, part in parts:
+            noise[rows] = part
         return noise
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         values = np.empty(len(fitted))
-        for refit, rows in _by_refit(fitted):
-            own = fitted[rows, : self._widths[refit]]
-            values[rows] = self._laws[refit].apply(own, noise[rows])
+        for rows, law, own in self._in_turn(fitted):
+            values[rows] = law.apply(own, noise[rows])
         return values
+
+    def _in_turn(self, fitted: FloatArray) -> Iterator[tuple[IntArray, NoiseLaw, FloatArray]]:
+        for refit, rows in _by_refit(fitted):
+            yield rows, self._laws[refit], fitted[rows, : self._widths[refit]]

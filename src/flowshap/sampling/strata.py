@@ -24,9 +24,15 @@ class Samples:
     """The background row of each sample."""
     weights: FloatArray
     """(1 + contrasts) x samples. The first line gives the mean."""
-    _sobol: SobolStreams
+    _sobol: SobolStreams | None
     _streams: IntArray
     _indices: IntArray
+
+    @classmethod
+    def whole(cls, background: Background) -> "Samples":
+        """Each row once, with no random numbers and so no contrasts."""
+        rows = np.arange(len(background))
+        return cls(rows, background.weights[None], None, rows, rows)
 
     def __len__(self) -> int:
         return len(self.background)
@@ -37,6 +43,8 @@ class Samples:
 
     def points(self) -> FloatArray:
         """Samples x dimensions, uniform on (0, 1)."""
+        if not self._sobol:
+            return np.empty((len(self), 0))
         return self._sobol.points(self._streams, self._indices)[:, 1:]
 
 

@@ -125,9 +125,8 @@ class PartialOrderings:
         controls: dict[int, LinearControl],
         context: FlowContext,
         rows: Completions,
-        samples: Samples | None,
+        samples: Samples,
     ) -> tuple[FloatArray, IntArray]:
-        assert samples is not None
         flat, n_terms = self._flat, self._routes.shape[0]
         step = max(1, 2 * BATCH_CELLS // (self._particles * len(flat.slot_of) + n_terms))
         sums = np.zeros((len(rows), len(samples.weights), n_terms, context.n_outputs))
