@@ -15,7 +15,7 @@ from benchmarks.defaults import JOBS, Job
 from benchmarks.harness import Table, ratio
 from benchmarks.manual import ROOT
 
-FIRST_RELEASE, ROWS = "9adc431", 16
+FIRST_RELEASE, ROWS = "9adc431", 64
 DATA = "Adult", "NHANES", "bikes", "credit *", "serum *"
 
 
@@ -24,7 +24,7 @@ def times(source: Path, job: Job) -> dict[str, list[float]]:
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("first_release_job.py")],
-        input=pickle.dumps((job.model, job.rows[:ROWS], job.background, job.causes)),
+        input=pickle.dumps((job.model, job.rows[-8:], job.rows[:ROWS], job.background, job.causes)),
         env=os.environ | threads | {"PYTHONPATH": str(source)},
         stdout=subprocess.PIPE,
         check=True,
@@ -35,8 +35,9 @@ def times(source: Path, job: Job) -> dict[str, list[float]]:
 def run(data: Path) -> list[Table]:
     table = Table(
         "At `tol=0.01`, beside 0.1.0",
-        f"A reused explainer's better of two times for {ROWS} rows of the default jobs, on one "
-        "thread. Only today's flows have refits. 0.1.0 is read from the git history.",
+        f"A reused explainer's time for {ROWS} new rows of the default jobs, on one thread. Both "
+        "get a budget of 5 million, so that neither saves time by giving up on a row. Only today's "
+        "flows have refits. 0.1.0 is read from the git history.",
         ["call", "data", "0.1.0, ms per row", "converged", "now", "converged now", "faster by"],
     )
     archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT)

@@ -3,21 +3,22 @@
 import json
 import pickle
 import sys
-import timeit
+import time
 import warnings
-from functools import partial
 
 import flowshap as fs
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fs.FlowshapWarning)
-    model, rows, background, causes = pickle.load(sys.stdin.buffer)
+    model, warm_up, rows, background, causes = pickle.load(sys.stdin.buffer)
+    settings, found = {"tol": 0.01, "budget": 5_000_000, "n_jobs": 1}, {}
     explainers = {
-        "explain": fs.Explainer(model, background, tol=0.01, n_jobs=1),
-        "explain_flow": fs.FlowExplainer(model, background, causes, tol=0.01, n_jobs=1),
+        "explain": fs.Explainer(model, background, **settings),
+        "explain_flow": fs.FlowExplainer(model, background, causes, **settings),
     }
-    found = {}
     for call, explainer in explainers.items():
+        explainer(warm_up)
+        start = time.perf_counter()
         converged = explainer(rows).converged.mean()
-        found[call] = min(timeit.repeat(partial(explainer, rows), number=1, repeat=2)), converged
+        found[call] = time.perf_counter() - start, converged
     print(json.dumps(found))
