@@ -279,3 +279,23 @@ def test_no_refit_of_a_mostly_zero_column_loses_its_zeros(shared):
     gap = fs.explain_gap(lambda rows: 1.0 * (rows["loss"] > 0), *sides, graph)
     # The gap itself has a standard error of 0.005, and no part of it can be much less sure.
     assert gap.fit_std.max() < 0.01
+
+
+@pytest.mark.parametrize("seed", [16, 32])
+def test_a_logit_that_overshoots_finds_its_way_back(shared, monkeypatch, seed):
+    """In these samples, Newton's step is still far too long at a five-hundredth of its length."""
+    from flowshap.learn.smooth import penalised
+
+    by_row, fit = [], penalised.fit
+
+    def watched(likelihood, *given):
+        posterior = fit(likelihood, *given)
+        by_row.append(posterior.evidence / len(likelihood.rows))
+        return posterior
+
+    monkeypatch.setattr(penalised, "fit", watched)
+    names = {0: "age", 5: "marital", 7: "relationship", 9: "sex"}
+    people = pd.read_csv(shared / "data/adult.data", header=None).rename(columns=names)
+    people = people.iloc[np.random.default_rng(seed).permutation(len(people))[::4]]
+    fs.CausalGraph({"relationship": ["sex", "marital", "age"]}).fit(people, seed=seed, refits=0)
+    assert min(by_row) > np.log(0.5)  # no split of the labels does worse than a coin

@@ -22,6 +22,8 @@ from flowshap.types import FloatArray, IntArray
 _PRICE, _HYSTERESIS = 2.5, 0.5
 """The log evidence that an optional effect must add. Chance gives that about 1 time in 200."""
 _MOST_STEPS, _ATTEMPTS, _LEAST_DAMPING = 40, 12, 1.0
+_MOST_HALVINGS, _MOST_DAMPING = 40, 1e12
+"""Where a logit has overshot, the likelihood is all but straight, and Newton's step is vast."""
 _WORST_MISS = 8.0
 """A refit may lose so many times the likelihood that the quadratic foretold."""
 _CHOICES_PER_STEP = 4
@@ -170,13 +172,15 @@ def maximise(likelihood: Likelihood, start: Posterior, n_steps: int = _MOST_STEP
         if number or start.evidence > -np.inf:
             quadratic.choose_variances()
         variances, before = quadratic.variances, value + quadratic.log_occam(beta)
-        for attempt in range(_ATTEMPTS):
+        for attempt in range(_MOST_HALVINGS):
             step = quadratic.damped(beta, damping * metric) / 2 ** max(0, attempt - 2)
             curvature = step @ information @ step
             gained = likelihood.value(basis @ (beta + step)) - value
             if gained >= score @ step - 0.9 * curvature - _SETTLED:
                 break
-            damping *= 8
+            damping = min(8 * damping, _MOST_DAMPING)
+        else:
+            step, gained = np.zeros_like(beta), 0.0
         beta, damping = beta + step, max(damping / 3, _LEAST_DAMPING)
         evidences.append(value + gained + quadratic.log_occam(beta))
         still = curvature < 4 * _SETTLED or 0 <= evidences[-1] - before < _SETTLED / 2
