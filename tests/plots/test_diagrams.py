@@ -11,7 +11,7 @@ from matplotlib.patches import PathPatch
 import flowshap as fs
 from examples import nhanes
 from flowshap.plots import look, words
-from flowshap.results.diagram import Diagram
+from flowshap.results.diagram import Diagram, Line
 from tests.files.results import refitted
 from tests.plots.reading import (
     as_float,
@@ -177,6 +177,21 @@ def test_a_graph_is_drawn_without_noise_and_with_or_without_the_model():
     )
     assert texts(fs.plots.graph(diagram, sink=False)) == ["a", "lone", "g", "group", "1"]
     assert "model" in texts(fs.plots.graph(diagram))
+
+
+@pytest.mark.parametrize(("kind", "n_upwards"), [("either", 0), ("perhaps", 1)])
+def test_no_arrow_of_an_open_graph_looks_like_a_hidden_cause(kind, n_upwards):
+    """One that runs upwards shares no stretch with another, whose head it would seem to have."""
+    lines = [Line("a", "b", "perhaps"), Line("b", "c", kind), Line("c", "b", "perhaps")]
+    ax = fs.plots.graph(Diagram(("a", "b", "c", "model"), (), {}, {}), sink=False, lines=lines)
+    heads = [patch.xy for patch in ax.patches if type(patch).__name__ == "Polygon"]
+    upwards = [tuple(head[1]) for head in heads if head[1, 1] < head[[0, 2], 1].min()]
+    assert len(upwards) == n_upwards
+    strokes = [p for p in ax.patches if isinstance(p, PathPatch) and p.get_linestyle() == "dashed"]
+    starts, ends = np.array([p.get_path().vertices[[0, -1]] for p in strokes]).swapaxes(0, 1)
+    # A line leaves at one x and arrives at one y, whichever way it runs.
+    for x, _ in upwards:
+        assert np.isclose(np.minimum(starts[:, 0], ends[:, 0]), x).sum() == 1
 
 
 def test_a_bad_path_is_refused_and_harms_nothing(tmp_path):

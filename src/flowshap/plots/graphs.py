@@ -12,9 +12,10 @@ from flowshap.plots.layout import MODEL
 from flowshap.plots.sizing import PageSize, Style, draw_fitted
 from flowshap.results.diagram import Diagram, Line
 
+# The rows follow the earlier arrows, so those with a direction come first.
 _LINES = {
-    "either": ((False, False), False, "A line with no head may point either way."),
     "perhaps": ((False, True), True, "A dashed arrow is in only some of the graphs."),
+    "either": ((False, False), False, "A line with no head may point either way."),
     "hidden": ((True, True), True, "Two heads mark a hidden common cause, in some graphs or all."),
 }
 
@@ -31,6 +32,8 @@ def graph(
     """Draw a graph without credit or noise. One line runs down from each cause, and a branch of it
     turns off to each effect. `sink=False` leaves out the model and its edges. `lines` are the links
     that an open graph is not sure of, and `size` is as in `plots.flow`."""
+    import networkx as nx
+
     names = [name for name in diagram.nodes[:-1] if name not in diagram.noise]
     if not names:
         raise FlowshapError("The graph has no nodes to draw. Give it an edge.")
@@ -38,11 +41,17 @@ def graph(
     place |= {diagram.sink: MODEL} if sink else {}
     edges = [(place[a], place[b]) for a, b in diagram.edges if a in place and b in place]
     arrows = [Arrow(*edge, bundled=True) for edge in edges]
-    caption = []
+    caption, downwards = [], nx.DiGraph(edges)
+    downwards.add_nodes_from(place.values())
     for kind, (heads, dashed, meaning) in _LINES.items():
         ends = [(place[a], place[b]) for a, b, own in lines if own == kind and {a, b} <= {*place}]
-        ordered = [pair if kind == "perhaps" else (min(pair), max(pair)) for pair in ends]
-        arrows += [Arrow(*pair, heads=heads, dashed=dashed, bundled=True) for pair in ordered]
+        for pair in ends:
+            start, end = pair if kind == "perhaps" else sorted(pair)
+            # An arrow that runs upwards would get a second head from a line that it shared.
+            upwards = kind == "perhaps" and nx.has_path(downwards, end, start)
+            if kind == "perhaps" and not upwards:
+                downwards.add_edge(start, end)
+            arrows.append(Arrow(start, end, heads=heads, dashed=dashed, bundled=not upwards))
         caption += [meaning] * bool(ends)
 
     def drawing(style: Style) -> Drawing:
