@@ -78,6 +78,7 @@ def test_an_effect_on_the_spread_alone_is_found():
     assert pairs(found) == [("a", "b")]
     assert found.missing_edges["reversible"][0]
     assert "contradict 1 of 1" in repr(found)
+    assert "name them as confounded" in repr(found) and "may be chance" in repr(found)
 
 
 def test_members_of_a_group_may_share_noise():

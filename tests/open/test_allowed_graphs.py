@@ -197,6 +197,7 @@ def test_the_check_of_thinned_tiers_reuses_the_fit_and_blames_no_dropped_edge(mo
     monkeypatch.setattr(fs.CausalGraph, "fit", None)
     check = graph.check(data[::-1])
     assert check.dropped and check.missing_edges.empty and "rules out no edge" in repr(check)
+    assert f"left out of one or more graphs: {len(check.dropped)}," in repr(check)
     with pytest.raises(TypeError):  # other rows need a fit of their own
         graph.check(data[1:])
 

@@ -38,11 +38,14 @@ class GraphCheck:
     untested: tuple[tuple[Name, Name], ...]
     """Absent edges with too few complete rows, or a node that its parents determine."""
     dropped: tuple[Edge, ...] = ()
-    """The weak edges that were left out of large tiers, the strongest first. The tiers allow them,
-    so they are not missing, and a flow's `fit_std` covers their credit."""
+    """The weak edges that one or more graphs of large tiers left out, the strongest first. The
+    tiers allow them, so they are not missing, and a flow's `fit_std` covers their credit."""
 
     def __repr__(self) -> str:
-        lines = ["Mechanisms (score: how much the causes explain; calibrated: the shape fits)"]
+        lines = [
+            "Mechanisms (score: how much the causes explain; "
+            "calibrated: any miscalibration is slight or may be chance)"
+        ]
         lines += _indented(self.mechanisms) or ["  none: the graph has no edges"]
         lines.append(
             f"Missing edges: the data contradict {len(self.missing_edges)} of {self.n_tested} "
@@ -53,11 +56,14 @@ class GraphCheck:
         lines += _indented(self.missing_edges)
         if len(self.missing_edges):
             lines.append("Add the strongest and check again: one missing edge can set off others.")
+            lines.append("If neither of the two can cause the other, name them as confounded.")
         if self.untested:
             lines.append(f"Not tested, for lack of rows or of noise: {len(self.untested)}")
         if self.dropped:
             named = ", ".join(f"{cause} -> {effect}" for cause, effect in self.dropped[:3])
-            lines.append(f"Weak edges left out of the tiers: {len(self.dropped)}, such as {named}")
+            lines.append(
+                f"Weak edges left out of one or more graphs: {len(self.dropped)}, such as {named}"
+            )
         return "\n".join(lines)
 
 
