@@ -12,6 +12,7 @@ import pytest
 
 import flowshap as fs
 from flowshap.graph.check import GraphCheck
+from flowshap.reporting.statement import interval_note
 from tests.files.results import refitted
 from tests.plots.results import LEARNT, features, random_flow
 
@@ -43,6 +44,25 @@ def test_the_statement_follows_the_result(text_of):
         "that the model ignores can get credit",
     ]:
         assert expected in text
+
+
+def test_the_interval_of_a_mean_is_said_to_be_about_these_rows(text_of):
+    said = "no interval covers how other rows would differ"
+    result = features(3, error=0.1)
+    assert said in text_of(result) and said in interval_note(result)
+    assert said not in text_of(result[0])
+
+
+def test_the_raw_scale_is_explained_for_a_survival_model_too(text_of):
+    assert "the log of the hazard ratio" in text_of(replace(features(3), scale="raw"))
+
+
+def test_only_the_strongest_open_choices_are_listed(text_of):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 6)), columns=[*"abcdef"])
+    graph = fs.CausalGraph(tiers=[list(data)], mechanisms="linear").fit(data, graphs=4, refits=0)
+    flow = fs.explain_flow(lambda rows: rows.sum(axis=1), data[:1], data[1:2], graph)
+    text = text_of(flow)
+    assert "12 of 15 links are listed" in text and text.count("(50%);") == 12
 
 
 def test_exact_marginal_values_claim_no_more_than_is_so(text_of):

@@ -63,7 +63,8 @@ _SCALES = {
     "probability": "Credit is in units of probability: 0.01 is one percentage point.",
     "raw": "Credit is in units of the model's raw output: its score before that is turned into a "
     "probability, a rate or a risk. For most classifiers it is the log-odds, where +0.7 doubles "
-    "the odds.",
+    "the odds. For a Cox survival model it is the log of the hazard ratio, where +0.7 doubles the "
+    "rate at which the event strikes.",
     "loss": "A loss measures how wrong a prediction is. Credit is in its units, so a negative "
     "credit makes the prediction better.",
 }
@@ -89,6 +90,7 @@ _FITTED = (
 )
 _PAIRS = "The credit is a mean over pairs of people, one from each group."
 _PEOPLE = "It includes the error from having these people in each group, and not others like them."
+_THESE_ROWS = "A mean is that of these rows: no interval covers how other rows would differ."
 _MIXED_PEOPLE = (
     "Each feature changes from one person's value to the other's by itself, so what it causes in "
     "other features is credited to those."
@@ -130,7 +132,7 @@ def interval_note(result: Result) -> str:
     """To stand under a table of credit."""
     coverage = result.coverage
     notes = ["The credits are exact."] * coverage.exact + coverage.notes(coverage.has_intervals)
-    notes += [words.WIDE_SIDE] * coverage.has_intervals
+    notes += [words.WIDE_SIDE] * coverage.has_intervals + _these_rows(result)
     if "graphs" in result.info:
         notes.append("“Across the graphs” is how far the credit differs among the possible graphs.")
     return " ".join(notes).replace(" and orderings", "")
@@ -244,7 +246,12 @@ def _precision(result: Result) -> list[str]:
             "For a mean over rows or a sum of “others”, the interval allows for errors that all "
             "point the same way, so it errs on the wide side.",
         ]
-    return sentences
+    return sentences + _these_rows(result)
+
+
+def _these_rows(result: Result) -> list[str]:
+    coverage = result.coverage
+    return [_THESE_ROWS] * (coverage.has_intervals and result.n_rows > 1 and not coverage.people)
 
 
 def _open_graph(result: Result) -> list[str]:
