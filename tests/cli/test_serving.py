@@ -81,6 +81,13 @@ def test_an_explainer_from_python_reads_a_file_as_its_background_was_typed(rows,
     np.testing.assert_allclose(fs.load("r.flowshap").values, explainer(frame).values, atol=1e-9)
 
 
+def test_the_hint_for_a_mechanism_can_be_pasted_into_a_shell(rows, flowshap):
+    graph = fs.CausalGraph({"two a": "a"}, mechanisms={"two a": lambda causes: 2 * causes["a"]})
+    graph.fit(rows).save("g.flowshap")
+    with pytest.raises(fs.FlowshapError, match="--given 'two a'=module:name"):
+        fs.load("g.flowshap")
+
+
 def test_a_changed_model_or_an_input_as_output_is_refused(rows, flowshap, monkeypatch):
     flowshap(f"fit explain {MODEL} --data train.csv --approach marginal -o e.flowshap")
     run = f"apply e.flowshap {MODEL} --data rows.csv"

@@ -1,6 +1,7 @@
 """The model and the caller's own mechanisms are code, so they stay outside a file. They are passed
 again at load, and must give what they gave at saving."""
 
+import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -66,9 +67,10 @@ def taken_again(own: Sequence[Sequence[Name]], given: Mapping[Name, Any], file: 
         raise FlowshapError("`mechanisms` is a dict of functions or fitted estimators, by node.")
     require_known(given, nodes, f"a node whose mechanism {file} leaves to you")
     if lacking := [node for node in nodes if node not in given]:
+        quoted = shlex.quote(str(lacking[0]))
         raise FlowshapError(
             f"{file} cannot hold your own mechanisms for {listing(lacking)}. Pass them again, as "
-            f"in mechanisms={{{lacking[0]!r}: ...}} or --given {lacking[0]}=module:name."
+            f"in mechanisms={{{lacking[0]!r}: ...}} or --given {quoted}=module:name."
         )
     for node, mechanism in given.items():
         if not (callable(mechanism) or hasattr(mechanism, "predict")) or not is_ready(mechanism):
