@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 import flowshap as fs
+from benchmarks.defaults import JOBS, Job
 from benchmarks.flow import Study
 from benchmarks.harness import Table
 from tests.flow.worlds import random_world
 
-N_SEEDS = 50
+N_SEEDS, REAL_SEEDS, REAL_ROWS = 50, 12, 8
 
 
 def run(data: Path) -> list[Table]:
@@ -21,7 +22,8 @@ def run(data: Path) -> list[Table]:
         "Coverage of the flow's intervals",
         f"The share of edges, over {N_SEEDS} seeds and 2 rows, whose interval of 1.96 `error_std` "
         "holds the exact value (with drawn noise, that of a run 500 times as long). Every edge "
-        "counts. But for NHANES, the graphs are small, random and non-linear.",
+        "counts. But for NHANES, the graphs are small, random and non-linear. The last line is for "
+        f"the default jobs below, with {REAL_ROWS} rows each, against the mean of the other seeds.",
         ["what is sampled", "fixed budget", "stopping at `tol`"],
     )
     warnings.simplefilter("ignore", fs.FlowshapWarning)
@@ -44,7 +46,29 @@ def run(data: Path) -> list[Table]:
         case = (study.models["Cox booster"], study.rows[500:502], study.rows[:size], study.graph())
         shares = coverage(case, "sampled", budget=100_000, n_seeds=25, tol=0.01, output="raw")
         table.add(f"orderings on NHANES, background of {size} (25 seeds)", *shares)
-    return [table]
+    real = Table(
+        "Default flows on real tables",
+        "The last column is the RMS of miss over `error_std`, in the seed where that is largest.",
+        ["data", "coverage", "worst seed"],
+        [(name, *among_seeds(load(data))) for name, load in JOBS.items()],
+        published=(),
+    )
+    lowest, *_, highest = sorted(row[1] for row in real.rows)
+    label = f"{len(JOBS)} real tables, default settings ({REAL_SEEDS} seeds)"
+    table.add(label, None, f"{lowest} to {highest}")
+    return [table, real]
+
+
+def among_seeds(job: Job) -> tuple[str, float]:
+    case = job.model, job.rows[:REAL_ROWS], job.background
+    graph, others = fs.CausalGraph(job.causes).fit(job.background), REAL_SEEDS - 1
+    runs = [fs.explain_flow(*case, graph, seed=seed) for seed in range(REAL_SEEDS)]
+    values, variances = np.array([(run.values, run.error_std**2) for run in runs]).swapaxes(0, 1)
+    sampled = variances.min(axis=0) > 0
+    values, variances = values[:, sampled], variances[:, sampled]
+    misses = values - (values.sum(axis=0) - values) / others
+    scores = misses / np.sqrt(variances + (variances.sum(axis=0) - variances) / others**2)
+    return f"{(np.abs(scores) <= 1.96).mean():.1%}", float(np.sqrt((scores**2).mean(axis=1).max()))
 
 
 def coverage(

@@ -31,6 +31,12 @@ def span(cells: Iterable[str]) -> str:
     return lowest if lowest == highest else f"{lowest} to {highest}"
 
 
+def middle(cells: Iterable[str]) -> str:
+    """The median, or the higher of two, and the span."""
+    ordered = sorted(cells, key=number)
+    return f"{ordered[len(ordered) // 2]} ({span(ordered)})"
+
+
 def accuracy(tables: dict[str, pd.DataFrame]) -> str:
     worlds = tables["Flow against known counterfactuals"]
     ours, papers, coverage, _ = worlds.loc["**mean**"]
@@ -54,13 +60,14 @@ def speed(tables: dict[str, pd.DataFrame]) -> list[str]:
     rows, met = [], []
     for call in ("`explain`", "`explain_flow`"):
         jobs = tables[f"{call} with default settings"].drop("breast cancer")
-        rows.append([call, *(span(jobs[column]) for column in columns)])
+        rows.append([call, *((span if c == "converged" else middle)(jobs[c]) for c in columns)])
         met.append(sum(jobs["times shap"].map(number) <= GOAL) or "none")
     wide = tables["`explain_flow` with default settings"].loc["breast cancer", "ms per row"]
     return [
         f"These are the default calls on {len(jobs)} real tables, with a default booster, "
-        "thousands of background rows and one thread. A row has converged once it reaches the "
-        "default precision, and the last column hides the booster inside a function.",
+        "thousands of background rows and one thread: the median, and then the range. The slowest "
+        "is the probability of a rare event. A row has converged once it reaches the default "
+        "precision, and the last column hides the booster inside a function.",
         grid(["call", *columns], rows),
         "*Times shap* is the time over that of shap's tree explainer, which ignores dependence. "
         f"The goal is {GOAL}x: `explain` meets that on {met[0]} of these tables, and "
