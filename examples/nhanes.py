@@ -56,7 +56,7 @@ def main(data: Path, output: Path) -> None:
     graph = fitted_graph(filled)
 
     flow = fs.explain_flow(model, filled[:200], filled.iloc[[0]], graph, output="raw")
-    print(flow[38], flow[38].paths(5), sep="\n\n")
+    print(flow[38], flow[38].paths(5).to_string(index=False), sep="\n\n")
 
     output.mkdir(parents=True, exist_ok=True)
     flow[38].plot(output / "nhanes-flow.svg")
