@@ -144,7 +144,10 @@ def transformation(
         total += weights[row] * _normal_interval(z[0], z[1], by_end)
         if not multipliers.shape[1]:
             continue
-        index[:n_location], index[n_location:n_linear] = location.place[row], scale.place[row]
+        for entry in range(n_location):  # assigning a slice takes numba two seconds to compile
+            index[entry] = location.place[row, entry]
+        for entry in range(n_scale):
+            index[n_location + entry] = scale.place[row, entry]
         for part in range(3):
             low, high, line = by_end[part, 0], by_end[part, 1], terms[part]
             per_location = low * slopes[0, 0] + high * slopes[1, 0]
