@@ -3,7 +3,7 @@
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from examples import nhanes
 PAPER_ORDERINGS = 10_000
 
 
-@dataclass
+@dataclass(eq=False)
 class Study:
     rows: pd.DataFrame
     background: pd.DataFrame
@@ -78,11 +78,6 @@ class Study:
         rows = self.rows[:n_rows]
         return shapflow_credit(model, rows, self.background, self.causes, mechanisms, n_orderings)
 
-    def seconds_per_ordering(self, name: str, n_rows: int) -> float:
-        self.theirs(name, n_rows, 1)
-        one, five = (timed(partial(self.theirs, name, n_rows, n))[0] for n in (1, 5))
-        return (five - one) / 4
-
     def orderings_for_one_percent(self, name: str, exact: "fs.FlowExplanation") -> int:
         """The mean squared error of a single ordering gives that of any number."""
         squares = []
@@ -101,6 +96,12 @@ class Study:
             if excess <= 1:
                 return budget
             budget = round(budget * max(1.1, excess**1.3))
+
+
+@cache
+def seconds_per_ordering(study: Study, name: str, n_rows: int) -> float:
+    one, five = (timed(partial(study.theirs, name, n_rows, n), 3)[0] for n in (1, 5))
+    return (five - one) / 4
 
 
 def run(data: Path) -> list[Table]:
@@ -127,7 +128,7 @@ def at_equal_error(study: Study) -> Table:
         exact = study.ours(model, 1_000, method="exact")
         n_orderings = study.orderings_for_one_percent(name, exact[:100])
         for n_rows in (100, 1_000) if name == "Cox booster" else (1_000,):
-            peer = n_orderings * study.seconds_per_ordering(name, n_rows)
+            peer = n_orderings * seconds_per_ordering(study, name, n_rows)
             runs = {name: partial(study.ours, model, n_rows)}
             if name == "Cox booster":
                 budget = study.budget_for_one_percent(name, exact[:n_rows])
@@ -157,7 +158,7 @@ def in_orderings(study: Study) -> Table:
         ("1 row against one, reused explainer", 1, partial(explainer, study.rows[:1])),
     ]
     for label, n_rows, work in tasks:
-        seconds, peer = timed(work, 5)[0], study.seconds_per_ordering(name, n_rows)
+        seconds, peer = timed(work, 5)[0], seconds_per_ordering(study, name, n_rows)
         table.add(label, seconds, seconds / peer, ratio(PAPER_ORDERINGS * peer, seconds), None)
     tracemalloc.start()
     rows, background = study.rows[:1_000], study.rows[1_000:1_100]

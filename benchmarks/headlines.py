@@ -62,7 +62,6 @@ def speed(tables: dict[str, pd.DataFrame]) -> list[str]:
         jobs = tables[f"{call} with default settings"].drop("breast cancer")
         rows.append([call, *((span if c == "converged" else middle)(jobs[c]) for c in columns)])
         met.append(sum(jobs["times shap"].map(number) <= GOAL) or "none")
-    wide = tables["`explain_flow` with default settings"].loc["breast cancer", "ms per row"]
     return [
         f"These are the default calls on {len(jobs)} real tables, with a default booster, "
         "thousands of background rows and one thread: the median, and then the range. The slowest "
@@ -71,8 +70,7 @@ def speed(tables: dict[str, pd.DataFrame]) -> list[str]:
         grid(["call", *columns], rows),
         "*Times shap* is the time over that of shap's tree explainer, which ignores dependence. "
         f"The goal is {GOAL}x: `explain` meets that on {met[0]} of these tables, and "
-        f"`explain_flow` on {met[1]}. Wider tables cost more: a flow for the 30 features of the "
-        f"breast cancer data takes {wide} ms a row.",
+        f"`explain_flow` on {met[1]}.",
     ]
 
 

@@ -54,20 +54,24 @@ class Feature:
         reused = self.reused and self.reused()
         for n_rows in (1, self.rows // 16) if self.takes_one else ():
             (reused or self.function)(n_rows)  # loads the kernels for few rows and for many
-        in_process = (work and partial(cpu_seconds, work) for work in (self.function, reused))
-        timers = (*in_process, self.command and self._seconds_of_command)
-        return [self.name, *(cell for timer in timers for cell in self._one_and_many(timer))]
+        cells = [self.name]
+        for work in (self.function, reused):
+            cells += self._one_and_many(work and partial(cpu_seconds, work), self.rows)
+        # The rows have to take well over the second by which a process's start varies.
+        command = self.command and self._seconds_of_command
+        return cells + self._one_and_many(command, min(5 * self.rows, MANY))
 
     def _seconds_of_command(self, n: int) -> float:
-        return flowshap(self.command(n) if callable(self.command) else self.command.format(n=n))[0]
+        command = self.command(n) if callable(self.command) else self.command.format(n=n)
+        return min(flowshap(command)[0] for _ in range(2 if n == 1 else 1))
 
-    def _one_and_many(self, timer: Callable[[int], float] | None) -> list[Any]:
+    def _one_and_many(self, timer: Callable[[int], float] | None, rows: int) -> list[Any]:
         if timer is None:
             return [None, None]
-        one, several = timer(1) if self.takes_one else None, timer(self.rows)
-        if self.rows == MANY:
+        one, several = timer(1) if self.takes_one else None, timer(rows)
+        if rows == MANY:
             return [one, several]
-        scaled = one + (several - one) * (MANY - 1) / (self.rows - 1)
+        scaled = one + (several - one) * (MANY - 1) / (rows - 1)
         return [one, f"{shown(float(f'{scaled:.2g}'))} *"]
 
 
@@ -331,7 +335,7 @@ def run(data: Path) -> list[Table]:
             "depth 12. Flows take a fitted graph of 21 edges, or tiers of 4 and 8 features; the "
             "exact one has 5 edges and linear mechanisms. A gap splits the rows by race, and fits "
             "its graph. Forecasts are of weekly changes in CO2, from 7 lags. A command is a whole "
-            "process, from files to a file. A time with * is scaled from 16 to 2,000 rows, which "
+            "process, from files to a file. A time with * is scaled from 16 to 5,000 rows, which "
             f"overstates it where rows share work.\n\n{extremes(study)}"
         )
     ways = ("function", "reused explainer", "command")
