@@ -97,6 +97,22 @@ def test_columns_that_differ_in_few_rows_do_not_throw_a_sample_off():
     assert np.abs(scores).max() < 4
 
 
+@pytest.mark.parametrize("n_outputs", [1, 24])
+def test_a_columns_own_effect_is_known_far_better_than_by_chance(n_outputs):
+    background = Background.of(np.random.default_rng(0).random((6_000, 4)))
+    predictions = np.outer(background.rows.sum(axis=1), 1 + np.arange(n_outputs))
+    rare, effect, misses = rare_rows(background), background.rows[:, 0], []
+
+    def measure(number, samples, active):
+        return (samples.weights @ effect[samples.background])[None, :, None, None], len(samples)
+
+    for seed in range(10):
+        options = Options(tol=0, budget=512 + n_outputs, seed=seed)
+        estimate = Design(background, predictions, rare, 0, 1, options).estimate(measure, ONE_TERM)
+        misses.append(estimate.values.item() - effect.mean())
+    assert np.sqrt(np.mean(np.square(misses))) < 0.15 * effect.std() / 512**0.5
+
+
 def test_rows_with_far_out_predictions_are_drawn_more_often_without_bias():
     """The credit is 0 on average, and varies only against the 1 row in 20 that has an event."""
     background = Background.of(np.random.default_rng(0).random((6_000, 1)))

@@ -175,6 +175,7 @@ def find_changes(
         starts[feature + 1] = n_jumps + spans[feature, 1] - spans[feature, 0]
     starts = starts.cumsum() - 1
     rows, cells = np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], np.int64)
+    # Merge each feature's events with the jumps: each goes after those of the other kind so far.
     earlier, at = np.empty(n_jumps + 1, np.uint32), np.uintp(0)
     for feature in inlets.variables:
         own_rows, own_cells = rows[starts[feature] :], cells[starts[feature] :]

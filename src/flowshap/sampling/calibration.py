@@ -36,7 +36,9 @@ class Calibration:
         if room > 0:
             controls, kurtosis = self._controls
             chosen = np.flatnonzero(kurtosis * _FEWEST_TELLING <= len(rows))[:room]
-            sampled = np.c_[predictions[rows], controls[rows][:, chosen]]
+            # Like outputs would together spread so far that all else looked narrow.
+            outputs = predictions[rows] / np.sqrt(predictions.shape[1])
+            sampled = np.c_[outputs, controls[rows][:, chosen]]
             weights = _matched(weights, root, sampled, _LEAST_SPREAD)
             # The slopes take up some of the samples' spread, and add as much to the mean's.
             weights[1:] /= 1 - len(chosen) / len(rows)
@@ -54,7 +56,7 @@ class Calibration:
         effects = _additive_effects(bins.T, target - weights @ target, weights)
         order = np.argsort(-(effects**2 @ weights), kind="stable")[:_MOST_CONTROLS]
         controls = np.c_[effects[order].T, ranks[:, order]][:, :_MOST_CONTROLS]
-        controls = _news(self._standard, _standardised(controls, weights), weights)
+        controls = _orthogonal(self._standard, _standardised(controls, weights), weights)
         return controls, weights @ np.square(controls**2)
 
 
@@ -77,13 +79,13 @@ def _standardised(columns: FloatArray, weights: FloatArray) -> FloatArray:
     return np.asarray(centred / np.where(spread > 0, spread, 1))
 
 
-def _news(known: FloatArray, columns: FloatArray, weights: FloatArray) -> FloatArray:
+def _orthogonal(known: FloatArray, columns: FloatArray, weights: FloatArray) -> FloatArray:
     """What each standardised column adds to the `known` ones and those before it, if anything. Of
     two that differ only in rare rows, the second so shows its true kurtosis."""
     every = np.c_[known, columns]
     factor = np.linalg.cholesky(every.T * weights @ every + 1e-6 * np.eye(every.shape[1]))
-    news = every @ np.linalg.inv(factor)[known.shape[1] :].T
-    return np.asarray(news[:, weights @ news**2 > 0.5])
+    added = every @ np.linalg.inv(factor)[known.shape[1] :].T
+    return np.asarray(added[:, weights @ added**2 > 0.5])
 
 
 def _matched(

@@ -81,8 +81,8 @@ def bin_cells(bins: Bins, cells: FloatArray, first: int, last: int, planes: AnyA
 
 @strict_kernel
 def bin_changes(bins: Bins, changes: Changes) -> tuple[Moves, IntArray]:
-    """The moves' rows leave out any that has the bins of the one before, so each old row's new
-    number comes second."""
+    """A row with the same bins as the one before is left out, and the rest are numbered anew. Each
+    old row's new number comes second."""
     starts, rows, cells, n_rows = changes
     room = len(bins.columns)
     for column in bins.columns:
