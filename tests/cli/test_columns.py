@@ -66,3 +66,19 @@ def test_long_ids_keep_every_digit_in_every_output(rows, flowshap):
     assert fs.load("a.flowshap").index.tolist() == list(ids[:6])
     for table in (pd.read_csv("a.csv", dtype=str), pd.read_excel("a.xlsx", dtype=object)):
         assert table["row"].tolist() == [str(key) for key in ids[:6]]
+
+
+@pytest.mark.parametrize(
+    ("dash", "options", "truth"),
+    [
+        (" -   ", "", 0),
+        ("-", "--dashes zero", 0),
+        ("-", "--dashes missing", -1),
+        (" -   ", "--missing -", -1),
+    ],
+)
+def test_a_dash_reaches_the_model_as_what_it_means(rows, flowshap, dash, options, truth):
+    Path("scorer.py").write_text("def predict(rows): return rows.debt.fillna(-1)")
+    Path("rows.csv").write_text(f'age,debt\n30," 1,200.50 "\n40,{dash}\n')
+    flowshap(f"{EXPLAIN} --model scorer:predict --data rows.csv {options}")
+    assert predictions().tolist() == [1200.5, truth]

@@ -164,6 +164,51 @@ def test_further_words_for_missing(write):
     assert frame.isna().to_numpy().tolist() == [[True, True], [False, False]]
 
 
+def column(write, cells, spec=None, **dialect):
+    text = "".join(f"{cell};x\n" for cell in ["a", *cells])
+    return read(write(text), ["a"], spec and {"a": spec}, **dialect)["a"]
+
+
+@pytest.mark.parametrize("zero", [" -   ", " $-   ", " $ - ", " -   € ", " -     ", '" -   "'])
+@pytest.mark.parametrize("dashes", [None, "missing"])
+def test_the_accounting_format_s_dash_is_zero(write, zero, dashes):
+    found = column(write, [zero, " 1,234.50 ", " 0.00 ", ""], dashes=dashes)
+    np.testing.assert_array_equal(found, [0, 1234.5, 0, np.nan])
+    pd.testing.assert_series_equal(column(write, [zero, " 12 "]), column(write, ["0", "12"]))
+
+
+def test_a_first_row_of_accounting_s_zeros_is_no_rule_under_the_header(write):
+    assert read(write("a,b\n -   , -   \n 1.50 , 2.50 \n"), ["a"])["a"].tolist() == [0, 1.5]
+
+
+@pytest.mark.parametrize(
+    "cells", [["7", "-"], ["7", "\u2013"], [" 0 ", " - ", " 12 "], [" 7   ", " -   ", " 123 "]]
+)
+def test_a_dash_that_could_be_zero_or_missing_is_a_doubt(write, cells):
+    with pytest.raises(FlowshapError, match=r"Row 3 .* column 'a', .*--dashes zero or --dashes m"):
+        column(write, cells)
+    assert column(write, cells, dashes="zero")[1] == 0
+    assert np.isnan(column(write, cells, dashes="missing")[1])
+    assert np.isnan(column(write, cells, missing=(cells[1].strip(),))[1])
+
+
+def test_only_a_zero_in_its_own_file_shows_that_a_dash_is_missing(write):
+    assert np.isnan(column(write, ["0,0", "-"])[1])
+    assert column(write, ["0,0", "-"], dashes="zero")[1] == 0
+    files = [write("a\n0\n5\n", "one.csv"), write("a\n5\n-\n", "two.csv")]
+    with pytest.raises(FlowshapError, match=r"two\.csv has '-'"):
+        infer_together([(open_source(file, "a"), ["a"]) for file in files], {}, Dialect())
+
+
+@pytest.mark.parametrize("dashes", [None, "zero"])
+def test_a_dash_is_no_zero_among_labels_dates_truths_or_codes(write, dashes):
+    assert column(write, ["north", " -   ", "-"], dashes=dashes).tolist() == ["north", "-", "-"]
+    for first in ("2024-03-25", "true"):
+        assert column(write, [first, " -   ", "-"], dashes=dashes)[1:].isna().all()
+    for spec in (ColumnSpec("codes"), ColumnSpec("labels", (0, 1))):
+        assert np.isnan(column(write, ["1", "-"], spec, dashes=dashes)[1])
+
+
 def test_the_model_decides_what_a_column_holds(write):
     path = write("zip,job,n,flag,kids\n007,NA,1,TRUE,1\n010,nurse,2.0,false,2\n010,?,3,,3+\n")
     expected = {

@@ -56,7 +56,8 @@ def load_as_trusted(location: str, request: LoadsModel | Text) -> Loaded:
 def dialect_of(request: ReadsFile) -> Dialect:
     marks = {DecimalMark.point: ".", DecimalMark.comma: ",", None: None}
     order: Any = request.dates and request.dates.value
-    return Dialect(marks[request.decimal], tuple(request.missing or ()), order)
+    dashes: Any = request.dashes and request.dashes.value
+    return Dialect(marks[request.decimal], tuple(request.missing or ()), order, dashes)
 
 
 def named_columns(option: Iterable[str] | None, columns: Sequence[Name]) -> list[Name]:

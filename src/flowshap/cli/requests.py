@@ -18,6 +18,7 @@ def _out(kinds: str) -> Any:
 
 
 DecimalMark = StrEnum("DecimalMark", ["point", "comma"])
+DashChoice = StrEnum("DashChoice", ["zero", "missing"])
 DateOrderChoice = StrEnum("DateOrderChoice", ["day-first", "month-first", "year-first"])
 ScaleChoice = StrEnum("ScaleChoice", ["prediction", "probability", "raw"])
 MethodChoice = StrEnum("MethodChoice", ["auto", "exact", "sampled"])
@@ -65,6 +66,7 @@ class ReadsFile:
     )
     dates: Annotated[DateOrderChoice | None, _option("The order in dates, if in doubt.")] = None
     decimal: Annotated[DecimalMark | None, _option("The decimal mark, if in doubt.")] = None
+    dashes: Annotated[DashChoice | None, _option("What a bare dash among numbers means.")] = None
     quiet: Quiet = False
 
 

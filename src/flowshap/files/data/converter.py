@@ -36,13 +36,17 @@ class Converter:
     zone: str | None = None
     gaps: bool = False
     """Whether any file of the run lacks a value in the column."""
+    dashes: numbers.Dashes | None = None
 
     def compact(self, cells: Any) -> Any:
         if self.form == "text":
             return self._labels(cells)
         if not is_text(undictionary(cells).type):
             return self._stored(cells)
-        present = numbers.blank_missing(undictionary(cells), self.missing_words)
+        cells = undictionary(cells)
+        if self.form in ("integers", "floats"):
+            cells = numbers.write_zeros(cells, self.missing_words, self.dashes)
+        present = numbers.blank_missing(cells, self.missing_words)
         if self.form == "truths":
             return pc.equal(pc.ascii_lower(present), "true")
         if self.form == "dates":
@@ -96,6 +100,7 @@ class Converter:
             return cells
         text, absent = undictionary(cells), list(self.missing_words)
         if not self.typed:
+            text = pc.utf8_rtrim(text, " ")  # a dash has kept its spaces
             absent.append("")
             if pc.string_is_ascii(text).false_count:  # macOS keeps accents apart from letters
                 distinct = pc.unique(text).drop_null()  # Arrow's own NFC is wrong before version 26

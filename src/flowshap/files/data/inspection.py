@@ -28,6 +28,7 @@ class Dialect:
     decimal: str | None = None
     missing: tuple[str, ...] = ()
     dates: DateOrder | None = None
+    dashes: numbers.Dashes | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def _inspect(
         if any(map(numbers.names_a_number, dialect.missing)):
             spec = replace(spec, hidden_missing=False)
         missing = () if spec.kind in ("identifier", "weights") else dialect.missing
-        columns[name] = TypeInference(name, source.title, spec, missing)
+        # Among codes a dash is no amount, so there is no doubt to settle.
+        dashes = "missing" if spec.levels or spec.kind == "codes" else dialect.dashes
+        columns[name] = TypeInference(name, source.title, spec, missing, dashes)
     n_rows = 0
     for raw in source.raw_rows(source.locate(names)):
         n_rows += len(raw.rows)
@@ -94,7 +97,7 @@ def _dataset(
     dialect: Dialect,
     strict: bool,
 ) -> Dataset:
-    """Unless `strict`, doubts about dates pass: the model may yet take them as text."""
+    """Unless `strict`, doubts about dates and dashes pass: the model may yet take them as text."""
     columns = {name: file.columns[name] for name in file.columns if name in chosen}
     floats = [own for name, own in columns.items() if chosen[name] == "floats"]
     dated = [own for name, own in columns.items() if chosen[name] == "dates"]
@@ -103,8 +106,15 @@ def _dataset(
         alike = [other.columns[name] for other in files if name in other.columns]
         gaps = any(other.has_missing for other in alike)
         converter = Converter(
-            chosen[name], own.spec, own.missing_words, file.source.typed, gaps=gaps
+            chosen[name],
+            own.spec,
+            own.missing_words,
+            file.source.typed,
+            gaps=gaps,
+            dashes=own.dashes,
         )
+        if strict and chosen[name] in ("integers", "floats"):
+            own.refuse_unclear_dashes()
         if chosen[name] == "floats":
             mark = (
                 forms.stated_mark(own, dialect.decimal)

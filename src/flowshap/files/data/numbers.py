@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 MARKS = (".", ",")
+
+Dashes = Literal["zero", "missing"]
 
 MISSING_WORDS = (
     *("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"),
@@ -21,11 +23,42 @@ _MINUS = "\u2212"
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
 _PLAIN = re.compile(r"(-?)([0-9]+)(?:[.,]([0-9]+))?")
 _WITH_UNIT = r"^[-+(]?([$€£¥] ?-?[0-9][0-9.,]*|[0-9][0-9.,]* ?[%$€£¥)])\)?$"
+_ACCOUNTING_ZERO = "^([$€£¥] *- *|- *[$€£¥]|- {3,})$"
+_DASH = f"^[-\u2013\u2014] *$|{_ACCOUNTING_ZERO}"
 
 
 def blank_missing(cells: Any, also: Collection[str]) -> Any:
+    """Dashes go too, as they say nothing of a column's type."""
     words = pa.array(["", *MISSING_WORDS, *(word.lower() for word in also)])
-    return blank_stated(pc.if_else(pc.is_in(pc.ascii_lower(cells), words), None, cells), also)
+    absent = pc.or_(pc.is_in(pc.ascii_lower(cells), words), pc.match_substring_regex(cells, _DASH))
+    return blank_stated(pc.if_else(absent, None, cells), also)
+
+
+def trim(cells: Any) -> Any:
+    """A dash keeps the spaces after it, by which a spreadsheet's Accounting format shows a zero.
+    Not so where they only line it up with the column's other cells."""
+    trimmed = pc.utf8_trim_whitespace(cells)
+    dashes = pc.equal(trimmed, "-")
+    if not dashes.true_count or (dashes.false_count and len(pc.utf8_length(cells).unique()) == 1):
+        return trimmed
+    return pc.if_else(
+        pc.match_substring_regex(cells, "^ *- +$"), pc.utf8_ltrim(cells, " "), trimmed
+    )
+
+
+def is_dash(cells: Any, missing: Collection[str], pattern: str = _DASH) -> Any:
+    """Which cells are dashes, other than those that are stated to be `missing`."""
+    dashes = pc.match_substring_regex(cells, pattern)
+    if not dashes.true_count:
+        return dashes
+    stated = pa.array([word.strip() for word in missing], pa.string())
+    return pc.and_not(dashes, pc.is_in(pc.utf8_trim_whitespace(cells), stated))
+
+
+def write_zeros(cells: Any, missing: Collection[str], dashes: Dashes | None) -> Any:
+    """With 0 for each dash that stands for it."""
+    zeros = is_dash(cells, missing, _DASH if dashes == "zero" else _ACCOUNTING_ZERO)
+    return pc.if_else(zeros, "0", cells) if zeros.true_count else cells
 
 
 def blank_stated(cells: Any, words: Collection[str]) -> Any:

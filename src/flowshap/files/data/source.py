@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from flowshap import limits
 from flowshap.errors import FlowshapError, listing, suggestion
+from flowshap.files.data.numbers import trim
 from flowshap.files.header import HEAD_ROWS, Header, Rows, find_headers
 from flowshap.files.names import Spelling
 from flowshap.types import IntArray, Name
@@ -54,7 +55,7 @@ class Source(ABC):
     header: tuple[str, ...]
     sheet: str | None = None
     typed = False
-    """Whether the file states its columns' types. If not, every cell comes as trimmed text."""
+    """Whether the file states its columns' types. If not, every cell is text, after `trim`."""
     usual_mark: str | None = "."
     """The decimal mark that such a file has unless its numbers show otherwise."""
 
@@ -114,7 +115,7 @@ class Grid(Source):
     def raw_rows(self, positions: Sequence[int]) -> Iterator[RawRows]:
         n_totals, last = 0, None
         for raw in self._all_columns():
-            columns = [pc.utf8_trim_whitespace(column) for column in raw.columns]
+            columns = [trim(column) for column in raw.columns]
             kept = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
             if raw.rows[0] == self.header_row + 2:  # dashes under the header are a rule, not data
                 kept[0] = any(column[0].as_py().strip("-=") for column in columns)

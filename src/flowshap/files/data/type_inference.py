@@ -18,6 +18,7 @@ from flowshap.files.data.dates import DateEvidence
 from flowshap.files.data.source import Cell, first_cell
 from flowshap.types import IntArray, Name
 
+_ZERO = r"^[-+]?0+([.,]0*)?$"
 _PADDED = r"^0[0-9]+$"
 _ROUNDED_CODE = r"^[0-9]([.,][0-9]+)?[eE]\+(1[1-9]|[2-9][0-9])$"
 _STAND_INS = [-99.0, -999.0, -9999.0, -99999.0, -999999.0]
@@ -29,12 +30,18 @@ class TypeInference:
     title: str
     spec: ColumnSpec
     missing_words: Collection[str]
+    dashes: numbers.Dashes | None = None
     dtype: Any = None
     """The Arrow type of a column that is not text."""
     n_numbers: int = 0
     n_truths: int = 0
     n_words: int = 0
     has_missing: bool = False
+    has_zero: bool = False
+    dash: Cell | None = None
+    """A dash that may stand for 0 or for a missing number."""
+    spaced_dash: Cell | None = None
+    """One with a space after it, as the Accounting format without decimals writes 0."""
     word: Cell | None = None
     """A cell that is no number under either decimal mark."""
     marked: Cell | None = None
@@ -80,6 +87,17 @@ class TypeInference:
                 "--missing nan.",
             )
 
+    def refuse_unclear_dashes(self) -> None:
+        """For a column of amounts. One that writes its zeros as 0 has no need of a dash for them,
+        but the Accounting format writes 0.3 as 0."""
+        cell = self.spaced_dash if self.has_zero else self.dash
+        if cell and not self.dashes:
+            raise self.fault(
+                cell,
+                "which could be a missing number, or 0 as a spreadsheet's Accounting format "
+                "writes it. Pass --dashes zero or --dashes missing.",
+            )
+
     def add(self, cells: Any, rows: IntArray) -> None:
         plain = undictionary(cells)
         if self.spec.closed and len(self.labels) <= 10 * limits.LEVELS.most:
@@ -97,7 +115,10 @@ class TypeInference:
         if self.spec.kind in ("identifier", "codes") and not self.rounded:
             self.rounded = first_cell(pc.match_substring_regex(plain, _ROUNDED_CODE), plain, rows)
         if not self.spec.textual:
-            self._add_text(numbers.blank_missing(plain, self.missing_words), rows)
+            present = numbers.blank_missing(plain, self.missing_words)
+            self._add_text(present, rows)
+            if present.null_count:
+                self._add_gaps(plain, rows)
         elif self.spec.dated_levels:
             self.dates.add(numbers.blank_missing(plain, self.missing_words), rows)
 
@@ -121,8 +142,16 @@ class TypeInference:
         if self.spec.hidden_missing and not self.stand_in:
             self.stand_in = first_cell(pc.is_in(floats, pa.array(_STAND_INS)), floats, rows)
 
+    def _add_gaps(self, cells: Any, rows: IntArray) -> None:
+        cells = numbers.write_zeros(cells, self.missing_words, self.dashes)
+        self.has_missing |= numbers.blank_missing(cells, self.missing_words).null_count > 0
+        dashes = numbers.is_dash(cells, self.missing_words)
+        self.dash = self.dash or first_cell(dashes, cells, rows)
+        spaced = pc.and_(dashes, pc.ends_with(cells, " "))
+        self.spaced_dash = self.spaced_dash or first_cell(spaced, cells, rows)
+
     def _add_text(self, cells: Any, rows: IntArray) -> None:
-        self.has_missing |= cells.null_count > 0
+        self.has_zero = self.has_zero or bool(pc.match_substring_regex(cells, _ZERO).true_count)
         self.marked = self.marked or first_cell(
             pc.match_substring_regex(cells, "[.,]"), cells, rows
         )
