@@ -153,6 +153,17 @@ def test_the_default_is_near_the_true_values(world, most):
     assert np.sqrt(np.mean((result.values - truth) ** 2)) < most
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_background_links_a_label_to_many_numbers(seed):
+    """The covariances of more components cost more likelihood than the label gains by them."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(300, 12))).add_prefix("x")
+    frame["smoker"] = np.where(frame.x0 + 0.5 * rng.normal(size=300) > 0, "yes", "no")
+    rows = frame[:2].assign(x0=[-1.5, 1.5])
+    low, high = Fitted(fs.Mixture(), frame).draws(["x0"], rows, 512)["smoker"].mean(axis=1)
+    assert abs(high - low) > 0.5
+
+
 def test_the_control_takes_out_the_noise_of_an_additive_model():
     data = correlated(2000, 6)
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowshap.approaches.base import Approach, Training
-from flowshap.approaches.mixture.em import LEAST_VARIANCE, Members
-from flowshap.approaches.mixture.sample import FOLDS, Observations, mixture_coding
+from flowshap.approaches.mixture.em import Members
+from flowshap.approaches.mixture.sample import Observations, mixture_coding
+from flowshap.approaches.mixture.search import SEARCH_ROWS, best_shrinkage, best_size
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.layout import Components
 from flowshap.approaches.shared.normal_mixture import NormalMixture
 from flowshap.options import whole_number
 from flowshap.sampling.parallel import one_blas_thread
 from flowshap.seeds import generator
-from flowshap.types import FloatArray
 
 _MIXTURE_STREAM = 31
 _ROOM, _USUAL_ROOM, _COVARIANCE_CELLS = (16, 128), 64, 1 << 14
@@ -21,10 +21,7 @@ _ROOM, _USUAL_ROOM, _COVARIANCE_CELLS = (16, 128), 64, 1 << 14
 _MOST_MEMBERS = 8
 _MOST_SCORES = 128
 """Past this many there is one component."""
-_ROWS_PER_COMPONENT = 10
-_SEARCH_ROWS, _SEARCH_STEPS = 5000, 20
 _EARLY_STEPS, _LATE_STEPS = 20, 5
-_SHRINKAGES = np.r_[0, np.geomspace(1e-3, 0.3, 8), 0.5, 0.7, 0.85, 1]
 
 
 @dataclass(frozen=True)
@@ -54,59 +51,19 @@ class Mixture(Approach):
             coding = mixture_coding(training, few_states=True)
         data, background = Observations.of(training, coding, random), training.background
         room = int(np.clip(_COVARIANCE_CELLS // max(len(coding.scored), 1) ** 2, *_ROOM))
-        shrinkage, gain = _shrinkage(data)
+        shrinkage, gain = best_shrinkage(data)
         gain += sum(
             block.information(background.rows, background.weights) for block in coding.blocks
         )
         size = self.components or 1
         if self.components is None and not wide:
-            size, more = _best_size(data, coding, shrinkage, room, random)
+            size, more = best_size(data, coding, shrinkage, room // 2, random)
             gain += more
         n_members = self.members or int(np.clip(min(room, _USUAL_ROOM) // size, 2, _MOST_MEMBERS))
         n_members = 1 if size == 1 else n_members
         components = _fitted([size] * n_members, data, coding, shrinkage, random)
         facts = {"components": size, "members": n_members, "held_out_gain": gain}
         return NormalMixture.of(training, coding, components, facts)
-
-
-def _shrinkage(data: Observations) -> tuple[float, float]:
-    """How far to shrink the scores' covariance to independence, by cross-validation, and the log
-    likelihood that an observation then gains over independence."""
-    folds = [data[data.folds == fold] for fold in range(FOLDS)]
-    scatters = np.array([(fold.scores.T * fold.counts) @ fold.scores for fold in folds])
-    losses, total = np.zeros(len(_SHRINKAGES)), data.counts.sum()
-    for fold, held in zip(folds, scatters, strict=True):
-        count = fold.counts.sum()
-        variances, axes = np.linalg.eigh((scatters.sum(axis=0) - held) / max(total - count, 1e-9))
-        shrunk = variances + _SHRINKAGES[:, None] * (1 - variances) + LEAST_VARIANCE
-        losses += (count * np.log(shrunk) + (held @ axes * axes).sum(axis=0) / shrunk).sum(axis=1)
-    return float(_SHRINKAGES[losses.argmin()]), float((losses[-1] - losses.min()) / 2 / total)
-
-
-def _best_size(
-    data: Observations,
-    coding: ScoreCoding,
-    shrinkage: float,
-    room: int,
-    random: np.random.Generator,
-) -> tuple[int, float]:
-    """The size that gives held-out observations the most likelihood, and their gain over one
-    component. It is one unless that gain is beyond chance."""
-    held = data[data.folds == 0][:_SEARCH_ROWS]
-    rest = data[data.folds != 0][:_SEARCH_ROWS]
-    most = min(room // 2, rest.counts.sum() / _ROWS_PER_COMPONENT)
-    if most < 2 or len(held) < 2:
-        return 1, 0.0
-    sizes = 2 ** np.arange(int(np.log2(most)) + 1)
-    members = Members(sizes.tolist(), data, coding, shrinkage)
-    fitted = members.improve(members.start(rest, random), rest, _SEARCH_STEPS)
-    densities, _ = members.judge(fitted, held)
-    gains: FloatArray = densities - densities[0]
-    shares = held.counts / held.counts.sum()
-    best = (gains @ shares).argmax()
-    gain = float(gains[best] @ shares)
-    error = np.sqrt((gains[best] - gain) ** 2 @ shares / len(held))
-    return (int(sizes[best]), gain) if gain > 2 * error else (1, 0.0)
 
 
 def _fitted(
@@ -120,8 +77,8 @@ def _fitted(
     members = Members(sizes, data, coding, shrinkage)
     if sizes == [1]:
         return members.single(data)
-    early = data[:_SEARCH_ROWS]
+    early = data[:SEARCH_ROWS]
     components = members.improve(members.start(early, random), early, _EARLY_STEPS)
     components = members.improve(components, data, _LATE_STEPS)
-    order = np.argsort(members.judge(components, early)[1], kind="stable")
+    order = np.argsort(members.mean_predictions(components, early), kind="stable")
     return Components._make(array[..., order] for array in components)

@@ -79,17 +79,28 @@ class Members:
             components = self._maximise(moments, states, data.scores.shape[1])
         return components
 
-    def judge(self, components: Components, data: Observations) -> tuple[FloatArray, FloatArray]:
-        """Members x observations of log densities, and each component's mean prediction."""
+    def log_densities(self, components: Components, data: Observations) -> FloatArray:
+        """2 x members x observations: of each as a whole, and of its states given its scores."""
+        parts = []
+        for _, of_scores, of_states in self._logs(components, data):
+            whole = self._posterior(of_scores + of_states)[1]
+            parts.append([whole, whole - self._posterior(of_scores)[1]])
+        return np.dstack(parts)
+
+    def mean_predictions(self, components: Components, data: Observations) -> FloatArray:
+        sums = np.zeros((len(self._member), 2))
+        for part, of_scores, of_states in self._logs(components, data):
+            shares = self._posterior(of_scores + of_states)[0] * data.counts[part]
+            sums += np.c_[shares @ data.predictions[part], shares.sum(axis=1)]
+        return np.asarray(sums[:, 0] / sums[:, 1])
+
+    def _logs(
+        self, components: Components, data: Observations
+    ) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
+        """Block by block, components x observations: the scores' and the states' part."""
         slopes, log_chances = _slopes(components), self._log_chances(components)
-        densities, sums = [], np.zeros((len(slopes), 2))
         for part, products, indicators in _DensityTerms(data, len(self._overall)):
-            shares, density = self._posterior(slopes @ products + (indicators @ log_chances).T)
-            densities.append(density)
-            sums += (
-                shares @ (data.counts[part] * [data.predictions[part], np.ones(len(density.T))]).T
-            )
-        return np.hstack(densities), sums[:, 0] / sums[:, 1]
+            yield part, slopes @ products, (indicators @ log_chances).T
 
     def _log_chances(self, components: Components) -> FloatArray:
         masses = self._coding.masses(components.means, components.covariances)
