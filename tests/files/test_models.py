@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from flowshap import FlowshapError
+from flowshap import FlowshapError, FlowshapWarning
 from flowshap.files.data import Dialect, infer_together, open_source
 from flowshap.files.model_inputs import Hints, expected_inputs
 from flowshap.files.models import load_model
@@ -160,6 +160,44 @@ def test_lightgbm_s_columns_must_be_named_where_two_fit(tmp_path):
         read_for(model, tmp_path / "a.csv")
     found = read_for(model, tmp_path / "a.csv", ["tier"])
     np.testing.assert_array_equal(model.predict(found), truth)
+
+
+def xgboost_on(labels, in_file, tmp_path):
+    frame = pd.DataFrame({"region": pd.Categorical(labels * 9, labels)})
+    model = xgboost.XGBRegressor(n_estimators=8, enable_categorical=True, n_jobs=1)
+    model.fit(frame, frame["region"].cat.codes)
+    pd.DataFrame({"region": in_file}).to_csv(tmp_path / "a.csv")
+    return model, dict(zip(labels, model.predict(frame), strict=False))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Nord", "Süd", "West"],
+        ["West", "Nord", "Café"],
+        ["Köln", "Zürich", "Århus", "Ål", "X"],
+        ["東京", "大阪府", "Oslo"],
+        ["Север", "Юг", "Восток"],
+    ],
+)
+def test_labels_that_xgboost_has_cut_are_mended_from_any_part_of_the_data(tmp_path, labels):
+    for in_file in (labels[::-1], *([label] for label in labels)):
+        model, truth = xgboost_on(labels, in_file, tmp_path)
+        found = read_for(model, tmp_path / "a.csv")
+        assert found["region"].tolist() == in_file
+        assert model.predict(found).tolist() == [truth[label] for label in in_file]
+
+
+def test_lost_labels_that_fit_several_places_are_not_guessed_in_silence(tmp_path):
+    labels = ["Алтай", "Крым", "Урал", "Югра"]
+    model, truth = xgboost_on(labels, labels[::-1], tmp_path)
+    with pytest.warns(FlowshapWarning, match="'Урал', 'Югра', in pandas' usual order"):
+        found = read_for(model, tmp_path / "a.csv")
+    assert model.predict(found).tolist() == [truth[label] for label in labels[::-1]]
+    for trained, in_file in [(labels, ["Югра"]), (["Nord", "Süd", "West"], ["Nord", "Wien"])]:
+        model, _ = xgboost_on(trained, in_file, tmp_path)
+        with pytest.raises(FlowshapError, match=f"'region' .* not ASCII.* '{in_file[-1]}'"):
+            read_for(model, tmp_path / "a.csv")
 
 
 def test_a_forest_takes_numbers_only(tmp_path):

@@ -247,7 +247,9 @@ class RunInputs(ExplainedRows):
         stated = stated_types(self.request, list(dict.fromkeys([*self.columns, *extra])))
         sources = [self._sources[role] for role in ("data", "background")]
         numeric = [name for name, spec in stated.items() if spec.numeric]
-        hints = Hints(sources, self.categorical, numeric, self._xgboost_file)
+        hints = Hints(
+            sources, self.categorical, numeric, self._xgboost_file, self.request.missing or ()
+        )
         expected = expected_inputs(self.model, self.features, hints)
         expected = described_inputs(self._described) | expected
         expected = dict.fromkeys(self.categorical, ColumnSpec("codes")) | expected

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,15 @@ from flowshap.data.schema import Column
 from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError
 from flowshap.files.data import ColumnSpec
+from flowshap.files.data.reader import distinct_texts
 from flowshap.files.data.source import Source
 from flowshap.files.lightgbm_columns import category_columns
+from flowshap.files.xgboost_labels import mended_labels
 from flowshap.models.categories import readers
 from flowshap.models.libraries import library_for
 from flowshap.models.libraries.catboost import CatBoost
 from flowshap.models.libraries.lightgbm import LightGBM
-from flowshap.models.libraries.xgboost import XGBoost
+from flowshap.models.libraries.xgboost import XGBoost, trained_categories, whole_labels
 from flowshap.models.wrappers import unwrap
 from flowshap.types import Name
 
@@ -35,6 +36,7 @@ class Hints:
     categorical: Collection[Name] = ()
     numeric: Collection[Name] = ()
     xgboost_file: bool = False
+    missing: Collection[str] = ()
 
 
 def expected_inputs(model: Any, names: Sequence[Name], hints: Hints) -> dict[Name, ColumnSpec]:
@@ -44,7 +46,7 @@ def expected_inputs(model: Any, names: Sequence[Name], hints: Hints) -> dict[Nam
         return _through_scikit_learn(model, names)
     library = library_for(final)
     if isinstance(library, XGBoost):
-        return _xgboost(library.booster, names, library.wrapped and not hints.xgboost_file)
+        return _xgboost(library, names, hints)
     if isinstance(library, LightGBM):
         return dict.fromkeys(names, NUMBERS) | category_columns(
             library, names, hints.sources, hints.categorical, hints.numeric
@@ -108,24 +110,31 @@ def _taken_by(step: Any, n_inputs: int) -> list[ColumnSpec]:
     return specs
 
 
-def _xgboost(booster: Any, names: Sequence[Name], knows_missing: bool) -> dict[Name, ColumnSpec]:
+def _xgboost(library: XGBoost, names: Sequence[Name], hints: Hints) -> dict[Name, ColumnSpec]:
+    booster, knows_missing = library.booster, library.wrapped and not hints.xgboost_file
     types = booster.feature_types or ["q"] * len(names)
     saved = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     model = saved.get("gbtree", saved)["model"]
     hidden = not knows_missing and _met_missing_values(model.get("trees", ()))
     expected = dict.fromkeys(names, ColumnSpec("numbers", hidden_missing=hidden))
     if "c" in types:
-        encodings = model.get("cats", {}).get("enc")
-        if not encodings:
+        if not (trained := trained_categories(booster)):
             raise FlowshapError(
                 "This XGBoost model has categorical features but does not record their "
                 "categories. Train it on a frame with XGBoost 3.1 or later, or pass a function "
                 "that encodes the columns, as module:name."
             )
-        for name, kind, encoding in zip(names, types, encodings, strict=True):
-            if kind == "c":
-                levels = _xgboost_levels(encoding)
-                expected[name] = ColumnSpec("labels", levels, category=True, closed=True)
+        records = {
+            n: own or [] for n, kind, own in zip(names, types, trained, strict=True) if kind == "c"
+        }
+        whole = {name: whole_labels(own) for name, own in records.items()}
+        texts = distinct_texts(hints.sources, [name for name in whole if whole[name] is None])
+        whole |= {
+            name: mended_labels(name, records[name], own - {*hints.missing})
+            for name, own in texts.items()
+        }
+        for name, levels in whole.items():
+            expected[name] = ColumnSpec("labels", levels or (), category=True, closed=True)
     return expected
 
 
@@ -136,13 +145,6 @@ def _met_missing_values(trees: Iterable[dict[str, Any]]) -> bool:
         on_number = (np.array(tree["left_children"]) >= 0) & (np.array(tree["split_type"]) == 0)
         sides.update(np.array(tree["default_left"])[on_number].tolist())
     return len(sides) > 1
-
-
-def _xgboost_levels(encoding: dict[str, Any]) -> tuple[Hashable, ...]:
-    if "offsets" not in encoding:
-        return tuple(encoding["values"])
-    text, offsets = np.array(encoding["values"]).astype(np.uint8).tobytes(), encoding["offsets"]
-    return tuple(text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets))
 
 
 def _levels(levels: Iterable[Any]) -> tuple[Hashable, ...]:

@@ -1,14 +1,18 @@
 import pickle
+import warnings
 from dataclasses import replace
 
 import cloudpickle
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 
+import flowshap as fs
+from flowshap.models.libraries.xgboost import trained_categories
 from flowshap.models.trees import readers
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.readers import lightgbm as lightgbm_reader
@@ -183,8 +187,8 @@ def test_the_check_catches_a_missing_cast_and_wrong_category_codes(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Feed, "in_float32", lambda feed: feed)
         assert "differ" in problem_of(model, frame[:1]).predictor.description
-    coded = Feed.coded
-    monkeypatch.setattr(Feed, "coded", lambda feed, known, **_: coded(feed, sorted(known)))
+    wrong = [own and sorted(own) for own in trained_categories(model.get_booster())]
+    monkeypatch.setattr(readers.xgboost, "trained_categories", lambda _: wrong)
     assert "differ" in problem_of(model, frame[:1]).predictor.description
 
 
@@ -195,8 +199,25 @@ def test_a_changed_private_attribute_means_a_black_box(monkeypatch):
     assert "cannot be read" in problem_of(model, frame).predictor.description
 
 
-def test_category_names_beyond_ascii_are_read_right_or_not_at_all():
-    frame = pd.DataFrame({"town": pd.Categorical(["Zürich", "東京", "Århus", "Oslo"] * 20)})
-    problem = problem_of(models.xgboost().fit(frame, np.tile([1, 5, 2, 9], 20)), frame)
-    rows = encoded(problem, frame)
-    np.testing.assert_allclose(problem.predictor.predict(rows), problem.model.predict(rows), 1e-6)
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize(
+    "towns",
+    [["Nord", "Süd", "West"], ["Zürich", "東京", "Århus", "Oslo"], [*"абвгдежзиклмнопрстуфхц"]],
+)
+def test_category_names_beyond_ascii_are_read_as_xgboost_reads_them(towns, library):
+    frame = pd.DataFrame({"town": pd.Categorical(towns * 20, towns)})
+    if library == "polars":
+        frame = pl.DataFrame({"town": towns * 20}, {"town": pl.Enum(towns)})
+    model = models.xgboost().fit(frame, np.tile(np.arange(len(towns)), 20))
+    problem = problem_of(model, frame)
+    assert_compiled_equals_own(problem, encoded(problem, frame), single_precision=True)
+
+
+def test_a_label_beyond_the_background_s_categories_keeps_xgboost_s_trees():
+    frame = pd.DataFrame({"town": pd.Categorical(["Nord", "Süd", "West"] * 20)})
+    model = models.xgboost().fit(frame, np.tile([1, 5, 2], 20))
+    background = pd.DataFrame({"town": pd.Categorical(["Nord", "Süd"])})
+    with warnings.catch_warnings(action="ignore"):  # that the model may not know it
+        result = fs.explain(model, frame[2:3], background, approach="marginal")
+    assert result.method == "exact (trees)"
+    np.testing.assert_allclose(result.predictions, model.predict(frame[2:3]), rtol=1e-6)

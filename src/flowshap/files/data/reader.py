@@ -1,6 +1,6 @@
 """Opening data files, and reading them in chunks."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from flowshap.errors import FlowshapError
+from flowshap.files.data.column_spec import ColumnSpec
 from flowshap.files.data.converter import Converter
 from flowshap.files.data.delimited import Delimited
 from flowshap.files.data.parquet import Parquet
@@ -38,6 +39,17 @@ def open_source(location: str | Path, names: Collection[Name]) -> Source:
         if start.startswith(signature):
             raise FlowshapError(f"{file} is {kind}. Save it as CSV, TSV, Parquet or xlsx.")
     return Parquet(file) if start == b"PAR1" else Delimited(file, names)
+
+
+def distinct_texts(sources: Iterable[Source], names: Sequence[Name]) -> dict[Name, set[str]]:
+    """What the columns hold in all of the files, for a model that cannot list its own labels."""
+    found: dict[Name, set[str]] = {name: set() for name in names}
+    for source in dict.fromkeys(sources) if names else ():
+        as_text = Converter("text", ColumnSpec("text"), (), source.typed)
+        for raw in source.raw_rows(source.locate(names)):
+            for texts, cells in zip(found.values(), raw.columns, strict=True):
+                texts.update(as_text.compact(cells).unique().drop_null().to_pylist())
+    return found
 
 
 @dataclass(frozen=True)

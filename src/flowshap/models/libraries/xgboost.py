@@ -1,12 +1,14 @@
 """XGBoost's boosters and their wrappers. The objective says what `predict` returns."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from flowshap.data.table import library_of
 from flowshap.models.libraries.base import Categories, Library, Unlisted, beyond_chance
@@ -125,13 +127,9 @@ class XGBoost(Library):
 
     def categories(self, names: Sequence[Name | None], typed: Collection[int]) -> Categories:
         coded = [i for i, kind in enumerate(self.booster.feature_types or ()) if kind == "c"]
-        try:
-            trained = trained_categories(self.booster) if coded else []
-        except ValueError:
-            trained = []
-        # Some releases cut short the names that are not ASCII, and all that follow them.
-        whole = {i: tuple(own) for i, own in enumerate(trained) if own and str(own).isascii()}
-        return {i: whole.get(i, Unlisted.UNRECORDED) for i in coded}
+        trained = trained_categories(self.booster) if coded else []
+        whole = {i: whole_labels(own) for i, own in enumerate(trained) if own}
+        return {i: whole.get(i) or Unlisted.UNRECORDED for i in coded}
 
     def shows_signs_of_offset(self) -> bool:
         """Boosting begins at the target's mean, so the first tree has no level to make up, unless
@@ -155,8 +153,33 @@ class XGBoost(Library):
 
 
 def trained_categories(booster: Any) -> list[Any]:
-    """For each input, its categories in training or None; empty if the booster keeps none."""
+    """For each input, its categories in training or None; empty if the booster keeps none. Text
+    comes as bytes, which need not be whole labels: see `as_recorded`."""
     if not hasattr(booster, "get_categories"):
         return []
     stored = booster.get_categories(export_to_arrow=True)
-    return [] if stored.empty() else [names and names.to_pylist() for _, names in stored.to_arrow()]
+    return [
+        own and (own.cast(pa.binary()) if pa.types.is_string(own.type) else own).to_pylist()
+        for _, own in (() if stored.empty() else stored.to_arrow())
+    ]
+
+
+def as_recorded(labels: Sequence[Hashable], by_pandas: bool = True) -> list[Any]:
+    """What XGBoost makes of a frame's list of categories, in training and in prediction alike.
+    Some releases join pandas' labels as UTF-8, and cut that by their lengths in characters."""
+    if not by_pandas or all(str(label).isascii() for label in labels):
+        return [label.encode() if isinstance(label, str) else label for label in labels]
+    import xgboost
+
+    frame = pd.DataFrame({"labels": pd.Categorical(labels, labels)})
+    return list(trained_categories(xgboost.DMatrix(frame, enable_categorical=True, nthread=1))[0])
+
+
+def whole_labels(recorded: list[Any]) -> Labels | None:
+    """The labels of a record that was not cut in the wrong places."""
+    try:
+        labels = [own.decode() if isinstance(own, bytes) else own for own in recorded]
+    except UnicodeDecodeError:
+        return None
+    distinct = len(set(labels)) == len(labels)
+    return tuple(labels) if distinct and as_recorded(labels) == recorded else None

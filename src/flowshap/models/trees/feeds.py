@@ -34,7 +34,7 @@ class Feed:
     cuts: FloatArray = field(default_factory=_NO_CUTS.copy)
     """The cells after which the input may jump. If it does not rise, it is flat between them."""
     categories: tuple[Hashable, ...] | None = None
-    """Set while the input is still a frame's column of a category dtype."""
+    """Set while the input is still a frame's column of a category dtype. New labels come last."""
     single: bool = False
     """Whether the input is held as float32, so that a scaler computes in float32 too."""
     dense: bool = True
@@ -52,11 +52,12 @@ class Feed:
         # scikit-learn tells None from NaN, and only pandas' own dtypes always hand it NaN.
         native = isinstance(storage.dtype, pd.api.extensions.ExtensionDtype)
         labels = objects([*column.plain_labels, np.nan if native else storage.missing])
+        listed = storage.categories
         return cls(
             position,
             lambda cells: labels[np.fmin(cells, len(labels) - 1).astype(np.intp)],
             last_cell=None,
-            categories=storage.categories,
+            categories=None if listed is None else (*dict.fromkeys([*listed, *labels[:-1]]),),
         )
 
     def numbers(self, cells: FloatArray) -> FloatArray:

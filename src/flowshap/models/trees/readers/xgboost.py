@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from flowshap.models.libraries.xgboost import LOGARITHMIC, LOGISTIC, XGBoost, trained_categories
+from flowshap.models.libraries.xgboost import (
+    LOGARITHMIC,
+    LOGISTIC,
+    XGBoost,
+    as_recorded,
+    trained_categories,
+)
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
 from flowshap.models.trees.feeds import Feed, below
 from flowshap.models.trees.reading import CodeSets, Reading, by_output, join_trees
@@ -105,8 +111,16 @@ def _inputs(booster: Any, feeds: Sequence[Feed], missing: float) -> list[Feed]:
     framed = [index for index, feed in enumerate(feeds) if feed.categories is not None]
     trained = trained_categories(booster) if framed else []
     for index in framed:
-        known = trained[index] if trained else None
-        inputs[index] = feeds[index].coded(known or feeds[index].categories or (), unknown=-1)
+        feed, known = feeds[index], trained[index] if trained else None
+        labels = feed.categories or ()
+        if known:
+            # Labels that are cut alike all get the code of the first.
+            codes = {own: code for code, own in reversed(list(enumerate(known)))}
+            recorded = zip(labels, as_recorded(labels, feed.dense), strict=True)
+            table = {label: codes.get(own, -1.0) for label, own in recorded}
+            inputs[index] = feed.looked_up(table | dict.fromkeys([None, np.nan], np.nan), -1)
+        else:
+            inputs[index] = feed.coded(labels, unknown=-1)
     inputs = [feed.in_float32() for feed in inputs]
     return inputs if np.isnan(missing) else [f.missing_between(missing, missing) for f in inputs]
 
