@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import flowshap as fs
+from tests.models.trees import models
 
 EXPLAIN = "explain --approach marginal --rows :6 -o a.flowshap"
 
@@ -82,3 +83,46 @@ def test_a_dash_reaches_the_model_as_what_it_means(rows, flowshap, dash, options
     Path("rows.csv").write_text(f'age,debt\n30," 1,200.50 "\n40,{dash}\n')
     flowshap(f"{EXPLAIN} --model scorer:predict --data rows.csv {options}")
     assert predictions().tolist() == [1200.5, truth]
+
+
+def catboost_on(labels, **settings):
+    frame = pd.DataFrame({"zip": labels * 30})
+    model = models.catboost(cat_features=["zip"], **settings)
+    model.fit(frame, np.tile(np.arange(len(labels)) ** 2, 30)).save_model("m.cbm")
+    return model.predict(frame[: len(labels)])
+
+
+@pytest.mark.parametrize("settings", [{}, {"one_hot_max_size": 9}], ids=["statistics", "one-hot"])
+@pytest.mark.parametrize(
+    ("trained", "written"),
+    [
+        (["01234", "00020", "75001"], [1234, 20, 75001]),
+        ([1234, 20, 75001], ["01234", "00020", "75001.0"]),
+        (["New York", "NA", "leeds"], ["NEW YORK", "NA", "Leeds"]),
+        (["01", "1", "002"], ["01", "1", "2"]),
+        ([False, True], ["FALSE", "TRUE"]),
+    ],
+)
+def test_catboost_gets_its_own_spelling_of_labels(rows, flowshap, trained, written, settings):
+    truth = catboost_on(trained, **settings)
+    pd.DataFrame({"zip": written * 2}).to_csv("rows.csv", index=False)
+    pd.DataFrame({"zip": written * 2}).to_parquet("rows.parquet")
+    for file in ("rows.csv", "rows.parquet"):
+        flowshap(f"explain --approach marginal -o a.flowshap --model m.cbm --data {file}")
+        np.testing.assert_allclose(predictions(), np.tile(truth, 2))
+
+
+def test_a_saved_explainer_respells_a_code_that_only_catboost_knows(rows, flowshap):
+    truth = catboost_on(["01234", "02000", "75001"])
+    Path("train.csv").write_text("zip\n1234\n75001\n")
+    Path("rows.csv").write_text("zip\n1234\n2000\n75001\n")
+    flowshap("fit explain --approach marginal --model m.cbm --data train.csv -o saved.flowshap")
+    flowshap("apply saved.flowshap --model m.cbm --data rows.csv -o a.flowshap")
+    np.testing.assert_allclose(predictions(), truth)
+
+
+def test_a_code_that_catboost_knows_in_two_widths_is_not_guessed(rows, flowshap):
+    catboost_on(["012", "0012", "7"])
+    Path("rows.csv").write_text("zip\n12\n7\n")
+    stopped = flowshap("explain --model m.cbm --data rows.csv", 1)
+    assert "'zip' has '12', where the model knows '012', '0012'" in stopped.err

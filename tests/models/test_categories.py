@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import flowshap as fs
 from flowshap.models.categories import coded_columns
+from flowshap.models.libraries import catboost_hashes
 from tests.models.brute_force import table
 from tests.models.trees import models
 
@@ -117,3 +118,41 @@ def test_a_function_gets_a_warning_unless_new_labels_are_the_rule():
 def test_a_column_that_the_model_drops_may_hold_anything():
     model = make_pipeline(make_column_transformer(("passthrough", ["a"])), Ridge()).fit(PLACES, Y)
     assert explain(model, "Yrok").values[0, 2] == pytest.approx(0)
+
+
+def test_catboost_warns_of_the_labels_that_it_never_saw_and_of_no_others():
+    model = models.catboost(cat_features=["code"]).fit(PLACES, Y + 9 * (PLACES.code == "York"))
+    explain(model, "Hull")
+    for background in (BACKGROUND, PLACES.replace("York", "Yrok")):
+        with pytest.warns(fs.FlowshapWarning, match="'Yrok', which the model was not fitted on"):
+            explain(model, "Yrok", background=background)
+
+
+def test_a_label_that_no_one_hot_split_tests_is_not_called_unseen():
+    model = models.catboost(cat_features=["code"]).fit(BACKGROUND, BACKGROUND.code == "York")
+    for label in ("Leeds", "York"):
+        explain(model, label)
+    with pytest.warns(fs.FlowshapWarning, match="cannot tell"):
+        explain(model, "Hull")
+
+
+@pytest.mark.parametrize("n_elements", [1, 2, 3])
+def test_catboost_s_labels_are_found_in_combinations(monkeypatch, n_elements):
+    rows = table(600, "abc")
+    rows = rows.assign(
+        **{name: (rows[name] * 7 % 5).astype(int).astype(str) + name for name in "ab"}
+    )
+    target = (rows.a < "2") * (rows.b < "3") * (1 + (rows.c > rows.c.median()))
+    model = models.catboost(cat_features=["a", "b"], model_size_reg=0, max_ctr_complexity=4)
+    saved = catboost_hashes.exported(model.set_params(iterations=60).fit(rows, target))
+    info = saved["features_info"]
+    info["ctrs"] = [ctr for ctr in info["ctrs"] if len(ctr["elements"]) == n_elements]
+    export = catboost_hashes.exported
+    monkeypatch.setattr(
+        catboost_hashes,
+        "exported",
+        lambda own, *pool: saved if own is model else export(own, *pool),
+    )
+    for position, name in enumerate("ab"):
+        labels = catboost_hashes.HashedLabels(catboost_hashes.Record(model), position)
+        assert labels.met([f"{i}{name}" for i in range(500)]) == [True] * 5 + [False] * 495

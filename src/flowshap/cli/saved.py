@@ -70,10 +70,14 @@ class SavedInputs(ExplainedRows):
     @cached_property
     def data(self) -> Dataset:
         specs, names = described_inputs(self._schema.columns), list(self.columns)
-        if self.loaded.format == "XGBoost":
-            features, hints = self.saved.arguments["features"], Hints(xgboost_file=True)
+        # What only the model can say. XGBoost's labels need no mending, as the explainer has them.
+        asked = {"XGBoost": Hints(xgboost_file=True), "CatBoost": Hints([self.source])}
+        if hints := asked.get(self.loaded.format):
+            features = self.saved.arguments["features"]
             for name, own in expected_inputs(self.loaded.model, features, hints).items():
-                specs[name] = replace(specs[name], hidden_missing=own.hidden_missing)
+                specs[name] = replace(
+                    specs[name], hidden_missing=own.hidden_missing, spellings=own.spellings
+                )
         if self._id and (name := self.spell(self._id)) not in names:
             names.append(name)
             specs[name] = ColumnSpec("identifier")

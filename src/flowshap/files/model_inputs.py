@@ -12,6 +12,7 @@ from flowshap.data.columns import Twin
 from flowshap.data.schema import Column
 from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError
+from flowshap.files.catboost_labels import own_spellings
 from flowshap.files.data import ColumnSpec
 from flowshap.files.data.reader import distinct_texts
 from flowshap.files.data.source import Source
@@ -20,6 +21,7 @@ from flowshap.files.xgboost_labels import mended_labels
 from flowshap.models.categories import readers
 from flowshap.models.libraries import library_for
 from flowshap.models.libraries.catboost import CatBoost
+from flowshap.models.libraries.catboost_hashes import HashedLabels
 from flowshap.models.libraries.lightgbm import LightGBM
 from flowshap.models.libraries.xgboost import XGBoost, trained_categories, whole_labels
 from flowshap.models.wrappers import unwrap
@@ -52,8 +54,7 @@ def expected_inputs(model: Any, names: Sequence[Name], hints: Hints) -> dict[Nam
             library, names, hints.sources, hints.categorical, hints.numeric
         )
     if isinstance(library, CatBoost):
-        labelled = {*final.get_cat_feature_indices(), *final.get_text_feature_indices()}
-        return {n: ColumnSpec("labels") if i in labelled else NUMBERS for i, n in enumerate(names)}
+        return _catboost(library, names, hints)
     return _through_scikit_learn(model, names)
 
 
@@ -108,6 +109,16 @@ def _taken_by(step: Any, n_inputs: int) -> list[ColumnSpec]:
         if isinstance(labels, tuple):
             specs[position] = ColumnSpec("labels", _levels(labels), category=True)
     return specs
+
+
+def _catboost(library: CatBoost, names: Sequence[Name], hints: Hints) -> dict[Name, ColumnSpec]:
+    free = {names[i]: ColumnSpec("labels") for i in library.estimator.get_text_feature_indices()}
+    expected = dict.fromkeys(names, NUMBERS) | free
+    categories = library.categories(names, ()).items()
+    hashed = {names[i]: own for i, own in categories if isinstance(own, HashedLabels)}
+    for name, texts in distinct_texts(hints.sources, list(hashed)).items():
+        expected[name] = ColumnSpec("labels", spellings=own_spellings(name, hashed[name], texts))
+    return expected
 
 
 def _xgboost(library: XGBoost, names: Sequence[Name], hints: Hints) -> dict[Name, ColumnSpec]:

@@ -7,13 +7,13 @@ import pandas as pd
 
 from flowshap.data.schema import Column
 from flowshap.models.libraries import library_for
-from flowshap.models.libraries.base import Unlisted
+from flowshap.models.libraries.base import Recorded, Unlisted
 from flowshap.models.libraries.sklearn import members_of
-from flowshap.models.outputs import Labels, as_labels
+from flowshap.models.outputs import as_labels
 from flowshap.models.wrappers import is_a, owner_of, reads_text, unwrap
 from flowshap.types import Name
 
-Known = dict[Name, Labels | Unlisted]
+Known = dict[Name, Recorded]
 Traced = list[Name | None]
 """For each input of a step, the caller's column that reaches it unchanged, if any does."""
 
@@ -63,7 +63,7 @@ class _Tracer:
             self.of(member, inputs if subsets is None else [inputs[i] for i in subsets[index]])
         return self._known
 
-    def _note(self, names: Traced, labels: Labels | Unlisted) -> None:
+    def _note(self, names: Traced, labels: Recorded) -> None:
         """A column may be read twice. A list of labels says most, and free text least."""
         for name in names:
             earlier = None if name is None else self._known.get(name, Unlisted.ANY)

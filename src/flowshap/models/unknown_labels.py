@@ -1,4 +1,4 @@
-"""Labels in the explained rows that neither the background nor the model has met, such as typos.
+"""Labels in the explained rows that the model has not met, such as typos.
 Most models take one for missing, or for the reference level, and say nothing."""
 
 from collections.abc import Collection, Hashable, Sequence
@@ -11,6 +11,7 @@ from flowshap.data.schema import Column, Schema
 from flowshap.errors import FlowshapError, nearest, warn
 from flowshap.models.adapter import Model
 from flowshap.models.libraries.base import Unlisted
+from flowshap.models.libraries.catboost_hashes import HashedLabels
 from flowshap.types import FloatArray
 
 
@@ -20,16 +21,33 @@ def check_labels(model: Model, background: FloatArray, schema: Schema, rows: Flo
         usual, column = model.schema.columns[position], schema.columns[position]
         if not usual.categorical:
             continue
-        cells = np.setdiff1d(rows[:, position], usual.levels)
+        own = model.known_labels.get(column.name, Unlisted.UNRECORDED)
+        cells = np.unique(rows[:, position])
+        if isinstance(own, HashedLabels):
+            cells, own = _ask_model(own, column, cells[~np.isnan(cells)]), Unlisted.UNRECORDED
+        cells = np.setdiff1d(cells, usual.levels)
         new = [_label(column, cell) for cell in cells[~np.isnan(cells)]]
         if not (new := [label for label in new if not is_missing(label)]):
             continue
         seen = [_label(usual, cell) for cell in usual.levels]
-        own = model.known_labels.get(column.name, Unlisted.UNRECORDED)
         if isinstance(own, tuple):
             _refuse_unknown(column, new, {*own}, seen)
         elif own is Unlisted.UNRECORDED and (usual.labels is not None or usual.kind == "unordered"):
             _warn_of_unknown(column, new, usual.labels or seen, background[:, position])
+
+
+def _ask_model(own: HashedLabels, column: Column, cells: FloatArray) -> FloatArray:
+    """Warns of the labels that it never saw. Returns the cells of which it cannot tell."""
+    labels = [_label(column, cell) for cell in cells]
+    answers = own.met(labels)
+    if unknown := [label for label, met in zip(labels, answers, strict=True) if met is False]:
+        usual = [_label(column, cell) for cell in column.levels]
+        known = [label for label, met in zip(usual, own.met(usual), strict=True) if met]
+        warn(
+            f"{_holds(column, unknown)}, which the model was not fitted on. Check its spelling and "
+            f"any leading zeros. {_hint(unknown[0], known)}".rstrip()
+        )
+    return cells[[met is None for met in answers]]
 
 
 def _refuse_unknown(

@@ -12,8 +12,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
 import flowshap as fs
+from flowshap.models.libraries import catboost_hashes
 from flowshap.models.trees import lookups
-from flowshap.models.trees.readers import catboost_statistics
 from flowshap.values import lookup_marginal
 from tests.models.brute_force import assert_explains, marginal
 from tests.models.trees.models import problem_of
@@ -119,6 +119,7 @@ def test_many_weighted_rows_and_groups_equal_an_enumeration(most_tabulated, monk
     np.testing.assert_array_equal(alone.values[0], ours.values[17])
 
 
+@pytest.mark.filterwarnings("ignore:Column .* holds (5|'nowhere'), which the model was not")
 @pytest.mark.parametrize("name", ["regression", "depthwise"])
 @pytest.mark.parametrize("new", [{"code": 90210}, {"code": 5}, {"town": "D"}, {"town": "nowhere"}])
 def test_labels_that_the_background_lacks_whether_or_not_the_model_knows_them(name, new):
@@ -184,7 +185,7 @@ def test_tree_path_equals_its_own_values(name):
 
 
 def test_a_wrong_key_is_caught_by_the_check(monkeypatch):
-    monkeypatch.setattr(catboost_statistics, "_M", catboost_statistics._M + 2)
+    monkeypatch.setattr(catboost_hashes, "_M", catboost_hashes._M + 2)
     assert "differ" in problem_of(fitted("regression"), data()[0]).predictor.description
 
 

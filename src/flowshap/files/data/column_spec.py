@@ -1,7 +1,7 @@
 """What is known of a column before its cells are read."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -24,6 +24,8 @@ class ColumnSpec:
     ordered: bool = False
     hidden_missing: bool = False
     """Whether the model may take a number such as -999 for missing, and does not say which."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """The model's own text for some cells, where it cannot list its `levels`."""
 
     @property
     def numeric_levels(self) -> bool:

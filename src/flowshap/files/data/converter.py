@@ -40,7 +40,7 @@ class Converter:
 
     def compact(self, cells: Any) -> Any:
         if self.form == "text":
-            return self._labels(cells)
+            return self._respelt(self._labels(cells))
         if not is_text(undictionary(cells).type):
             return self._stored(cells)
         cells = undictionary(cells)
@@ -108,6 +108,14 @@ class Converter:
                 text = pa.array(composed, text.type).take(pc.index_in(text, distinct))
         text = numbers.blank_stated(text, self.missing_words)
         return pc.if_else(pc.is_in(text, pa.array(absent, pa.string())), None, text)
+
+    def _respelt(self, cells: Any) -> Any:
+        spellings = self.spec.spellings
+        if not spellings or pa.types.is_boolean(cells.type):
+            return cells
+        text = undictionary(cells).cast(pa.string())
+        own = pa.array(spellings.values()).take(pc.index_in(text, pa.array(spellings.keys())))
+        return pc.coalesce(own, text)
 
     def _as_levels(self, cells: Any) -> Any:
         cells = undictionary(cells)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from flowshap.errors import FlowshapError
+from flowshap.models.libraries.catboost_hashes import HashedLabels
 from flowshap.models.outputs import Call, Labels, Output, score
 from flowshap.types import FloatArray, Frame, Name
 
@@ -19,7 +20,8 @@ class Unlisted(Enum):
     ANY = "every label is as good as another: it is free text, or is dropped"
 
 
-Categories = dict[int, Labels | Unlisted]
+Recorded = Labels | HashedLabels | Unlisted
+Categories = dict[int, Recorded]
 """By the position of an input."""
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.models.libraries.base import Categories, Library, Unlisted
+from flowshap.models.libraries.catboost_hashes import HashedLabels, Record
 from flowshap.models.links import Link, identity, sigmoid, softmax
 from flowshap.models.outputs import (
     Labels,
@@ -105,9 +106,9 @@ class CatBoost(Library):
         return self._predict("RawFormulaVal", frame)
 
     def categories(self, names: Sequence[Name | None], typed: Collection[int]) -> Categories:
-        model = self.estimator
+        model, record = self.estimator, Record(self.estimator)
         free = [*model.get_text_feature_indices(), *model.get_embedding_feature_indices()]
-        hashed = dict.fromkeys(model.get_cat_feature_indices(), Unlisted.UNRECORDED)
+        hashed = {i: HashedLabels(record, i) for i in model.get_cat_feature_indices()}
         return {**hashed, **dict.fromkeys(free, Unlisted.ANY)}
 
 

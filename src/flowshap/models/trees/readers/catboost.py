@@ -1,14 +1,12 @@
 """CatBoost: numbers are cast to float32, and `x > border` goes right."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
+from flowshap.models.libraries.catboost_hashes import exported
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.readers.catboost_statistics import Inputs, Labels
@@ -28,10 +26,7 @@ def read(model: Any, feeds: Sequence[Feed]) -> Reading:
     if model.get_tree_leaf_counts().sum() > _MOST_LEAVES:
         raise UnsupportedTrees(f"over {_MOST_LEAVES:,} leaves")
     labels = Labels(model.get_cat_feature_indices(), feeds)
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json", pool=labels.pool(len(feeds)))
-        saved = json.loads(path.read_bytes())
+    saved = exported(model, labels.pool(len(feeds)))
     scale, bias = saved["scale_and_bias"]
     parts = [_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
     parts += [_nested(tree, len(bias)) for tree in saved.get("trees", ())]

@@ -1,26 +1,24 @@
-"""CatBoost's categorical inputs, as lookups.
-
-A label is known by a 32-bit hash of its text. A split either tests for one hash, or compares a
-statistic of the training rows (a "CTR") that share a row's labels in some columns, and its side of
-some other splits. Those make a key, one after another: `key = M * (key + M * code)`, modulo 2^64.
-"""
+"""CatBoost's categorical inputs, as lookups. `catboost_hashes` says how its keys are made."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from flowshap.models.libraries.catboost_hashes import (
+    NO_KEY,
+    hashes_in,
+    label_text,
+    multipliers,
+    table_keys,
+)
 from flowshap.models.trees.ensemble import UnsupportedTrees
 from flowshap.models.trees.feeds import Feed
 from flowshap.models.trees.levels import Levels
 from flowshap.models.trees.lookups import Factor, Lookup
 from flowshap.types import AnyArray, FloatArray
-
-_M = 0x4906BA494954CB65
-_NO_KEY = 2**64 - 1
 
 
 class Labels:
@@ -33,7 +31,9 @@ class Labels:
             feed = feeds[feature]
             if feed.levels is None:
                 raise UnsupportedTrees("categories that its transformers make")
-            texts = self.texts[feature] = list(map(_text, feed.values(feed.levels.cells).tolist()))
+            texts = self.texts[feature] = list(
+                map(label_text, feed.values(feed.levels.cells).tolist())
+            )
             if None in texts[:-1]:
                 raise UnsupportedTrees("labels that are neither text nor whole numbers")
             self.levels[feed.column] = replace(feed.levels, takes_missing=texts[-1] is not None)
@@ -52,21 +52,12 @@ class Labels:
         return Pool(cells, cat_features=list(self.texts), thread_count=1)
 
 
-def _text(label: Any) -> str | None:
-    if isinstance(label, str):
-        return label
-    if isinstance(label, bytes):
-        return label.decode()
-    whole = isinstance(label, Real | np.bool_) and not label % 1
-    return str(int(label)) if whole else None
-
-
 class Inputs:
     """What the model's splits read: its numeric features, and then the inputs of `lookups`."""
 
     def __init__(self, saved: dict[str, Any], labels: Labels, feeds: Sequence[Feed]) -> None:
         self._info, self._feeds = saved["features_info"], feeds
-        hashes = {entry["value"]: entry["hash"] for entry in self._listed("cat_features_hash")}
+        hashes = hashes_in(saved)
         self._hashes = {
             feature: np.array([hashes[text or ""] for text in texts]).astype(np.int32)
             for feature, texts in labels.texts.items()
@@ -104,12 +95,9 @@ class Inputs:
 
     def _add_statistics(self, ctrs: list[dict[str, Any]], table: dict[str, Any]) -> None:
         elements, entries, stride = ctrs[0]["elements"], table["hash_map"], table["hash_stride"]
-        factors = tuple(
-            self._factor(element, pow(_M, len(elements) - place + 1, 2**64))
-            for place, element in enumerate(elements)
-        )
-        keys = np.array(list(map(int, entries[::stride])), dtype=np.uint64)
-        order = np.argsort(keys)[: np.count_nonzero(keys != _NO_KEY)]
+        factors = tuple(map(self._factor, elements, multipliers(len(elements))))
+        keys = table_keys(table)
+        order = np.argsort(keys)[: np.count_nonzero(keys != NO_KEY)]
         counts = np.array([[*entries[part::stride], 0] for part in range(1, stride)])
         values = np.array([_statistic(ctr, counts[:, np.append(order, -1)], table) for ctr in ctrs])
         self._add(Lookup(factors, keys[order], values), [ctr["borders"] or [] for ctr in ctrs])
