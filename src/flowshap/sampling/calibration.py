@@ -16,6 +16,7 @@ _LEAST_SPREAD = 0.25
 """Along a mix of controls, as a share of the sample's widest. Under it, the sample has missed the
 rows that spread the background that way, and only wild weights could match their mean."""
 _BINS, _SWEEPS = 24, 3
+_ROUNDING = 1e-9
 
 
 class Calibration:
@@ -24,14 +25,12 @@ class Calibration:
     def __init__(self, background: Background, predictions: FloatArray) -> None:
         self._background, self._predictions = background, predictions
         self._standard = _standardised(predictions, background.weights)
+        self._axes = _principal_axes(self._standard, background.weights)
 
     def __call__(self, rows: IntArray, weights: FloatArray) -> tuple[IntArray, FloatArray]:
         """Rows and weights that give the background's mean prediction, so that credits add up.
         `weights` are (1 + contrasts) x samples. Up to one row per output is appended."""
-        predictions = self._standard
-        added = _rows_to_span(predictions, rows)
-        root = np.sqrt(np.pad(weights[0], (0, len(added)), "maximum"))
-        rows, weights = np.r_[rows, added], np.pad(weights, ((0, 0), (0, len(added))))
+        predictions, root = self._standard, np.sqrt(weights[0])
         room = len(rows) // _SAMPLES_PER_CONTROL - predictions.shape[1]
         if room > 0:
             controls, kurtosis = self._controls
@@ -43,7 +42,11 @@ class Calibration:
             # The slopes take up some of the samples' spread, and add as much to the mean's.
             weights[1:] /= 1 - len(chosen) / len(rows)
         # The predictions must match even where this sample cannot match all the rest.
-        return rows, _matched(weights, root, predictions[rows])
+        added = _rows_to_span(self._axes, rows, root**2)
+        rows, root = np.r_[rows, added], np.pad(root, (0, len(added)), "maximum")
+        weights = _matched(np.pad(weights, ((0, 0), (0, len(added)))), root, self._axes[rows])
+        weights[1:] /= 1 - max(self._axes.shape[1] - 1, 0) / len(rows)
+        return rows, weights
 
     @cached_property
     def _controls(self) -> tuple[FloatArray, FloatArray]:
@@ -89,7 +92,7 @@ def _orthogonal(known: FloatArray, columns: FloatArray, weights: FloatArray) -> 
 
 
 def _matched(
-    weights: FloatArray, root: FloatArray, controls: FloatArray, least_spread: float = 1e-9
+    weights: FloatArray, root: FloatArray, controls: FloatArray, least_spread: float = _ROUNDING
 ) -> FloatArray:
     """The nearest weights that add up to 1, and under which the samples' controls have a mean
     of 0."""
@@ -100,12 +103,21 @@ def _matched(
     return np.asarray(weights - excess @ inverse * root)
 
 
-def _rows_to_span(controls: FloatArray, rows: IntArray) -> IntArray:
-    """Rows to add so that some weighting of the sample matches the controls' mean. It takes any
-    only when the sample missed every row on which a prediction differs."""
+def _principal_axes(columns: FloatArray, weights: FloatArray) -> FloatArray:
+    """Uncorrelated mixes of some centred columns, each with a variance of 1."""
+    _, spreads, mixes = np.linalg.svd(np.sqrt(weights)[:, None] * columns, full_matrices=False)
+    real = spreads > _ROUNDING * spreads[0]
+    return np.asarray(columns @ (mixes[real].T / spreads[real]))
+
+
+def _rows_to_span(axes: FloatArray, rows: IntArray, weights: FloatArray) -> IntArray:
+    """For each mix of the `axes` along which the sample hardly spreads, a row that lies far out.
+    Like outputs, such as survival at several times, differ mainly in a few such rows."""
     from scipy.linalg import qr
 
-    offsets = controls - controls[rows[0]]
-    outside = offsets - offsets @ (np.linalg.pinv(offsets[rows], rcond=1e-9) @ offsets[rows])
-    triangle, farthest = qr(outside.T, mode="r", pivoting=True)
-    return np.asarray(farthest[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-6)])
+    offsets = axes - np.average(axes[rows], axis=0, weights=weights)
+    variances, mixes = np.linalg.eigh(offsets[rows].T * weights @ offsets[rows])
+    narrow = mixes[:, variances < _LEAST_SPREAD**2]
+    if not narrow.size:
+        return rows[:0]
+    return np.asarray(qr((offsets @ narrow).T, mode="r", pivoting=True)[1][: narrow.shape[1]])
