@@ -140,7 +140,7 @@ def test_a_model_without_names_and_with_three_classes(rows, flowshap):
     assert table["class"][:3].tolist() == ["=1+1", "NA", "nurse"]
     chances = model.predict_proba(rows[["b", "a"]][:4].to_numpy()).ravel()
     np.testing.assert_allclose(table[["_base", "b", "base"]].sum(axis=1), chances)
-    assert "9 in the background" in run.out
+    assert "9 distinct in the background" in run.out
     assert "Warning" not in run.err
 
 

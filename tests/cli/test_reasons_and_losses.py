@@ -29,6 +29,8 @@ def test_reasons_equal_pythons_and_stay_text(rows, flowshap):
 
 def test_reasons_need_a_reference(rows, flowshap):
     assert "--background" in flowshap("reasons --model scorer:predict --data rows.csv", 1).err
+    same = "reasons --model scorer:predict --data rows.csv --background rows.csv --adverse higher"
+    assert "the same table as --data" in flowshap(same, 1).err
 
 
 def test_a_loss_is_explained_in_chunks_and_by_a_saved_explainer(rows, flowshap):

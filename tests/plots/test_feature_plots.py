@@ -141,6 +141,12 @@ def test_a_beeswarm_has_each_rows_credit_and_names_the_extreme_levels():
     assert set(JOBS) & set(texts(ax)) == {"clerk", "welder"}  # credit is linear in the code
 
 
+@pytest.mark.parametrize(("n_rows", "meaning"), [(30, "missing, or another label"), (2, "missing")])
+def test_a_beeswarm_s_key_says_all_that_is_grey(n_rows, meaning):
+    (key,) = plots.beeswarm(features(n_rows)).child_axes
+    assert " ".join(key.get_ylabel().split()) == f"Feature value (grey: {meaning})"
+
+
 def test_a_crowded_beeswarm_skips_hidden_dots_but_no_outlier():
     result = features(50_000, ["a"])
     (swarm,) = dots(plots.beeswarm(result))

@@ -28,6 +28,11 @@ def run_reasons(request: Reasons, paths: Sequence[Path], console: Console) -> No
     inputs, _ = open_inputs(request, paths, order_file(request))
     players = chosen_players(request, inputs)
     if inputs.shares_file and request.background_rows is None and request.weights is None:
+        if request.background:
+            raise FlowshapError(
+                "--background is the same table as --data. Give the reference group, such as the "
+                "approved, in a file of its own, or choose it with --background-rows or --weights."
+            )
         raise FlowshapError("Give the reference group, such as the approved, as --background FILE.")
     labels = _labels(request, inputs)
     with connected(request.scheduler) as on_cluster:

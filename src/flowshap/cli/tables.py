@@ -107,7 +107,7 @@ class Summary:
     def text(self, top: int) -> str:
         last = self._last
         background = last.info.get("background_rows")
-        against = f", {background:,} in the background" if background else ""
+        against = f", {background:,} distinct in the background" if background else ""
         start, outcome = last.printed_ends
         base = "mean base" if self._bases_differ else start
         lines = [

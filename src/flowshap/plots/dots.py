@@ -42,8 +42,9 @@ def value_colors(values: FloatArray) -> tuple[FloatArray, tuple[float, float]]:
     return colors, (float(low), float(high))
 
 
-def missing_note(values: FloatArray) -> str:
-    return " (grey: missing)" if np.isnan(values).any() else ""
+def missing_note(values: FloatArray, grey_labels: bool = False) -> str:
+    meaning = "missing, or another label" if grey_labels else "missing"
+    return f" (grey: {meaning})" if np.isnan(values).any() else ""
 
 
 def levels(result: Result, term: int) -> list[tuple[str, IntArray]]:

@@ -51,7 +51,7 @@ def beeswarm(
     numeric = [
         t for t in shown if cells.labels[t] is None and cells.names[t] not in cells.valueless
     ]
-    swarms, named = [], []
+    swarms, named, grey_labels = [], [], False
     for row, term in enumerate(shown):
         colors = dots.one_color(result.n_rows)
         if term in numeric:
@@ -62,6 +62,7 @@ def beeswarm(
                 mean = float(credit[members, term].mean())
                 colors[members] = to_rgba(look.sign_color(side))
                 named.append(_Level(text, mean, row, side))
+            grey_labels |= bool((colors == to_rgba(look.RULE)).all(axis=1).any())
         swarms.append(dots.Swarm(rows.row_label(cells.names[term]), credit[:, term], colors))
     if len(rest):
         label, others = rows.rest_label(len(rest)), credit[:, rest].sum(axis=1)
@@ -75,7 +76,7 @@ def beeswarm(
         _name_levels(ax, named, min(width, look.width_of(ax)))
         if numeric:
             label = "Value of the cause, or else of the effect" if on_edges else "Feature value"
-            label += dots.missing_note(cells.codes[:, numeric])
+            label += dots.missing_note(cells.codes[:, numeric], grey_labels)
             key = look.color_key(ax, ScalarMappable(cmap=dots.VALUES), label)
             key.set_ticks([0, 1], labels=["low", "high"])
     return ax
