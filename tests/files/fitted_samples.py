@@ -107,9 +107,17 @@ def _flow():
     return fs.FlowExplainer(model, rows[["a", "b", "c", "fee"]][:3], graph.fit(rows, refits=4))
 
 
+def _derived():
+    rows = data(200).assign(b=lambda x: x.a.abs())
+    rows = rows.assign(north=1 * ((rows.a > 0.5) | (rows.job == "cook")))
+    graph = fs.CausalGraph({"b": "a", "north": ["a", "job"]}).fit(rows)
+    return fs.FlowExplainer(model, rows[["a", "b", "job", "north"]][:3], graph)
+
+
 SAMPLES = {
     "graph": _graph,
     "flow": _flow,
+    "derived": _derived,
     "arrays": lambda: fs.Explainer(ARGUMENTS["arrays"]["model"], SEQUENCES, groups=[0, 1]),
     "open": lambda: fs.FlowExplainer(
         model,

@@ -11,6 +11,8 @@ from flowshap import limits
 from flowshap.data.holdout import deal
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError
+from flowshap.graph.derived.formulas import find_formula
+from flowshap.graph.derived.rules import find_rule
 from flowshap.graph.given import FittedEstimator, Function, parents_schema
 from flowshap.graph.learners import (
     ConstantMechanism,
@@ -28,6 +30,7 @@ from flowshap.graph.support import within_support
 from flowshap.learn.estimators import fit_estimator
 from flowshap.learn.smooth.dichotomies import Dichotomies
 from flowshap.models.wrappers import made_by
+from flowshap.sampling.parallel import one_blas_thread
 from flowshap.seeds import generator
 from flowshap.types import BoolArray, FloatArray, Name
 
@@ -100,6 +103,8 @@ def fit_node(
     held = _held_out(task)
     if specification == "auto" and (exact := _exact_line(task)):
         return _scored(Fit(exact, "linear", inputs), node, task, exact, held)
+    if specification == "auto" and (derived := _derived(node, task, inputs)):
+        return derived
 
     versions: list[Mechanism]  # the fit, the fit without the held rows, and the refits
     whole = task
@@ -190,6 +195,18 @@ def _scored(
             return replace(fit, scores=Scores(score, metric, True, 0.0))
         own = replace(own, law=fit.residuals or own.law)
     return replace(fit, scores=Scores(score, metric, *calibration(own, judged)))
+
+
+@one_blas_thread()
+def _derived(node: Column, task: Task, inputs: tuple[Name, ...]) -> Fit | None:
+    if formula := find_formula(task):
+        fit = Fit(formula, "formula", inputs)
+    elif rule := find_rule(task):
+        fit = Fit(rule, "rule", inputs)
+    else:
+        return None
+    score = given_score(fit.rule(node, task.parents, task.cells), task)
+    return replace(fit, scores=Scores(*score, True, 0.0))
 
 
 def _exact_line(task: Task) -> LinearMechanism | None:

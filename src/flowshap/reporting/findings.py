@@ -18,7 +18,13 @@ from flowshap.types import Name
 
 _STRENGTHS = ((0.3, "strong"), (0.1, "moderate"), (0.0, "weak"))
 _DETERMINED = 0.999
-_FORMS = {"smooth": "smooth curves", "linear": "a straight line", "function": "a given formula"}
+_FORMS = {
+    "smooth": "smooth curves",
+    "linear": "a straight line",
+    "formula": "a formula found in the data",
+    "rule": "a rule found in the data",
+    "function": "a given formula",
+}
 
 
 class Verdict(NamedTuple):

@@ -1,0 +1,139 @@
+"""Columns that were computed from their causes, under the default mechanism."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import flowshap as fs
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+RATES = {"car": 0.01, "home": 0.004, "card": 0.03}
+
+
+def people(n, seed=0):
+    rng = np.random.default_rng(seed)
+    wealth = rng.normal(size=n)
+    return pd.DataFrame(
+        {
+            "amount": np.exp(7 + 0.3 * wealth + 1.3 * rng.normal(size=n)).round(2),
+            "income": np.exp(10 + 0.5 * wealth + 0.3 * rng.normal(size=n)).round(),
+            "a": wealth + rng.normal(size=n),
+            "b": wealth + rng.normal(size=n),
+            "loan": rng.choice(list(RATES), n),
+            "day": pd.Timestamp("2022-01-01", tz="Asia/Tokyo")
+            + pd.to_timedelta(rng.integers(0, 900, n), "D"),
+        }
+    )
+
+
+def read_y(rows):
+    return rows["y"].map(len) if pd.api.types.is_string_dtype(rows["y"]) else 1.0 * rows["y"]
+
+
+def credit_by_definition(formula, row, background, cause, other):
+    """The mean change in y as `cause` takes the row's value, before and after `other` does."""
+
+    def mean(*changed):
+        mixed = background.assign(**{name: row[name] for name in changed})
+        return read_y(mixed.assign(y=formula(mixed))).mean()
+
+    return (mean(cause) - mean() + mean(cause, other) - mean(other)) / 2
+
+
+CASES = {
+    "capped fee": ("formula", "amount a", lambda x: (0.015 * x.amount).clip(5, 100).round(2)),
+    "three tiers": (
+        "formula",
+        "amount a",
+        lambda x: np.interp(x.amount, [0, 1e3, 5e3, 1e7], [0, 30, 110, 1e5]).round(2),
+    ),
+    "limit": ("formula", "amount income", lambda x: np.minimum(x.amount, x.income / 5).round()),
+    "signed ratio": ("formula", "a income", lambda x: x.a / x.income),
+    "growth": ("formula", "amount income", lambda x: (100 * (x.amount / x.income - 1)).round(2)),
+    "single precision": ("formula", "a b", lambda x: (x.a * x.b**2).astype("float32")),
+    "distance": ("formula", "a b", lambda x: (x.a - x.b).abs()),
+    "rate by label": ("formula", "amount loan", lambda x: (x.amount * x.loan.map(RATES)).round(2)),
+    "month": ("formula", "day a", lambda x: x.day.dt.month),
+    "weekend": ("rule", "day a", lambda x: x.day.dt.day_of_week > 4),
+    "out of range": ("rule", "a b", lambda x: np.where((x.a < -1) | (x.a > 1.5), "abnormal", "ok")),
+    "either": ("rule", "a b", lambda x: (x.a > 1) | (x.b >= 0.5)),
+    "both": ("rule", "a loan", lambda x: (x.a > 0) & (x.loan != "card")),
+}
+
+
+@pytest.mark.parametrize(("kind", "causes", "formula"), CASES.values(), ids=CASES)
+def test_credit_is_that_of_the_formula_and_other_causes_get_none(kind, causes, formula):
+    data = people(1006)
+    data["y"] = formula(data)
+    rows, background, (first, second) = data[:6], data[6:66], causes.split()
+    graph = fs.CausalGraph({"y": list(data.drop(columns="y"))}).fit(data[6:])
+    assert graph.scores.loc[0, ["kind", "calibrated"]].tolist() == [kind, True]
+    flow = fs.explain_flow(read_y, rows, background, graph, features=["y"], method="exact")
+    tolerance = 2e-3 * read_y(background).std()
+    for cause, other in ((first, second), (second, first)):
+        truth = [
+            credit_by_definition(formula, row, background, cause, other)
+            for _, row in rows.iterrows()
+        ]
+        np.testing.assert_allclose(flow.edge(cause, "y"), truth, atol=tolerance)
+    for cause in data.columns.difference([first, second, "y"]):
+        np.testing.assert_allclose(flow.edge(cause, "y"), 0, atol=1e-9 * tolerance)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.floats(0.01, 0.2), st.floats(0.6, 0.99), st.integers(0, 2))
+def test_the_model_gets_only_fees_that_the_tariff_could_charge(seed, rate, uncapped, decimals):
+    data, seen = people(300, seed)[["amount"]], []
+    cap = round(rate * data.amount.quantile(uncapped)) + 50
+    data["y"] = (100 + rate * data.amount).clip(upper=100 + cap).round(decimals)
+
+    def model(rows):
+        seen.append(rows["y"].to_numpy())
+        return rows["y"]
+
+    fs.explain_flow(model, data[:10], data, [("amount", "y")], features=["y"])
+    fees = np.concatenate(seen)
+    assert fees.max() <= 100 + cap
+    np.testing.assert_array_equal(fees, fees.round(decimals))
+
+
+@pytest.mark.parametrize(
+    "noisy",
+    [
+        lambda x, e: x.a + 0.1 * e > 0,
+        lambda x, e: x.a > x.b,
+        lambda x, e: e > 2,
+        lambda x, e: (x.a + 0.2 * e).round(),
+        lambda x, e: (x.a + x.b + 0.1 * e).round(1),
+        lambda x, e: (x.a * x.b * np.exp(0.01 * e)).round(3),
+        lambda x, e: (x.a + e - 2).clip(0),
+    ],
+)
+def test_slight_noise_or_a_slanting_border_is_no_formula(noisy):
+    data = people(1000)[["a", "b"]]
+    data["y"] = noisy(data, np.random.default_rng(1).normal(size=1000))
+    graph = fs.CausalGraph({"y": ["a", "b"]}).fit(data, refits=0)
+    assert graph.scores.loc[0, "kind"] in ("smooth", "linear")
+
+
+def test_a_waived_fee_is_the_rows_own_doing():
+    data = people(1000)[["amount"]]
+    data["y"] = tariff = (0.015 * data.amount).clip(5, 100).round(2)
+    data.loc[:7, "y"] = 0
+    graph = fs.CausalGraph({"y": "amount"}).fit(data)
+    flow = fs.explain_flow(read_y, data[:8], data[8:], graph, features=["y"])
+    np.testing.assert_allclose(flow.edge("amount", "y"), tariff[:8] - tariff[8:].mean(), atol=0.01)
+
+
+def test_a_missing_cause_is_imputed_from_the_formula():
+    data = people(600)[["a", "b"]]
+    data["y"] = (data.a * data.b).round(2)
+    graph = fs.CausalGraph({"y": ["a", "b"]}).fit(data)
+    rows = data[(data.b.abs() > 1) & (data.a.abs() < 2)][:5]
+    whole, gappy = (
+        fs.explain_flow(read_y, own, data[-50:], graph, features=["y"], tol=0.005).edge("a", "y")
+        for own in (rows, rows.assign(a=np.nan))
+    )
+    np.testing.assert_allclose(gappy, whole, atol=0.05)
