@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xgboost
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -89,6 +89,105 @@ def test_the_mean_and_the_margin_equal_the_librarys_own(fit, method):
     assert_explains(marginal(model, DATA, offset=0.0), lambda r: truth(r, np.zeros(len(r))), DATA)
 
 
+def of_rates(objective="count:poisson", scale=20, **settings):
+    model = xgboost.XGBRegressor(n_estimators=8, max_depth=3, objective=objective, **settings)
+    return model.set_params(n_jobs=1).fit(X, COST / DATA.years / scale, sample_weight=DATA.years)
+
+
+def times_years(predict):
+    return lambda rows: rows.years * predict(rows[["a", "b"]])
+
+
+@pytest.mark.parametrize("objective", ["count:poisson", "reg:tweedie"])
+def test_xgboost_keeps_its_intercept_if_it_had_no_base_margin(objective):
+    model = of_rates(objective)
+    result = marginal(model, DATA, exposure="years")
+    assert_explains(result, times_years(model.predict), DATA)
+    assert_explains(marginal(model, DATA, offset=0.0), model.predict, DATA)
+    paths = fs.explain(model, DATA[:1], approach="tree_path", exposure="years")
+    np.testing.assert_allclose(np.exp(paths.predictions), result.predictions, rtol=1e-5)
+
+
+def test_the_background_settles_what_subsampling_hides():
+    model = of_rates(subsample=0.7)
+    result = fs.explain(model, DATA[:3], DATA, approach="marginal", exposure="years")
+    np.testing.assert_allclose(result.predictions, times_years(model.predict)(DATA[:3]), rtol=1e-5)
+
+
+def test_a_base_margin_near_the_targets_mean_is_found():
+    added = OFFSET + np.log(1.05 * COST.sum() / DATA.years.sum())
+    model = xgboost.XGBRegressor(n_estimators=8, max_depth=2, objective="count:poisson")
+    model.fit(X, COST, base_margin=added)
+    truth = model.predict(X[:1], base_margin=[0.0])
+    np.testing.assert_allclose(marginal(model, DATA, offset=0.0).predictions, truth, rtol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"base_score": 0.3}, {"subsample": 0.7}, None])
+def test_a_start_that_cannot_be_told_must_be_marked(settings, tmp_path):
+    if settings is None:  # expected counts, which sum to the observed ones
+        added = OFFSET + np.log(COST.sum() / DATA.years.sum())
+        model = with_xgboost(added, "count:poisson")[0]
+        truth = model.predict(X[:1], base_margin=[0.0])
+    else:
+        model = of_rates(**settings)
+        truth = model.predict(X[:1])
+    with pytest.raises(fs.FlowshapError, match="fitted_with_base_margin=True"):
+        marginal(model, DATA, offset=0.0)
+    model.get_booster().set_attr(fitted_with_base_margin=settings is None)
+    model.save_model(tmp_path / "model.json")
+    loaded = xgboost.Booster(model_file=tmp_path / "model.json")
+    np.testing.assert_allclose(marginal(loaded, DATA, offset=0.0).predictions, truth, rtol=1e-5)
+
+
+def test_the_margin_of_a_custom_objective_is_not_taken_for_a_rate():
+    model = with_xgboost(objective=lambda y, margin: (np.exp(margin) - y, np.exp(margin)))[0]
+    with pytest.raises(fs.FlowshapError, match="cannot tell"):
+        marginal(model, DATA, exposure="years")
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "reg:logistic"])
+def test_an_exposure_stays_in_a_margin_that_was_fitted_with_it(objective):
+    model = xgboost.XGBRegressor(n_estimators=8, max_depth=3, objective=objective)
+    model.fit(X, COST > 12, base_margin=OFFSET)
+    result = marginal(model, DATA, exposure="years")
+    assert_explains(result, lambda r: model.predict(r[list(X)], base_margin=np.log(r.years)), DATA)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        of_rates("reg:squarederror", subsample=0.7),
+        with_lightgbm(None, "regression")[0],
+        LinearRegression().fit(X, COST),
+        make_pipeline(PolynomialFeatures(), LinearRegression()).fit(X, COST),
+        RandomForestRegressor(2, max_depth=3).fit(X, COST),
+        lambda rows: rows.a * rows.b,
+    ],
+)
+def test_with_no_log_link_an_exposure_multiplies_the_prediction(model):
+    result = marginal(model, DATA[["a", "b", "years"]], exposure="years")
+    assert result.info["exposure"] == "years" and "offset" not in result.info
+    assert_explains(result, times_years(getattr(model, "predict", model)), DATA)
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_and_does_so_in_flows_losses_reasons_and_saved_explainers(as_function, tmp_path):
+    line, data = LinearRegression().fit(X, COST), DATA[["a", "b", "years"]]
+    model = (lambda rows: line.predict(rows)) if as_function else line
+    graph = fs.CausalGraph([("a", "years")], mechanisms={"years": lambda p: 0 * p["a"] + 0.01})
+    runs = []
+    for given, options in ((model, {"exposure": "years"}), (times_years(line.predict), {})):
+        flow = fs.explain_flow(given, data[:2], data[2:5], graph, **options)
+        sage = fs.sage(given, data[:4], COST[:4], data[4:9], approach="marginal", **options)
+        reasons = fs.reasons(given, data[:4], data[4:30], adverse="higher", **options)
+        fs.Explainer(given, data[4:9], approach="marginal", **options).save(tmp_path / "saved")
+        again = fs.load(tmp_path / "saved", model=given)(data[:2])
+        runs.append(
+            np.r_[flow.values.ravel(), sage.importance, reasons.points, again.values.ravel()]
+        )
+    np.testing.assert_allclose(*runs, atol=1e-9)
+
+
 def test_a_column_may_be_both_a_feature_and_the_offset():
     model = xgboost.XGBRegressor(n_estimators=3, objective="count:poisson")
     model.fit(DATA, COST, base_margin=OFFSET)
@@ -156,6 +255,9 @@ def test_a_start_at_zero_is_not_taken_for_an_offset(objective):
     [
         (lambda rows: rows.a, {"offset": "log_years"}, "output='raw'"),
         (RandomForestRegressor(2).fit(X, COST), {"offset": "log_years"}, "does not know how"),
+        (LinearRegression().fit(X, COST), {"exposure": "years", "output": "raw"}, "Leave `output`"),
+        (LinearRegression().fit(X, COST), {"exposure": "years", "offset": 1.0}, "cannot go with"),
+        (LogisticRegression().fit(X, COST > 3), {"exposure": "years"}, "log or cloglog"),
         (with_a_glm()[0], {"offset": "log_year"}, "Did you mean 'log_years'"),
         (with_a_glm()[0], {"offset": OFFSET}, "name of a column"),
         (with_a_glm()[0], {"exposure": "log_years"}, "above 0"),

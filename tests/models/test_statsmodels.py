@@ -135,6 +135,33 @@ def test_an_exposure_that_cannot_be_found_must_be_named():
     assert_explains(result, lambda r: model.predict(sm.add_constant(r[list(X)])) * r.years, DATA)
 
 
+@pytest.mark.parametrize("logged", [False, True])
+def test_naming_one_of_offset_and_exposure_keeps_the_other(logged, tmp_path):
+    data = DATA.assign(load=np.linspace(0.5, 1.5, len(DATA)))
+    offset = np.log(data.load) if logged else data.load
+    own = {"family": sm.families.Poisson(), "offset": offset, "exposure": DATA.years}
+    model = smf.glm("count ~ a", data, **own).fit()
+    for named in ({}, {"exposure": "years"}, *([] if logged else [{"offset": "load"}])):
+        fs.Explainer(model, data, approach="marginal", **named).save(tmp_path / "saved")
+        again = fs.load(tmp_path / "saved", model=model)(data[:1])
+        for result in (marginal(model, data, **named), again):
+            np.testing.assert_allclose(result.predictions, model.fittedvalues[:1])
+    result = marginal(model, DATA, exposure="years", offset=0.0)
+    assert_explains(result, lambda rows: model.predict(rows, exposure=rows.years), DATA)
+    unnamed = sm.GLM(DATA["count"], sm.add_constant(DATA[["a"]]), **own).fit()
+    with pytest.raises(fs.FlowshapError, match="both an offset and an exposure"):
+        marginal(unnamed, DATA, exposure="years")
+
+
+def test_an_exposure_compounds_a_chance_under_cloglog_alone():
+    links = sm.families.links
+    model = smf.glm("y ~ a", DATA, family=sm.families.Binomial(links.CLogLog())).fit()
+    result = marginal(model, DATA, exposure="years")
+    assert_explains(result, lambda rows: 1 - (1 - model.predict(rows)) ** rows.years, DATA)
+    with pytest.raises(fs.FlowshapError, match="log or cloglog"):
+        marginal(smf.probit("y ~ a", DATA).fit(disp=0), DATA, exposure="years")
+
+
 def test_proportional_hazards_give_the_log_hazard_ratio():
     model = smf.phreg("years ~ a", DATA, status=DATA.y).fit()
     result = marginal(model, DATA)

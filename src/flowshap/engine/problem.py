@@ -101,8 +101,7 @@ class Problem:
             "seed": options.seed,
         }
         if model.offset:
-            given["offset"] = model.offset.constant
-            given |= {"exposure" if t.logged else "offset": t.column for t in model.offset.terms}
+            given |= model.offset.options
         return cast(CommonOptions, given)
 
     @cached_property

@@ -57,7 +57,9 @@ class Model:
         rows = sample[np.linspace(0, len(sample) - 1, _TRIAL_ROWS).astype(int)]
         plain = type(library_for(owner_of(source))) is PlainFunction and callable(source)
         called = OnTensors(source, schema.tensor) if schema.tensor and plain else source
-        chosen = choose_output(called, output, _frame(schema, reads, rows), times, bool(offset))
+        chosen = choose_output(called, output, _frame(schema, reads, rows), times, offset)
+        if offset and not chosen.scaled:
+            offset = offset.for_model(source, schema, sample)
         model = cls(source, schema, reads, chosen, offset, subject=subject)
         returned = model._returned(rows)
         model = replace(model, output=replace(chosen, names=chosen.names or names_of(returned)))
@@ -87,6 +89,8 @@ class Model:
     def info(self) -> dict[str, Any]:
         """What a result records of the model."""
         offset = {"offset": str(self.offset)} if self.offset else {}
+        if self.offset and self.output.scaled:
+            offset = {"exposure": str(self.offset.columns[0])}
         times = {"survival": True} if self.output.survival else {}
         classes = {"classes": list(map(str, own))} if (own := self.output.classes) else {}
         return {"model": type(self.source).__name__, **offset, **times, **classes}
@@ -138,7 +142,7 @@ class Model:
         handed = rows.take(self.reads, axis=1) if self._takes_matrix else self.frame(rows)
         if self.offset is None or self.output.shifted is None:
             return self.output.call(handed)
-        return self.output.shifted(handed, self.offset.total(self.schema, rows))
+        return self.output.shifted(handed, self.offset.shift(self.schema, rows))
 
     def _call(self, rows: FloatArray) -> FloatArray:
         return self._checked(self._returned(rows), rows)

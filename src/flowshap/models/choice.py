@@ -11,8 +11,10 @@ import numpy as np
 from flowshap.data.table import library_of
 from flowshap.errors import FlowshapError, listing, require_known
 from flowshap.models.libraries import library_for
-from flowshap.models.libraries.base import PlainFunction
-from flowshap.models.outputs import Output, Scale
+from flowshap.models.libraries.base import Library, PlainFunction
+from flowshap.models.links import compounds, identity
+from flowshap.models.offset import Offset
+from flowshap.models.outputs import Output, Scale, per_exposure
 from flowshap.models.wrappers import overridden, owner_of, transformed, unwrap
 from flowshap.types import Frame
 
@@ -26,10 +28,14 @@ class NoSuchOutput(FlowshapError):
 
 
 def choose_output(
-    model: Any, scale: str | None, trial: Frame = None, times: Any = None, shifted: bool = False
+    model: Any,
+    scale: str | None,
+    trial: Frame = None,
+    times: Any = None,
+    offset: Offset | None = None,
 ) -> Output:
     """How to call the model for the requested scale, or for its natural one. `trial` holds a few
-    real rows, and `shifted` says that there will be an offset."""
+    real rows."""
     if scale is not None:
         require_known([scale], get_args(Scale), "an output")
     steps, final = unwrap(owner_of(model))
@@ -54,14 +60,16 @@ def choose_output(
         steps, choices = [], PlainFunction(model).outputs(trial)
     subject = f"`{library.title}.{method}`" if method else f"a {library.title}"
     output = _on_scale(choices, scale, subject)
-    if shifted and (not output.shifted or _has_own_method(final)):
+    if offset and offset.has_exposure and not _takes_log_of_exposure(output, choices, library):
+        output = _times_exposure(output, offset, subject)
+    elif offset and (not output.shifted or _has_own_method(final)):
         able = [own.scale for own in choices if own.shifted and not _has_own_method(final)]
         remedy = f"Use output={able[0]!r} to add it to the raw output, or pass" if able else "Pass"
         raise FlowshapError(
             f"An offset is added to the margin, and flowshap does not know how the {output.scale} "
             f"of {subject} follows from one. {remedy} a function that applies the offset itself."
         )
-    if shifted and len(output.classes or ()) > 2 and output.link and output.names:
+    if offset and len(output.classes or ()) > 2 and output.link and output.names:
         raise FlowshapError(
             f"An offset is one number for each row, but {subject} has a margin for each class. "
             "Pass a function that applies the offsets itself."
@@ -81,6 +89,41 @@ def _on_scale(choices: Sequence[Output], scale: str | None, subject: str) -> Out
         f"{subject}. The choices are {listing(output.scale for output in choices)}. For anything "
         "else, pass a function that computes it."
     )
+
+
+def _takes_log_of_exposure(output: Output, choices: Sequence[Output], library: Library) -> bool:
+    """Whether it belongs in the margin. With no link to go by, a margin is taken to be a log."""
+    mean = next((own for own in choices if own.scale != "raw"), output)
+    if mean.scale == "raw" or (mean.link and compounds(mean.link)):
+        return True
+    if library.was_fitted_with_offset():
+        return True
+    if output.scale == "raw":
+        return output.link is None or (mean.link is None and not output.predicts_target)
+    return output.link is None and bool(output.shifted) and not output.targets
+
+
+def _times_exposure(output: Output, offset: Offset, subject: str) -> Output:
+    """For a model without a log link."""
+    as_offset = "put the exposure's logarithm in a column, and name that as `offset`"
+    if output.scale == "raw" and output.link is identity and output.predicts_target:
+        raise NoSuchOutput(
+            f"The margin of {subject} is its prediction, so an exposure's logarithm does not add "
+            "to it. Leave `output` out to explain the exposure times the prediction. If the model "
+            f"predicts a logarithm, {as_offset}."
+        )
+    if output.scale != "prediction" or output.targets:
+        raise FlowshapError(
+            f"`exposure` needs a predicted rate, or a log or cloglog link, and the {output.scale} "
+            f"output of {subject} has neither. If it was fitted with such an offset, {as_offset}. "
+            "Otherwise pass a function, such as one that returns `1 - (1 - chance) ** years`."
+        )
+    if offset.constant or len(offset.terms) > 1:
+        raise FlowshapError(
+            f"With no log link, `exposure` multiplies the prediction of {subject}, and cannot go "
+            "with an `offset`. Leave one out, or pass a function that applies both."
+        )
+    return per_exposure(output)
 
 
 def _of_method(method: str, estimator: Any, outputs: list[Output]) -> list[Output]:

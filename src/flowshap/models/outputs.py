@@ -37,6 +37,8 @@ class Output:
     """False for a margin or score, which no loss can compare with the target."""
     survival: bool = False
     """Whether it is the chance of surviving past each of `names`."""
+    scaled: bool = False
+    """Whether `shifted` multiplies it by the exposure, as no margin has room for that."""
 
     @property
     def classes(self) -> Labels | None:
@@ -48,12 +50,9 @@ class Output:
         return replace(self, call=partial(_then, step, self.call), shifted=shifted)
 
 
-def linked(
-    call: Call, scale: Scale, margin: Call, link: Link, shift: Shifted | None = None
-) -> list[Output]:
-    """An output that is `link` of a margin, and that margin. `shift` gives the margin with an
-    offset, where that is not simply their sum."""
-    shift = shift or partial(_plus_offset, margin)
+def linked(call: Call, scale: Scale, margin: Call, link: Link) -> list[Output]:
+    """An output that is `link` of a margin, and that margin."""
+    shift = partial(_plus_offset, margin)
     plain = link is identity and scale == "prediction"
     return [
         Output(call, scale, link=link, shifted=partial(_then, link, shift)),
@@ -61,10 +60,15 @@ def linked(
     ]
 
 
-def score(call: Call, shift: Shifted | None = None) -> Output:
+def score(call: Call) -> Output:
     """A margin with no link to go with it."""
-    shift = shift or partial(_plus_offset, call)
+    shift = partial(_plus_offset, call)
     return Output(call, "raw", link=identity, shifted=shift, predicts_target=False)
+
+
+def per_exposure(rate: Output) -> Output:
+    """With the link goes every fast form that would add the offset to a sum."""
+    return replace(rate, link=None, shifted=partial(_times_exposure, rate.call), scaled=True)
 
 
 def of_classes(output: Output, classes: Labels) -> Output:
@@ -128,7 +132,13 @@ def _then(step: Callable[[Any], Any], call: Callable[..., Any], *arguments: Any)
 
 
 def _plus_offset(margin: Call, frame: Frame, offset: FloatArray) -> FloatArray:
-    return np.asarray(margin(frame), dtype=np.float64).reshape(len(offset), -1) + offset[:, None]
+    margins = np.asarray(margin(frame), dtype=np.float64).reshape(len(offset), -1)
+    return margins + offset.reshape(len(offset), -1)
+
+
+def _times_exposure(rate: Call, frame: Frame, offset: FloatArray) -> FloatArray:
+    rates = np.asarray(rate(frame), dtype=np.float64).reshape(len(offset), -1)
+    return np.asarray(rates * np.exp(offset)[:, None])
 
 
 def _second_class(raw: bool, returned: Any) -> Any:

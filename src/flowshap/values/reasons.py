@@ -104,7 +104,8 @@ def _on_additive_scale(
 
 def _margin_serves(problem: Problem) -> bool:
     model, rows = problem.model, problem.background.rows
-    if model.n_outputs > 1:
+    multiplied = model.offset and model.offset.has_exposure and model.output.predicts_target
+    if model.n_outputs > 1 or multiplied:
         return False
     frame = model.frame(evenly_spaced(rows, _ROWS_TO_COMPARE))
     outputs = choose_output(model.source, None, frame), model.output

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +39,6 @@ class Library:
     has one of its models in hand."""
 
     estimator: Any
-    offset_replaces_intercept: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
@@ -85,14 +84,23 @@ class Library:
         not be a straight line. Otherwise None."""
         return () if self.is_linear() else None
 
-    def own_offset(self) -> tuple[Term, ...] | None:
-        """The columns of the offset that it was fitted with: none if it records no offset, and
-        None if it records one but not where that came from."""
-        return ()
+    def own_offset(self) -> dict[str, Term | None]:
+        """What it records of being fitted with an "offset" and an "exposure": the column of each,
+        or None if it does not show where the numbers came from."""
+        return {}
 
     def shows_signs_of_offset(self) -> bool:
         """For a library that records none: whether the fit looks as if it began from one."""
         return False
+
+    def was_fitted_with_offset(self) -> bool:
+        """False if nothing shows it."""
+        return bool(self.own_offset()) or self.shows_signs_of_offset()
+
+    def intercept_replaced(self, terms: Sequence[Term], offsets: FloatArray) -> tuple[float, ...]:
+        """For each margin, the intercept whose place an offset took in fitting, though `predict`
+        still adds it. Mostly there is none. `offsets` are those of the background."""
+        return ()
 
     def require_followed_until(self, last: float, times: FloatArray) -> None:
         if times.max() > last:

@@ -170,18 +170,16 @@ class Statsmodels(Library):
             return None
         return {name for code, read in terms for name in read if code != name}
 
-    def own_offset(self) -> tuple[Term, ...] | None:
+    def own_offset(self) -> dict[str, Term | None]:
         """It keeps the offset's numbers, and the exposure's logarithm. A formula's frame shows
         which columns they came from."""
-        model = self._model
-        kept = {False: getattr(model, "offset", None), True: getattr(model, "exposure", None)}
-        terms = [
-            self._source_of(values, logged) for logged, values in kept.items() if np.any(values)
-        ]
-        removed = model.exog is None and any(
-            getattr(model, flag, False) for flag in ("_has_offset", "_has_exposure")
-        )
-        return None if None in terms or (removed and not terms) else tuple(filter(None, terms))
+        model, found = self._model, {}
+        for role in ("offset", "exposure"):
+            if np.any(values := getattr(model, role, None)):
+                found[role] = self._source_of(values, role == "exposure")
+            elif model.exog is None and getattr(model, f"_has_{role}", False):  # `remove_data`
+                found[role] = None
+        return found
 
     def _source_of(self, values: Any, likely_logged: bool) -> Term | None:
         data = self._model.data

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from flowshap.data.table import library_of
-from flowshap.models.libraries.base import Categories, Library, Unlisted, beyond_chance
+from flowshap.models.libraries.base import Categories, Library, Term, Unlisted
+from flowshap.models.libraries.xgboost_start import Start
 from flowshap.models.links import Link, identity, sigmoid, softmax
 from flowshap.models.outputs import (
     Labels,
@@ -27,14 +28,9 @@ from flowshap.types import FloatArray, Frame, Name
 
 LOGISTIC = ("binary:logistic", "reg:logistic")
 LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
-_START_AT_THE_MEAN = ("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie")
-_LARGE_STEP = 0.4
-"""On the log scale. A first tree that is this far from the level may not split at all."""
 
 
 class XGBoost(Library):
-    offset_replaces_intercept = True
-
     @property
     def booster(self) -> Any:
         return self.estimator.get_booster() if self.wrapped else self.estimator
@@ -61,9 +57,7 @@ class XGBoost(Library):
         # A regressor with the logistic objective predicts a share, and has no classes.
         regressor = self.wrapped and not classifier and objective in LOGISTIC
         if regressor or not (classifier or objective.startswith(("binary:", "multi:"))):
-            link: Link = np.exp if objective in LOGARITHMIC else identity
-            link = sigmoid if objective in LOGISTIC else link
-            found = linked(self._predict, "prediction", self._margin, link, self._shifted)
+            found = linked(self._predict, "prediction", self._margin, self._link)
             return [replace(output, names=self._quantiles()) for output in found]
         found = self._class_scores(objective)
         if (n_labels := int(sizes["num_target"])) > 1:
@@ -75,16 +69,21 @@ class XGBoost(Library):
             [*found, decisions(self.estimator.predict, found[0].targets)] if classifier else found
         )
 
+    @property
+    def _link(self) -> Link:
+        objective = self.learner["objective"]["name"]
+        return (
+            np.exp if objective in LOGARITHMIC else sigmoid if objective in LOGISTIC else identity
+        )
+
     def _class_scores(self, objective: str) -> list[Output]:
         """`predict_proba` passes on whatever the objective gives, probability or not."""
         link = softmax if objective.startswith("multi:") else sigmoid
-        chances, margin = linked(
-            partial(self._through, link), "probability", self._margin, link, self._shifted
-        )
+        chances, margin = linked(partial(self._through, link), "probability", self._margin, link)
         if objective == "binary:logitraw":
             return [margin, chances]
         if objective not in LOGISTIC and link is sigmoid:
-            return [score(self._margin, self._shifted)]
+            return [score(self._margin)]
         own = getattr(self.estimator, "predict_proba", self._predict if link is sigmoid else None)
         return [replace(chances, call=own or chances.call), margin]
 
@@ -109,11 +108,6 @@ class XGBoost(Library):
     def _through(self, link: Link, frame: Frame) -> FloatArray:
         return link(np.asarray(self._margin(frame), dtype=np.float64))
 
-    def _shifted(self, frame: Frame, offset: FloatArray) -> FloatArray:
-        """What `base_margin=offset` means. For dart, the wrappers' own `predict` gets it wrong."""
-        margin = np.reshape(self._margin(frame), (len(offset), -1))
-        return np.asarray(margin - self._intercept + offset[:, None])
-
     @cached_property
     def _intercept(self) -> FloatArray:
         import xgboost
@@ -131,25 +125,20 @@ class XGBoost(Library):
         whole = {i: whole_labels(own) for i, own in enumerate(trained) if own}
         return {i: whole.get(i) or Unlisted.UNRECORDED for i in coded}
 
+    @cached_property
+    def _start(self) -> Start:
+        return Start(self.booster, self.learner, self._link)
+
     def shows_signs_of_offset(self) -> bool:
-        """Boosting begins at the target's mean, so the first tree has no level to make up, unless
-        a `base_margin` took the mean's place. Subsampling leaves one no larger than chance."""
-        learner, booster = self.learner, self.booster
-        sizes = learner["learner_model_param"]
-        if (
-            learner["objective"]["name"] not in _START_AT_THE_MEAN
-            or learner["gradient_booster"]["name"] == "gblinear"
-            or (sizes.get("boost_from_average"), sizes["num_target"]) != ("1", "1")
-            or np.ravel(json.loads(sizes["base_score"]))[0] == 0.5  # the start in old releases
-            or not booster.num_boosted_rounds()
-        ):
-            return False
-        saved = json.loads(booster[:1].save_raw("json"))["learner"]["gradient_booster"]
-        tree = saved.get("gbtree", saved)["model"]["trees"][0]
-        gains = np.array(tree["loss_changes"])[np.array(tree["left_children"]) >= 0]
-        step, logarithmic = tree["base_weights"][0], learner["objective"]["name"] in LOGARITHMIC
-        far_off = logarithmic and abs(step) > _LARGE_STEP
-        return far_off or beyond_chance(step, tree["sum_hessian"][0], gains)
+        return self._start.shows_base_margin()
+
+    def was_fitted_with_offset(self) -> bool:
+        return self._start.surely_had_base_margin()
+
+    def intercept_replaced(self, terms: Sequence[Term], offsets: FloatArray) -> tuple[float, ...]:
+        matters = np.abs(self._intercept).max() > 1e-6
+        replaced = matters and self._start.had_base_margin(terms, offsets)
+        return tuple(self._intercept.tolist()) if replaced else ()
 
 
 def trained_categories(booster: Any) -> list[Any]:

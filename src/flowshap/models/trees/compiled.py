@@ -11,7 +11,6 @@ import numpy as np
 
 from flowshap.limits import BATCH_CELLS
 from flowshap.models.adapter import Model
-from flowshap.models.libraries import library_for
 from flowshap.models.links import Link, identity
 from flowshap.models.trees.check import own_outputs, takes_new_numbers
 from flowshap.models.trees.ensemble import Ensemble, UnsupportedTrees
@@ -146,7 +145,7 @@ def compile_trees(model: Model, rows: FloatArray, sample: FloatArray) -> Compile
         if of_columns:
             feeds = [replace(feed, levels=levels(feed.column)) for feed in feeds]
         reading = reader(estimator, feeds)
-        if model.offset and library_for(estimator).offset_replaces_intercept:
+        if model.offset and model.offset.replaced:
             trees = replace(reading.trees, intercept=np.zeros_like(reading.trees.intercept))
             return replace(reading, trees=trees)
         return reading
