@@ -30,7 +30,7 @@ def gap_of(first=FIRST, second=SECOND, model=CURVED.model, graph=GRAPH, **option
 def test_each_round_gives_everyone_exactly_their_weight(first, second):
     weights = np.concatenate([np.divide(own, sum(own)) for own in (first, second)])
     side = np.arange(len(weights)) < len(first)
-    people = Populations(weights[:, None], weights[:, None], side, weights, side * 1)
+    people = Populations(weights[:, None], weights[:, None], side, weights, side * 1, side, side)
     pairs = PeoplePairs.in_rounds(people, 1, np.random.default_rng(0))
     totals = np.bincount(pairs.people.ravel(), pairs.weights.repeat(2), len(weights))
     np.testing.assert_allclose(totals, weights, atol=1e-12)

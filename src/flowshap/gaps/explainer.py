@@ -13,12 +13,13 @@ from flowshap.engine.explainer import check_sum, settings_of
 from flowshap.engine.problem import Problem, background_table, for_rows, model_features
 from flowshap.errors import FlowshapError, require_known, warn
 from flowshap.games.losses import Loss, LossLike, loss_for, require_loss
+from flowshap.gaps.mechanisms import splitting_columns
 from flowshap.gaps.outcomes import Losses, Predictions
 from flowshap.gaps.populations import Populations, pair_of, pooled, resamplings
+from flowshap.gaps.selection import Selection
 from flowshap.gaps.solver import GapSolver
 from flowshap.graph import CausalGraph
 from flowshap.graph.fitting import is_ready
-from flowshap.graph.mechanism import plain_column
 from flowshap.graph.settings import DEFAULT_REFITS, checked_graphs, checked_refits
 from flowshap.graph.shape import unused_name
 from flowshap.models.categories import coded_columns
@@ -92,9 +93,8 @@ def explain_gap(
         outcome: Predictions = Losses(problem.predictor, people, scoring, factors, seed)
     else:
         outcome = Predictions(problem.predictor, people)
-    learn = bool(graph.nodes) and not keep_fit
-    selected = any(people.is_split_by(plain_column("output"), cells) for cells in own.T)
-    solver = GapSolver(graph, graphs, schema, people, features, factors, settings, learn, selected)
+    selection = _selection(graph, problem, people, own) if graph.nodes and not keep_fit else None
+    solver = GapSolver(graph, graphs, schema, people, features, factors, settings, selection)
     estimate = solver.solve(outcome)
     if not estimate.converged.all():
         warn(
@@ -135,6 +135,19 @@ def explain_gap(
         return flow
     on_features: Explanation = flow.direct()
     return replace(on_features, info=info)
+
+
+def _selection(
+    graph: CausalGraph, problem: Problem, people: Populations, predictions: FloatArray
+) -> Selection:
+    schema = problem.schema
+    # A model that reads the year may part two years by that alone, with nobody chosen.
+    if outside := splitting_columns(schema, people) - {*graph.nodes}:
+        rows = people.rows.copy()
+        for position in (schema.positions[name] for name in outside):
+            rows[:, position] = np.nanmin(rows[:, position])
+        predictions = problem.predictor.predict(rows)
+    return Selection.find(graph.nodes, schema, people, predictions)
 
 
 def _require_fit_to_keep(graph: CausalGraph) -> None:

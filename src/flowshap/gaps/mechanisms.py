@@ -5,15 +5,17 @@ mechanism would pass for an effect of any cause that differs between the groups 
 cause is no node of the flow: it travels with the node's noise, which so gets the shift.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from flowshap.data.schema import Column, Schema
+from flowshap.errors import listing
 from flowshap.flow.network import Network
 from flowshap.gaps.populations import Populations
+from flowshap.gaps.selection import Selection
 from flowshap.graph import CausalGraph
 from flowshap.graph.completion import Completions
 from flowshap.graph.equations import Equations
@@ -40,6 +42,8 @@ class GapMechanisms:
     model: StructuralModel
     indicators: dict[Name, Name]
     """For each copy of the groups' indicator, the node or group with whose noise it travels."""
+    doubts: tuple[str, ...] = ()
+    """What these groups leave open, as warnings."""
 
     @classmethod
     def fit(
@@ -50,23 +54,25 @@ class GapMechanisms:
         resamplings: FloatArray,
         seed: int,
         shared: dict[Hashable, Fit],
-        selected: bool,
+        selection: Selection,
     ) -> Self:
-        """`shared` holds the fits of other graphs on the same people. Groups that were `selected`
-        by their predictions share all mechanisms."""
-        shape, splitting = graph.shape, splitting_columns(schema, people)
-        shifting = [] if selected and not splitting else _may_shift(graph, splitting)
+        """`shared` holds the fits of other graphs on the same people."""
+        shape, once = graph.shape, people.distinct
+        learnt = [node for node, mechanism in graph.mechanisms.items() if not is_ready(mechanism)]
+        shifting = _may_shift(shape, learnt, selection)
         taken = {*schema.names, *shape.parents, *shape.groups}
         units = dict.fromkeys(shape.outermost[node] for node in shifting)
         copies = {unit: unused_name(f"group for {unit!r}", taken) for unit in units}
         edges = [*graph.edges, *((copies[shape.outermost[node]], node) for node in shifting)]
+        wider, rows = _with_indicators(schema, people, list(copies.values()))
         model = GraphFit(
             Shape.of(edges, shape.groups, shape.parents),
             graph.mechanisms,
             graph.ranks,
-            *_with_indicators(schema, people, list(copies.values())),
-            people.fitting_weights,
-            resamplings[people.cluster].astype(np.float32),
+            wider,
+            rows[once],
+            people.fitting_weights[once],
+            resamplings[people.cluster[once]].astype(np.float32),
             seed,
             shared,
         ).model()
@@ -76,7 +82,9 @@ class GapMechanisms:
             for node, causes in model.shape.parents.items()
             if node not in indicators
         }
-        return cls(replace(model, shape=Shape(parents, model.shape.groups)), indicators)
+        model = replace(model, shape=Shape(parents, model.shape.groups))
+        doubts = selection.doubt(learnt), _confounded(model, learnt, schema, people)
+        return cls(model, indicators, tuple(filter(None, doubts)))
 
     def diagram(self, schema: Schema, features: Sequence[Name]) -> Diagram:
         observed = self.model.needed_for(features) & {*schema.names}
@@ -104,22 +112,36 @@ class GapMechanisms:
         return Network(diagram, equations, inputs, silent), completions
 
 
-def _may_shift(graph: CausalGraph, splitting: Collection[Name]) -> list[Name]:
-    """The nodes whose mechanisms are learnt and may differ between the groups. Not so where a cause
-    already tells the groups apart; nor where they were selected by the node or by an effect of it,
-    as that would bias a fit within each group."""
-    shape = graph.shape
-    selecting = shape.ancestors(name for name in splitting if name in shape.parents)
-    told = {shape.outermost[n] for n, causes in shape.parents.items() if {*causes} & {*splitting}}
-    return [
-        node
-        for node, mechanism in graph.mechanisms.items()
-        if not is_ready(mechanism) and node not in selecting and shape.outermost[node] not in told
-    ]
+def _may_shift(shape: Shape, learnt: Sequence[Name], selection: Selection) -> list[Name]:
+    """The nodes whose mechanisms may differ between the groups. Not so where a cause chose the
+    groups, as a fit could not tell it from them; nor where they were chosen by the node or by an
+    effect of it, such as a score, as that would bias a fit within each group."""
+    if selection.by_score:
+        return []
+    choosing, telling = shape.ancestors(selection.by_nodes), selection.surely_by_nodes
+    told = {shape.outermost[n] for n, causes in shape.parents.items() if telling & {*causes}}
+    return [node for node in learnt if node not in choosing and shape.outermost[node] not in told]
+
+
+def _confounded(
+    model: StructuralModel, learnt: Sequence[Name], schema: Schema, people: Populations
+) -> str | None:
+    """Between black women and white men, no row shows the effect of sex without that of race."""
+    labels = {c.name for c in schema.columns if c.categorical} & splitting_columns(schema, people)
+    for node in learnt:
+        causes = [cause for cause in model.shape.parents.get(node, ()) if cause in labels]
+        units = {model.block_of.get(cause, model.shape.outermost[cause]) for cause in causes}
+        if len(units) > 1:
+            return (
+                f"Each of {listing(causes)} tells the groups apart, so these rows show only the "
+                "sum of their effects, and each one's interval is wide. To part them, pass "
+                "graph.fit(everyone) with keep_fit=True."
+            )
+    return None
 
 
 def _with_indicators(
     schema: Schema, people: Populations, names: Sequence[Name]
 ) -> tuple[Schema, FloatArray]:
     wider = Schema((*schema.columns, *map(flag_column, names)), schema.library)
-    return wider, np.column_stack([people.rows, *[people.in_first] * len(names)])
+    return wider, np.column_stack([people.rows, *[people.contrast] * len(names)])

@@ -60,6 +60,10 @@ class Populations:
     cluster: IntArray
     """People are dealt into clusters, which are resampled whole. So the memory for the errors does
     not grow with the rows, and someone who is in both groups counts as one person."""
+    distinct: BoolArray
+    """All rows, but for a subgroup that is compared with everyone: then only everyone's."""
+    contrast: BoolArray
+    """The first group, or else such a subgroup, also where its people are among everyone."""
 
     @classmethod
     def of(
@@ -93,7 +97,8 @@ class Populations:
             (generator(seed, _CLUSTER_STREAM).random(len(run)), np.sign(run), run == 1)
         )
         cluster = np.argsort(turn)[people] % N_CLUSTERS
-        return cls(rows[order], targets[order], in_first, shares[order], cluster)
+        nesting = _nesting(rows[order], people, in_first)
+        return cls(rows[order], targets[order], in_first, shares[order], cluster, *nesting)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -161,6 +166,22 @@ def _identities(tables: Sequence[Table], rows: FloatArray, ids: Any) -> IntArray
         if not differ(rows[twin[twin >= 0]], rows[shared]).any():
             people[shared] = twin[twin >= 0]
     return people
+
+
+def _nesting(
+    rows: FloatArray, people: IntArray, in_first: BoolArray
+) -> tuple[BoolArray, BoolArray]:
+    """The `distinct` rows and the `contrast`."""
+    for part in (in_first, ~in_first):
+        members = np.isin(people, people[part])
+        copies = members & ~part
+        # Both groups' rows are sorted, so those of a subgroup recur in the same order.
+        if (
+            copies.sum() == part.sum() < (~part).sum()
+            and not differ(rows[part], rows[copies]).any()
+        ):
+            return ~part, members
+    return np.ones(len(rows), dtype=bool), in_first
 
 
 def _ids(table: Table, given: Any) -> AnyArray:

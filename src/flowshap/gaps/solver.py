@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from flowshap.data.schema import Schema
+from flowshap.errors import warn
 from flowshap.flow.incidence import FlowEstimate
 from flowshap.flow.open.solver import FlowMean
 from flowshap.flow.open.union import union_of
@@ -15,6 +16,7 @@ from flowshap.gaps.mechanisms import GapMechanisms
 from flowshap.gaps.outcomes import Predictions
 from flowshap.gaps.pair_flows import PairFlows
 from flowshap.gaps.populations import Populations
+from flowshap.gaps.selection import Selection
 from flowshap.graph import CausalGraph
 from flowshap.graph.fitting import Fit
 from flowshap.graph.open.members import mean_scores
@@ -36,24 +38,24 @@ class GapSolver:
         features: Sequence[Name],
         resamplings: FloatArray,
         options: Options,
-        learn: bool,
-        selected: bool,
+        selection: Selection | None,
     ) -> None:
-        """Unless it is to `learn` the mechanisms, it takes the graph's own. `selected` says that
-        the groups were chosen by their predictions."""
+        """With a `selection` it learns the mechanisms, and otherwise it takes the graph's own."""
         self._schema, self._people, self._features = schema, people, features
         self._resamplings, self._options, self.n_refits = resamplings, options, 0
-        if not learn:
+        if selection is None:
             self._members = graph.allowed.map(lambda own: GapMechanisms(own.model, {}))
         else:
             shared: dict[Hashable, Fit] = {}
-            settings = schema, people, resamplings, options.seed, shared, selected
+            settings = schema, people, resamplings, options.seed, shared, selection
             # Tiers keep every edge: however weak, one from the group's own node is the question.
             kept = None if n_graphs or (graph.members and graph.members.thinned) else graph.members
             members = kept or graph.pick_members(n_graphs, options.seed)
             self._members = members.fitted(
                 lambda own: GapMechanisms.fit(own, *settings), options.progress
             )
+        for doubt in dict.fromkeys(text for own in self._members.graphs for text in own.doubts):
+            warn(doubt)
         diagrams = self._members.map(lambda own: own.diagram(schema, features))
         self._is_mean = len(diagrams.graphs) > 1
         self.diagram = with_shares(union_of(diagrams) if self._is_mean else diagrams.graphs[0])
