@@ -1,6 +1,7 @@
 """How often the flow's 95% intervals hold the exact value."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -50,19 +51,26 @@ def run(data: Path) -> list[Table]:
         "Default flows on real tables",
         "The last column is the RMS of miss over `error_std`, in the seed where that is largest.",
         ["data", "coverage", "worst seed"],
-        [(name, *among_seeds(load(data))) for name, load in JOBS.items()],
+        [(name, *among_seeds(flow_of(load(data)))) for name, load in JOBS.items()],
         published=(),
     )
-    lowest, *_, highest = sorted(row[1] for row in real.rows)
     label = f"{len(JOBS)} real tables, default settings ({REAL_SEEDS} seeds)"
-    table.add(label, None, f"{lowest} to {highest}")
+    table.add(label, None, span([row[1] for row in real.rows]))
     return [table, real]
 
 
-def among_seeds(job: Job) -> tuple[str, float]:
-    case = job.model, job.rows[:REAL_ROWS], job.background
-    graph, others = fs.CausalGraph(job.causes).fit(job.background), REAL_SEEDS - 1
-    runs = [fs.explain_flow(*case, graph, seed=seed) for seed in range(REAL_SEEDS)]
+def flow_of(job: Job) -> Callable:
+    graph = fs.CausalGraph(job.causes).fit(job.background)
+    return partial(fs.explain_flow, job.model, job.rows[:REAL_ROWS], job.background, graph)
+
+
+def span(shares: list[str]) -> str:
+    lowest, *_, highest = sorted(shares, key=lambda share: float(share[:-1]))
+    return f"{lowest} to {highest}"
+
+
+def among_seeds(explain: Callable) -> tuple[str, float]:
+    runs, others = [explain(seed=seed) for seed in range(REAL_SEEDS)], REAL_SEEDS - 1
     values, variances = np.array([(run.values, run.error_std**2) for run in runs]).swapaxes(0, 1)
     sampled = variances.min(axis=0) > 0
     values, variances = values[:, sampled], variances[:, sampled]

@@ -2,12 +2,15 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import flowshap as fs
+from benchmarks.calibration_flow import REAL_ROWS, REAL_SEEDS, among_seeds, span
+from benchmarks.defaults import JOBS
 from benchmarks.harness import Table
 from flowshap.approaches.conditionals import Conditionals
 from flowshap.approaches.names import as_approach
@@ -131,7 +134,9 @@ def run(data: Path) -> list[Table]:
         f"The share of 95% intervals that hold the truth, over seeds, {N_ROWS} rows and all "
         "features, for a function with steps and interactions on correlated normal data. The truth "
         "is the exact sum where there is one, and otherwise every coalition with 200 times the "
-        "draws. Each approach is fitted once. Values that were summed exactly are left out.",
+        "draws. Each approach is fitted once. Values that were summed exactly are left out. The "
+        f"last two lines are for the default jobs below, with {REAL_ROWS} rows each, against the "
+        f"mean of the other {REAL_SEEDS - 1} seeds.",
         ["estimator", "features", "seeds", "fixed budget", "stopping at `tol`"],
         published=["estimator", "fixed budget", "stopping at `tol`"],
     )
@@ -139,4 +144,13 @@ def run(data: Path) -> list[Table]:
         for case in CASES:
             shares = ["all summed" if s is None else f"{s:.1%}" for s in case.coverage()]
             table.add(case.label, case.n_features, case.n_seeds, *shares)
-    return [table]
+    real = Table("Default values on real tables", "", ["data", "one fit", "refitted"], published=())
+    for name, load in JOBS.items():
+        job = load(data)
+        explain = partial(fs.explain, job.model, job.rows[:REAL_ROWS], job.background)
+        once = partial(explain, approach=FittedOnce("mixture"))
+        real.add(name, among_seeds(once)[0], among_seeds(explain)[0])
+    for column, fits in ((1, "one fit of the mixture"), (2, "fitted anew with each seed")):
+        shares = span([row[column] for row in real.rows])
+        table.add(f"{len(JOBS)} real tables, {fits}", None, REAL_SEEDS, None, shares)
+    return [table, real]
