@@ -50,6 +50,17 @@ def test_intervals_hold_the_population_value_however_few_the_draws():
     assert 0.88 <= np.mean(held) < 1
 
 
+def test_intervals_hold_for_skewed_amounts():
+    # Against a background of zeros, a row's credit is y² - (y - x)², and its mean is that of x².
+    rng, held = np.random.default_rng(0), []
+    for _ in range(250):
+        rows = rng.lognormal(0, 1, (300, 1))
+        y = rows[:, 0] * rng.lognormal(-0.5, 1, 300)
+        table = fs.sage(lambda r: r[:, 0], rows, y, np.zeros((2, 1)), approach="marginal")
+        held.append(table.low[0] < np.exp(2) < table.high[0])
+    assert np.mean(held) >= 0.9
+
+
 @pytest.mark.parametrize("names", [["no", "yes"], ["bad", "fair", "good"]])
 def test_a_classifiers_importances_sum_to_the_log_loss_it_saves(names):
     data = correlated(150, 3)

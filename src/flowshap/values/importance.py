@@ -28,6 +28,10 @@ _FOLDS_STREAM = 16
 _FOLDS = 24
 _LEAST_DEFAULT_BUDGET = 2048
 _DEFAULT_BUDGET_PER_PLAYER = 128
+_USUAL_KURTOSIS = 20.0
+"""On normal data a row's credit is like a product, which has 9, or a square, which has 15."""
+_TAIL_WIDENING, _MOST_WIDENING = 10.0, 3.0
+"""Chosen by the coverage on lognormal and gamma amounts."""
 
 
 def sage(
@@ -92,7 +96,10 @@ class _Sage(ApproachExplainer):
         by_row, weights = np.vstack(values), weights[shuffled, None] / weights[shuffled].mean()
         mean = (weights * by_row).mean(axis=0)
         table = pd.DataFrame({"feature": players.shown_names, "importance": mean})
-        seen = standard_error(batch_contrasts(weights * (by_row - mean), _FOLDS))
+        deviations = weights * (by_row - mean)
+        seen = np.maximum(
+            standard_error(batch_contrasts(deviations, _FOLDS)), _error_with_tail(deviations)
+        )
         unseen = unseen_error(seen, table.importance.abs().max() or 1.0, len(shuffled))
         sampled = players.membership[players.shown] @ problem.differs(rows[shuffled]).any(axis=0)
         table["error_std"] = np.maximum(seen, unseen * sampled)
@@ -110,3 +117,14 @@ class _Sage(ApproachExplainer):
         step = solver.chunk_rows
         chunks = [slice(start, start + step) for start in range(0, len(rows), step)]
         return np.vstack([solver.solve(rows[c], loss, targets[c]).values for c in chunks])
+
+
+def _error_with_tail(deviations: FloatArray) -> FloatArray:
+    """The standard error of each column's mean, widened by its kurtosis. Most samples of a long
+    tail lack its largest rows, and so understate both the mean and its error."""
+    squares, n_rows = deviations**2, len(deviations)
+    total = squares.sum(axis=0)
+    kurtosis = n_rows * ((squares / np.where(total > 0, total, 1)) ** 2).sum(axis=0)
+    excess = np.maximum(kurtosis - _USUAL_KURTOSIS, 0) / n_rows
+    widening = np.minimum(1 + _TAIL_WIDENING * excess, _MOST_WIDENING)
+    return np.asarray(np.sqrt(total) / n_rows * widening)
