@@ -110,8 +110,9 @@ def _flow():
 def _derived():
     rows = data(200).assign(b=lambda x: x.a.abs())
     rows = rows.assign(north=1 * ((rows.a > 0.5) | (rows.job == "cook")))
-    graph = fs.CausalGraph({"b": "a", "north": ["a", "job"]}).fit(rows)
-    return fs.FlowExplainer(model, rows[["a", "b", "job", "north"]][:3], graph)
+    rows = rows.assign(c=rows.c.mask(rows.index % 9 == 1), south=1 * (rows.index % 9 == 1))
+    graph = fs.CausalGraph({"b": "a", "north": ["a", "job"], "south": "c"}).fit(rows)
+    return fs.FlowExplainer(model, rows[["a", "b", "c", "job", "north", "south"]][:3], graph)
 
 
 SAMPLES = {

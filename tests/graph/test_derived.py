@@ -105,13 +105,16 @@ def test_the_model_gets_only_fees_that_the_tariff_could_charge(seed, rate, uncap
         lambda x, e: x.a + 0.1 * e > 0,
         lambda x, e: x.a > x.b,
         lambda x, e: e > 2,
+        lambda x, e: x.a * np.where(x.b > 3.1, 2, 1),
         lambda x, e: (x.a + 0.2 * e).round(),
         lambda x, e: (x.a + x.b + 0.1 * e).round(1),
         lambda x, e: (x.a * x.b * np.exp(0.01 * e)).round(3),
         lambda x, e: (x.a + e - 2).clip(0),
+        lambda x, e: (100 * x.a).round() + (e > 0),
+        lambda x, e: pd.to_datetime((1.7e9 + 1e7 * x.a + 10 * np.exp(e)).round(), unit="s"),
     ],
 )
-def test_slight_noise_or_a_slanting_border_is_no_formula(noisy):
+def test_slight_noise_a_slanting_border_or_a_rare_branch_is_no_formula(noisy):
     data = people(1000)[["a", "b"]]
     data["y"] = noisy(data, np.random.default_rng(1).normal(size=1000))
     graph = fs.CausalGraph({"y": ["a", "b"]}).fit(data, refits=0)
@@ -124,7 +127,63 @@ def test_a_waived_fee_is_the_rows_own_doing():
     data.loc[:7, "y"] = 0
     graph = fs.CausalGraph({"y": "amount"}).fit(data)
     flow = fs.explain_flow(read_y, data[:8], data[8:], graph, features=["y"])
-    np.testing.assert_allclose(flow.edge("amount", "y"), tariff[:8] - tariff[8:].mean(), atol=0.01)
+    # The amount matters only in the orderings in which the waiver comes after it.
+    half = (tariff[:8] - tariff[8:].mean()) / 2
+    np.testing.assert_allclose(flow.edge("amount", "y"), half, atol=0.01)
+
+
+def test_a_division_by_zero_may_have_a_code():
+    data = people(3000)[["amount", "income"]]
+    data.loc[:44, "income"] = 0
+    data["y"] = (data.amount / data.income).round(3).where(data.income > 0, 9.99)
+    graph = fs.CausalGraph({"y": ["amount", "income"]}).fit(data, refits=0)
+    flow = fs.explain_flow(read_y, data[:1], data[-50:], graph, features=["y"])
+    assert flow.edge("income", "y")[0] == pytest.approx(9.99 - data.y[-50:].mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("formula", [lambda x: x.a * x.b, lambda x: x.a**2])
+def test_arithmetic_on_small_counts_holds_past_the_largest(formula):
+    data = pd.DataFrame(np.random.default_rng(0).poisson([0.7, 0.3], (2000, 2)), columns=["a", "b"])
+    row = pd.DataFrame({"a": [9], "b": [3]}).assign(y=formula)
+    data["y"] = formula(data)
+    flow = fs.explain_flow(read_y, row, data, {"y": ["a", "b"]}, features=["y"])
+    truth = credit_by_definition(formula, row.iloc[0], data, "a", "b")
+    assert flow.edge("a", "y")[0] == pytest.approx(truth)
+
+
+def test_a_period_has_a_weekday():
+    data = pd.DataFrame({"day": pd.period_range("2024-01-01", periods=350, freq="D")})
+    data["y"] = data.day.dt.day_of_week > 4
+    flow = fs.explain_flow(read_y, data[5:6], data, {"y": "day"}, features=["y"])
+    assert flow.edge("day", "y")[0] == pytest.approx(5 / 7)
+
+
+@pytest.mark.parametrize("share", [0.15, 0.8])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x.a.isna(),
+        lambda x: np.where(x.a.isna(), "unknown", np.where(x.a > 0, "high", "low")),
+        lambda x: x.a.fillna(3),
+        lambda x: x[["a", "b"]].sum(axis=1),
+    ],
+)
+def test_a_column_may_be_computed_from_a_gap(formula, share):
+    data = people(600)[["a", "b"]]
+    data.loc[: 600 * share, "a"] = np.nan
+    data["y"] = formula(data)
+    rows, background = data.iloc[[0, -1]], data[::10]
+    graph = fs.CausalGraph({"y": ["a", "b"]}).fit(data)
+    flow = fs.explain_flow(read_y, rows, background, graph, features=["y"])
+    truth = [credit_by_definition(formula, row, background, "a", "b") for _, row in rows.iterrows()]
+    np.testing.assert_allclose(flow.edge("a", "y"), truth, atol=1e-9)
+
+
+def test_a_check_finds_no_link_between_two_ratios():
+    data = people(1000)[["amount", "income", "a"]].assign(a=lambda x: 1e3 * np.exp(x.a / 2))
+    data = data.assign(y=data.amount / data.income, z=(data.amount + data.a) / data.income)
+    causes = {"y": ["amount", "income"], "z": ["amount", "income", "a"]}
+    assert ("y", "z") in fs.CausalGraph(causes).check(data).untested
 
 
 def test_a_missing_cause_is_imputed_from_the_formula():

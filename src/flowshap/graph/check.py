@@ -97,6 +97,9 @@ def check_graph(
     tests = pd.DataFrame(
         _test_absent_edges(model.shape, hidden, dropped, variables, observed, seed), columns=_TESTS
     )
+    # A computed column has no noise. What a regression leaves of it is that regression's own error.
+    computed = [name for name, fit in model.fits.items() if fit.kind in ("formula", "rule")]
+    tests.loc[tests["effect"].isin(computed) & (tests["acts_on"] == "value"), "p_value"] = np.nan
     done = tests.dropna()
     adjusted = done.assign(p_value=_holm(done["p_value"].to_numpy(float)))
     missing = adjusted[adjusted["p_value"] <= alpha].sort_values("strength", ascending=False)

@@ -11,6 +11,7 @@ from flowshap.data.background import evenly_spaced
 from flowshap.data.schema import Schema
 from flowshap.errors import FlowshapError
 from flowshap.graph.blocks import BlockMember
+from flowshap.graph.derived.fillers import filling
 from flowshap.graph.gaps import GapNoise, gap_rule
 from flowshap.graph.given import Function
 from flowshap.graph.mechanism import Rule, plain_column
@@ -169,6 +170,9 @@ class Equations:
                         shown + parents,
                         replace(rule, predict=partial(_shown_first, rule)),
                     )
+                elif fit.fillers and parents != shown:
+                    filled = filling(rule, self.columns[own], fit.fillers)
+                    self._add(variable, shown + parents, filled)
                 else:
                     self._add(
                         variable, shown if isinstance(fit.mechanism, BlockMember) else parents, rule

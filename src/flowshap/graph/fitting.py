@@ -11,7 +11,8 @@ from flowshap import limits
 from flowshap.data.holdout import deal
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError
-from flowshap.graph.derived.formulas import find_formula
+from flowshap.graph.derived.fillers import Filler, find_fillers
+from flowshap.graph.derived.formula_search import find_formula
 from flowshap.graph.derived.rules import find_rule
 from flowshap.graph.given import FittedEstimator, Function, parents_schema
 from flowshap.graph.learners import (
@@ -54,6 +55,7 @@ class Fit:
     """What an additive mechanism's noise was like, by which missing values are imputed."""
     gaps: tuple[Dichotomies, ...] = ()
     """If being missing has causes, its model and then the refits."""
+    fillers: tuple[Filler, ...] = ()
 
     def rule(
         self, node: Column, parents: Sequence[Column], sample: FloatArray, refit: int | None = None
@@ -98,14 +100,10 @@ def fit_node(
     if is_ready(specification) and not ranks:
         return _scored(as_given(specification, inputs), node, task)
     task = _checked(specification, node, task)
-    if np.ptp(task.target) == 0:
-        return Fit(ConstantMechanism(float(task.values[0])), "constant", inputs)
-    held = _held_out(task)
-    if specification == "auto" and (exact := _exact_line(task)):
-        return _scored(Fit(exact, "linear", inputs), node, task, exact, held)
-    if specification == "auto" and (derived := _derived(node, task, inputs)):
-        return derived
+    if (specification == "auto" or np.ptp(task.target) == 0) and (exact := _exact(node, task)):
+        return exact
 
+    held = _held_out(task)
     versions: list[Mechanism]  # the fit, the fit without the held rows, and the refits
     whole = task
     if specification == "auto":
@@ -127,6 +125,21 @@ def fit_node(
     main, trial, *refits = versions
     flexible = specification not in ("auto", "linear")
     return _scored(Fit(main, kind, inputs, tuple(refits)), node, task, trial, held, flexible)
+
+
+def fit_with_fillers(node: Column, task: Task) -> Fit | None:
+    """For a computed column that has a value of its own where a cause is missing. `task` has all
+    the rows in which the node is present."""
+    complete = task.rows(np.flatnonzero(~np.isnan(task.cells).any(axis=1)))
+    if len(complete.target) == len(task.target) or _has_too_few_rows(complete):
+        return None
+    if not (fit := _exact(node, _checked("auto", node, complete))):
+        return None
+    if not (fillers := find_fillers(fit.rule(node, task.parents, complete.cells), task)):
+        return None
+    if isinstance(fit.mechanism, ConstantMechanism) and np.ptp(task.target):
+        fit = replace(fit, kind="rule", scores=Scores(calibrated=True, miscalibration=0.0))
+    return replace(fit, fillers=fillers)
 
 
 def _additive_versions(
@@ -198,10 +211,16 @@ def _scored(
 
 
 @one_blas_thread()
-def _derived(node: Column, task: Task, inputs: tuple[Name, ...]) -> Fit | None:
-    if formula := find_formula(task):
+def _exact(node: Column, task: Task) -> Fit | None:
+    """A mechanism that needs no noise, if there is one."""
+    inputs = tuple(parent.name for parent in task.parents)
+    if np.ptp(task.target) == 0:
+        return Fit(ConstantMechanism(float(task.values[0])), "constant", inputs)
+    if line := _exact_line(task):
+        return _scored(Fit(line, "linear", inputs), node, task, line, _held_out(task))
+    if formula := find_formula(node, task):
         fit = Fit(formula, "formula", inputs)
-    elif rule := find_rule(task):
+    elif rule := find_rule(node, task):
         fit = Fit(rule, "rule", inputs)
     else:
         return None
@@ -228,9 +247,13 @@ def _exact_line(task: Task) -> LinearMechanism | None:
     return replace(line, whole=not (task.target % 1).any())
 
 
+def _has_too_few_rows(task: Task) -> bool:
+    return len(task.target) < max(_FEWEST_ROWS, len(task.parents) + 2)
+
+
 def _checked(specification: Any, node: Column, task: Task) -> Task:
     """The task as a classification, if that is what the node and the specification make it."""
-    if len(task.target) < max(_FEWEST_ROWS, len(task.parents) + 2):
+    if _has_too_few_rows(task):
         raise FlowshapError(
             f"Too few rows ({len(task.target)}) have a value of {node.name!r} to fit its "
             "mechanism. Fit the graph on more with graph.fit(data), and pass the graph that this "

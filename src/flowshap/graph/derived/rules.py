@@ -45,7 +45,7 @@ class DecisionRule:
         return np.asarray(_decide(self.tree, terms))[:, None]
 
 
-def find_rule(task: Task) -> DecisionRule | None:
+def find_rule(node: Column, task: Task) -> DecisionRule | None:
     values, labels, counts = np.unique(task.values, return_inverse=True, return_counts=True)
     n_uncommon = len(labels) - counts.max()
     if len(values) > _MOST_VALUES or n_uncommon < _FEWEST_ROWS:
@@ -65,6 +65,10 @@ def find_rule(task: Task) -> DecisionRule | None:
     for term in set(_used(tree)):  # the best first cut may be on a cause that only stands in
         others = [other for other in set(_used(tree)) if other != term]
         tree = _Growth(terms, labels, values, len(_used(tree)), allowed).tree(others, every) or tree
+    # A table of a count's values, such as of its logarithm, would not reach past the largest.
+    n_cases = np.unique(terms[sorted(set(_used(tree)))], axis=1).shape[1]
+    if not node.categorical and n_cases <= 2 * (len(_used(tree)) + 1):
+        return None
     return DecisionRule(encoder, scores, tree)
 
 
@@ -120,7 +124,7 @@ class _Growth:
         counts = np.bincount(self.labels[rows])
         may_cut = self.cuts_left and self.exceptions_left >= 0 and depth < _MOST_DEPTH
         if may_cut and counts.max() < len(rows):
-            cuts = [_best_cut(self.terms[term, rows], self.labels[rows]) for term in usable]
+            cuts = [best_cut(self.terms[term, rows], self.labels[rows]) for term in usable]
             best = int(np.argmax([gain for gain, *_ in cuts]))
             term, (gain, low, high) = usable[best], cuts[best]
             if gain > np.log(len(rows) * len(usable)):  # what it takes to name the cut
@@ -132,7 +136,7 @@ class _Growth:
         return float(self.values[counts.argmax()])
 
 
-def _best_cut(term: FloatArray, labels: IntArray) -> tuple[float, float, float]:
+def best_cut(term: FloatArray, labels: IntArray) -> tuple[float, float, float]:
     """The log likelihood that it gains, and the values on either side of it."""
     order = term.argsort(kind="stable")
     term, below, above = term[order], _costs(labels[order]), _costs(labels[order][::-1])[::-1]

@@ -56,7 +56,7 @@ def table_keys(table: dict[str, Any]) -> AnyArray:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _HashTable:
     """The hashes that a model holds for one feature. A hash is held if, times `multiplier`, it
     comes within `reach` of one of the ascending `keys`."""
 
@@ -79,7 +79,7 @@ class Record:
     model: Any
 
     @cached_property
-    def tables(self) -> dict[int, _Table]:
+    def tables(self) -> dict[int, _HashTable]:
         if self.model.get_text_feature_indices() or self.model.get_embedding_feature_indices():
             return {}  # CatBoost cannot export these
         saved = exported(self.model)
@@ -106,10 +106,10 @@ class HashedLabels:
         return [self._answers[text] for text in texts]
 
 
-def _table_of(feature: dict[str, Any], saved: dict[str, Any]) -> _Table | None:
+def _table_of(feature: dict[str, Any], saved: dict[str, Any]) -> _HashTable | None:
     """A statistic has a key for every label, where one-hot splits name only those they test."""
     if tested := feature.get("values"):
-        return _Table(np.sort(np.array(tested).astype(np.uint64)), complete=False)
+        return _HashTable(np.sort(np.array(tested).astype(np.uint64)), complete=False)
     ctrs = saved["features_info"].get("ctrs") or ()
     for ctr in sorted(ctrs, key=lambda ctr: len(ctr["elements"])):
         labels, sides = {}, np.zeros(1, dtype=np.uint64)
@@ -124,7 +124,7 @@ def _table_of(feature: dict[str, Any], saved: dict[str, Any]) -> _Table | None:
             inverse = pow(next(iter(labels.values()), 1), -1, 2**64)
             keys = table_keys(saved["ctr_data"][ctr["identifier"]])
             keys = (keys[keys != NO_KEY, None] - sides) * np.uint64(inverse)
-            return _Table(np.unique(keys), own * inverse % 2**64, 2**31 * len(labels))
+            return _HashTable(np.unique(keys), own * inverse % 2**64, 2**31 * len(labels))
     return None
 
 
