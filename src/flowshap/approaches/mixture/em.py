@@ -97,10 +97,13 @@ class Members:
     def _logs(
         self, components: Components, data: Observations
     ) -> Iterator[tuple[slice, FloatArray, FloatArray]]:
-        """Block by block, components x observations: the scores' and the states' part."""
+        """Block by block, components x observations: the scores' and the states' part. A band only
+        reshapes its number's density, so it counts with the scores."""
         slopes, log_chances = _slopes(components), self._log_chances(components)
+        of_bands = np.where(self._overall_masses < 1, log_chances, 0)
         for part, products, indicators in _DensityTerms(data, len(self._overall)):
-            yield part, slopes @ products, (indicators @ log_chances).T
+            of_scores = slopes @ products + (indicators @ of_bands).T
+            yield part, of_scores, (indicators @ (log_chances - of_bands)).T
 
     def _log_chances(self, components: Components) -> FloatArray:
         masses = self._coding.masses(components.means, components.covariances)
