@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 import flowshap as fs
 from benchmarks.calibration_values import FittedOnce
+from benchmarks.rule_worlds import RULE_WORLDS
 from benchmarks.worlds import WIDE_WORLDS, WORLDS
 from tests.approaches.fitting import Fitted
 from tests.values.twins import correlated
@@ -165,15 +166,10 @@ def test_a_small_background_links_a_label_to_many_numbers(seed):
 
 
 def test_bands_of_normal_numbers_ask_for_no_more_components():
-    rng, n_mixed = np.random.default_rng(0), 0
-    for _ in range(6):
-        frame = pd.DataFrame(
-            rng.normal(size=(2000, 3)) + rng.normal(size=(2000, 1)), columns=[*"abc"]
-        )
-        frame = frame.assign(band=np.digitize(frame.a, [-1, 0, 1]), high=frame.b > 0.5)
-        result = fs.explain(lambda rows: rows.c, frame[:1], frame, approach="mixture", tol=0.5)
-        n_mixed += result.info["components"] > 1
-    assert n_mixed <= 1
+    world = RULE_WORLDS["bands"]
+    for seed in range(3):
+        background = world.sample(2000, seed)
+        assert fs.explain(world.model, background[:1], background).info["components"] == 1
 
 
 def test_the_control_takes_out_the_noise_of_an_additive_model():

@@ -73,7 +73,19 @@ def test_a_chosen_subgroup_against_everyone_and_the_two_extremes():
     everyone = applicants()
     high, low = everyone[score(everyone) > 1], everyone[score(everyone) < -1]
     assert_shared(score, high, everyone, everyone)
-    assert_shared(score, high, low, pd.concat([high, low]))
+    assert_shared(score, high.reset_index(drop=True), everyone, everyone)
+    assert_shared(score, everyone, high.reset_index(drop=True), everyone)
+    with pytest.warns(fs.FlowshapWarning, match="rows between them are left out"):
+        assert_shared(score, high, low, pd.concat([high, low]))
+
+
+def test_a_recoded_effect_is_not_taken_for_the_choice_in_silence():
+    years = [
+        rows.assign(band=np.where(rows.debt > 12, *labels))
+        for rows, labels in ((applicants(300), "HL"), (applicants(300, 1), ["High", "Low"]))
+    ]
+    with pytest.warns(fs.FlowshapWarning, match="hardly overlap in 'band'"):
+        fs.explain_gap(score, *years, CAUSES | {"band": ["debt"]}, refits=0, tol=1)
 
 
 def test_a_choice_by_another_score_is_assumed_aloud():

@@ -143,7 +143,7 @@ def test_people_in_both_groups_or_in_several_rows_count_once():
         return fs.explain_gap(model, *people, **options).error_std[0]
 
     assert error(part, everyone) == pytest.approx(np.sqrt(variance * (1 / 150 - 1 / 200)), rel=0.1)
-    strangers = error(part.set_axis(part.index + 200), everyone)
+    strangers = error(part, everyone, ids=(range(200, 350), range(200)))
     assert strangers == pytest.approx(np.sqrt(variance * (1 / 150 + 1 / 200)), rel=0.1)
     halves = everyone[:100], everyone[100:]
     copies = [rows.loc[rows.index.repeat(9)] for rows in halves]

@@ -165,14 +165,18 @@ def test_a_period_has_a_weekday():
         lambda x: x.a.isna(),
         lambda x: np.where(x.a.isna(), "unknown", np.where(x.a > 0, "high", "low")),
         lambda x: x.a.fillna(3),
+        lambda x: x.a.fillna(x.b).fillna(0),
+        lambda x: x.a.isna() & x.b.isna(),
+        lambda x: x[["a", "b"]].mean(axis=1).fillna(0),
         lambda x: x[["a", "b"]].sum(axis=1),
     ],
 )
 def test_a_column_may_be_computed_from_a_gap(formula, share):
     data = people(600)[["a", "b"]]
     data.loc[: 600 * share, "a"] = np.nan
+    data.loc[::7, "b"] = np.nan
     data["y"] = formula(data)
-    rows, background = data.iloc[[0, -1]], data[::10]
+    rows, background = data.iloc[[0, 1, -1]], data[::10]
     graph = fs.CausalGraph({"y": ["a", "b"]}).fit(data)
     flow = fs.explain_flow(read_y, rows, background, graph, features=["y"])
     truth = [credit_by_definition(formula, row, background, "a", "b") for _, row in rows.iterrows()]

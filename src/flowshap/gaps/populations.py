@@ -18,6 +18,7 @@ from flowshap.types import AnyArray, BoolArray, FloatArray, IntArray, Name
 
 N_CLUSTERS = 256
 FEWEST_PEOPLE = 5
+_FEWEST_COPIES = 10
 _CLUSTER_STREAM, _RESAMPLING_STREAM = 40, 41
 
 
@@ -152,7 +153,8 @@ def resamplings(n_refits: int, seed: int) -> FloatArray:
 
 def _identities(tables: Sequence[Table], rows: FloatArray, ids: Any) -> IntArray:
     """A number for each row's person. Without `ids`, two frames share people if they were cut from
-    one: then each index label that both have is on the same row in both."""
+    one: then each index label that both have is on the same row in both, or one frame's rows all
+    recur in the other."""
     first, second = tables
     if ids is not None:
         labels = np.concatenate(
@@ -165,7 +167,22 @@ def _identities(tables: Sequence[Table], rows: FloatArray, ids: Any) -> IntArray
         shared = first.n_rows + np.flatnonzero(twin >= 0)
         if not differ(rows[twin[twin >= 0]], rows[shared]).any():
             people[shared] = twin[twin >= 0]
+    if people[first.n_rows :].min() >= first.n_rows:
+        twin = _copies(rows, first.n_rows)
+        people[first.n_rows :][twin >= 0] = twin[twin >= 0]
     return people
+
+
+def _copies(rows: FloatArray, n_first: int) -> IntArray:
+    """If one group is a part of the other, the place in the first of each of the second's rows, or
+    else -1. Common rows recur by chance, so enough must be ones that the larger group has once."""
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(rows), index=False)
+    sides = hashes[:n_first], hashes[n_first:]
+    first, second = (pd.MultiIndex.from_arrays([s, s.groupby(s).cumcount()]) for s in sides)
+    twin, (smaller, larger) = first.get_indexer(second), sorted(sides, key=len)
+    n_telling = smaller.isin(larger.drop_duplicates(keep=False)).sum()
+    is_part = (twin >= 0).sum() == len(smaller) and n_telling >= _FEWEST_COPIES
+    return np.asarray(np.where(is_part, twin, -1))
 
 
 def _nesting(

@@ -23,6 +23,7 @@ _FEWEST_VALUES = 4
 """On each side of a limit, for the sides to have a shape."""
 _MOST_CONDITIONS, _FEWEST_BEYOND = 3, 10
 _ROWS_PER_TERM = 3
+_NEIGHBOURS, _VAST = 10, 15
 _PREDICTION = plain_column("prediction")
 
 
@@ -36,6 +37,10 @@ class _Split:
     doubtful: bool
     crowded: bool = False
     """Whether the rows show a limit's sharp edge. Labels and a few values cannot."""
+    apart: bool = False
+    """Whether the rows between the groups were left out."""
+    varied: bool = False
+    """Whether it is by labels or a few values, and a group has several."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,16 @@ class Selection:
     def doubt(self, learnt: Collection[Name]) -> str | None:
         """What was assumed, if the data left it open and it bears on a `learnt` mechanism."""
         for split in self.best:
-            if split.doubtful and (not split.nodes or {*split.nodes} & {*learnt}):
-                by = repr(split.nodes[0]) if split.nodes else "a score of the features"
+            if not learnt or (split.nodes and {*split.nodes}.isdisjoint(learnt)):
+                continue
+            by = repr(split.nodes[0]) if split.nodes else "a score of the features"
+            if split.apart:
+                return (
+                    f"The groups were chosen by {by}, and the rows between them are left out. "
+                    "Mechanisms that are learnt from two extremes overstate each cause's effect. "
+                    "Pass graph.fit(everyone) with keep_fit=True."
+                )
+            if split.doubtful or split.varied:
                 return f"The groups hardly overlap in {by}, and the data do not show why. " + (
                     "The credits assume that they were chosen by it, and share their mechanisms. "
                     "If they are two populations, add a column for the group to the graph, as a "
@@ -135,12 +148,22 @@ def _split(column: Column, cells: FloatArray, in_first: BoolArray) -> _Split | N
     if share > (_MOST_EXCEPTIONS if shaped else _MOST_BY_LABELS) or 3 * wrong > 2 * sizes.min():
         return None
     if not shaped:
-        return _Split((column.name,), wrong, True, share > _RARE)
+        # Several values on a side may as well be a column that was recoded between two periods.
+        return _Split((column.name,), wrong, True, share > _RARE, varied=len(values) > 2)
     crowding = _crowding(_unbounded(cells), side, agree)
     margin = min(0.07, 0.02 + np.sqrt(0.1 / sizes.min()))
     doubtful = bool(abs(crowding - _CROWDED) < margin)
     crowded = crowding > _CROWDED
-    return _Split((column.name,), wrong, crowded, doubtful, crowded)
+    apart = crowded and _is_empty_after(_unbounded(values), int(last))
+    return _Split((column.name,), wrong, crowded, doubtful, crowded, apart)
+
+
+def _is_empty_after(values: FloatArray, last: int) -> bool:
+    """Whether the step to the next of these ascending values is vast beside the steps around it,
+    and no trifle beside the range."""
+    steps = np.diff(values)
+    around = np.delete(steps, last)[max(last - _NEIGHBOURS, 0) : last + _NEIGHBOURS]
+    return bool(steps[last] > max(_VAST * around.mean(), np.ptp(values) / 50))
 
 
 def _crowding(cells: FloatArray, above: BoolArray, agree: BoolArray) -> float:

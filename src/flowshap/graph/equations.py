@@ -11,7 +11,7 @@ from flowshap.data.background import evenly_spaced
 from flowshap.data.schema import Schema
 from flowshap.errors import FlowshapError
 from flowshap.graph.blocks import BlockMember
-from flowshap.graph.derived.fillers import filling
+from flowshap.graph.derived.fallbacks import falling_back
 from flowshap.graph.gaps import GapNoise, gap_rule
 from flowshap.graph.given import Function
 from flowshap.graph.mechanism import Rule, plain_column
@@ -163,16 +163,16 @@ class Equations:
                 self._add(variable, earlier[variable].parents, earlier[variable].rule)
             else:
                 columns = [self.columns[parent] for parent in parents]
-                rule = fit.rule(self.columns[own], columns, self._sample[parents].T, refit)
+                place = self.columns[own], columns, self._sample[parents].T
+                rule = fit.rule(*place, refit)
                 if isinstance(fit.mechanism, Function) and parents != shown:
                     self._add(
                         variable,
                         shown + parents,
                         replace(rule, predict=partial(_shown_first, rule)),
                     )
-                elif fit.fillers and parents != shown:
-                    filled = filling(rule, self.columns[own], fit.fillers)
-                    self._add(variable, shown + parents, filled)
+                elif fit.fallbacks and parents != shown:
+                    self._add(variable, shown + parents, falling_back(rule, fit.fallbacks, *place))
                 else:
                     self._add(
                         variable, shown if isinstance(fit.mechanism, BlockMember) else parents, rule

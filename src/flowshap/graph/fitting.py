@@ -11,7 +11,7 @@ from flowshap import limits
 from flowshap.data.holdout import deal
 from flowshap.data.schema import Column
 from flowshap.errors import FlowshapError
-from flowshap.graph.derived.fillers import Filler, find_fillers
+from flowshap.graph.derived.fallbacks import Fallback, find_fallbacks
 from flowshap.graph.derived.formula_search import find_formula
 from flowshap.graph.derived.rules import find_rule
 from flowshap.graph.given import FittedEstimator, Function, parents_schema
@@ -55,7 +55,7 @@ class Fit:
     """What an additive mechanism's noise was like, by which missing values are imputed."""
     gaps: tuple[Dichotomies, ...] = ()
     """If being missing has causes, its model and then the refits."""
-    fillers: tuple[Filler, ...] = ()
+    fallbacks: tuple[Fallback, ...] = ()
 
     def rule(
         self, node: Column, parents: Sequence[Column], sample: FloatArray, refit: int | None = None
@@ -127,19 +127,24 @@ def fit_node(
     return _scored(Fit(main, kind, inputs, tuple(refits)), node, task, trial, held, flexible)
 
 
-def fit_with_fillers(node: Column, task: Task) -> Fit | None:
+def fit_with_fallbacks(node: Column, task: Task) -> Fit | None:
     """For a computed column that has a value of its own where a cause is missing. `task` has all
     the rows in which the node is present."""
     complete = task.rows(np.flatnonzero(~np.isnan(task.cells).any(axis=1)))
-    if len(complete.target) == len(task.target) or _has_too_few_rows(complete):
+
+    def exact(part: Task) -> Fit | None:
+        return None if _has_too_few_rows(part) else _exact(node, _checked("auto", node, part))
+
+    def find(part: Task) -> Mechanism | None:
+        return found.mechanism if (found := exact(part)) else None
+
+    if len(complete.target) == len(task.target) or not (fit := exact(complete)):
         return None
-    if not (fit := _exact(node, _checked("auto", node, complete))):
-        return None
-    if not (fillers := find_fillers(fit.rule(node, task.parents, complete.cells), task)):
+    if not (fallbacks := find_fallbacks(fit.mechanism, node, task, find)):
         return None
     if isinstance(fit.mechanism, ConstantMechanism) and np.ptp(task.target):
         fit = replace(fit, kind="rule", scores=Scores(calibrated=True, miscalibration=0.0))
-    return replace(fit, fillers=fillers)
+    return replace(fit, fallbacks=fallbacks)
 
 
 def _additive_versions(

@@ -17,7 +17,7 @@ from flowshap.data.schema import Schema
 from flowshap.graph.blocks import BlockMember, collapsed, find_blocks
 from flowshap.graph.completion import CANDIDATES, Completions
 from flowshap.graph.equations import Equations
-from flowshap.graph.fitting import Fit, as_given, fit_node, fit_with_fillers, is_ready
+from flowshap.graph.fitting import Fit, as_given, fit_node, fit_with_fallbacks, is_ready
 from flowshap.graph.gaps import gap_inputs
 from flowshap.graph.learners import Task
 from flowshap.graph.mechanism import plain_column
@@ -154,7 +154,7 @@ class GraphFit:
         if specification == "auto":
             cells = np.array([self._shown[n] for n in inputs]).T
             shown = self._task(parents, cells, self._shown[name]).rows(self._present(name))
-            if computed := fit_with_fillers(self._columns[name], shown):
+            if computed := fit_with_fallbacks(self._columns[name], shown):
                 return self._with_gaps(computed, name, filled)
         source, rows = self._shown, self._present(name, *inputs)
         if self._is_starved(name):

@@ -59,7 +59,7 @@ KINDS = {
     "block member": "graph.blocks.BlockMember",
     "formula": "graph.derived.formula.Formula",
     "rounding": "graph.derived.formula.Rounding",
-    "filler": "graph.derived.fillers.Filler",
+    "fallback": "graph.derived.fallbacks.Fallback",
     "decision rule": "graph.derived.rules.DecisionRule",
     "cut": "graph.derived.rules.Cut",
     "given function": "graph.given.Function",
