@@ -1,4 +1,5 @@
 import sys
+import warnings
 
 import joblib
 import lightgbm
@@ -21,6 +22,7 @@ from flowshap.files.model_inputs import Hints, expected_inputs
 from flowshap.files.models import load_model
 from flowshap.models.choice import choose_output
 from flowshap.models.inputs import feature_names
+from flowshap.models.libraries.xgboost import as_recorded
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -191,13 +193,20 @@ def test_labels_that_xgboost_has_cut_are_mended_from_any_part_of_the_data(tmp_pa
 def test_lost_labels_that_fit_several_places_are_not_guessed_in_silence(tmp_path):
     labels = ["Алтай", "Крым", "Урал", "Югра"]
     model, truth = xgboost_on(labels, labels[::-1], tmp_path)
-    with pytest.warns(FlowshapWarning, match="'Урал', 'Югра', in pandas' usual order"):
+    cut = b"".join(as_recorded(labels)) != "".join(labels).encode()  # XGBoost 3.4 keeps them whole
+    guess = pytest.warns(FlowshapWarning, match="'Урал', 'Югра', in pandas' usual order")
+    with guess if cut else warnings.catch_warnings(action="error", category=FlowshapWarning):
         found = read_for(model, tmp_path / "a.csv")
     assert model.predict(found).tolist() == [truth[label] for label in labels[::-1]]
-    for trained, in_file in [(labels, ["Югра"]), (["Nord", "Süd", "West"], ["Nord", "Wien"])]:
-        model, _ = xgboost_on(trained, in_file, tmp_path)
-        with pytest.raises(FlowshapError, match=f"'region' .* not ASCII.* '{in_file[-1]}'"):
+    model, _ = xgboost_on(["Nord", "Süd", "West"], ["Nord", "Wien"], tmp_path)
+    with pytest.raises(FlowshapError, match="'region' .* not ASCII.* 'Wien'" if cut else "'Wien'"):
+        read_for(model, tmp_path / "a.csv")
+    model, truth = xgboost_on(labels, ["Югра"], tmp_path)
+    if cut:
+        with pytest.raises(FlowshapError, match=r"'region' .* not ASCII.* 'Югра'"):
             read_for(model, tmp_path / "a.csv")
+    else:
+        assert model.predict(read_for(model, tmp_path / "a.csv")).tolist() == [truth["Югра"]]
 
 
 def test_a_forest_takes_numbers_only(tmp_path):
