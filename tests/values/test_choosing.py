@@ -78,9 +78,11 @@ def test_auto_gives_marginal_values_only_where_it_finds_no_dependence():
     assert {chosen(0.2, seed) for seed in range(5)} == {"mixture"}
 
 
-def test_auto_keeps_recurring_rows_in_its_training_part():
-    rng = np.random.default_rng(0)
-    a, b = rng.integers(2, size=(2, 500))
+@pytest.mark.parametrize("n_rows", [500, 5000])
+@pytest.mark.parametrize("seed", range(4))
+def test_auto_learns_every_pattern_of_recurring_rows(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(2, size=(2, n_rows))
     data = np.c_[a, b, a ^ b]  # any two decide the third, and no pair shows it
     job = (lambda rows: rows[:, 2] * 1.0), np.array([[1, 0, 1]]), data
     counted = fs.explain(*job, approach="categorical").values  # near 1/12, 1/12 and 1/3

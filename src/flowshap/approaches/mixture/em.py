@@ -13,7 +13,7 @@ import numpy as np
 from flowshap.approaches.mixture.sample import Observations
 from flowshap.approaches.shared.coding import ScoreCoding
 from flowshap.approaches.shared.layout import Components
-from flowshap.types import FloatArray
+from flowshap.types import FloatArray, IntArray
 
 LEAST_VARIANCE = 1e-4
 
@@ -59,7 +59,7 @@ class Members:
     def start(self, data: Observations, random: np.random.Generator) -> Components:
         """Each component around one observation."""
         n, n_scores = len(self._member), data.scores.shape[1]
-        seeds = random.choice(len(data), n, p=data.counts / data.counts.sum())
+        seeds = self._seeds(data, random)
         chances = np.repeat(self._overall / 2, n, axis=1)
         chances[data.states[seeds].T, np.arange(n)] += 0.5
         covariances = np.repeat(np.eye(n_scores)[..., None], n, axis=2)
@@ -93,6 +93,21 @@ class Members:
             shares = self._posterior(of_scores + of_states)[0] * data.counts[part]
             sums += np.c_[shares @ data.predictions[part], shares.sum(axis=1)]
         return np.asarray(sums[:, 0] / sums[:, 1])
+
+    def _seeds(self, data: Observations, random: np.random.Generator) -> IntArray:
+        """Components that start with the same states may never part. So within a member, a pattern
+        of states that is drawn again gives way to the commonest that was not drawn."""
+        seeds = random.choice(len(data), len(self._member), p=data.counts / data.counts.sum())
+        _, examples, patterns = np.unique(
+            data.states, axis=0, return_index=True, return_inverse=True
+        )
+        commonest = np.argsort(-np.bincount(patterns, data.counts), kind="stable")
+        for span in self._spans:
+            drawn, firsts = np.unique(patterns[seeds[span]], return_index=True)
+            repeats = np.delete(np.arange(span.start, span.stop), firsts)
+            missed = commonest[~np.isin(commonest, drawn)][: len(repeats)]
+            seeds[repeats[: len(missed)]] = examples[missed]
+        return seeds
 
     def _logs(
         self, components: Components, data: Observations
