@@ -1,5 +1,7 @@
 """The mean flow and its range, against explaining every allowed graph by itself."""
 
+import re
+from dataclasses import replace
 from itertools import combinations, permutations
 
 import numpy as np
@@ -9,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import flowshap as fs
 from tests.open.naive import drawings, independences, linear_data
+from tests.plots.reading import texts
 
 DATA = linear_data(300, {("a", "b"): 1.2, ("b", "c"): 0.8, ("a", "d"): 0.3, ("c", "d"): -0.5})
 ROWS, BACKGROUND = DATA[:3], DATA[3:5]
@@ -268,3 +271,22 @@ def test_the_intervals_of_thinned_tiers_hold_the_flow_with_every_edge():
     assert flow.direct().fit_std.max() < 1e-9
     with pytest.raises(fs.FlowshapError, match="thin=False"):
         fs.explain_gap(line, data[:50], data[50:100], thin, keep_fit=True)
+
+
+@pytest.mark.parametrize(("options", "more_graphs_help"), [({}, False), ({"tol": 0.001}, True)])
+def test_more_graphs_are_advised_only_where_tol_covers_their_drawing(options, more_graphs_help):
+    def erratic(rows):
+        return np.sin(1e3 * rows.sum(axis=1))
+
+    drawn = fitted(tiers=[["a", "b", "c", "d"]]).fit(DATA, graphs=20, refits=0)
+    with pytest.warns(fs.FlowshapWarning, match="used up budget") as caught:
+        fs.explain_flow(erratic, DATA[:20], DATA, drawn, budget=20_000, **options)
+    assert ("graphs=" in str(caught[-1].message)) == more_graphs_help
+
+
+def test_a_drawn_range_has_no_digits_that_its_interval_makes_idle(flow):
+    row = flow[0]
+    wide = np.full_like(row.credit, np.abs(row.credit).max() / 4)
+    from_near_zero = replace(row, error=wide, below=row.credit - 4e-9, above=wide)
+    ranges = [text for text in texts(from_near_zero.plot()) if "[" in text]
+    assert ranges and all(re.search(r"\[0\.0+ to ", text) for text in ranges)

@@ -165,7 +165,8 @@ class _Picture:
         color = look.sign_color(edge.credit) if self.signed else color
         margin = f"± {self.amount(edge.half_width)}" if edge.half_width else ""
         if self.signed and (edge.below or edge.above):
-            ends = (self.amount(edge.credit + reach, True) for reach in (-edge.below, edge.above))
+            reached = edge.credit - edge.below, edge.credit + edge.above
+            ends = (self.amount(end, True, edge.half_width) for end in reached)
             margin = f"{margin} [{' to '.join(ends)}]".strip()
         credit = self.amount(edge.credit, self.signed, edge.half_width)
         label = "noise" * is_noise, credit, margin * style.wordy

@@ -100,7 +100,7 @@ class MemberSolvers:
             except BudgetError as error:
                 shared = f"budget={options.budget:,} is shared by {n_graphs:,} graphs."
                 raise BudgetError(f"{shared} For one of them, {error}") from None
-        if members.drawn:
+        if members.drawn and options.tol_given:
             self.way_out = "Raise `budget` or `tol`, or draw more with graph.fit(data, graphs=...)."
         self.compiled = problem.predictor.compiled
         self.chunk_rows = min(solver.chunk_rows for solver in self.solvers)

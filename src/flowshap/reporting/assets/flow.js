@@ -107,7 +107,8 @@ const drawFlow = (() => {
   }
 
   function marginOf({ credit, halfWidth, below, above }, signed, text) {
-    const range = `[${text(credit - below, true)} to ${text(credit + above, true)}]`;
+    const ends = [credit - below, credit + above].map((end) => text(end, true, halfWidth));
+    const range = `[${ends.join(" to ")}]`;
     return `${halfWidth ? `± ${text(halfWidth)}` : ""} ${signed && (below || above) ? range : ""}`.trim();
   }
 
