@@ -16,8 +16,10 @@ def shapflow_credit(
     n_orderings: int,
 ) -> dict[tuple[str, str], Any]:
     """Credit per edge. The model and the mechanisms take one array for each parent."""
-    from shapflow.flow import Graph, GraphExplainer, Node
+    from shapflow.flow import Graph, GraphExplainer, GraphIterator, Node
 
+    # Python 3.13 asks an iterator for its own __iter__, which shapflow's lacks.
+    GraphIterator.__iter__ = lambda self: self
     nodes: dict[str, Any] = {}
 
     def node(name: str) -> Any:
