@@ -88,14 +88,13 @@ class Study:
         return round(np.mean(squares) / (0.01 * rmse(exact.values)) ** 2)
 
     def budget_for_one_percent(self, name: str, exact: "fs.FlowExplanation") -> int:
-        """Raise the budget, by a little less than the error asks for, until it is enough."""
-        budget = 20_000
+        """Raise the budget by a twentieth at a time, until it is enough."""
+        budget = 4_000
         while True:
             flow = self.ours(self.models[name], len(exact), method="sampled", tol=0, budget=budget)
-            excess = rmse(flow.values, exact.values) / (0.01 * rmse(exact.values))
-            if excess <= 1:
+            if rmse(flow.values, exact.values) <= 0.01 * rmse(exact.values):
                 return budget
-            budget = round(budget * max(1.1, excess**1.3))
+            budget = round(1.05 * budget)
 
 
 @cache

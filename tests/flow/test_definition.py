@@ -75,7 +75,9 @@ def test_every_cut_adds_up_and_every_node_conserves_flow(seed, options, data):
 
 
 @given(seeds, methods)
-def test_credit_is_linear_in_the_model(seed, options):
+def test_credit_is_linear_in_the_model(monkeypatch, seed, options):
+    # A stand-in's slope is fitted to each model, which leaves only the mean over seeds linear.
+    monkeypatch.setattr("flowshap.flow.stand_in._MOST_EVENTS", 0)
     world = random_world(seed)
     other = curved(np.random.default_rng(seed + 1), world.features)
     both = world.flow(model=lambda X: 2 * world.model(X) - 3 * other(X), **options)

@@ -16,6 +16,9 @@ from flowshap.types import BoolArray, FloatArray, IntArray
 
 _SUMS_OF_A_REFIT = 16
 
+Control = Callable[[int, Samples, IntArray, FloatArray], FloatArray]
+"""Given what a `Measure` is given and the sums that it found, returns sums that vary less."""
+
 
 @dataclass(frozen=True, eq=False)
 class FittedEstimate(Estimate):
@@ -56,14 +59,26 @@ class Average:
             sums(self._context.background[:0], [SampleRun(self.design.samples(0))], 0)
 
     def estimate(
-        self, sums: Sums, rows: Completions, sampled: Callable[[], BoolArray], watched: slice
+        self,
+        sums: Sums,
+        rows: Completions,
+        sampled: Callable[[], BoolArray],
+        watched: slice,
+        control: Control | None = None,
     ) -> FittedEstimate:
         """`sampled` tells which of each row's terms can vary between samples."""
+
+        def measure(
+            number: int, samples: Samples, active: IntArray
+        ) -> tuple[FloatArray, IntArray | int]:
+            summed, cost = _once(sums, rows[active], samples, number)
+            return control(number, samples, active, summed) if control else summed, cost
+
         fit = self._fit_error
         fit_error, spent = fit.estimate(sums, rows, watched) if fit else (np.zeros(()), 0)
         if self.design:
             estimate = self.design.estimate(
-                lambda number, samples, active: _once(sums, rows[active], samples, number),
+                measure,
                 sampled(),
                 watched,
                 fit.enough(fit_error[:, watched]) if fit else 0.0,

@@ -1,14 +1,16 @@
 """Exact flow for any model: every set of served children on every path, with its chance."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from flowshap.flow.context import FlowContext
-from flowshap.flow.indicators import Snapshot, chance, indicators_on, served_counts
-from flowshap.flow.network import ROOT, Network
+from flowshap.flow.indicators import Indicator, Snapshot, chance, indicators_on, served_counts
+from flowshap.flow.network import ROOT, Network, Path
 from flowshap.flow.states import Batch, Numbering, StateBuilder
 from flowshap.limits import BATCH_CELLS
-from flowshap.types import FloatArray
+from flowshap.types import FloatArray, IntArray
 
 MOST_EVENTS = 2_500_000
 
@@ -22,6 +24,22 @@ def count_events(network: Network) -> int:
     return events[ROOT]
 
 
+class Events(NamedTuple):
+    """A path's last step, under each setting of its indicators."""
+
+    indicators: list[Indicator]
+    states: IntArray
+    """Before and after x features x settings."""
+    chances: FloatArray
+
+
+def events_on(network: Network, builder: StateBuilder, path: Path) -> Events:
+    indicators = indicators_on(network, path)
+    snapshot = Snapshot(network, builder).extended(path, indicators, network.nodes)
+    states = np.array([snapshot.at_sink(network.features, crossed) for crossed in (False, True)])
+    return Events(indicators, states, chance(*served_counts(path, indicators)))
+
+
 class Enumeration:
     def __init__(self, context: FlowContext) -> None:
         self._context, network = context, context.network
@@ -29,10 +47,7 @@ class Enumeration:
         builder, numbering = StateBuilder(network), Numbering(len(network.features))
         inputs, weights = [], []
         for path in self.paths:
-            indicators = indicators_on(network, path)
-            snapshot = Snapshot(network, builder).extended(path, indicators, network.nodes)
-            before, after = (snapshot.at_sink(network.features, c) for c in (False, True))
-            weight = chance(*served_counts(path, indicators))
+            _, (before, after), weight = events_on(network, builder, path)
             inputs.append(np.c_[numbering(before.T), numbering(after.T)].ravel())
             weights.append(np.c_[-weight, weight].ravel())
         self._states = builder.finish()

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from flowshap.flow.average import Average, FittedEstimate
+from flowshap.flow.average import Average, Control, FittedEstimate
 from flowshap.flow.context import FlowContext
 from flowshap.flow.live_edges import live_edges
 from flowshap.flow.network import ROOT, Network, Path
@@ -98,10 +98,16 @@ class PathIncidence:
         return np.asarray(self._matrix @ live.T).T > 0
 
     def averaged(
-        self, average: Average, sums: Sums, rows: Completions, context: FlowContext, method: str
+        self,
+        average: Average,
+        sums: Sums,
+        rows: Completions,
+        context: FlowContext,
+        method: str,
+        control: Control | None = None,
     ) -> FlowEstimate:
         sampled = partial(self._sampled, context, rows)
-        return self.finish(average.estimate(sums, rows, sampled, self.edges), method)
+        return self.finish(average.estimate(sums, rows, sampled, self.edges, control), method)
 
     def finish(self, estimate: FittedEstimate, method: str) -> FlowEstimate:
         """Keep the edges, the nodes' errors, the shares and each row's strongest paths."""

@@ -1,7 +1,7 @@
 """Flow from whole orderings: each sample is one ordering and its reverse at every node."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -12,6 +12,7 @@ from flowshap.flow.context import FlowContext
 from flowshap.flow.incidence import FlowEstimate, PathIncidence
 from flowshap.flow.network import ROOT
 from flowshap.flow.runs import SampleRun, Summed
+from flowshap.flow.stand_in import StandIn
 from flowshap.flow.walks import Walker, Walks
 from flowshap.graph.completion import Completions
 from flowshap.graph.draws import NoiseDraws
@@ -47,7 +48,10 @@ class WholeOrderings:
         self._incidence = PathIncidence(network, list(network.paths()))
         n_keys, cost = len(network.edges), 2 * self._n_paths
         design = partial(_design, n_keys, cost)
-        self._average = Average(context, n_keys, cost, cost * context.row_nanoseconds, design)
+        self._stand_in = stand_in = StandIn.if_worthwhile(context, self._incidence, cost)
+        budget = context.problem.options.budget
+        rest = context.with_options(budget=budget - stand_in.most_rows) if stand_in else context
+        self._average = Average(rest, n_keys, cost, cost * context.row_nanoseconds, design)
         assert self._average.design
         self._n_pairs = max(
             1, BATCH_CELLS // max(cost * max(4, context.n_outputs), context.equations.width)
@@ -58,12 +62,17 @@ class WholeOrderings:
 
         first_round = self._average.design.first_round_size * cost * context.row_nanoseconds
         sums = self._average.n_sums * self._incidence.n_terms * context.n_outputs
+        sums = max(sums, stand_in.cells if stand_in else 0)
         wanted = max(_FEWEST_IN_A_CHUNK, int(_CHUNK_NANOSECONDS / first_round))
         self.chunk_rows = max(1, min(wanted, BATCH_CELLS // sums))
         self._average.rehearse(self._sums)
 
     def solve(self, rows: Completions) -> FlowEstimate:
-        return self._incidence.averaged(self._average, self._sums, rows, self._context, self.method)
+        control, spent = self._stand_in.fit(rows) if self._stand_in else (None, 0)
+        flow = self._incidence.averaged(
+            self._average, self._sums, rows, self._context, self.method, control
+        )
+        return replace(flow, model_rows=flow.model_rows + spent)
 
     def _sums(self, rows: Completions, runs: Sequence[SampleRun], key: Hashable) -> Summed:
         context, sets = self._context, [run.samples for run in runs if run.samples]
