@@ -55,6 +55,32 @@ CASES = {
     "single precision": ("formula", "a b", lambda x: (x.a * x.b**2).astype("float32")),
     "distance": ("formula", "a b", lambda x: (x.a - x.b).abs()),
     "rate by label": ("formula", "amount loan", lambda x: (x.amount * x.loan.map(RATES)).round(2)),
+    "rate by band": (
+        "formula",
+        "amount a",
+        lambda x: (x.amount * np.select([x.a < -1, x.a < 1], [0.05, 0.02], 0.035)).round(2),
+    ),
+    "rate by band, with a floor and a cap": (
+        "formula",
+        "amount a",
+        lambda x: (x.amount * np.where(x.a < 0, 0.05, 0.02)).clip(10, 400).round(2),
+    ),
+    "lower rate for all of a large amount": (
+        "formula",
+        "amount a",
+        lambda x: (x.amount * np.where(x.amount < 2000, 0.03, 0.01)).round(2),
+    ),
+    "paid or not": ("formula", "amount a", lambda x: x.amount.where(x.a > 0, 0)),
+    "flat for one label": (
+        "formula",
+        "amount loan",
+        lambda x: (0.1 * x.amount).round(2).mask(x.loan == "car", 200),
+    ),
+    "ratio by band": (
+        "formula",
+        "amount income",
+        lambda x: x.amount / x.income * np.where(x.income < 30_000, 1.5, 1),
+    ),
     "month": ("formula", "day a", lambda x: x.day.dt.month),
     "weekend": ("rule", "day a", lambda x: x.day.dt.day_of_week > 4),
     "out of range": ("rule", "a b", lambda x: np.where((x.a < -1) | (x.a > 1.5), "abnormal", "ok")),
@@ -119,6 +145,46 @@ def test_slight_noise_a_slanting_border_or_a_rare_branch_is_no_formula(noisy):
     data["y"] = noisy(data, np.random.default_rng(1).normal(size=1000))
     graph = fs.CausalGraph({"y": ["a", "b"]}).fit(data, refits=0)
     assert graph.scores.loc[0, "kind"] in ("smooth", "linear")
+
+
+def test_a_branch_that_no_cause_decides_is_no_formula():
+    data = people(1000)[["amount", "a"]]
+    lucky = np.random.default_rng(1).random(1000) < 0.3
+    data["y"] = (data.amount * np.where(lucky, 0.01, 0.03)).round(2)
+    graph = fs.CausalGraph({"y": ["amount", "a"]}).fit(data, refits=0)
+    assert graph.scores.loc[0, "kind"] == "smooth"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tariff_with_two_bands_survives_overrides_and_saving(seed, tmp_path):
+    def tariff(x):
+        rate = np.where(x.a < -1, 0.05, 0.02) * np.where(x.amount < 3000, 1, 0.9)
+        return (x.amount * rate).round(2)
+
+    data = people(3000, seed)[["amount", "a"]].assign(y=tariff)
+    data.loc[2970:, "y"] = data["y"].to_numpy()[100:130]
+    fs.CausalGraph({"y": ["amount", "a"]}).fit(data).save(tmp_path / "graph.flowshap")
+    rows, background, graph = data[:6], data[6:66], fs.load(tmp_path / "graph.flowshap")
+    flow = fs.explain_flow(read_y, rows, background, graph, features=["y"], method="exact")
+    truth = [credit_by_definition(tariff, r, background, "a", "amount") for _, r in rows.iterrows()]
+    np.testing.assert_allclose(flow.edge("a", "y"), truth, atol=2e-3 * background["y"].std())
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "formula", [lambda x: np.log10(x.income).round(3), lambda x: x.income / (1 + x.children)]
+)
+def test_the_smooth_model_follows_a_curve_that_has_no_noise(formula, seed):
+    children = np.random.default_rng(seed + 9).poisson(1.2, 2020)
+    data = people(2020, seed)[["income"]].assign(children=children, y=formula)
+    rows, background = data[:20], data[20:220]
+    graph = fs.CausalGraph({"y": ["income", "children"]}).fit(data[20:], refits=0)
+    found = fs.explain_flow(read_y, rows, background, graph, features=["y"]).edge("income", "y")
+    truth = [
+        credit_by_definition(formula, row, background, "income", "children")
+        for _, row in rows.iterrows()
+    ]
+    assert np.linalg.norm(found - truth) < 0.02 * np.linalg.norm(truth)
 
 
 def test_a_waived_fee_is_the_rows_own_doing():

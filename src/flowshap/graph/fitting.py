@@ -225,8 +225,10 @@ def _exact(node: Column, task: Task) -> Fit | None:
         return _scored(Fit(line, "linear", inputs), node, task, line, _held_out(task))
     if formula := find_formula(node, task):
         fit = Fit(formula, "formula", inputs)
-    elif rule := find_rule(node, task):
+    elif rule := find_rule(task, may_list=node.categorical):
         fit = Fit(rule, "rule", inputs)
+    elif formula := find_formula(node, task, branching=True):
+        fit = Fit(formula, "formula", inputs)
     else:
         return None
     score = given_score(fit.rule(node, task.parents, task.cells), task)

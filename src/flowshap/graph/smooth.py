@@ -25,6 +25,8 @@ from flowshap.types import BoolArray, FloatArray, IntArray
 _MOST_SEPARATE_LEVELS = 8
 _FEWEST_IN_A_STRETCH, _FEWEST_TO_CUT = 10, 200
 _PRIOR_STREAM = 21
+_NEGLIGIBLE_NOISE = 0.02
+"""As a share of the range of a column's middle half."""
 _TEMPERING = 12.0
 """Each way to cut a column gets the refits by its evidence, taken this much less seriously: no way
 is quite true, and one that wins by 10 nats can still be the further from the truth."""
@@ -131,7 +133,7 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
         for points in _segmentations(values, ties)
     ]
     smooth = not ties.stepwise and not len(ties.point_masses) and len(values) >= _FEWEST_TO_CUT
-    if smooth and not fits[0].is_linear:
+    if smooth and not fits[0].is_linear and not _is_all_but_exact(fits[0], causes, values):
         # Two peaks whose shares follow the causes are beyond any one transformation.
         fits.append(_Segmented(causes, values, ties, np.array([valley(values)]), node.step))
     best = max(fits, key=lambda fit: fit.evidence)
@@ -146,6 +148,13 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
         if fit in owners and fit is not best
     }
     return [versions[fit][number] for number, fit in enumerate(owners)], linear
+
+
+def _is_all_but_exact(fit: "_Segmented", causes: Causes, values: FloatArray) -> bool:
+    """Then what is left is the curves' own error. Two parts would win by following a half more
+    closely, and carry that error from one to the other as if it were a rank."""
+    noise = np.exp(-fit.evidence / causes.weights.sum()) / np.sqrt(2 * np.pi * np.e)
+    return bool(noise < _NEGLIGIBLE_NOISE * np.ptp(np.quantile(values, [0.25, 0.75])))
 
 
 def _segmentations(values: FloatArray, ties: Ties) -> list[FloatArray]:

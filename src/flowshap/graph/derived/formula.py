@@ -1,7 +1,8 @@
 """A number that follows from its causes by a formula.
 
 A formula is a weighted sum of the causes, times a product of their powers. Or it is the largest or
-the least of several such sums. It may be rounded, and capped at either end.
+the least of several such sums, or the one that a rule chooses. It may be rounded, and capped at
+either end.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from flowshap.data.encoding import Encoder
 from flowshap.data.schema import Column
 from flowshap.graph.derived.calendar import calendar_parts
+from flowshap.graph.derived.rules import DecisionRule
 from flowshap.graph.mechanism import Rule
 from flowshap.graph.noise import AdditiveNoise
 from flowshap.types import BoolArray, FloatArray
@@ -62,6 +64,8 @@ class Formula:
     """What a division by 0 gives."""
     strays: tuple[float, ...] = ()
     """The values of exceptions at or beyond the ends, such as a waived fee's 0 or a code."""
+    branch: DecisionRule | None = None
+    """Gives the number of the sum that counts, in place of the largest or the least."""
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         nil = _FormulaNoise.of(np.zeros(1), np.ones(1), self.rounding.spread)
@@ -71,7 +75,11 @@ class Formula:
     def values(self, parents: Sequence[Column], cells: FloatArray) -> FloatArray:
         """Before rounding."""
         sums = self.sums.T @ terms_of(self.encoder, parents, cells).T
-        values = sums.max(axis=0) if self.takes_largest else sums.min(axis=0)
+        if self.branch:
+            chosen = self.branch.predict(parents, cells).T.astype(np.intp)
+            values = np.take_along_axis(sums, chosen, axis=0)[0]
+        else:
+            values = sums.max(axis=0) if self.takes_largest else sums.min(axis=0)
         values *= product_of(self.encoder.fill(cells), self.powers)
         return np.where(self.divides_by_zero(cells), self.undefined, values.clip(*self.caps))
 

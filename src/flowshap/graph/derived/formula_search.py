@@ -8,24 +8,27 @@ import numpy as np
 from flowshap.data.background import evenly_spaced
 from flowshap.data.encoding import Encoder, commonest
 from flowshap.data.schema import Column
+from flowshap.graph.derived.branches import find_branches
 from flowshap.graph.derived.formula import MOST_DECIMALS, Formula, Rounding, product_of, terms_of
 from flowshap.graph.derived.rules import best_cut
+from flowshap.graph.derived.sums import MOST_EXCEPTIONS, TRIMMED, fit_sums, pruned
 from flowshap.graph.learners import Task
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-_MOST_EXCEPTIONS, _TRIMMED = 0.02, 0.05
 _MOST_MISROUNDED = 0.15
 """With more rows a step off, that step is noise, such as a stay of one day or two."""
-_MOST_TERMS, _ROWS_PER_TERM, _FEWEST_ROWS, _SPARE_ROWS = 64, 8, 30, 4
+_MOST_TERMS, _ROWS_PER_TERM, _FEWEST_ROWS = 64, 8, 30
 _SEARCH_ROWS, _FITTING_ROWS = 320, 10_000
 _MOST_POWER, _FEW_VALUES = 3, 12
 _SINGLE_PRECISION, _DOUBLE_PRECISION = 1e-6, 1e-11
-_MOST_ROUNDS, _LEAST_PROGRESS = 20, 0.9
+_EXTRAPOLATED = 1e-3
+"""By so much of its size, a fit to rounded values may miss one that lies far beyond the rest."""
 _BEYOND_CHANCE = 4.0
 """In log likelihood, over what it takes to name a cut."""
 
 
-def find_formula(node: Column, task: Task) -> Formula | None:
+def find_formula(node: Column, task: Task, branching: bool = False) -> Formula | None:
+    """With `branching`, one in which a rule chooses among the sums."""
     if task.levels is not None:
         return None
     encoder = task.one_hot_encoder()
@@ -33,14 +36,16 @@ def find_formula(node: Column, task: Task) -> Formula | None:
     inner = (low < task.target) & (task.target < high)
     # A small count has too little between its ends to tell a formula by.
     wide = (task.target != 0,) * (len(np.unique(task.target[inner])) < _FEW_VALUES)
-    for rows in (*wide, inner):
-        for formula in _candidates(node, encoder, task.rows(rows)):
+    # A value that many rows have at an end may be a branch, and no cap.
+    every = (np.ones_like(inner),) * bool(np.mean(~inner) > MOST_EXCEPTIONS)
+    for rows in (inner, *every) if branching else (*wide, inner):
+        for formula in _candidates(node, encoder, task.rows(rows), branching):
             if checked := _checked(formula, task, rows, (low, high)):
                 return checked
     return None
 
 
-def _candidates(node: Column, encoder: Encoder, task: Task) -> Iterator[Formula]:
+def _candidates(node: Column, encoder: Encoder, task: Task, branching: bool) -> Iterator[Formula]:
     """Those that fit a sample of these rows, which no cap has touched."""
     if (n_rows := len(task.target)) < _FEWEST_ROWS or not np.ptp(task.target):
         return
@@ -55,11 +60,15 @@ def _candidates(node: Column, encoder: Encoder, task: Task) -> Iterator[Formula]
         for most in (max(_SEARCH_ROWS, 3 * _ROWS_PER_TERM * n_terms), _FITTING_ROWS)
     )
     terms, cells = terms_of(encoder, task.parents, sample.cells), encoder.fill(sample.cells)
-    for powers, owners in _starts(terms, cells, ~encoder.unordered, sample.target):
+    search = terms, cells, ~encoder.unordered, sample.target
+    if branching:
+        yield from find_branches(encoder, _powers(*search[1:]), rounding, larger)
+        return
+    for powers, owners in _starts(*search):
         design = terms * product_of(cells, powers)[:, None]
-        sums, takes_largest, gaps = _fit_sums(design, sample.target, owners)
-        if np.mean(np.abs(gaps) > rounding.slack(sample.target)) <= 2 * _MOST_EXCEPTIONS:
-            yield _pruned(Formula(encoder, powers, sums, takes_largest, rounding), larger)
+        sums, takes_largest, gaps = fit_sums(design, sample.target, owners)
+        if np.mean(np.abs(gaps) > rounding.slack(sample.target)) <= 2 * MOST_EXCEPTIONS:
+            yield pruned(Formula(encoder, powers, sums, takes_largest, rounding), larger)
 
 
 def _checked(
@@ -77,11 +86,12 @@ def _checked(
     off = rounding.misses(formula.values(task.parents, task.cells), target)
     rounded = formula.predict(task.parents, task.cells)[:, 0]
     misrounded = rounding._replace(step=0).misses(rounded, target)[fitted_on].mean()
-    if off.sum() > _MOST_EXCEPTIONS * fitted_on.sum() or misrounded > _MOST_MISROUNDED:
+    if off.sum() > MOST_EXCEPTIONS * fitted_on.sum() or misrounded > _MOST_MISROUNDED:
         return None
     off &= np.abs(rounded - target) > 2 * rounding.slack(target)
     if off.any() and _follow_from(terms_of(formula.encoder, task.parents, task.cells), off):
         return None
+    off &= ~np.isclose(rounded, target, _EXTRAPOLATED, 0)
     strays = np.unique(target[off & ((target <= low) | (target >= high))])
     return replace(formula, strays=tuple(strays.tolist()))
 
@@ -94,7 +104,7 @@ def _follow_from(terms: FloatArray, exceptions: BoolArray) -> bool:
 
 def _commonest_end(values: FloatArray) -> float:
     """Where a floor would be. Exceptions may lie below it."""
-    lowest = values[values <= np.quantile(values, 2 * _MOST_EXCEPTIONS, method="higher")]
+    lowest = values[values <= np.quantile(values, 2 * MOST_EXCEPTIONS, method="higher")]
     distinct, counts = np.unique(lowest, return_counts=True)
     return float(distinct[counts.argmax()])
 
@@ -109,92 +119,34 @@ def _step(values: FloatArray) -> float:
     return 0.0
 
 
+def _powers(cells: FloatArray, numeric: BoolArray, target: FloatArray) -> Iterator[FloatArray]:
+    """Those to try, simplest first."""
+    yield np.zeros(len(numeric))
+    nonzero = (cells != 0) | (target == 0)[:, None]
+    factors = numeric & (nonzero.mean(axis=0) >= 1 - TRIMMED) & (np.ptp(cells, axis=0) > 0)
+    rows = nonzero[:, factors].all(axis=1) & (target != 0)
+    if factors.any() and (n_rows := rows.sum()) >= _FEWEST_ROWS:
+        logs = np.c_[np.log(np.abs(cells[rows][:, factors])), np.ones(n_rows)]
+        slopes = fit_sums(logs, np.log(np.abs(target[rows])), np.zeros(n_rows, np.intp))[0][:-1, 0]
+        powers = np.zeros(len(numeric))
+        powers[factors] = np.rint(slopes)
+        if 0 < np.abs(powers).max() <= _MOST_POWER:
+            yield powers
+    for alone in np.eye(len(numeric))[numeric]:
+        yield from (-alone, alone)
+
+
 def _starts(
     terms: FloatArray, cells: FloatArray, numeric: BoolArray, target: FloatArray
 ) -> Iterator[tuple[FloatArray, IntArray]]:
     """The powers to try, each with a guess at which sum each row follows. Simplest first."""
     no_powers, one_sum = np.zeros(len(numeric)), np.zeros(len(target), dtype=np.intp)
-    yield no_powers, one_sum
+    yield from ((powers, one_sum) for powers in _powers(cells, numeric, target))
 
-    nonzero = (cells != 0) | (target == 0)[:, None]
-    factors = numeric & (nonzero.mean(axis=0) >= 1 - _TRIMMED) & (np.ptp(cells, axis=0) > 0)
-    rows = nonzero[:, factors].all(axis=1) & (target != 0)
-    if factors.any() and rows.sum() >= _FEWEST_ROWS:
-        logs = np.c_[np.log(np.abs(cells[rows][:, factors])), np.ones(rows.sum())]
-        slopes = _fit_sums(logs, np.log(np.abs(target[rows])), one_sum[rows])[0][:-1, 0]
-        powers = no_powers.copy()
-        powers[factors] = np.rint(slopes)
-        if 0 < np.abs(powers).max() <= _MOST_POWER:
-            yield powers, one_sum
-    for alone in np.eye(len(numeric))[numeric]:
-        yield from ((sign * alone, one_sum) for sign in (-1, 1))
-
-    gaps = _fit_sums(terms, target, one_sum)[2]
+    gaps = fit_sums(terms, target, one_sum)[2]
     yield no_powers, 1 * (np.abs(gaps) > np.quantile(np.abs(gaps), 0.85))
     numbers = cells.T[numeric]
     for shares in ([0.2], [0.8], [0.4, 0.8]):
         yield from ((no_powers, np.quantile(own, shares).searchsorted(own)) for own in numbers)
     if len(numbers) > 2:  # the largest of several causes
         yield no_powers, np.abs(numbers - target).argmin(axis=0)
-
-
-def _fit_sums(
-    design: FloatArray, target: FloatArray, owners: IntArray
-) -> tuple[FloatArray, bool, FloatArray]:
-    """The sums, whether the largest counts, and the residuals. Each round fits a sum to its rows
-    but the worst, and then lets the sums take rows from each other (Breiman's hinge finding)."""
-    sizes = np.linalg.norm(design, axis=0)
-    sizes[sizes == 0] = 1
-    scaled, kept, last = design / sizes, np.ones(len(target), dtype=bool), np.inf
-    for _ in range(_MOST_ROUNDS):
-        counts = np.bincount(owners[kept])
-        # A sum with hardly more rows than terms would fit any exceptions.
-        enough = np.flatnonzero(counts >= min(len(sizes) + _SPARE_ROWS, counts.max()))
-        parts = (kept & (owners == owner) for owner in enough)
-        sums = np.array([np.linalg.lstsq(scaled[own], target[own], 1e-10)[0] for own in parts])
-        heights = sums @ scaled.T
-        over, under = target - heights.max(axis=0), target - heights.min(axis=0)
-        takes_largest = bool(np.abs(over).sum() <= np.abs(under).sum())
-        gaps, owners = over if takes_largest else under, _owners(heights, takes_largest)
-        kept = np.abs(gaps) <= _widest_ordinary(gaps)
-        error = np.abs(gaps[kept]).mean()
-        if error >= _LEAST_PROGRESS * last:
-            break
-        last = error
-    return (sums / sizes).T, takes_largest, gaps
-
-
-def _owners(heights: FloatArray, takes_largest: bool) -> IntArray:
-    return np.asarray((heights if takes_largest else -heights).argmax(axis=0))
-
-
-def _widest_ordinary(gaps: FloatArray) -> float:
-    """Rounding errors stay under it, so that once the exceptions are out, no other row is."""
-    place = int((1 - _TRIMMED) * (len(gaps) - 1))
-    return 1.2 * float(np.partition(np.abs(gaps), place)[place])
-
-
-def _pruned(formula: Formula, task: Task) -> Formula:
-    """Fitted anew, without the terms that it can do without. The weakest go first."""
-    terms = terms_of(formula.encoder, task.parents, task.cells)
-    design = terms * product_of(formula.encoder.fill(task.cells), formula.powers)[:, None]
-    owners = _owners(formula.sums.T @ design.T, formula.takes_largest)
-    slack, used = formula.rounding.slack(task.target), np.ones(design.shape[1], dtype=bool)
-
-    def fit(chosen: BoolArray) -> tuple[Formula, int]:
-        found, takes_largest, gaps = _fit_sums(design[:, chosen], task.target, owners)
-        sums = np.zeros((len(chosen), found.shape[1]))
-        sums[chosen] = found
-        n_exceptions = int(np.sum(np.abs(gaps) > slack))
-        return replace(formula, sums=sums, takes_largest=takes_largest), n_exceptions
-
-    best, fewest = fit(used)
-    strengths = np.abs(best.sums).max(axis=1) * np.linalg.norm(design, axis=0)
-    for term in strengths[:-1].argsort(kind="stable"):  # the constant stays
-        used[term] = False
-        smaller, n_exceptions = fit(used)
-        if n_exceptions <= fewest:
-            best = smaller
-        else:
-            used[term] = True
-    return best

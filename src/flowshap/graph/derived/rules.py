@@ -45,7 +45,10 @@ class DecisionRule:
         return np.asarray(_decide(self.tree, terms))[:, None]
 
 
-def find_rule(node: Column, task: Task) -> DecisionRule | None:
+def find_rule(
+    task: Task, may_list: bool, most_exceptions: float = _MOST_EXCEPTIONS
+) -> DecisionRule | None:
+    """Unless it `may_list` a count's values, a rule has to cut among many more."""
     values, labels, counts = np.unique(task.values, return_inverse=True, return_counts=True)
     n_uncommon = len(labels) - counts.max()
     if len(values) > _MOST_VALUES or n_uncommon < _FEWEST_ROWS:
@@ -54,7 +57,7 @@ def find_rule(node: Column, task: Task) -> DecisionRule | None:
     scores = _level_scores(encoder, task.cells, labels)
     terms = _terms(encoder, scores, task.parents, task.cells)
     most_cuts = min(len(values) - 1 + _SPARE_CUTS, n_uncommon // _ROWS_PER_CUT)
-    allowed, sample = _MOST_EXCEPTIONS * n_uncommon, evenly_spaced(labels.argsort(), _SEARCH_ROWS)
+    allowed, sample = most_exceptions * n_uncommon, evenly_spaced(labels.argsort(), _SEARCH_ROWS)
     usable = list(range(len(terms)))
     # Most columns have noise, which a sample shows quickly. It may hold too few of a rare value.
     if not _Growth(terms, labels, values, most_cuts, len(values) + 2).tree(usable, sample):
@@ -67,7 +70,7 @@ def find_rule(node: Column, task: Task) -> DecisionRule | None:
         tree = _Growth(terms, labels, values, len(_used(tree)), allowed).tree(others, every) or tree
     # A table of a count's values, such as of its logarithm, would not reach past the largest.
     n_cases = np.unique(terms[sorted(set(_used(tree)))], axis=1).shape[1]
-    if not node.categorical and n_cases <= 2 * (len(_used(tree)) + 1):
+    if not may_list and n_cases <= 2 * (len(_used(tree)) + 1):
         return None
     return DecisionRule(encoder, scores, tree)
 
