@@ -162,7 +162,7 @@ def test_a_tariff_with_two_bands_survives_overrides_and_saving(seed, tmp_path):
         return (x.amount * rate).round(2)
 
     data = people(3000, seed)[["amount", "a"]].assign(y=tariff)
-    data.loc[2970:, "y"] = data["y"].to_numpy()[100:130]
+    data.loc[2850:, "y"] = data["y"].to_numpy()[100:250]
     fs.CausalGraph({"y": ["amount", "a"]}).fit(data).save(tmp_path / "graph.flowshap")
     rows, background, graph = data[:6], data[6:66], fs.load(tmp_path / "graph.flowshap")
     flow = fs.explain_flow(read_y, rows, background, graph, features=["y"], method="exact")
@@ -185,6 +185,21 @@ def test_the_smooth_model_follows_a_curve_that_has_no_noise(formula, seed):
         for _, row in rows.iterrows()
     ]
     assert np.linalg.norm(found - truth) < 0.02 * np.linalg.norm(truth)
+
+
+def test_a_part_payment_never_becomes_a_negative_one():
+    data, seen = people(1000)[["amount"]].sort_values("amount", ignore_index=True), []
+    data["y"] = data.amount
+    data.loc[90::90, "y"] = (data.amount / 2).round(2)
+    graph = fs.CausalGraph({"y": "amount"}).fit(data)
+    assert graph.scores.loc[0, "kind"] == "formula"
+
+    def model(rows):
+        seen.append(rows["y"].min())
+        return rows["y"]
+
+    fs.explain_flow(model, data[540::90], data[1:90], graph, features=["y"])
+    assert min(seen) == data["y"].min()
 
 
 def test_a_waived_fee_is_the_rows_own_doing():

@@ -9,13 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from flowshap.data.background import evenly_spaced
 from flowshap.data.encoding import Encoder, commonest
 from flowshap.graph.derived.formula import Formula, Rounding, product_of, terms_of
 from flowshap.graph.derived.rules import find_rule
-from flowshap.graph.derived.sums import MOST_EXCEPTIONS, fit_sums, pruned
+from flowshap.graph.derived.sums import fit_sums, pruned
 from flowshap.graph.learners import Task
 from flowshap.types import BoolArray, FloatArray, IntArray
 
+MOST_OVERRIDES = 0.1
+"""The share of the rows that may follow no branch, or the wrong one. It is higher than for a plain
+formula, as the smooth model is a poor second where there are steps."""
 _MOST_BRANCHES, _MOST_TERMS = 24, 24
 _FEWEST_ROWS, _ROWS_PER_TERM = 30, 6
 _TRIMMED, _MAJORITY = 0.45, 0.6
@@ -53,13 +57,13 @@ class _Peeling:
             sums.append(weights)
             left &= ~self._follow(weights)
             ends = _ends(self._terms, np.flatnonzero(left))
-        if len(sums) < 2 or left.mean() > MOST_EXCEPTIONS:
+        if len(sums) < 2 or left.mean() > MOST_OVERRIDES:
             return None
         # A row that follows several sums, as an amount of 0 does, says nothing of its branch.
         follow = np.array([self._follow(weights) for weights in sums])
         numbered = replace(self._task, target=1.0 * follow.argmax(axis=0))
         clear = numbered.rows(follow.sum(axis=0) == 1)
-        rule = find_rule(clear, may_list=True, most_exceptions=MOST_EXCEPTIONS)
+        rule = find_rule(clear, may_list=True, most_exceptions=MOST_OVERRIDES)
         return replace(self._blank, sums=np.transpose(sums), branch=rule) if rule else None
 
     def _sum_from(self, rows: IntArray, left: BoolArray) -> FloatArray | None:
@@ -82,8 +86,9 @@ class _Peeling:
 
 
 def _ends(terms: FloatArray, rows: IntArray) -> Iterator[IntArray]:
-    """Of these rows, those with the lowest values of each term, and those with the highest."""
+    """Some of these rows: from all over, then with the lowest and the highest of each term."""
     size = max(_FEWEST_ROWS, _ROWS_PER_TERM * terms.shape[1])
+    yield evenly_spaced(rows, size)
     for term in terms[rows].T[:-1]:
         ascending = rows[term.argsort(kind="stable")]
         yield from (ascending[:size], ascending[-size:])

@@ -64,12 +64,14 @@ class Formula:
     """What a division by 0 gives."""
     strays: tuple[float, ...] = ()
     """The values of exceptions at or beyond the ends, such as a waived fee's 0 or a code."""
+    seen: tuple[float, float] = (-np.inf, np.inf)
+    """The range of the other rows."""
     branch: DecisionRule | None = None
     """Gives the number of the sum that counts, in place of the largest or the least."""
 
     def bind(self, node: Column, parents: Sequence[Column], sample: FloatArray) -> Rule:
         nil = _FormulaNoise.of(np.zeros(1), np.ones(1), self.rounding.spread)
-        law = replace(nil, rounding=self.rounding, strays=self.strays)
+        law = replace(nil, rounding=self.rounding, strays=self.strays, seen=self.seen)
         return Rule(partial(self.predict, parents), law)
 
     def values(self, parents: Sequence[Column], cells: FloatArray) -> FloatArray:
@@ -95,14 +97,17 @@ class Formula:
 @dataclass(frozen=True, eq=False)
 class _FormulaNoise(AdditiveNoise):
     """A row that misses the formula only by its rounding has no residual to keep. One with a stray
-    value keeps that."""
+    value keeps that. No residual takes a row out of the range that was seen."""
 
     rounding: Rounding = Rounding(0, 0, 0, 0)  # noqa: RUF009
     strays: tuple[float, ...] = ()
+    seen: tuple[float, float] = (-np.inf, np.inf)
 
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         shifted, observed, own = super().apply(fitted, noise), noise[..., 0], noise[..., 1]
         follows = np.abs(observed - own) <= 2 * self.rounding.slack(observed)
+        low = np.fmin(np.fmin(observed, fitted[..., 0]), self.seen[0])
+        shifted = shifted.clip(low, np.fmax(np.fmax(observed, fitted[..., 0]), self.seen[1]))
         if self.strays:
             shifted = np.where(np.isin(observed, self.strays) & ~follows, observed, shifted)
         return np.where(follows & (shifted != observed), fitted[..., 0], shifted)

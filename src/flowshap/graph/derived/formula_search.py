@@ -8,13 +8,14 @@ import numpy as np
 from flowshap.data.background import evenly_spaced
 from flowshap.data.encoding import Encoder, commonest
 from flowshap.data.schema import Column
-from flowshap.graph.derived.branches import find_branches
+from flowshap.graph.derived.branches import MOST_OVERRIDES, find_branches
 from flowshap.graph.derived.formula import MOST_DECIMALS, Formula, Rounding, product_of, terms_of
 from flowshap.graph.derived.rules import best_cut
-from flowshap.graph.derived.sums import MOST_EXCEPTIONS, TRIMMED, fit_sums, pruned
+from flowshap.graph.derived.sums import TRIMMED, fit_sums, pruned
 from flowshap.graph.learners import Task
 from flowshap.types import BoolArray, FloatArray, IntArray
 
+_MOST_EXCEPTIONS = 0.02
 _MOST_MISROUNDED = 0.15
 """With more rows a step off, that step is noise, such as a stay of one day or two."""
 _MOST_TERMS, _ROWS_PER_TERM, _FEWEST_ROWS = 64, 8, 30
@@ -37,10 +38,11 @@ def find_formula(node: Column, task: Task, branching: bool = False) -> Formula |
     # A small count has too little between its ends to tell a formula by.
     wide = (task.target != 0,) * (len(np.unique(task.target[inner])) < _FEW_VALUES)
     # A value that many rows have at an end may be a branch, and no cap.
-    every = (np.ones_like(inner),) * bool(np.mean(~inner) > MOST_EXCEPTIONS)
+    every = (np.ones_like(inner),) * bool(np.mean(~inner) > _MOST_EXCEPTIONS)
+    allowed = MOST_OVERRIDES if branching else _MOST_EXCEPTIONS
     for rows in (inner, *every) if branching else (*wide, inner):
         for formula in _candidates(node, encoder, task.rows(rows), branching):
-            if checked := _checked(formula, task, rows, (low, high)):
+            if checked := _checked(formula, task, rows, (low, high), allowed):
                 return checked
     return None
 
@@ -67,12 +69,12 @@ def _candidates(node: Column, encoder: Encoder, task: Task, branching: bool) -> 
     for powers, owners in _starts(*search):
         design = terms * product_of(cells, powers)[:, None]
         sums, takes_largest, gaps = fit_sums(design, sample.target, owners)
-        if np.mean(np.abs(gaps) > rounding.slack(sample.target)) <= 2 * MOST_EXCEPTIONS:
+        if np.mean(np.abs(gaps) > rounding.slack(sample.target)) <= 2 * _MOST_EXCEPTIONS:
             yield pruned(Formula(encoder, powers, sums, takes_largest, rounding), larger)
 
 
 def _checked(
-    formula: Formula, task: Task, fitted_on: BoolArray, ends: tuple[float, float]
+    formula: Formula, task: Task, fitted_on: BoolArray, ends: tuple[float, float], allowed: float
 ) -> Formula | None:
     """With each of the `ends` as a cap if that explains several rows. None if it fails."""
     (low, high), rounding, target = ends, formula.rounding, task.target
@@ -86,14 +88,16 @@ def _checked(
     off = rounding.misses(formula.values(task.parents, task.cells), target)
     rounded = formula.predict(task.parents, task.cells)[:, 0]
     misrounded = rounding._replace(step=0).misses(rounded, target)[fitted_on].mean()
-    if off.sum() > MOST_EXCEPTIONS * fitted_on.sum() or misrounded > _MOST_MISROUNDED:
+    if off.sum() > allowed * fitted_on.sum() or misrounded > _MOST_MISROUNDED:
         return None
     off &= np.abs(rounded - target) > 2 * rounding.slack(target)
     if off.any() and _follow_from(terms_of(formula.encoder, task.parents, task.cells), off):
         return None
     off &= ~np.isclose(rounded, target, _EXTRAPOLATED, 0)
     strays = np.unique(target[off & ((target <= low) | (target >= high))])
-    return replace(formula, strays=tuple(strays.tolist()))
+    usual = target[~(off & np.isin(target, strays))]
+    seen = float(usual.min()), float(usual.max())
+    return replace(formula, strays=tuple(strays.tolist()), seen=seen)
 
 
 def _follow_from(terms: FloatArray, exceptions: BoolArray) -> bool:
@@ -104,7 +108,7 @@ def _follow_from(terms: FloatArray, exceptions: BoolArray) -> bool:
 
 def _commonest_end(values: FloatArray) -> float:
     """Where a floor would be. Exceptions may lie below it."""
-    lowest = values[values <= np.quantile(values, 2 * MOST_EXCEPTIONS, method="higher")]
+    lowest = values[values <= np.quantile(values, 2 * _MOST_EXCEPTIONS, method="higher")]
     distinct, counts = np.unique(lowest, return_counts=True)
     return float(distinct[counts.argmax()])
 

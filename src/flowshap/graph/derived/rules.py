@@ -60,7 +60,8 @@ def find_rule(
     allowed, sample = most_exceptions * n_uncommon, evenly_spaced(labels.argsort(), _SEARCH_ROWS)
     usable = list(range(len(terms)))
     # Most columns have noise, which a sample shows quickly. It may hold too few of a rare value.
-    if not _Growth(terms, labels, values, most_cuts, len(values) + 2).tree(usable, sample):
+    in_sample = len(values) + 2 + int(allowed * len(sample) / len(labels))
+    if not _Growth(terms, labels, values, most_cuts, in_sample).tree(usable, sample):
         return None
     every = np.arange(len(labels))
     if not (tree := _Growth(terms, labels, values, most_cuts, allowed).tree(usable, every)):

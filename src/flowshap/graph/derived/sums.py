@@ -8,7 +8,7 @@ from flowshap.graph.derived.formula import Formula, product_of, terms_of
 from flowshap.graph.learners import Task
 from flowshap.types import BoolArray, FloatArray, IntArray
 
-MOST_EXCEPTIONS, TRIMMED = 0.02, 0.05
+TRIMMED = 0.05
 _SPARE_ROWS = 4
 _MOST_ROUNDS, _LEAST_PROGRESS = 20, 0.9
 
