@@ -19,7 +19,7 @@ from flowshap.types import BoolArray, FloatArray, IntArray
 
 MOST_OVERRIDES = 0.1
 """The share of the rows that may follow no branch, or the wrong one. It is higher than for a plain
-formula, as the smooth model is a poor second where there are steps."""
+formula, as the smooth model is a poor second where there are steps or caps."""
 _MOST_BRANCHES, _MOST_TERMS = 24, 24
 _FEWEST_ROWS, _ROWS_PER_TERM = 30, 6
 _TRIMMED, _MAJORITY = 0.45, 0.6
@@ -57,14 +57,17 @@ class _Peeling:
             sums.append(weights)
             left &= ~self._follow(weights)
             ends = _ends(self._terms, np.flatnonzero(left))
-        if len(sums) < 2 or left.mean() > MOST_OVERRIDES:
+        if not sums or left.mean() > MOST_OVERRIDES:
             return None
+        formula = replace(self._blank, sums=np.transpose(sums))
+        if len(sums) == 1:  # its caps may be its other branches
+            return formula
         # A row that follows several sums, as an amount of 0 does, says nothing of its branch.
         follow = np.array([self._follow(weights) for weights in sums])
         numbered = replace(self._task, target=1.0 * follow.argmax(axis=0))
         clear = numbered.rows(follow.sum(axis=0) == 1)
         rule = find_rule(clear, may_list=True, most_exceptions=MOST_OVERRIDES)
-        return replace(self._blank, sums=np.transpose(sums), branch=rule) if rule else None
+        return replace(formula, branch=rule) if rule else None
 
     def _sum_from(self, rows: IntArray, left: BoolArray) -> FloatArray | None:
         """If most of these rows follow one. It is fitted again on all that do, while they grow."""

@@ -39,10 +39,9 @@ def find_formula(node: Column, task: Task, branching: bool = False) -> Formula |
     wide = (task.target != 0,) * (len(np.unique(task.target[inner])) < _FEW_VALUES)
     # A value that many rows have at an end may be a branch, and no cap.
     every = (np.ones_like(inner),) * bool(np.mean(~inner) > _MOST_EXCEPTIONS)
-    allowed = MOST_OVERRIDES if branching else _MOST_EXCEPTIONS
     for rows in (inner, *every) if branching else (*wide, inner):
         for formula in _candidates(node, encoder, task.rows(rows), branching):
-            if checked := _checked(formula, task, rows, (low, high), allowed):
+            if checked := _checked(formula, task, rows, (low, high)):
                 return checked
     return None
 
@@ -74,7 +73,7 @@ def _candidates(node: Column, encoder: Encoder, task: Task, branching: bool) -> 
 
 
 def _checked(
-    formula: Formula, task: Task, fitted_on: BoolArray, ends: tuple[float, float], allowed: float
+    formula: Formula, task: Task, fitted_on: BoolArray, ends: tuple[float, float]
 ) -> Formula | None:
     """With each of the `ends` as a cap if that explains several rows. None if it fails."""
     (low, high), rounding, target = ends, formula.rounding, task.target
@@ -88,6 +87,9 @@ def _checked(
     off = rounding.misses(formula.values(task.parents, task.cells), target)
     rounded = formula.predict(task.parents, task.cells)[:, 0]
     misrounded = rounding._replace(step=0).misses(rounded, target)[fitted_on].mean()
+    allowed = (
+        MOST_OVERRIDES if formula.branch or np.isfinite(formula.caps).any() else _MOST_EXCEPTIONS
+    )
     if off.sum() > allowed * fitted_on.sum() or misrounded > _MOST_MISROUNDED:
         return None
     off &= np.abs(rounded - target) > 2 * rounding.slack(target)
