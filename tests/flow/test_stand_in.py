@@ -43,15 +43,16 @@ def test_effects_that_change_with_a_source_take_far_fewer_model_rows(world, monk
     alone = world.flow(**PRECISE, **shared)
     assert_conserved(helped)
     assert_within_error(helped, exact)
-    assert rmse(helped, exact) < rmse(alone, exact) / 3
+    assert rmse(helped, exact) < rmse(alone, exact) / 100
     assert helped.model_rows.max() <= PRECISE["budget"]
 
 
-@pytest.mark.parametrize("model", [None, by_age])
-def test_it_adds_no_bias_and_the_intervals_hold(world, model):
-    shared = {"rows": slice(1, 5), "model": model}
+@pytest.mark.parametrize("captured", [0, 1])
+def test_it_adds_no_bias_and_the_intervals_hold(world, fits, captured):
+    shared = {"rows": slice(1, 5), "model": lambda X: world.model(X) + captured * by_age(X)}
     exact = world.flow(method="exact", **shared).values
     flows = [world.flow(**PRECISE | {"budget": 4_000}, seed=seed, **shared) for seed in range(40)]
+    assert fits
     misses = np.array([flow.values - exact for flow in flows])
     errors = np.array([flow.error_std for flow in flows])
     assert (np.abs(misses.mean(axis=0)) <= 4.5 * misses.std(axis=0) / np.sqrt(40) + 1e-9).all()

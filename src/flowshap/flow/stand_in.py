@@ -3,7 +3,7 @@
 Each explained row gets a *stand-in* for the model. Under each setting of a few sources, the
 *leads*, it adds up one effect for each other feature. An effect needs only the network of its own
 feature and the leads, so its flow can be enumerated. Where the sampled orderings miss that flow,
-they miss the model's likewise. A poor stand-in costs a few model rows, and adds no bias.
+they miss the model's likewise. A poor stand-in costs model rows, and adds no bias.
 """
 
 from functools import partial
@@ -30,8 +30,8 @@ _MOST_LEADS, _MOST_EVENTS = 3, 50_000
 _ROWS_PER_EFFECT = 192
 """The most model rows, over all the settings of the leads."""
 _SAMPLES_IT_MAY_COST, _SAMPLES_IT_MUST_LEAVE = 32, 8
-_STEEPEST = 0.9
-"""A tenth of the samples' own spread stays in the error bar, for the rare steps in which the
+_STEEPEST_FOR_ERRORS = 0.75
+"""A quarter of the samples' own spread stays in the error bar, for the rare steps in which the
 model parts from a close stand-in."""
 
 
@@ -66,7 +66,7 @@ class StandIn:
         if not (leads and 0 < n_events <= _MOST_EVENTS):
             return None
         stand_in = cls(context, incidence, leads, others)
-        left = max(options.budget // 2, _SAMPLES_IT_MUST_LEAVE * sample_cost)
+        left = max(2 * options.budget // 3, _SAMPLES_IT_MUST_LEAVE * sample_cost)
         affordable = min(options.budget - left, _SAMPLES_IT_MAY_COST * sample_cost)
         return stand_in if stand_in.most_rows <= affordable else None
 
@@ -120,7 +120,9 @@ class StandIn:
         own, model = (each[:, 1:, self._incidence.edges] for each in (missed, sums))
         squares, products = ((own * other).sum((1, 2, 3), keepdims=True) for other in (own, model))
         slope = np.divide(products, squares, np.zeros(squares.shape), where=squares > 0)
-        return np.asarray(sums - slope.clip(0, _STEEPEST) * missed)
+        missed[:, :1] *= slope.clip(0, 1)
+        missed[:, 1:] *= slope.clip(0, _STEEPEST_FOR_ERRORS)
+        return np.asarray(sums - missed)
 
 
 class _PathEvents(NamedTuple):
@@ -187,7 +189,7 @@ class _EffectEvents:
 
 def _representatives(values: FloatArray, most: IntArray) -> IntArray:
     """For states x lanes, the middle state of each one's cluster. A lane's values are parted at
-    their widest gaps, into at `most` so many."""
+    their widest gaps, and `most` is its limit on clusters."""
     order = np.argsort(values, axis=0, kind="stable")
     ascending = np.take_along_axis(values, order, axis=0)
     gaps = np.nan_to_num(np.diff(ascending, axis=0), nan=np.finfo(float).max)

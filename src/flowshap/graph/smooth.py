@@ -26,7 +26,8 @@ _MOST_SEPARATE_LEVELS = 8
 _FEWEST_IN_A_STRETCH, _FEWEST_TO_CUT = 10, 200
 _PRIOR_STREAM = 21
 _NEGLIGIBLE_NOISE = 0.02
-"""As a share of the range of a column's middle half."""
+"""What is left under it is the curves' own error. A model in two parts would win by following one
+half more closely, and carry that error from one part to the other as if it were a rank."""
 _TEMPERING = 12.0
 """Each way to cut a column gets the refits by its evidence, taken this much less seriously: no way
 is quite true, and one that wins by 10 nats can still be the further from the truth."""
@@ -133,7 +134,7 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
         for points in _segmentations(values, ties)
     ]
     smooth = not ties.stepwise and not len(ties.point_masses) and len(values) >= _FEWEST_TO_CUT
-    if smooth and not fits[0].is_linear and not _is_all_but_exact(fits[0], causes, values):
+    if smooth and not fits[0].is_linear and fits[0].unexplained > _NEGLIGIBLE_NOISE:
         # Two peaks whose shares follow the causes are beyond any one transformation.
         fits.append(_Segmented(causes, values, ties, np.array([valley(values)]), node.step))
     best = max(fits, key=lambda fit: fit.evidence)
@@ -148,13 +149,6 @@ def fit_smooth(node: Column, task: Task, held: BoolArray) -> tuple[list[SmoothMe
         if fit in owners and fit is not best
     }
     return [versions[fit][number] for number, fit in enumerate(owners)], linear
-
-
-def _is_all_but_exact(fit: "_Segmented", causes: Causes, values: FloatArray) -> bool:
-    """Then what is left is the curves' own error. Two parts would win by following a half more
-    closely, and carry that error from one to the other as if it were a rank."""
-    noise = np.exp(-fit.evidence / causes.weights.sum()) / np.sqrt(2 * np.pi * np.e)
-    return bool(noise < _NEGLIGIBLE_NOISE * np.ptp(np.quantile(values, [0.25, 0.75])))
 
 
 def _segmentations(values: FloatArray, ties: Ties) -> list[FloatArray]:
@@ -202,6 +196,10 @@ class _Segmented:
             return False
         ((_, resolution, fit),) = self._stretches
         return fit.is_linear and not resolution.step and not any(resolution.closed)
+
+    @property
+    def unexplained(self) -> float:
+        return self._stretches[0][2].unexplained
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -18,11 +18,12 @@ from flowshap.graph.learners import Task
 from flowshap.types import BoolArray, FloatArray, IntArray
 
 MOST_OVERRIDES = 0.1
-"""The share of the rows that may follow no branch, or the wrong one. It is higher than for a plain
-formula, as the smooth model is a poor second where there are steps or caps."""
+"""The share of the rows that a formula with branches or caps may miss. It is higher than for a
+plain one, as the smooth model is a poor second at steps and corners."""
 _MOST_BRANCHES, _MOST_TERMS = 24, 24
 _FEWEST_ROWS, _ROWS_PER_TERM = 30, 6
 _TRIMMED, _MAJORITY = 0.45, 0.6
+_FIRST_ENDS = 4
 _MOST_UNEXPLAINED = 0.4
 """By a line, of the variance at an end. Past it no powers are tried, which spares noisy columns."""
 
@@ -35,7 +36,10 @@ def find_branches(
     varied = np.flatnonzero(target != commonest(target, 1)[0])
     if terms.shape[1] > _MOST_TERMS or len(varied) < _FEWEST_ROWS:
         return
-    firsts = [rows for rows in _ends(terms, varied) if _is_orderly(terms[rows], target[rows])]
+    ends = list(_ends(terms, varied))
+    shares = np.array([_unexplained(terms[rows], target[rows]) for rows in ends])
+    best = shares.argsort(kind="stable")[:_FIRST_ENDS]
+    firsts = [ends[end] for end in best if shares[end] <= _MOST_UNEXPLAINED]
     for powers in choices if firsts else ():
         blank = Formula(encoder, powers, np.empty(0), True, rounding)
         if formula := _Peeling(blank, terms, task).formula(firsts):
@@ -97,6 +101,6 @@ def _ends(terms: FloatArray, rows: IntArray) -> Iterator[IntArray]:
         yield from (ascending[:size], ascending[-size:])
 
 
-def _is_orderly(terms: FloatArray, target: FloatArray) -> bool:
+def _unexplained(terms: FloatArray, target: FloatArray) -> float:
     gaps = fit_sums(terms, target, np.zeros(len(target), dtype=np.intp))[2]
-    return bool(np.ptp(target) and gaps @ gaps <= _MOST_UNEXPLAINED * len(target) * target.var())
+    return float(np.mean(gaps**2) / target.var()) if np.ptp(target) else 1.0

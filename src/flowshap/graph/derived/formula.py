@@ -97,7 +97,7 @@ class Formula:
 @dataclass(frozen=True, eq=False)
 class _FormulaNoise(AdditiveNoise):
     """A row that misses the formula only by its rounding has no residual to keep. One with a stray
-    value keeps that. No residual takes a row out of the range that was seen."""
+    value keeps that. No residual alone takes a row out of the range that was seen."""
 
     rounding: Rounding = Rounding(0, 0, 0, 0)  # noqa: RUF009
     strays: tuple[float, ...] = ()
@@ -106,8 +106,9 @@ class _FormulaNoise(AdditiveNoise):
     def apply(self, fitted: FloatArray, noise: FloatArray) -> FloatArray:
         shifted, observed, own = super().apply(fitted, noise), noise[..., 0], noise[..., 1]
         follows = np.abs(observed - own) <= 2 * self.rounding.slack(observed)
-        low = np.fmin(np.fmin(observed, fitted[..., 0]), self.seen[0])
-        shifted = shifted.clip(low, np.fmax(np.fmax(observed, fitted[..., 0]), self.seen[1]))
+        low, high = np.fmin(observed, self.seen[0]), np.fmax(observed, self.seen[1])
+        inside = (low <= fitted[..., 0]) & (fitted[..., 0] <= high)
+        shifted = np.where(inside, shifted.clip(low, high), shifted)
         if self.strays:
             shifted = np.where(np.isin(observed, self.strays) & ~follows, observed, shifted)
         return np.where(follows & (shifted != observed), fitted[..., 0], shifted)

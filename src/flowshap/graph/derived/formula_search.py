@@ -35,11 +35,13 @@ def find_formula(node: Column, task: Task, branching: bool = False) -> Formula |
     encoder = task.one_hot_encoder()
     low, high = _commonest_end(task.target), -_commonest_end(-task.target)
     inner = (low < task.target) & (task.target < high)
+    choices = [inner]
+    if branching and np.mean(~inner) > _MOST_EXCEPTIONS:  # a common end may be a branch, and no cap
+        choices.append(np.ones_like(inner))
     # A small count has too little between its ends to tell a formula by.
-    wide = (task.target != 0,) * (len(np.unique(task.target[inner])) < _FEW_VALUES)
-    # A value that many rows have at an end may be a branch, and no cap.
-    every = (np.ones_like(inner),) * bool(np.mean(~inner) > _MOST_EXCEPTIONS)
-    for rows in (inner, *every) if branching else (*wide, inner):
+    if not branching and len(np.unique(task.target[inner])) < _FEW_VALUES:
+        choices.insert(0, task.target != 0)
+    for rows in choices:
         for formula in _candidates(node, encoder, task.rows(rows), branching):
             if checked := _checked(formula, task, rows, (low, high)):
                 return checked

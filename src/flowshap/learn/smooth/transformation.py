@@ -61,6 +61,7 @@ class TransformationFit:
     def __init__(self, causes: Causes, chosen: BoolArray, intervals: Intervals) -> None:
         """`intervals` are those of the `chosen` rows."""
         self._causes, self._chosen, self._knots = causes, chosen, intervals.knots
+        self._values = intervals.values
         self._likelihood = likelihood = _IntervalLikelihood(causes, chosen, intervals)
         effects = [*causes.location(likelihood.rows), *causes.scale, *likelihood.effects]
         starts = likelihood.starts(effects)
@@ -77,6 +78,14 @@ class TransformationFit:
     def is_linear(self) -> bool:
         """Whether the data asked for no more than least squares gives."""
         return all(isinstance(effect.variance, float) for effect in self.posterior.chosen)
+
+    @property
+    def unexplained(self) -> float:
+        """The spread of h(y) about the location, over its whole spread."""
+        model = self._model(self.posterior)
+        heights = np.interp(self._values, model.knots, model.heights)
+        gaps = heights - model.tables.predict(self._likelihood.rows)[:, 0]
+        return float(gaps.std() / heights.std())
 
     def models(self, bootstrap: Bootstrap) -> list[Transformation]:
         """The fit, then each refit."""
