@@ -119,7 +119,9 @@ def at_equal_error(study: Study) -> Table:
         "The error is the RMSE against the exact result, as a share of "
         "the credits' RMS. shapflow's orderings come from the error of 30 single orderings on 100 "
         "rows, and its time from 4 orderings, scaled. flowshap's time is a fresh explainer's. "
-        "For a plain function its budget is tuned: raised until the error is under 1%.",
+        "For a plain function its budget is tuned: raised until the error is under 1%. Its "
+        "control variate was designed on this job, whose trees have depth 3. Deeper trees and "
+        "networks gain little from it.",
         ["model", "rows against one", "shapflow orderings", *outcome],
         published=["model", "rows against one", *outcome],
     )
