@@ -96,7 +96,7 @@ def peers(tables: dict[str, pd.DataFrame]) -> list[str]:
             "at the paper's 10,000 orderings (both scaled)",
         ),
         (
-            "the same for a plain function, with a budget tuned to an error of 1%",
+            "the same shallow booster as a plain function, with a budget tuned to an error of 1%",
             f"{flows['Cox booster as a plain function, tuned budget']} shapflow (scaled)",
         ),
     ]
