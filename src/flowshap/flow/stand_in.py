@@ -3,7 +3,8 @@
 Each explained row gets a *stand-in* for the model. Under each setting of a few sources, the
 *leads*, it adds up one effect for each other feature. An effect needs only the network of its own
 feature and the leads, so its flow can be enumerated. Where the sampled orderings miss that flow,
-they miss the model's likewise. A poor stand-in costs model rows, and adds no bias.
+they miss the model's likewise. A poor stand-in costs model rows. Its one slope is fitted on the
+same samples, but over all the edges, and so adds next to no bias.
 """
 
 from functools import partial
@@ -53,21 +54,20 @@ class StandIn:
         cls, context: FlowContext, incidence: PathIncidence, sample_cost: int
     ) -> Self | None:
         network, options = context.network, context.problem.options
-        if context.n_background > 1 or options.tol >= DEFAULT_TOL:
+        left = max(2 * options.budget // 3, _SAMPLES_IT_MUST_LEAVE * sample_cost)
+        affordable = min(options.budget - left, _SAMPLES_IT_MAY_COST * sample_cost)
+        if context.n_background > 1 or options.tol >= DEFAULT_TOL or affordable <= 0:
             return None
         units = network.units()  # the members of a group are never parted
         free = [f for f in network.features if np.count_nonzero(units == units[f]) == 1]
         sources = [f for f in free if not network.inputs(f)]
-        leads = sorted(sources, key=lambda f: -network.path_counts[network.node_of(f)])[
-            :_MOST_LEADS
-        ]
+        sources.sort(key=lambda f: -network.path_counts[network.node_of(f)])
+        leads = sources[:_MOST_LEADS]
         others = [f for f in free if f not in leads]
         n_events = sum(count_events(network.cut_to([*leads, f])) for f in others)
         if not (leads and 0 < n_events <= _MOST_EVENTS):
             return None
         stand_in = cls(context, incidence, leads, others)
-        left = max(2 * options.budget // 3, _SAMPLES_IT_MUST_LEAVE * sample_cost)
-        affordable = min(options.budget - left, _SAMPLES_IT_MAY_COST * sample_cost)
         return stand_in if stand_in.most_rows <= affordable else None
 
     def fit(self, rows: Completions) -> tuple[Control, IntArray]:
@@ -77,12 +77,11 @@ class StandIn:
         starts = np.array([spans[lead].start for lead in leads])
         moves = differ(table[starts], table[starts + 1])
         stands_for, owner = np.indices(table.shape)[0], np.full(len(table), leads[0])
+        most = _ROWS_PER_EFFECT >> moves.sum(axis=0)
         for feature in self._others:
-            span, most = spans[feature], _ROWS_PER_EFFECT >> moves.sum(axis=0)
-            stands_for[span], owner[span] = (
-                span.start + _representatives(table[span], most),
-                feature,
-            )
+            span = spans[feature]
+            stands_for[span] = span.start + _representatives(table[span], most)
+            owner[span] = feature
 
         # A lead that is the same in both rows has one setting.
         settings = events.settings[..., None] & (1 << np.arange(len(leads))) @ moves

@@ -78,8 +78,7 @@ class _Peeling:
         design, target = self._design[rows], self._task.target[rows]
         # Or a few large amounts from another branch would decide.
         sizes = np.abs(target) + np.abs(target).mean() / 4 + self._slack[rows]
-        one_sum = np.zeros(len(rows), dtype=np.intp)
-        weights, _, gaps = fit_sums(design / sizes[:, None], target / sizes, one_sum, _TRIMMED)
+        weights, _, gaps = fit_sums(design / sizes[:, None], target / sizes, trimmed=_TRIMMED)
         if (follow := np.abs(gaps) * sizes <= self._slack[rows]).mean() < _MAJORITY:
             return None
         n_rows, rows = 0, rows[follow]
@@ -102,5 +101,5 @@ def _ends(terms: FloatArray, rows: IntArray) -> Iterator[IntArray]:
 
 
 def _unexplained(terms: FloatArray, target: FloatArray) -> float:
-    gaps = fit_sums(terms, target, np.zeros(len(target), dtype=np.intp))[2]
+    gaps = fit_sums(terms, target)[2]
     return float(np.mean(gaps**2) / target.var()) if np.ptp(target) else 1.0

@@ -62,12 +62,12 @@ def _candidates(node: Column, encoder: Encoder, task: Task, branching: bool) -> 
         task.rows(evenly_spaced(np.arange(n_rows), most))
         for most in (max(_SEARCH_ROWS, 3 * _ROWS_PER_TERM * n_terms), _FITTING_ROWS)
     )
-    terms, cells = terms_of(encoder, task.parents, sample.cells), encoder.fill(sample.cells)
-    search = terms, cells, ~encoder.unordered, sample.target
+    cells, numeric = encoder.fill(sample.cells), ~encoder.unordered
     if branching:
-        yield from find_branches(encoder, _powers(*search[1:]), rounding, larger)
+        yield from find_branches(encoder, _powers(cells, numeric, sample.target), rounding, larger)
         return
-    for powers, owners in _starts(*search):
+    terms = terms_of(encoder, task.parents, sample.cells)
+    for powers, owners in _starts(terms, cells, numeric, sample.target):
         design = terms * product_of(cells, powers)[:, None]
         sums, takes_largest, gaps = fit_sums(design, sample.target, owners)
         if np.mean(np.abs(gaps) > rounding.slack(sample.target)) <= 2 * _MOST_EXCEPTIONS:
@@ -98,10 +98,9 @@ def _checked(
     if off.any() and _follow_from(terms_of(formula.encoder, task.parents, task.cells), off):
         return None
     off &= ~np.isclose(rounded, target, _EXTRAPOLATED, 0)
-    strays = np.unique(target[off & ((target <= low) | (target >= high))])
-    usual = target[~(off & np.isin(target, strays))]
-    seen = float(usual.min()), float(usual.max())
-    return replace(formula, strays=tuple(strays.tolist()), seen=seen)
+    stray = off & ((target <= low) | (target >= high))
+    seen = float(target[~stray].min()), float(target[~stray].max())
+    return replace(formula, strays=tuple(np.unique(target[stray]).tolist()), seen=seen)
 
 
 def _follow_from(terms: FloatArray, exceptions: BoolArray) -> bool:
@@ -135,7 +134,7 @@ def _powers(cells: FloatArray, numeric: BoolArray, target: FloatArray) -> Iterat
     rows = nonzero[:, factors].all(axis=1) & (target != 0)
     if factors.any() and (n_rows := rows.sum()) >= _FEWEST_ROWS:
         logs = np.c_[np.log(np.abs(cells[rows][:, factors])), np.ones(n_rows)]
-        slopes = fit_sums(logs, np.log(np.abs(target[rows])), np.zeros(n_rows, np.intp))[0][:-1, 0]
+        slopes = fit_sums(logs, np.log(np.abs(target[rows])))[0][:-1, 0]
         powers = np.zeros(len(numeric))
         powers[factors] = np.rint(slopes)
         if 0 < np.abs(powers).max() <= _MOST_POWER:
@@ -146,12 +145,11 @@ def _powers(cells: FloatArray, numeric: BoolArray, target: FloatArray) -> Iterat
 
 def _starts(
     terms: FloatArray, cells: FloatArray, numeric: BoolArray, target: FloatArray
-) -> Iterator[tuple[FloatArray, IntArray]]:
+) -> Iterator[tuple[FloatArray, IntArray | None]]:
     """The powers to try, each with a guess at which sum each row follows. Simplest first."""
-    no_powers, one_sum = np.zeros(len(numeric)), np.zeros(len(target), dtype=np.intp)
-    yield from ((powers, one_sum) for powers in _powers(cells, numeric, target))
+    yield from ((powers, None) for powers in _powers(cells, numeric, target))
 
-    gaps = fit_sums(terms, target, one_sum)[2]
+    no_powers, gaps = np.zeros(len(numeric)), fit_sums(terms, target)[2]
     yield no_powers, 1 * (np.abs(gaps) > np.quantile(np.abs(gaps), 0.85))
     numbers = cells.T[numeric]
     for shares in ([0.2], [0.8], [0.4, 0.8]):

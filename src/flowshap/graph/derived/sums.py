@@ -14,10 +14,12 @@ _MOST_ROUNDS, _LEAST_PROGRESS = 20, 0.9
 
 
 def fit_sums(
-    design: FloatArray, target: FloatArray, owners: IntArray, trimmed: float = TRIMMED
+    design: FloatArray, target: FloatArray, owners: IntArray | None = None, trimmed: float = TRIMMED
 ) -> tuple[FloatArray, bool, FloatArray]:
     """The sums, whether the largest counts, and the residuals. Each round fits a sum to its rows
-    but the worst, and then lets the sums take rows from each other (Breiman's hinge finding)."""
+    but the worst, and then lets the sums take rows from each other (Breiman's hinge finding).
+    `owners` guess which sum each row follows. Without them there is one."""
+    owners = np.zeros(len(target), dtype=np.intp) if owners is None else owners
     sizes = np.linalg.norm(design, axis=0)
     sizes[sizes == 0] = 1
     scaled, kept, last = design / sizes, np.ones(len(target), dtype=bool), np.inf
